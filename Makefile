@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: run demo test lint format proto lock setup
+
+run: setup  ## Serve, and print a grpcurl line to try
+	@scripts/install-tools.sh --optional grpcurl
+	$(BIN)/sandward serve
+
+demo: setup  ## Run a small project's tests in a sandbox
+	$(BIN)/python examples/demo.py
+
+test: setup  ## Run the tests, on real sandboxes
+	@scripts/install-tools.sh --optional grpcurl
+	@scripts/install-tools.sh top
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=. $(BIN)/lint-imports
+	$(BIN)/python scripts/generate_stubs.py build/gen
+	diff -r -x __pycache__ build/gen gen || { echo "gen/ is out of date: run make proto"; exit 1; }
+	$(BIN)/buf lint
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+proto: $(INSTALLED)  ## Compile protos/ into gen/
+	$(BIN)/python scripts/generate_stubs.py
+
+lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
+	$(BIN)/uv export --quiet --no-emit-project --no-header --output-file requirements.txt
+
+setup: $(INSTALLED)
+	@scripts/install-tools.sh bwrap
+	@# A sandbox sees the agent's code read-only, and would compile it at every start.
+	@$(BIN)/python -m compileall -q agent_service sandward gen
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sandward needs Python 3.11 or later: set PYTHON")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-tools.sh python3-venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r requirements.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,1 @@
+"""The little that both ends of a connection must agree on."""

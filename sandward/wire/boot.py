@@ -1,0 +1,36 @@
+"""What a backend tells an agent at launch: one line of JSON on its stdin."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+PROTOCOL_VERSION = 1
+READY_LINE = b"ready\n"
+SOCKET_NAME = "agent.sock"
+WORKSPACE = "/workspace"
+HOME = "/chat"
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    action_output_bytes: int = 8 * 2**20
+    sandbox_output_bytes: int = 16 * 2**20
+    live_actions: int = 64
+
+
+@dataclass(frozen=True)
+class Boot:
+    control_token_hash: str
+    socket_folder_fd: int
+    # Set when the agent starts as root, and must become this user and group.
+    owner: tuple[int, int] | None = None
+    # If set, the sandbox ends when the agent's stdin closes, and holds this descriptor until then.
+    tether_fd: int | None = None
+    settings: AgentSettings = field(default_factory=AgentSettings)
+
+    def to_line(self) -> bytes:
+        return json.dumps(asdict(self)).encode() + b"\n"
+
+    @classmethod
+    def from_line(cls, line: bytes) -> "Boot":
+        values = json.loads(line)
+        return cls(**{**values, "settings": AgentSettings(**values["settings"])})

@@ -1,0 +1,82 @@
+"""The stable reasons that errors carry, and the status code of each."""
+
+# ruff: noqa: PIE796 - `Reason.__new__` gives each member a value of its own.
+
+from enum import Enum, unique
+
+ERROR_DOMAIN = "sandward"
+
+
+@unique
+class Reason(Enum):
+    def __new__(cls, code: str) -> "Reason":
+        member = object.__new__(cls)
+        member._value_ = len(cls.__members__)
+        return member
+
+    def __init__(self, code: str) -> None:
+        self.code = code
+
+    INVALID_FIELD = "INVALID_ARGUMENT"
+    INVALID_POLICY = "INVALID_ARGUMENT"
+    INVALID_HOST_PATH = "INVALID_ARGUMENT"
+    UPLOAD_INCOMPLETE = "INVALID_ARGUMENT"
+    OFFSET_PAST_END = "OUT_OF_RANGE"
+
+    TOKEN_MISSING = "UNAUTHENTICATED"
+    TOKEN_INVALID = "UNAUTHENTICATED"
+    TOKEN_EXPIRED = "UNAUTHENTICATED"
+    TOKEN_REVOKED = "UNAUTHENTICATED"
+
+    OTHER_SANDBOX = "PERMISSION_DENIED"
+    OTHER_TENANT = "PERMISSION_DENIED"
+    ROLE_MISSING = "PERMISSION_DENIED"
+    SCOPE_MISSING = "PERMISSION_DENIED"
+    POLICY_TOO_WIDE = "PERMISSION_DENIED"
+    PATH_FORBIDDEN = "PERMISSION_DENIED"
+
+    SANDBOX_NOT_FOUND = "NOT_FOUND"
+    LEASE_NOT_FOUND = "NOT_FOUND"
+    KEY_NOT_FOUND = "NOT_FOUND"
+    ACTION_NOT_FOUND = "NOT_FOUND"
+    FILE_NOT_FOUND = "NOT_FOUND"
+
+    SANDBOX_CONFLICT = "ALREADY_EXISTS"
+    KEY_EXISTS = "ALREADY_EXISTS"
+    FILE_EXISTS = "ALREADY_EXISTS"
+    REQUEST_ID_REUSED = "ALREADY_EXISTS"
+
+    POLICY_UNENFORCEABLE = "FAILED_PRECONDITION"
+    WRONG_STATE = "FAILED_PRECONDITION"
+    LEASE_ENDED = "FAILED_PRECONDITION"
+    LAUNCH_FAILED = "FAILED_PRECONDITION"
+    PROTOCOL_MISMATCH = "FAILED_PRECONDITION"
+    INPUT_CLOSED = "FAILED_PRECONDITION"
+    FILE_UNSUITABLE = "FAILED_PRECONDITION"
+    EDIT_MISMATCH = "FAILED_PRECONDITION"
+
+    CONCURRENT_CHANGE = "ABORTED"
+    ACTION_CANCELLED = "ABORTED"
+
+    TOO_MANY_LEASES = "RESOURCE_EXHAUSTED"
+    TOO_MANY_ACTIONS = "RESOURCE_EXHAUSTED"
+    NO_SPACE = "RESOURCE_EXHAUSTED"
+
+    AGENT_UNREACHABLE = "UNAVAILABLE"
+    BACKEND_UNAVAILABLE = "UNAVAILABLE"
+    DATABASE_UNAVAILABLE = "UNAVAILABLE"
+
+    INTERNAL = "INTERNAL"
+
+
+class Refusal(Exception):
+    """An error that the caller is meant to read. The text of any other stays in the server's log."""
+
+    def __init__(self, reason: Reason, message: str, **metadata: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.metadata = metadata
+
+
+def field_refusal(field: str, problem: str, reason: Reason = Reason.INVALID_FIELD) -> Refusal:
+    return Refusal(reason, f"{field}: {problem}", field=field)

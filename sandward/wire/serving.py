@@ -1,0 +1,70 @@
+"""What every Sandward server does alike: errors, credentials, health checks and reflection."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeAlias
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.status import abort
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+_Method: TypeAlias = Callable[[Any, Context], Awaitable[Any]]
+
+_HANDLER_FACTORIES: dict[tuple[bool, bool], Callable[..., Any]] = {
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+    (True, True): grpc.stream_stream_rpc_method_handler,
+}
+
+logger = logging.getLogger(__name__)
+
+
+def bearer_token(context: Context) -> str:
+    for key, value in context.invocation_metadata() or ():
+        if key == "authorization":
+            scheme, _, token = str(value).partition(" ")
+            if scheme.lower() == "bearer" and token.strip():
+                return token.strip()
+    raise Refusal(Reason.TOKEN_MISSING, "the call has no `authorization: Bearer TOKEN` header")
+
+
+async def build_server(servicers: Mapping[ServiceDescriptor, object]) -> grpc.aio.Server:
+    """A server on which each servicer's methods, named as in its proto, answer that service."""
+    # With SO_REUSEPORT, a second server would silently share a port that is in use.
+    server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+    health_servicer = health.aio.HealthServicer()
+    for service, servicer in servicers.items():
+        handlers = {each.name: _handler(each, getattr(servicer, each.name)) for each in service.methods}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+        await health_servicer.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
+    names = [*(service.full_name for service in servicers), health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection.enable_server_reflection(names, server)
+    return server
+
+
+def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
+    async def answer(request: Any, context: Context) -> Any:
+        try:
+            return await method(request, context)
+        except Refusal as refusal:
+            await abort(context, refusal)
+        except Exception:
+            if context.cancelled() or context.done():
+                return None  # A write to a caller who has left.
+            # grpc.aio would send the exception's own text to the caller.
+            logger.exception("%s failed", descriptor.full_name)
+            await abort(context, Refusal(Reason.INTERNAL, "internal error; the server's log has the cause"))
+
+    return _HANDLER_FACTORIES[descriptor.client_streaming, descriptor.server_streaming](
+        answer,
+        request_deserializer=message_factory.GetMessageClass(descriptor.input_type).FromString,
+        response_serializer=message_factory.GetMessageClass(descriptor.output_type).SerializeToString,
+    )

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Install each named program, unless it is there already.
+# Usage: install-tools.sh [--optional] PROGRAM...     (--optional: a failure is only reported)
+set -euo pipefail
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+PATH=$tools/bin:$PATH
+
+has() { command -v "$1" >/dev/null; }
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+from_system() {
+  if has apt-get; then
+    as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$1" >/dev/null
+  elif has dnf; then as_root dnf install -q -y "$1"
+  elif has zypper; then as_root zypper -q -n install "$1"
+  elif has pacman; then as_root pacman -S --noconfirm "$1"
+  elif has apk; then as_root apk add "$1"
+  else false
+  fi
+}
+
+from_conda_forge() { # PACKAGE PROGRAM
+  for conda in micromamba mamba conda; do
+    if has "$conda" && "$conda" create -q -y -p "$tools/$1" -c conda-forge "$1" >/dev/null; then
+      mkdir -p "$tools/bin" && ln -sf "../$1/bin/$2" "$tools/bin/$2" && return
+    fi
+  done
+  false
+}
+
+install() {
+  case $1 in
+    bwrap) from_system bubblewrap || from_conda_forge bubblewrap bwrap ;;
+    grpcurl)
+      from_conda_forge grpcurl grpcurl ||
+        { has go && GOBIN=$tools/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; } ;;
+    top) from_system procps ;;
+    *) from_system "$1" ;;
+  esac
+}
+
+optional=false
+if [ "$1" = --optional ]; then optional=true; shift; fi
+for program in "$@"; do
+  has "$program" && continue
+  echo "Installing $program" >&2
+  install "$program" || { echo "Could not install $program: install it, and put it on PATH." >&2; $optional; }
+done
