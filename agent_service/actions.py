@@ -1,0 +1,101 @@
+"""An action, and the one table of states that every action passes through."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from typing import TypeAlias
+
+from agent_service.output import OutputBudget, OutputLog
+from sandward.agent.v1 import action_pb2
+from sandward.agent.v1.action_pb2 import Result
+
+Kind: TypeAlias = action_pb2.Action.Kind
+State: TypeAlias = action_pb2.Action.State
+
+TRANSITIONS: dict[int, tuple[int, ...]] = {
+    State.STATE_PROPOSED: (State.STATE_EVALUATING,),
+    State.STATE_EVALUATING: (State.STATE_EXECUTING, State.STATE_PENDING_APPROVAL, State.STATE_DENIED),
+    State.STATE_PENDING_APPROVAL: (State.STATE_APPROVED, State.STATE_REJECTED),
+    State.STATE_APPROVED: (State.STATE_EXECUTING,),
+    State.STATE_EXECUTING: (State.STATE_FINISHED,),
+    State.STATE_FINISHED: (),
+    State.STATE_REJECTED: (),
+    State.STATE_DENIED: (),
+}
+_SUMMARY_CHARACTERS = 1000
+
+
+class Work:
+    """What an action does once it may."""
+
+    kind: Kind.ValueType
+    summary: str
+
+    async def perform(self, action: "Action") -> Result:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of what only performing needs. Called at the action's end, performed or not."""
+
+
+class Action:
+    def __init__(self, number: int, work: Work, lease_id: str, request_id: str, budget: OutputBudget) -> None:
+        self.number = number
+        # Random, so that an id from before a restart never names a new action.
+        self.id = os.urandom(6).hex()
+        self.work = work
+        self.output = OutputLog(budget, self._notify)
+        self._waiters: list[asyncio.Future[None]] = []
+        self._message = action_pb2.Action(
+            action_id=self.id,
+            kind=work.kind,
+            summary=work.summary[:_SUMMARY_CHARACTERS],
+            state=State.STATE_PROPOSED,
+            lease_id=lease_id,
+            request_id=request_id,
+        )
+        self._message.create_time.FromNanoseconds(time.time_ns())
+
+    @property
+    def state(self) -> State.ValueType:
+        return self._message.state
+
+    @property
+    def ended(self) -> bool:
+        return not TRANSITIONS[self.state]
+
+    def message(self) -> action_pb2.Action:
+        snapshot = action_pb2.Action(output_bytes=self.output.end)
+        snapshot.MergeFrom(self._message)
+        return snapshot
+
+    def advance(self, state: State.ValueType, result: Result | None = None) -> None:
+        if state not in TRANSITIONS[self.state]:
+            raise RuntimeError(f"an action can't go from {State.Name(self.state)} to {State.Name(state)}")
+        self._message.state = state
+        if state == State.STATE_EXECUTING:
+            self._message.start_time.FromNanoseconds(time.time_ns())
+        if result:
+            self._message.result.CopyFrom(result)
+            self._message.end_time.FromNanoseconds(time.time_ns())
+            self.output.close()
+        self._notify()
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Wait for a condition on the action's state or output."""
+        while not condition():
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append(waiter)
+            try:
+                await waiter
+            finally:
+                self._waiters.remove(waiter)
+
+    async def finished(self) -> None:
+        await self.until(lambda: self.ended)
+
+    def _notify(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)

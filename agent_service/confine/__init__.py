@@ -1,0 +1,1 @@
+"""What the agent does to itself before any workload runs."""

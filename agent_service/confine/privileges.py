@@ -1,0 +1,60 @@
+"""Gives up what the launch needed, and puts the agent out of the workload's reach."""
+
+import contextlib
+import os
+import signal
+import stat
+import struct
+
+from agent_service import libc
+
+_PR_SET_DUMPABLE = 4
+_PR_SET_KEEPCAPS = 8
+_PR_CAPBSET_DROP = 24
+_PR_SET_NO_NEW_PRIVS = 38
+_CAP_SETPCAP = 8
+_CAPABILITY_VERSION_3 = 0x20080522
+_MS_RDONLY, _MS_REMOUNT, _MS_BIND = 1, 32, 4096
+_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
+_LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1
+
+
+def drop_privileges(owner: tuple[int, int] | None) -> None:
+    """Call while the process has one thread: capabilities belong to threads."""
+    # PID 1 gets no signal from its own namespace unless it has a handler, and Python installs one.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with open("/proc/sys/kernel/cap_last_cap") as last_capability:
+        for capability in range(int(last_capability.read()) + 1):
+            libc.prctl(_PR_CAPBSET_DROP, capability)
+    if owner:
+        _seal_devices()
+        uid, gid = owner
+        libc.prctl(_PR_SET_KEEPCAPS, 1)
+        os.setgroups([])
+        os.setresgid(gid, gid, gid)
+        os.setresuid(uid, uid, uid)
+    # One capability stays permitted but never effective, and exec drops it. The kernel lets no process
+    # trace, renice or reschedule another that holds a capability which it lacks.
+    header = struct.pack("II", _CAPABILITY_VERSION_3, 0)
+    libc.call("capset", header, struct.pack("6I", 0, 1 << _CAP_SETPCAP, 0, 0, 0, 0))
+    libc.prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    libc.prctl(_PR_SET_DUMPABLE, 0)
+    _hide_abstract_sockets()
+
+
+def _seal_devices() -> None:
+    """The nodes in /dev are the host's own, and their owner needs no capability to chmod them."""
+    for entry in os.scandir("/dev"):
+        if stat.S_ISCHR(entry.stat(follow_symlinks=False).st_mode):
+            kept = os.statvfs(entry.path).f_flag & (os.ST_NOSUID | os.ST_NOEXEC)
+            flags = _MS_REMOUNT | _MS_BIND | _MS_RDONLY | kept
+            libc.call("mount", None, entry.path.encode(), None, flags, None)
+
+
+def _hide_abstract_sockets() -> None:
+    """An open network shares the host's abstract unix sockets. Linux 6.12 and later can withhold them."""
+    attributes = struct.pack("QQQ", 0, 0, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)
+    with contextlib.suppress(OSError):
+        ruleset = libc.call("syscall", _LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
+        libc.call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+        os.close(ruleset)

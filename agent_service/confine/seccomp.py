@@ -1,0 +1,126 @@
+"""The seccomp filter, which the agent puts on itself and so on everything that it starts."""
+
+import ctypes
+import errno
+import os
+import socket
+import stat
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agent_service import libc
+from agent_service.confine.syscalls import AUDIT_ARCH, SYSCALLS
+
+# Linux ignores this limit, so it is free to mark each action's processes. See processes/lineage.py.
+RLIMIT_LOCKS = 10
+
+_PR_SET_SECCOMP, _MODE_FILTER = 22, 2
+_LOAD, _RETURN = 0x20, 0x06
+_EQUALS, _AT_LEAST, _HAS_BITS = 0x15, 0x35, 0x45
+_ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF0000, 0x00050000, 0x80000000
+_NUMBER_OFFSET, _ARCH_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
+_X32_BIT = 0x40000000
+_CLONE_NEW_ANY = 0x7E020000
+_CLONE_NEWTIME = 0x80
+_TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
+_O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
+
+_FORBIDDEN = """
+    acct add_key bpf delete_module finit_module fsconfig fsmount fsopen fspick init_module kexec_file_load
+    kexec_load keyctl mount mount_setattr move_mount open_by_handle_at open_tree perf_event_open pivot_root
+    quotactl reboot request_key setns swapoff swapon syslog umount2 userfaultfd
+"""
+# A filter can't read their arguments. Told that they don't exist, programs use the older calls.
+_ABSENT = "clone3 io_uring_setup openat2"
+_MODE_ARGUMENT = {
+    "chmod": 1,
+    "fchmod": 1,
+    "fchmodat": 2,
+    "fchmodat2": 2,
+    "creat": 1,
+    "mknod": 1,
+    "mknodat": 2,
+}
+_OPEN_FLAGS_ARGUMENT = {"open": 1, "openat": 2}
+
+
+class _Test(NamedTuple):
+    """Compares one half of an argument."""
+
+    argument: int
+    comparison: int
+    value: int
+    holds: bool = True
+    high: bool = False
+
+
+class _Rule(NamedTuple):
+    """Applies if all its tests pass. The first rule that applies decides."""
+
+    syscall: str
+    tests: tuple[_Test, ...] = ()
+    verdict: int = _ERRNO | errno.EPERM
+
+
+class _Program(ctypes.Structure):
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
+def install_filter(limit_key: int) -> None:
+    """`limit_key` is a secret 64-bit number. As an extra argument of prlimit64, it lifts the filter."""
+    code = b"".join(_compile(_rules(limit_key)))
+    libc.prctl(_PR_SET_SECCOMP, _MODE_FILTER, ctypes.byref(_Program(len(code) // 8, code)))
+
+
+def _rules(limit_key: int) -> Iterator[_Rule]:
+    yield from (_Rule(name) for name in _FORBIDDEN.split())
+    yield from (_Rule(name, verdict=_ERRNO | errno.ENOSYS) for name in _ABSENT.split())
+    yield _Rule("clone", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY),))
+    yield _Rule("unshare", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY | _CLONE_NEWTIME),))
+    yield from (_Rule("ioctl", (_Test(1, _EQUALS, request),)) for request in (_TIOCSTI, _TIOCLINUX))
+    # No network namespace confines vsock, and AF_ALG is kernel attack surface that few programs need.
+    for family in (socket.AF_VSOCK, socket.AF_ALG):
+        yield _Rule("socket", (_Test(0, _EQUALS, family),), _ERRNO | errno.EAFNOSUPPORT)
+
+    # A setuid file left in a workspace would lend its owner's rights to anyone on the host.
+    set_id = stat.S_ISUID | stat.S_ISGID
+    yield from (_Rule(name, (_Test(mode, _HAS_BITS, set_id),)) for name, mode in _MODE_ARGUMENT.items())
+    for name, flags in _OPEN_FLAGS_ARGUMENT.items():
+        creates = _Test(flags, _HAS_BITS, os.O_CREAT | _O_TMPFILE_BIT)
+        yield _Rule(name, (creates, _Test(flags + 1, _HAS_BITS, set_id)))
+
+    # A process may read any limit and set its own, but not the agent's, and not its action's mark.
+    has_key = (_Test(4, _EQUALS, limit_key & 0xFFFFFFFF), _Test(4, _EQUALS, limit_key >> 32, high=True))
+    yield _Rule("prlimit64", has_key, _ALLOW)
+    yield _Rule("prlimit64", (_Test(2, _EQUALS, 0), _Test(2, _EQUALS, 0, high=True)), _ALLOW)
+    yield _Rule("prlimit64", (_Test(0, _EQUALS, 0, holds=False),))
+    yield _Rule("prlimit64", (_Test(1, _EQUALS, RLIMIT_LOCKS),))
+    yield _Rule("setrlimit", (_Test(0, _EQUALS, RLIMIT_LOCKS),))
+
+
+def _instruction(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, if_true, if_false, value)
+
+
+def _compile(rules: Iterator[_Rule]) -> Iterator[bytes]:
+    # The numbers mean other calls in the 32-bit and x32 tables, so those are closed.
+    yield _instruction(_LOAD, _ARCH_OFFSET)
+    yield _instruction(_EQUALS, AUDIT_ARCH, if_true=1)
+    yield _instruction(_RETURN, _KILL_PROCESS)
+    yield _instruction(_LOAD, _NUMBER_OFFSET)
+    yield _instruction(_AT_LEAST, _X32_BIT, if_false=1)
+    yield _instruction(_RETURN, _ERRNO | errno.ENOSYS)
+    for rule in rules:
+        if rule.syscall not in SYSCALLS:
+            continue
+        remaining = 2 * len(rule.tests) + 1
+        yield _instruction(_LOAD, _NUMBER_OFFSET)
+        yield _instruction(_EQUALS, SYSCALLS[rule.syscall], if_false=remaining)
+        for test in rule.tests:
+            remaining -= 2
+            yield _instruction(_LOAD, _ARGUMENTS_OFFSET + 8 * test.argument + 4 * test.high)
+            jumps = (0, remaining) if test.holds else (remaining, 0)
+            yield _instruction(test.comparison, test.value, *jumps)
+        yield _instruction(_RETURN, rule.verdict)
+    yield _instruction(_RETURN, _ALLOW)

@@ -1,0 +1,92 @@
+"""Takes each proposed action through its states, and remembers the recent ones."""
+
+import asyncio
+import collections
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterator
+
+from google.protobuf.message import Message
+
+from agent_service.actions import Action, State, Work
+from agent_service.output import OutputBudget
+from sandward.agent.v1.action_pb2 import Result
+from sandward.wire import fields
+from sandward.wire.boot import AgentSettings
+from sandward.wire.errors import Reason, Refusal
+
+REMEMBERED_ACTIONS = 1000
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, settings: AgentSettings) -> None:
+        self._live_limit = settings.live_actions
+        self._budget = OutputBudget(settings.action_output_bytes, settings.sandbox_output_bytes)
+        self._numbers = itertools.count(1)
+        self._actions: dict[str, Action] = {}
+        self._requests: dict[str, tuple[Action, bytes]] = {}
+        self._live: dict[Action, asyncio.Task[None]] = {}
+        self._ended: collections.deque[tuple[Action, str]] = collections.deque()
+
+    def __iter__(self) -> Iterator[Action]:
+        return iter(self._actions.values())
+
+    def get(self, action_id: str) -> Action:
+        if action := self._actions.get(action_id):
+            return action
+        raise Refusal(
+            Reason.ACTION_NOT_FOUND,
+            f"no action {action_id!r}; the agent knows the last {REMEMBERED_ACTIONS} since it started",
+        )
+
+    def submit(self, work: Work, lease_id: str, request: Message) -> Action:
+        """The new action for this work, or the one that an earlier copy of the request made."""
+        request_id = fields.request_id(getattr(request, "request_id", ""))
+        digest = _digest(request) if request_id else b""
+        if request_id in self._requests:
+            earlier, earlier_digest = self._requests[request_id]
+            if digest != earlier_digest:
+                problem = f"request_id: {request_id!r} was used for another request, action {earlier.id}"
+                raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
+            return earlier
+        if len(self._live) >= self._live_limit:
+            problem = f"{self._live_limit} actions are live, which is the limit; wait for one or cancel one"
+            raise Refusal(Reason.TOO_MANY_ACTIONS, problem)
+
+        action = Action(next(self._numbers), work, lease_id, request_id, self._budget)
+        self._actions[action.id] = action
+        if request_id:
+            self._requests[request_id] = (action, digest)
+        self._live[action] = asyncio.create_task(self._drive(action, request_id))
+        return action
+
+    async def _drive(self, action: Action, request_id: str) -> None:
+        action.advance(State.STATE_EVALUATING)
+        action.advance(State.STATE_EXECUTING)
+        try:
+            result = await action.work.perform(action)
+        except Exception:
+            logger.exception("action %s failed", action.id)
+            result = Result(
+                outcome=Result.OUTCOME_FAILED, exit_code=125, message="internal error in the agent"
+            )
+        action.advance(State.STATE_FINISHED, result)
+        self._retire(action, request_id)
+
+    def _retire(self, action: Action, request_id: str) -> None:
+        action.work.release()
+        del self._live[action]
+        self._ended.append((action, request_id))
+        if len(self._ended) > REMEMBERED_ACTIONS:
+            oldest, oldest_request_id = self._ended.popleft()
+            oldest.output.trim(0)
+            del self._actions[oldest.id]
+            self._requests.pop(oldest_request_id, None)
+
+
+def _digest(request: Message) -> bytes:
+    content = request.DESCRIPTOR.full_name.encode() + request.SerializeToString(deterministic=True)
+    return hashlib.sha256(content).digest()

@@ -1,0 +1,1 @@
+"""File access on a caller's behalf, with the workload's rights."""

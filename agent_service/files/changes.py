@@ -1,0 +1,210 @@
+"""The actions that change files."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import shutil
+import stat
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import Message
+
+from agent_service.actions import Action, Kind, Work
+from agent_service.files import paths
+from agent_service.files.draft import Draft, draft_name
+from agent_service.processes.command import Command
+from agent_service.processes.launch import BASE_ENVIRONMENT, Launch
+from agent_service.processes.spawner import Spawner
+from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.agent_pb2 import Output
+from sandward.agent.v1.file_pb2 import (
+    DeleteFileRequest,
+    EditFileRequest,
+    EditFileResponse,
+    FileInfo,
+    MoveFileRequest,
+)
+from sandward.wire import fields
+from sandward.wire.errors import Reason, Refusal, field_refusal
+
+MAX_EDIT_BYTES = 8 * 2**20
+
+
+class FileChange(Work):
+    def __init__(self, verb: str, path: str) -> None:
+        self.path = path
+        self.summary = f"{verb} {paths.as_text(path)}"
+        self.answer: Message | Refusal = Refusal(Reason.INTERNAL, "internal error in the agent")
+
+    async def perform(self, action: Action) -> Result:
+        try:
+            with paths.explained(self.path):
+                self.answer = await self._apply(action)
+        except Refusal as refusal:
+            self.answer = Refusal(refusal.reason, paths.as_text(str(refusal)), **refusal.metadata)
+            return Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message=str(self.answer))
+        return Result(outcome=Result.OUTCOME_EXITED, exit_code=0)
+
+    async def _apply(self, action: Action) -> Message:
+        return await asyncio.to_thread(self._change)
+
+    def _change(self) -> Message:
+        raise NotImplementedError
+
+
+class Write(FileChange):
+    kind = Kind.KIND_WRITE_FILE
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__("write", draft.destination)
+        self._draft = draft
+
+    def release(self) -> None:
+        self._draft.discard()
+
+    def _change(self) -> FileInfo:
+        self._draft.commit()
+        return paths.describe(self.path)
+
+
+class MakeFolder(FileChange):
+    kind = Kind.KIND_WRITE_FILE
+
+    def __init__(self, path: str, mode: int | None) -> None:
+        super().__init__("make folder", path)
+        self._mode = 0o755 if mode is None else mode
+
+    def _change(self) -> FileInfo:
+        with paths.parent_of(self.path, create=True) as (folder, name):
+            try:
+                os.mkdir(name, self._mode, dir_fd=folder)
+            except FileExistsError:
+                if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                    raise
+        return paths.describe(self.path)
+
+
+class MakeLink(FileChange):
+    kind = Kind.KIND_WRITE_FILE
+
+    def __init__(self, path: str, target: str) -> None:
+        super().__init__("link", path)
+        self._target = fields.path("link_target", target)
+        self.summary += f" to {target}"
+
+    def _change(self) -> FileInfo:
+        with paths.parent_of(self.path, create=True) as (folder, name):
+            draft = draft_name()
+            os.symlink(self._target, draft, dir_fd=folder)
+            try:
+                os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except OSError:
+                os.unlink(draft, dir_fd=folder)
+                raise
+        return paths.describe(self.path)
+
+
+class Edit(FileChange):
+    kind = Kind.KIND_EDIT_FILE
+    # Two edits of one file that overlapped would each read the old content, and one would be lost.
+    _one_at_a_time = asyncio.Lock()
+
+    def __init__(self, request: EditFileRequest) -> None:
+        super().__init__("edit", paths.resolve("path", request.path))
+        if not request.old_text:
+            raise field_refusal("old_text", "is required")
+        self._old, self._new = request.old_text.encode(), request.new_text.encode()
+        self._replace_all = request.replace_all
+
+    def release(self) -> None:
+        self._old = self._new = b""
+
+    async def _apply(self, action: Action) -> Message:
+        async with self._one_at_a_time:
+            return await super()._apply(action)
+
+    def _change(self) -> EditFileResponse:
+        with open(paths.open_regular(self.path), "rb") as file:
+            content = file.read(MAX_EDIT_BYTES + 1)
+        old, new = self._old, self._new
+        if 0 < content.count(b"\n") == content.count(b"\r\n"):
+            old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
+        count = content.count(old)
+        if max(len(content), len(content) + count * (len(new) - len(old))) > MAX_EDIT_BYTES:
+            problem = f"an edit takes and makes files of up to {MAX_EDIT_BYTES} bytes"
+            raise Refusal(Reason.FILE_UNSUITABLE, f"{self.path}: {problem}")
+        if count == 0:
+            raise Refusal(Reason.EDIT_MISMATCH, f"{self.path}: old_text is not in the file")
+        if count > 1 and not self._replace_all:
+            problem = f"old_text is in the file {count} times; give more of it, or set replace_all"
+            raise Refusal(Reason.EDIT_MISMATCH, f"{self.path}: {problem}")
+        draft = Draft(self.path, mode=None)
+        try:
+            draft.write(content.replace(old, new))
+            draft.commit()
+        finally:
+            draft.discard()
+        return EditFileResponse(info=paths.describe(self.path), replacements=count)
+
+
+class Move(FileChange):
+    kind = Kind.KIND_MOVE_FILE
+
+    def __init__(self, request: MoveFileRequest, spawner: Spawner) -> None:
+        super().__init__("move", paths.resolve("source", request.source, follow=False))
+        self.destination = paths.resolve("destination", request.destination, follow=False)
+        self.summary += f" to {paths.as_text(self.destination)}"
+        self._overwrite = request.overwrite
+        self._spawner = spawner
+
+    async def _apply(self, action: Action) -> Message:
+        try:
+            return await super()._apply(action)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+        # Between mounts a move is a copy of a whole tree, which mv does with the workload's rights.
+        launch = Launch(["mv", "-fT", "--", self.path, self.destination], "/", BASE_ENVIRONMENT)
+        mover = Command(launch, self.summary, self._spawner)
+        result = await mover.perform(action)
+        mover.release()
+        if result.exit_code:
+            with action.output.reader(0) as reader:
+                complaint = action.output.read(reader, action.output.end) if action.output.end else None
+            text = complaint.data.decode(errors="replace") if isinstance(complaint, Output) else ""
+            raise Refusal(Reason.FILE_UNSUITABLE, text.partition("\n")[0] or result.message)
+        return paths.describe(self.destination)
+
+    def _change(self) -> FileInfo:
+        with paths.parent_of(self.path) as (source_folder, source):
+            os.lstat(source, dir_fd=source_folder)
+            with paths.parent_of(self.destination, create=True) as (folder, name):
+                if not self._overwrite and os.path.lexists(self.destination):
+                    raise Refusal(
+                        Reason.FILE_EXISTS, f"{self.destination}: exists; set overwrite to replace it"
+                    )
+                os.rename(source, name, src_dir_fd=source_folder, dst_dir_fd=folder)
+        return paths.describe(self.destination)
+
+
+class Delete(FileChange):
+    kind = Kind.KIND_DELETE_FILE
+
+    def __init__(self, request: DeleteFileRequest) -> None:
+        super().__init__("delete", paths.resolve("path", request.path, follow=False))
+        self.recursive = request.recursive
+        self._tolerated = (FileNotFoundError,) if request.allow_missing else ()
+
+    def _change(self) -> Empty:
+        with contextlib.suppress(*self._tolerated), paths.parent_of(self.path) as (folder, name):
+            if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                os.unlink(name, dir_fd=folder)
+            elif os.path.dirname(self.path) == "/":
+                # Else it would be emptied first, and then refuse to go.
+                raise Refusal(Reason.PATH_FORBIDDEN, f"{self.path}: is a fixed part of the sandbox")
+            elif self.recursive:
+                shutil.rmtree(name, dir_fd=folder)
+            else:
+                os.rmdir(name, dir_fd=folder)
+        return Empty()

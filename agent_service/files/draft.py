@@ -1,0 +1,72 @@
+"""A file's new content, which has no name until it is complete."""
+
+import contextlib
+import errno
+import io
+import os
+
+from agent_service.files import paths
+
+
+def draft_name() -> str:
+    return f".sandward-{os.urandom(8).hex()}"
+
+
+class Draft:
+    def __init__(self, destination: str, mode: int | None) -> None:
+        self.destination = destination
+        self._mode = mode
+        self._current_mode()  # Refuse now, before the data is sent.
+        folder = os.path.dirname(destination)
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        self._name = draft_name()
+        self._visible_path: str | None = None
+        try:
+            fd = paths.open_resolved(folder, os.O_TMPFILE | os.O_WRONLY)
+        except OSError as error:
+            if error.errno != errno.EOPNOTSUPP:
+                raise
+            # Network file systems have no nameless files.
+            self._visible_path = os.path.join(folder, self._name)
+            fd = paths.open_resolved(self._visible_path, os.O_CREAT | os.O_EXCL | os.O_WRONLY)
+        self._file = io.BufferedWriter(io.FileIO(fd, "w"))
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+
+    def commit(self) -> None:
+        self._file.flush()
+        fd = self._file.fileno()
+        current_mode = self._current_mode()
+        os.fchmod(fd, current_mode if self._mode is None else self._mode)
+        os.fsync(fd)
+        with paths.parent_of(self.destination, create=True) as (folder, name):
+            if self._visible_path is None:
+                os.link(f"/proc/self/fd/{fd}", self._name, dst_dir_fd=folder)
+                self._visible_path = os.path.join(os.path.dirname(self.destination), self._name)
+            with paths.parent_of(self._visible_path) as (source_folder, _):
+                os.rename(self._name, name, src_dir_fd=source_folder, dst_dir_fd=folder)
+        self._visible_path = None
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
+        if self._visible_path:
+            with contextlib.suppress(OSError), paths.parent_of(self._visible_path) as (folder, name):
+                os.unlink(name, dir_fd=folder)
+
+    def _current_mode(self) -> int:
+        """A rename asks no right to the file that it replaces, so this checks that it is writable."""
+        try:
+            fd = paths.open_regular(self.destination, os.O_WRONLY)
+        except FileNotFoundError:
+            return 0o644
+        except OSError as error:
+            if error.errno != errno.ETXTBSY:
+                raise
+            return paths.describe(self.destination).mode  # A running program is safe to replace.
+        try:
+            return os.fstat(fd).st_mode & 0o777
+        finally:
+            os.close(fd)

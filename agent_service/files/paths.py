@@ -1,0 +1,116 @@
+"""Reaches a caller's path without being led into /proc, where the agent's own entries are.
+
+Links are resolved first, as text. The result is then opened one component at a time, following none,
+so a link that the workload swaps in meanwhile gives an error.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from sandward.agent.v1.file_pb2 import FileInfo
+from sandward.wire import fields
+from sandward.wire.boot import WORKSPACE
+from sandward.wire.errors import Reason, Refusal
+
+_FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_REASONS = {
+    errno.ENOENT: Reason.FILE_NOT_FOUND,
+    errno.EEXIST: Reason.FILE_EXISTS,
+    errno.EACCES: Reason.PATH_FORBIDDEN,
+    errno.EPERM: Reason.PATH_FORBIDDEN,
+    errno.EROFS: Reason.PATH_FORBIDDEN,
+    errno.EBUSY: Reason.PATH_FORBIDDEN,
+    errno.ENOSPC: Reason.NO_SPACE,
+    errno.EDQUOT: Reason.NO_SPACE,
+    errno.ENAMETOOLONG: Reason.INVALID_FIELD,
+}
+_TYPES = {
+    stat.S_IFREG: FileInfo.TYPE_FILE,
+    stat.S_IFDIR: FileInfo.TYPE_DIRECTORY,
+    stat.S_IFLNK: FileInfo.TYPE_SYMLINK,
+}
+
+
+def resolve(field: str, path: str, *, follow: bool = True) -> str:
+    """The absolute path with no link in it; or, without `follow`, none before its last component."""
+    absolute = os.path.join(WORKSPACE, fields.path(field, path))
+    parent, name = os.path.split(absolute.rstrip("/"))
+    with explained(path):
+        if follow or name in ("", ".", ".."):
+            resolved = os.path.realpath(absolute)
+        else:
+            resolved = os.path.join(os.path.realpath(parent or "/"), name)
+    if any(each.lstrip("/").split("/")[0] == "proc" for each in (os.path.normpath(absolute), resolved)):
+        raise Refusal(Reason.PATH_FORBIDDEN, f"{path}: file methods don't reach /proc", field=field)
+    return resolved
+
+
+@contextlib.contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Turn the system's errors into refusals that name the path."""
+    try:
+        yield
+    except OSError as error:
+        reason = _REASONS.get(error.errno or 0, Reason.FILE_UNSUITABLE)
+        raise Refusal(reason, f"{path}: {error.strerror or error}") from None
+    except RecursionError:
+        raise Refusal(Reason.FILE_UNSUITABLE, f"{path}: is nested too deeply") from None
+
+
+@contextlib.contextmanager
+def parent_of(resolved: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """A descriptor of the folder that holds a resolved path, and the path's name in it."""
+    *folders, name = resolved.split("/")
+    fd = os.open("/", _FOLDER_FLAGS)
+    try:
+        for folder in filter(None, folders):
+            if create:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(folder, dir_fd=fd)
+            above, fd = fd, os.open(folder, _FOLDER_FLAGS, dir_fd=fd)
+            os.close(above)
+        yield fd, name or "."
+    finally:
+        os.close(fd)
+
+
+def open_resolved(resolved: str, flags: int, mode: int = 0o600) -> int:
+    with parent_of(resolved) as (folder, name):
+        # Without O_NONBLOCK, a named pipe would hold the call until someone opened its other end.
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, mode, dir_fd=folder)
+
+
+def open_regular(resolved: str, flags: int = os.O_RDONLY) -> int:
+    fd = open_resolved(resolved, flags)
+    mode = os.fstat(fd).st_mode
+    if not stat.S_ISREG(mode):
+        os.close(fd)
+        raise OSError(errno.EINVAL, "Is a directory" if stat.S_ISDIR(mode) else "Not a regular file")
+    return fd
+
+
+def describe(resolved: str) -> FileInfo:
+    with parent_of(resolved) as (folder, name):
+        return describe_entry(folder, name, resolved)
+
+
+def describe_entry(folder: int, name: str, path: str) -> FileInfo:
+    status = os.lstat(name, dir_fd=folder)
+    info = FileInfo(
+        path=as_text(path),
+        type=_TYPES.get(stat.S_IFMT(status.st_mode), FileInfo.TYPE_OTHER),
+        size=status.st_size,
+        mode=status.st_mode & 0o777,
+    )
+    with contextlib.suppress(ValueError):  # A file can be dated past what a Timestamp holds.
+        info.modify_time.FromNanoseconds(status.st_mtime_ns)
+    if info.type == FileInfo.TYPE_SYMLINK:
+        info.link_target = as_text(os.readlink(name, dir_fd=folder))
+    return info
+
+
+def as_text(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

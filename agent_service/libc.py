@@ -1,0 +1,20 @@
+"""Calls into the C library, for the system calls that Python doesn't wrap."""
+
+import ctypes
+import os
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: object) -> int:
+    # Variadic functions read whole registers, so a plain C int would leave garbage in the top half.
+    widened = (ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments)
+    result: int = getattr(_libc, function)(*widened)
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{function}: {os.strerror(number)}")
+    return result
+
+
+def prctl(option: int, *arguments: object) -> int:
+    return call("prctl", option, *arguments, *[0] * (4 - len(arguments)))

@@ -1,0 +1,1 @@
+"""Starting, feeding, reading and ending the workload's processes."""

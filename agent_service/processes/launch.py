@@ -1,0 +1,61 @@
+"""Turns a request into the program, directory and environment to start."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sandward.agent.v1.agent_pb2 import ExecuteRequest
+from sandward.wire import fields
+from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.errors import field_refusal
+
+# Linux takes at most 128 KiB in one argument.
+MAX_COMMAND_BYTES = 120 * 1024
+MAX_INPUT_BYTES = 2 * 2**20
+
+BASE_ENVIRONMENT = {
+    "PATH": f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin",
+    "HOME": HOME,
+    "LANG": "C.UTF-8",
+    "USER": "sandbox",
+    "SHELL": "/bin/bash",
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    cwd: str
+    env: Mapping[str, str]
+    stdin: bytes = b""
+    keep_stdin_open: bool = False
+    timeout: float | None = None
+
+
+def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launch:
+    if bool(request.argv) == bool(request.script):
+        raise field_refusal("argv", "give either argv or script")
+    if request.argv and not request.argv[0]:
+        raise field_refusal("argv", "the program's name is empty")
+    _check_words("argv", list(request.argv))
+    _check_words("script", [request.script])
+    _check_words("env", [f"{name}={value}" for name, value in request.env.items()])
+    for name in request.env:
+        if not name or "=" in name:
+            raise field_refusal("env", f"{name!r} is not a variable's name")
+    fields.check_size("stdin", len(request.stdin), MAX_INPUT_BYTES)
+    cwd = os.path.join(WORKSPACE, fields.path("cwd", request.cwd)) if request.cwd else WORKSPACE
+    return Launch(
+        argv=list(request.argv) or ["/bin/bash", "--norc", "-c", "--", request.script, "bash"],
+        cwd=cwd,
+        env={**environment, "PWD": cwd, **request.env},
+        stdin=request.stdin,
+        keep_stdin_open=request.keep_stdin_open,
+        timeout=fields.seconds("timeout", request.timeout),
+    )
+
+
+def _check_words(field: str, words: list[str]) -> None:
+    fields.check_size(field, len(" ".join(words).encode()), MAX_COMMAND_BYTES)
+    if any("\0" in word for word in words):
+        raise field_refusal(field, "holds a NUL character")

@@ -1,0 +1,47 @@
+"""Finds every process that descends from an action, with no cgroup and no extra parent process.
+
+Each action's processes carry a number in RLIMIT_LOCKS. Linux ignores that limit, hands it on through
+fork, exec and setsid, and the seccomp filter lets only the agent change it.
+"""
+
+import asyncio
+import os
+import resource
+import struct
+
+from agent_service import libc
+from agent_service.confine.seccomp import RLIMIT_LOCKS
+from agent_service.confine.syscalls import SYSCALLS
+
+# Far above any real count, for programs that look at the limit.
+_FIRST_MARK = 2**40
+_MAX_SWEEPS = 500
+
+
+class Lineage:
+    def __init__(self, limit_key: int) -> None:
+        self._limit_key = limit_key
+        self._hard_limit = resource.getrlimit(RLIMIT_LOCKS)[1]
+        self._base = _FIRST_MARK if self._hard_limit == resource.RLIM_INFINITY else 0
+
+    def mark(self, pid: int, number: int) -> None:
+        """Give the number to a process (0: the agent), and so to those that it starts from now on."""
+        limits = struct.pack("qq", self._base + number, self._hard_limit)
+        libc.call("syscall", SYSCALLS["prlimit64"], pid, RLIMIT_LOCKS, limits, None, self._limit_key)
+
+    async def signal_all(self, number: int, signal: int, *, spare: int | None = None) -> None:
+        """Signal each process with that number once, including those forked meanwhile."""
+        seen = {os.getpid(), spare}
+        for _ in range(_MAX_SWEEPS):
+            settled = True
+            for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - seen:
+                seen.add(pid)
+                try:
+                    if resource.prlimit(pid, RLIMIT_LOCKS)[0] == self._base + number:
+                        os.kill(pid, signal)
+                        settled = False
+                except ProcessLookupError:
+                    settled = False  # It may have forked before it went.
+            if settled:
+                return
+            await asyncio.sleep(0)

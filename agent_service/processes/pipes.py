@@ -1,0 +1,122 @@
+"""Moves bytes between a process's descriptors and the agent, without ever blocking the agent."""
+
+import asyncio
+import collections
+import contextlib
+import fcntl
+import os
+
+from agent_service.output import OutputLog, Stream
+from sandward.wire.errors import Reason, Refusal
+
+_READ_BYTES = 256 * 1024
+_DEFAULT_PIPE_BYTES = 64 * 1024
+# The most that an unprivileged process can make a pipe hold.
+_MAX_PIPE_BYTES = 2**20
+_REMEMBERED_WRITES = 64
+
+
+class OutputPipe:
+    """Reads a descriptor into a log, as fast as the log's readers allow. Closes it at its end."""
+
+    def __init__(self, fd: int, stream: Stream.ValueType, log: OutputLog) -> None:
+        self._fd: int | None = fd
+        self._stream = stream
+        self._log: OutputLog | None = log
+        self._grown = False
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(fd, False)
+        self._watch()
+
+    def detach(self) -> None:
+        """Log what was written so far. Discard the rest, so that background processes can go on."""
+        drained = 0
+        while drained < _MAX_PIPE_BYTES and (size := self._read()):
+            drained += size
+        self._log = None
+        self._watch()
+
+    def close(self) -> None:
+        if self._fd is not None:
+            self._loop.remove_reader(self._fd)
+            os.close(self._fd)
+            self._fd = None
+
+    def _watch(self) -> None:
+        if self._fd is not None:
+            self._loop.add_reader(self._fd, self._on_readable, self._fd)
+
+    def _on_readable(self, fd: int) -> None:
+        if self._read() == _DEFAULT_PIPE_BYTES and not self._grown:
+            # Only for busy pipes: the kernel rations pipe memory for each user.
+            self._grown = True
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _READ_BYTES)
+        if self._fd is not None and self._log and self._log.is_congested():
+            self._loop.remove_reader(fd)
+            self._log.when_clear(self._watch)
+
+    def _read(self) -> int:
+        if self._fd is None:
+            return 0
+        try:
+            data = os.read(self._fd, _READ_BYTES)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            data = b""  # A terminal ends with EIO.
+        if not data:
+            self.close()
+        elif self._log:
+            self._log.append(self._stream, data)
+        return len(data)
+
+
+class InputPipe:
+    """Accepts each write whole or not at all, once the one before has gone to the process."""
+
+    def __init__(self, fd: int, data: bytes, *, close: bool) -> None:
+        self._fd: int | None = fd
+        self._pending = memoryview(data)
+        self._closing = close
+        self._idle = asyncio.Event()
+        self._request_ids: collections.deque[str] = collections.deque(maxlen=_REMEMBERED_WRITES)
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(fd, False)
+        self._flush()
+
+    async def write(self, data: bytes, *, close: bool, request_id: str) -> None:
+        while self._pending and not self._closing:
+            await self._idle.wait()
+        if request_id and request_id in self._request_ids:
+            return
+        if self._closing:
+            if data:
+                raise Refusal(Reason.INPUT_CLOSED, "the command's stdin is closed")
+            return
+        self._request_ids.append(request_id)
+        self._pending, self._closing = memoryview(data), close
+        self._flush()
+
+    def close(self) -> None:
+        self._pending, self._closing = memoryview(b""), True
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._fd is None:
+            return
+        try:
+            while self._pending:
+                self._pending = self._pending[os.write(self._fd, self._pending) :]
+        except BlockingIOError:
+            self._idle.clear()
+            self._loop.add_writer(self._fd, self._flush)
+            return
+        except OSError:
+            self._closing = True
+        self._pending = memoryview(b"")
+        self._loop.remove_writer(self._fd)
+        self._idle.set()
+        if self._closing:
+            os.close(self._fd)
+            self._fd = None

@@ -1,0 +1,97 @@
+"""The one place that starts a process, and PID 1's duty of reaping them all."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import shutil
+import signal
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agent_service import libc
+from agent_service.actions import Action, State
+from agent_service.processes.lineage import Lineage
+
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class StartFailure(Exception):
+    def __init__(self, what: str, error: OSError) -> None:
+        super().__init__(f"{what}: {error.strerror}")
+        self.exit_code = 127 if error.errno == errno.ENOENT else 126
+
+
+@dataclass(frozen=True)
+class Child:
+    pid: int
+    # The exit code, or minus the number of the signal that ended it.
+    status: "asyncio.Future[int]"
+
+
+def open_child_signals() -> int:
+    """A descriptor that is readable once a child has ended. Call before any thread starts.
+
+    With a handler instead, the workload could interrupt PID 1 at will by sending it SIGCHLD.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+    mask = struct.pack("Q120x", 1 << (signal.SIGCHLD - 1))
+    return libc.call("signalfd", -1, mask, os.O_NONBLOCK | os.O_CLOEXEC)
+
+
+class Spawner:
+    def __init__(self, lineage: Lineage, child_signals: int) -> None:
+        self.lineage = lineage
+        self._children: dict[int, Child] = {}
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(child_signals, self._reap, child_signals)
+
+    def spawn(
+        self,
+        action: Action,
+        argv: list[str],
+        cwd: str,
+        env: Mapping[str, str],
+        file_actions: Sequence[tuple[Any, ...]],
+    ) -> Child:
+        if action.state != State.STATE_EXECUTING:
+            raise RuntimeError(f"action {action.id} may not start a process in state {action.state}")
+        try:
+            # posix_spawn has no directory of its own. The agent's threads use no relative path.
+            os.chdir(cwd)
+        except OSError as error:
+            raise StartFailure(f"cwd {cwd}", error) from None
+        try:
+            program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=env["PATH"])
+            if program is None:
+                raise FileNotFoundError(errno.ENOENT, "command not found")
+            self.lineage.mark(0, action.number)
+            pid = os.posix_spawn(
+                program,
+                argv,
+                env,
+                file_actions=file_actions,
+                setsid=True,
+                setsigmask=(),
+                setsigdef=_IGNORED_BY_PYTHON,
+            )
+        except OSError as error:
+            raise StartFailure(argv[0], error) from None
+        finally:
+            os.chdir("/")
+        child = self._children[pid] = Child(pid, self._loop.create_future())
+        return child
+
+    def _reap(self, child_signals: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.read(child_signals, 4096)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                # A stop is reported too, if the child made the agent its tracer.
+                if not os.WIFSTOPPED(status) and (child := self._children.pop(pid, None)):
+                    child.status.set_result(os.waitstatus_to_exitcode(status))

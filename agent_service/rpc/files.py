@@ -1,0 +1,137 @@
+"""FileService."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+from collections.abc import AsyncIterator
+
+from google.protobuf.message import Message
+
+from agent_service.access import Access
+from agent_service.dispatcher import Dispatcher
+from agent_service.files import listing, paths
+from agent_service.files.changes import Delete, Edit, FileChange, MakeFolder, MakeLink, Move, Write
+from agent_service.files.draft import Draft
+from agent_service.processes.launch import MAX_INPUT_BYTES
+from agent_service.processes.spawner import Spawner
+from sandward.agent.v1 import file_pb2 as pb
+from sandward.policy.v1.scope_pb2 import SCOPE_READ, SCOPE_WRITE
+from sandward.wire import fields
+from sandward.wire.boot import WORKSPACE
+from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.serving import Context
+
+_CHUNK_BYTES = 512 * 1024
+_MAX_PAGE_BYTES = 2**20
+
+
+class FileServicer:
+    def __init__(self, access: Access, dispatcher: Dispatcher, spawner: Spawner) -> None:
+        self._access = access
+        self._dispatcher = dispatcher
+        self._spawner = spawner
+
+    async def ReadFile(self, request: pb.ReadFileRequest, context: Context) -> None:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            path = paths.resolve("path", request.path)
+            offset = fields.not_negative("offset", request.offset)
+            limit = fields.not_negative("limit", request.limit)
+            with paths.explained(request.path), open(paths.open_regular(path), "rb", buffering=0) as file:
+                response = pb.ReadFileResponse(info=paths.describe(path))
+                size = response.info.size = os.fstat(file.fileno()).st_size
+                remaining = max(0, min(size - offset, limit or size))
+                file.seek(min(offset, size))
+                while True:
+                    response.data = await asyncio.to_thread(file.read, min(remaining, _CHUNK_BYTES))
+                    await context.write(response)
+                    remaining -= len(response.data)
+                    if not remaining or not response.data:
+                        return
+                    response = pb.ReadFileResponse()
+
+    async def WriteFile(self, requests: AsyncIterator[pb.WriteFileRequest], context: Context) -> Message:
+        async with self._access.hold(context, "", SCOPE_WRITE) as lease_id:
+            first = await anext(requests, pb.WriteFileRequest())
+            self._access.check_chat(first.chat_id)
+            path = paths.resolve("path", first.path, follow=not first.link_target)
+            if first.mode > 0o777:
+                raise field_refusal("mode", "may hold only the permission bits, up to 0o777")
+            mode = first.mode if first.HasField("mode") else None
+            if sum(map(bool, (first.data, first.directory, first.link_target))) > 1:
+                raise field_refusal("data", "give only one of data, directory and link_target")
+            if first.link_target:
+                return await self._perform(MakeLink(path, first.link_target), lease_id, first)
+            if first.directory:
+                return await self._perform(MakeFolder(path, mode), lease_id, first)
+
+            with paths.explained(first.path), contextlib.ExitStack() as unless_submitted:
+                draft = Draft(path, mode)
+                unless_submitted.callback(draft.discard)
+                await _receive(draft, first, requests)
+                action = self._dispatcher.submit(Write(draft), lease_id, first)
+                unless_submitted.pop_all()
+            await action.finished()
+            return _answer(action.work)
+
+    async def EditFile(self, request: pb.EditFileRequest, context: Context) -> Message:
+        async with self._access.hold(context, request.chat_id, SCOPE_WRITE) as lease_id:
+            return await self._perform(Edit(request), lease_id, request)
+
+    async def MoveFile(self, request: pb.MoveFileRequest, context: Context) -> Message:
+        async with self._access.hold(context, request.chat_id, SCOPE_WRITE) as lease_id:
+            return await self._perform(Move(request, self._spawner), lease_id, request)
+
+    async def DeleteFile(self, request: pb.DeleteFileRequest, context: Context) -> Message:
+        async with self._access.hold(context, request.chat_id, SCOPE_WRITE) as lease_id:
+            return await self._perform(Delete(request), lease_id, request)
+
+    async def ListFiles(self, request: pb.ListFilesRequest, context: Context) -> pb.ListFilesResponse:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            return await asyncio.to_thread(_list_page, request)
+
+    async def _perform(self, change: FileChange, lease_id: str, request: Message) -> Message:
+        action = self._dispatcher.submit(change, lease_id, request)
+        await action.finished()
+        return _answer(action.work)
+
+
+def _answer(work: object) -> Message:
+    assert isinstance(work, FileChange)
+    if isinstance(work.answer, Refusal):
+        raise work.answer
+    return work.answer
+
+
+async def _receive(
+    draft: Draft, first: pb.WriteFileRequest, rest: AsyncIterator[pb.WriteFileRequest]
+) -> None:
+    message: pb.WriteFileRequest | None = first
+    while message is not None:
+        fields.check_size("data", len(message.data), MAX_INPUT_BYTES)
+        await asyncio.to_thread(draft.write, message.data)
+        if message.finish:
+            return
+        message = await anext(rest, None)
+    raise Refusal(Reason.UPLOAD_INCOMPLETE, "no message said `finish`, so nothing was written")
+
+
+def _list_page(request: pb.ListFilesRequest) -> pb.ListFilesResponse:
+    size, after = fields.page_size(request.page_size), fields.page_position(request.page_token)
+    root = paths.resolve("path", request.path or WORKSPACE)
+    with paths.explained(request.path or WORKSPACE):
+        response = pb.ListFilesResponse(root=paths.describe(root))
+        if response.root.type != pb.FileInfo.TYPE_DIRECTORY:
+            response.files.append(response.root)
+            return response
+        page_bytes = 0
+        for position, info in itertools.islice(
+            listing.walk(root, recursive=request.recursive, after=after), size + 1
+        ):
+            if len(response.files) == size or page_bytes > _MAX_PAGE_BYTES:
+                response.next_page_token = fields.page_token(after)
+                break
+            response.files.append(info)
+            page_bytes += info.ByteSize()
+            after = position
+    return response

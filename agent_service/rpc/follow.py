@@ -1,0 +1,35 @@
+"""Streams one action to one reader."""
+
+from agent_service.actions import Action, State
+from sandward.agent.v1.agent_pb2 import ActionEvent, Output
+from sandward.wire.serving import Context
+
+
+async def follow(action: Action, offset: int, context: Context, *, snapshot: bool = False) -> None:
+    log = action.output
+    snapshot_end = log.end
+    with log.reader(offset) as reader:
+        await action.until(lambda: action.state != State.STATE_PROPOSED)
+        reported = action.message()
+        if reader.offset < log.end:
+            # The result comes only after the last byte, so that whoever has it has them all.
+            reported.ClearField("result")
+        await context.write(ActionEvent(action=reported, cursor=str(reader.offset)))
+
+        def has_news() -> bool:
+            return reader.offset < log.end or action.state != reported.state or action.ended
+
+        while not reported.HasField("result"):
+            if not snapshot:
+                await action.until(has_news)
+            end = snapshot_end if snapshot else log.end
+            if reader.offset < end:
+                item = log.read(reader, end)
+                event = ActionEvent(output=item) if isinstance(item, Output) else ActionEvent(gap=item)
+            elif snapshot and not (action.ended and reader.offset == log.end):
+                return
+            else:
+                reported = action.message()
+                event = ActionEvent(action=reported)
+            event.cursor = str(reader.offset)
+            await context.write(event)
