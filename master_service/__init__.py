@@ -1,0 +1,1 @@
+"""The master: a control plane for sandboxes, leases and keys."""

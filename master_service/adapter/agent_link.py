@@ -1,0 +1,65 @@
+"""The AgentLink port, over each agent's ControlService."""
+
+import grpc
+
+from master_service.adapter.policy_message import numbers
+from master_service.domain.sandbox import Sandbox
+from master_service.domain.tokens import TokenMint
+from sandward.agent.v1.control_pb2 import SyncRequest
+from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
+from sandward.wire.boot import PROTOCOL_VERSION
+from sandward.wire.errors import Reason, Refusal
+
+_SYNC_SECONDS = 10
+_CHANNEL_OPTIONS = [
+    # A restarted sandbox has its old address, and must not inherit that connection's backoff.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.enable_http_proxy", 0),
+]
+
+
+class GrpcAgentLink:
+    def __init__(self, mint: TokenMint) -> None:
+        self._mint = mint
+        self._channels: dict[str, tuple[str, grpc.aio.Channel]] = {}
+
+    async def sync(self, sandbox: Sandbox, address: str) -> None:
+        request = SyncRequest(
+            protocol_version=PROTOCOL_VERSION,
+            version=sandbox.grant_version,
+            sandbox_id=sandbox.id,
+            chat_id=sandbox.chat_id,
+            agent_id=sandbox.agent_id,
+        )
+        for lease in sandbox.leases:
+            grant = request.leases.add(lease_id=lease.id, token_hash=lease.token_hash, revoked=lease.revoked)
+            grant.scopes.extend(numbers(lease.scopes))
+            grant.expire_time.FromNanoseconds(int(lease.expire_time * 1e9))
+        stub = ControlServiceStub(await self._channel(sandbox.id, address))
+        credentials = (("authorization", f"Bearer {self._mint.control_token(sandbox.id)}"),)
+        try:
+            await stub.Sync(request, metadata=credentials, timeout=_SYNC_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                raise Refusal(
+                    Reason.PROTOCOL_MISMATCH, "its agent was started under another signing key"
+                ) from None
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                raise Refusal(Reason.PROTOCOL_MISMATCH, "its agent is of an incompatible version") from None
+            problem = f"the sandbox's agent does not answer ({error.code().name}); the master keeps trying"
+            raise Refusal(Reason.AGENT_UNREACHABLE, problem) from None
+
+    async def disconnect(self, sandbox_id: str) -> None:
+        if known := self._channels.pop(sandbox_id, None):
+            await known[1].close()
+
+    async def close(self) -> None:
+        for sandbox_id in list(self._channels):
+            await self.disconnect(sandbox_id)
+
+    async def _channel(self, sandbox_id: str, address: str) -> grpc.aio.Channel:
+        if self._channels.get(sandbox_id, ("",))[0] != address:
+            await self.disconnect(sandbox_id)
+            self._channels[sandbox_id] = (address, grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS))
+        return self._channels[sandbox_id][1]

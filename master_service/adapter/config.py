@@ -1,0 +1,181 @@
+"""The master's settings: defaults, then a YAML file, then SANDWARD_* variables."""
+
+import ipaddress
+import itertools
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsError
+
+from master_service.adapter.policy_message import policy_from_message
+from master_service.domain.identity import DEFAULT_TENANT, Tenant
+from master_service.domain.paths import overlap
+from master_service.domain.policy import Policy
+from master_service.domain.sandbox import Lifetimes
+from sandward.wire.boot import AgentSettings
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.policy_file import parse_policy, parse_size, read_document
+
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd]?)", re.IGNORECASE)
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_ADDRESS = re.compile(r"([^\s:\[\]]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
+
+
+def _duration(value: object) -> float:
+    match = _DURATION.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
+    if not match:
+        raise ValueError("must be a number of seconds, or a duration such as 15m, 12h or 7d")
+    return float(match[1]) * _SECONDS_IN[match[2].lower()]
+
+
+def _existing(path: Path) -> Path:
+    path = path.expanduser()
+    if not path.is_absolute():
+        raise ValueError(f"{path} must be an absolute path")
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    return path.resolve()
+
+
+def _folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError(f"{path} is not a folder")
+    return path
+
+
+def _address(value: str) -> str:
+    match = _ADDRESS.fullmatch(value.strip())
+    if not match or int(match[2]) > 65535:
+        raise ValueError(f"{value!r} must be host:port")
+    return match[0]
+
+
+def _comma_separated(value: object) -> object:
+    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
+
+
+def _profile(document: object) -> Policy:
+    try:
+        policy = policy_from_message(parse_policy(document or {})).checked()
+    except Refusal as refusal:
+        raise ValueError(str(refusal).removeprefix("policy.")) from None
+    if policy.profile:
+        raise ValueError("profile: a profile can't name another")
+    return policy
+
+
+Seconds = Annotated[float, BeforeValidator(_duration), Field(gt=0, le=10 * 365 * 86400)]
+Size = Annotated[int, BeforeValidator(parse_size)]
+ExistingPath = Annotated[Path, AfterValidator(_existing)]
+Folder = Annotated[ExistingPath, AfterValidator(_folder)]
+Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_comma_separated)]
+
+
+class Section(pydantic.BaseModel, extra="forbid"):
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A key with nothing after it, as when its lines are commented out, counts as left out."""
+        if isinstance(given, dict):
+            return {
+                key: value for key, value in given.items() if value is not None or key not in cls.model_fields
+            }
+        return {} if given is None else given
+
+
+class TlsConfig(Section):
+    certificate: ExistingPath
+    key: ExistingPath
+
+
+class LeaseConfig(Section):
+    default_ttl: Seconds = Lifetimes.default_ttl
+    max_ttl: Seconds = Lifetimes.max_ttl
+    max_lifetime: Seconds = Lifetimes.max_lifetime
+
+
+class AgentConfig(Section):
+    action_output_bytes: Annotated[Size, Field(ge=64 * 1024)] = AgentSettings.action_output_bytes
+    sandbox_output_bytes: Annotated[Size, Field(ge=64 * 1024)] = AgentSettings.sandbox_output_bytes
+    live_actions: Annotated[int, Field(ge=1, le=1000)] = AgentSettings.live_actions
+
+
+class TenantConfig(Section):
+    workspace_roots: list[Folder] = []
+    profiles: dict[str, Annotated[Policy, PlainValidator(_profile)]] = {}
+
+
+class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
+    listen: Annotated[Addresses | None, NoDecode] = None
+    allow_plaintext: bool = False
+    tls: TlsConfig | None = None
+    deps_dir: Folder | None = None
+    tools_dir: Folder | None = None
+    reconcile_interval: Seconds = 30
+    leases: LeaseConfig = LeaseConfig()
+    agent: AgentConfig = AgentConfig()
+    tenants: dict[str, TenantConfig] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @pydantic.model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        for address in self.listen or ():
+            if not (self.tls or self.allow_plaintext or _is_loopback(address)):
+                raise ValueError(
+                    f"listen: {address} would carry API keys in clear; set tls, or allow_plaintext"
+                )
+        roots = [
+            (name, root) for name, each in self.domain_tenants().items() for root in each.workspace_roots
+        ]
+        for (tenant, root), (other_tenant, other_root) in itertools.combinations(roots, 2):
+            if tenant != other_tenant and overlap(root, other_root):
+                raise ValueError(
+                    f"tenants: the workspace_roots of {tenant} and {other_tenant} overlap at {root}"
+                )
+        return self
+
+    def domain_tenants(self) -> dict[str, Tenant]:
+        return {
+            name: Tenant(tuple(map(str, tenant.workspace_roots)), tenant.profiles)
+            for name, tenant in {DEFAULT_TENANT: TenantConfig(), **self.tenants}.items()
+        }
+
+
+def load_config(path: Path | None) -> Config:
+    try:
+        document = read_document(path) if path else {}
+        for key in document:
+            if str(key).startswith("_") or not isinstance(key, str):
+                raise ValueError(f"{path}: {key}: is not a known key")
+        return Config(**document)
+    except pydantic.ValidationError as error:
+        problems = "; ".join(_describe(each) for each in error.errors())
+        raise Refusal(Reason.INVALID_FIELD, f"{path or 'config'}: {problems}") from None
+    except (ValueError, SettingsError) as error:
+        raise Refusal(Reason.INVALID_FIELD, str(error)) from None
+
+
+def _describe(error: Any) -> str:
+    problem = "is not a known key" if error["type"] == "extra_forbidden" else error["msg"]
+    return ": ".join(filter(None, (".".join(map(str, error["loc"])), problem.removeprefix("Value error, "))))
+
+
+def _is_loopback(address: str) -> bool:
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,65 @@
+"""The domain's entities as the messages that callers see."""
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from master_service.adapter.policy_message import numbers, policy_to_message
+from master_service.domain.identity import Key
+from master_service.domain.sandbox import Lease, Sandbox
+from sandward.master.v1 import key_pb2, sandbox_pb2
+from sandward.wire import fields
+
+
+def timestamp(seconds: float | None) -> Timestamp | None:
+    if seconds is None:
+        return None
+    message = Timestamp()
+    message.FromMicroseconds(round(seconds * 1e6))
+    return message
+
+
+def next_page_token(position: int) -> str:
+    return fields.page_token(position) if position else ""
+
+
+def sandbox_message(sandbox: Sandbox) -> sandbox_pb2.Sandbox:
+    return sandbox_pb2.Sandbox(
+        sandbox_id=sandbox.id,
+        chat_id=sandbox.chat_id,
+        agent_id=sandbox.agent_id,
+        volume_host_path=sandbox.plan.workspace,
+        state=sandbox_pb2.Sandbox.State.Value(f"STATE_{sandbox.state.name}"),
+        reason=sandbox.reason,
+        address=sandbox.address,
+        backend=sandbox.plan.policy.backend or "",
+        policy=policy_to_message(sandbox.plan.policy),
+        create_time=timestamp(sandbox.create_time),
+        expire_time=timestamp(sandbox.expire_time if sandbox.live else None),
+        max_expire_time=timestamp(sandbox.max_expire_time),
+        end_time=timestamp(sandbox.end_time),
+    )
+
+
+def lease_message(lease: Lease, chat_id: str, now: float, token: str = "") -> sandbox_pb2.Lease:
+    message = sandbox_pb2.Lease(
+        lease_id=lease.id,
+        chat_id=chat_id,
+        token=token,
+        scopes=numbers(lease.scopes),
+        key_id=lease.key_id,
+        create_time=timestamp(lease.create_time),
+        expire_time=timestamp(lease.expire_time),
+    )
+    message.ttl.FromMilliseconds(max(0, round((lease.expire_time - now) * 1000)))
+    return message
+
+
+def key_message(key: Key, token: str = "") -> key_pb2.Key:
+    return key_pb2.Key(
+        key_id=key.id,
+        name=key.name,
+        tenant=key.tenant,
+        roles=numbers(key.roles),
+        token=token,
+        create_time=timestamp(key.create_time),
+        revoke_time=timestamp(key.revoke_time),
+    )

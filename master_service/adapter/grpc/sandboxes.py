@@ -1,0 +1,140 @@
+"""SandboxService."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from google.protobuf.empty_pb2 import Empty
+
+from master_service.adapter.grpc.messages import lease_message, next_page_token, sandbox_message
+from master_service.adapter.policy_message import enum_member, policy_from_message
+from master_service.domain.identity import Key, Role
+from master_service.domain.sandbox import Scope, State
+from master_service.usecase.keys import Keys
+from master_service.usecase.leases import Leases
+from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.reconciler import Reconciler
+from master_service.usecase.sandboxes import Sandboxes, SandboxRequest, visible
+from sandward.master.v1 import sandbox_pb2 as pb
+from sandward.wire import fields
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.serving import Context, bearer_token
+from sandward.wire.tokens import claimed_sandbox_id
+
+
+@dataclass(frozen=True)
+class SandboxServicer:
+    keys: Keys
+    sandboxes: Sandboxes
+    leases: Leases
+    reconciler: Reconciler
+    store: SandboxStore
+    clock: Clock
+
+    async def CreateSandbox(
+        self, request: pb.CreateSandboxRequest, context: Context
+    ) -> pb.CreateSandboxResponse:
+        grant, reused = await self.sandboxes.create(
+            await self._caller(context),
+            SandboxRequest(
+                chat_id=fields.chat_id(request.chat_id),
+                agent_id=fields.label("agent_id", request.agent_id, fields.MAX_ID_BYTES, required=False),
+                workspace=request.volume_host_path,
+                policy=policy_from_message(request.policy),
+                ttl=fields.seconds("ttl", request.ttl),
+                provision_only=request.provision_only,
+                request_id=fields.request_id(request.request_id),
+            ),
+        )
+        return pb.CreateSandboxResponse(
+            sandbox=sandbox_message(grant.sandbox),
+            lease=lease_message(grant.lease, request.chat_id, self.clock(), grant.token),
+            reused=reused,
+        )
+
+    async def GetSandbox(self, request: pb.GetSandboxRequest, context: Context) -> pb.Sandbox:
+        token, chat_id = bearer_token(context), fields.chat_id(request.chat_id)
+        if claimed_sandbox_id(token):
+            return sandbox_message(visible(await self.leases.sandbox_of(token, chat_id), chat_id))
+        return sandbox_message(await self.sandboxes.get(await self._caller(context), chat_id))
+
+    async def ListSandboxes(
+        self, request: pb.ListSandboxesRequest, context: Context
+    ) -> pb.ListSandboxesResponse:
+        found, position = await self.store.page(
+            (await self._caller(context)).tenant,
+            ended=request.show_ended,
+            after=fields.page_number(request.page_token),
+            size=fields.page_size(request.page_size),
+        )
+        return pb.ListSandboxesResponse(
+            sandboxes=map(sandbox_message, found), next_page_token=next_page_token(position)
+        )
+
+    async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
+        caller = await self._caller(context)
+        return sandbox_message(await self.sandboxes.start(caller, fields.chat_id(request.chat_id)))
+
+    async def StopSandbox(self, request: pb.StopSandboxRequest, context: Context) -> pb.Sandbox:
+        caller = await self._caller(context)
+        return sandbox_message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
+
+    async def DeleteSandbox(self, request: pb.DeleteSandboxRequest, context: Context) -> Empty:
+        with _missing_allowed(request.allow_missing):
+            await self.sandboxes.delete(await self._caller(context), fields.chat_id(request.chat_id))
+        return Empty()
+
+    async def CreateLease(self, request: pb.CreateLeaseRequest, context: Context) -> pb.Lease:
+        grant = await self.leases.create(
+            await self._caller(context),
+            fields.chat_id(request.chat_id),
+            [enum_member("scopes", Scope, scope) for scope in request.scopes],
+            fields.seconds("ttl", request.ttl),
+            fields.request_id(request.request_id),
+        )
+        return lease_message(grant.lease, request.chat_id, self.clock(), grant.token)
+
+    async def RenewLease(self, request: pb.RenewLeaseRequest, context: Context) -> pb.Lease:
+        caller, chat_id = await self._caller(context), fields.chat_id(request.chat_id)
+        lease = await self.leases.renew(caller, chat_id, request.lease_id, fields.seconds("ttl", request.ttl))
+        return lease_message(lease, chat_id, self.clock())
+
+    async def RevokeLease(self, request: pb.RevokeLeaseRequest, context: Context) -> Empty:
+        with _missing_allowed(request.allow_missing):
+            await self.leases.revoke(
+                await self._caller(context), fields.chat_id(request.chat_id), request.lease_id
+            )
+        return Empty()
+
+    async def ListLeases(self, request: pb.ListLeasesRequest, context: Context) -> pb.ListLeasesResponse:
+        active = await self.leases.active(await self._caller(context), fields.chat_id(request.chat_id))
+        size, after = fields.page_size(request.page_size), fields.page_position(request.page_token)
+        rest = sorted((lease for lease in active if lease.id > after), key=lambda lease: lease.id)
+        return pb.ListLeasesResponse(
+            leases=[lease_message(lease, request.chat_id, self.clock()) for lease in rest[:size]],
+            next_page_token=fields.page_token(rest[size - 1].id) if len(rest) > size else "",
+        )
+
+    async def Reconcile(self, request: pb.ReconcileRequest, context: Context) -> pb.ReconcileResponse:
+        caller = await self._caller(context)
+        caller.require(Role.ADMIN)
+        findings = await self.reconciler.reconcile()
+        return pb.ReconcileResponse(
+            running=findings.states[caller.tenant, State.RUNNING],
+            failed=findings.states[caller.tenant, State.FAILED],
+            deleted=findings.states[caller.tenant, State.DELETED],
+            unreachable=findings.unreachable(caller.tenant),
+            orphans_removed=findings.orphans_removed,
+        )
+
+    async def _caller(self, context: Context) -> Key:
+        return await self.keys.authenticate(bearer_token(context))
+
+
+@contextlib.contextmanager
+def _missing_allowed(allowed: bool) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if not allowed or refusal.reason not in (Reason.SANDBOX_NOT_FOUND, Reason.LEASE_NOT_FOUND):
+            raise

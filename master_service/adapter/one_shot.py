@@ -1,0 +1,108 @@
+"""One sandbox with no master and no database, which leaves nothing behind."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from master_service.adapter.agent_link import GrpcAgentLink
+from master_service.adapter.host_paths import LocalPaths
+from master_service.adapter.policy_message import policy_from_message
+from master_service.adapter.runtime.process.runtime import ProcessRuntime
+from master_service.adapter.runtime.setup import HostSetup, host_setup
+from master_service.adapter.runtime.storage import remove_tree
+from master_service.adapter.sockets import alias_of
+from master_service.domain.identity import DEFAULT_TENANT, Tenant, new_id
+from master_service.domain.sandbox import Lease, Plan, Sandbox, Scope, State
+from master_service.domain.tokens import TokenMint
+from master_service.usecase.admission import Admission
+from master_service.usecase.ports import SandboxSpec
+from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.tokens import token_hash
+
+# The process that asked for the sandbox holds it for as long as it lives.
+_LEASE_SECONDS = 10 * 365 * 86400
+_CLIENT_VARIABLES = {"SANDWARD_HOME", "SANDWARD_ADDRESS", "SANDWARD_API_TOKEN", "SANDWARD_TLS_CA"}
+
+
+@dataclass(frozen=True)
+class AgentAccess:
+    address: str
+    token: str
+
+
+@contextlib.contextmanager
+def one_shot_sandbox(
+    home: Path, config_path: Path | None, policy: Policy, workspace: str
+) -> Iterator[AgentAccess]:
+    """Enter before this process has used gRPC or started a thread, as it forks."""
+    setup, tenants = _settings(home, config_path)
+    scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{new_id()}"
+    setup = replace(setup, private_paths=(*setup.private_paths, str(scratch)))
+    with _janitor(scratch) as tether:
+        runtime = ProcessRuntime(scratch, "once", setup, tether)
+        admission = Admission(tenants, [runtime], LocalPaths(), setup.private_paths)
+        plan = admission.admit(DEFAULT_TENANT, policy_from_message(policy), workspace, admin=True)
+        scratch.mkdir(mode=0o700)
+        sandbox_id = new_id()
+        try:
+            yield asyncio.run(_start(runtime, sandbox_id, plan))
+        finally:
+            asyncio.run(runtime.stop(sandbox_id))
+
+
+def _settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dict[str, Tenant]]:
+    variables = {name for name in os.environ if name.startswith("SANDWARD_")} - _CLIENT_VARIABLES
+    if not config_path and not variables:
+        return HostSetup((str(home),)), {DEFAULT_TENANT: Tenant()}
+    # Importing pydantic takes about as long as starting the sandbox.
+    from master_service.adapter.config import load_config
+
+    config = load_config(config_path)
+    return host_setup(home, config_path, config), config.domain_tenants()
+
+
+async def _start(runtime: ProcessRuntime, sandbox_id: str, plan: Plan) -> AgentAccess:
+    mint, now, lease_id = TokenMint(secrets.token_hex(32)), time.time(), new_id()
+    token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
+    sandbox = Sandbox(sandbox_id, DEFAULT_TENANT, "", "", "only", plan, State.STARTING, now, end)
+    sandbox.add_lease(Lease(lease_id, "", token_hash(token), frozenset(Scope), _LEASE_SECONDS, now, end))
+    spec = SandboxSpec(sandbox_id, sandbox.storage_id, plan, token_hash(mint.control_token(sandbox_id)))
+    await runtime.provision(spec)
+    address = await runtime.start(spec)
+    link = GrpcAgentLink(mint)
+    try:
+        await link.sync(sandbox, address)
+    finally:
+        await link.close()
+    return AgentAccess(address, token)
+
+
+@contextlib.contextmanager
+def _janitor(scratch: Path) -> Iterator[int]:
+    """A process that removes the folder once every holder of the descriptor has ended, however it did."""
+    ended, tether = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.setsid()
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            os.close(tether)
+            os.read(ended, 1)
+            alias_of(scratch).unlink(missing_ok=True)
+            remove_tree(scratch)
+        finally:
+            os._exit(0)
+    os.close(ended)
+    try:
+        yield tether
+    finally:
+        os.close(tether)
+        os.waitpid(pid, 0)

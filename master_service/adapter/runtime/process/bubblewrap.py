@@ -1,0 +1,106 @@
+"""bubblewrap's arguments for one sandbox."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+
+from master_service.adapter.runtime.process.layout import Layout
+from master_service.domain.paths import within
+from sandward.wire.boot import HOME
+from sandward.wire.errors import Reason, Refusal
+
+HOSTNAME = "sandbox"
+
+
+class Arguments:
+    """Arguments, and the descriptors that they name, which stay open until `stack` closes."""
+
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self.words: list[str] = []
+        self.fds: list[int] = []
+        self._stack = stack
+
+    def add(self, *words: str) -> None:
+        self.words += words
+
+    def passed(self, fd: int) -> str:
+        self._stack.callback(os.close, fd)
+        self.fds.append(fd)
+        return str(fd)
+
+    def data(self, content: bytes) -> str:
+        fd = os.memfd_create("bubblewrap")
+        os.pwrite(fd, content, 0)
+        return self.passed(fd)
+
+    def isolate(self, *, share_network: bool, as_root: bool) -> None:
+        # Not --unshare-all, which goes on without a user or cgroup namespace if it can't make one.
+        self.add("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup")
+        self.add(*([] if share_network else ["--unshare-net"]))
+        self.add("--hostname", HOSTNAME, "--as-pid-1", "--new-session", "--chdir", "/", "--cap-drop", "ALL")
+        # The agent gives these up before it serves. See agent_service/confine/privileges.py.
+        for capability in ("SETPCAP", *(("SETUID", "SETGID", "SYS_ADMIN") if as_root else ())):
+            self.add("--cap-add", f"CAP_{capability}")
+
+    def mount(self, layout: Layout, uid: int, gid: int) -> None:
+        self.add("--proc", "/proc")
+        for path in _privileged_proc_files():
+            self.add("--ro-bind", "/dev/null", path)
+        self.add("--remount-ro", "/proc", "--dev", "/dev")
+        for folder in ("/tmp", "/dev/shm"):
+            self.add("--perms", "1777", "--tmpfs", folder)
+        for path, text in _identity_files(uid, gid).items():
+            if not layout.mount_of(path):
+                self._make_parents(path, layout)
+                self.add("--perms", "0644", "--file", self.data(text.encode()), path)
+        for inside, bind in sorted(layout.binds.items()):
+            self._make_parents(inside, layout)
+            option = "--bind-fd" if bind.writable else "--ro-bind-fd"
+            self.add(option, self.passed(open_exactly(bind.source)), inside)
+        for inside, target in layout.links.items():
+            if not layout.mount_of(inside) and not any(
+                within(os.path.dirname(inside), x) for x in layout.links
+            ):
+                self._make_parents(inside, layout)
+                self.add("--symlink", target, inside)
+        for inside, is_folder in sorted(layout.masks.items(), reverse=True):
+            if is_folder:
+                self.add("--perms", "0000", "--tmpfs", inside, "--remount-ro", inside)
+            else:
+                # A device on a nodev mount can't be opened at all.
+                self.add("--ro-bind", "/dev/null", inside)
+        self.add("--remount-ro", "/dev", "--remount-ro", "/")
+
+    def _make_parents(self, inside: str, layout: Layout) -> None:
+        """bubblewrap would make them 0700, closed to a workload that is not the user who launched it."""
+        parent = os.path.dirname(inside)
+        if not layout.mount_of(parent):
+            self.add("--dir", parent)
+
+
+def open_exactly(resolved: str) -> int:
+    """A descriptor of a path that was checked, unless a link has been swapped into it since."""
+    fd = os.open(resolved, os.O_PATH)
+    if os.readlink(f"/proc/self/fd/{fd}") != resolved:
+        os.close(fd)
+        raise Refusal(Reason.PATH_FORBIDDEN, f"{resolved} leads elsewhere than when it was checked")
+    return fd
+
+
+def _privileged_proc_files() -> Iterator[str]:
+    """A workload that is uid 0 would read these as their owner, with no capability."""
+    for entry in os.scandir("/proc"):
+        if not entry.name.isdigit() and entry.is_file(follow_symlinks=False):
+            readable_by_all = entry.stat().st_mode & stat.S_IROTH
+            if entry.name == "keys" or (os.geteuid() == 0 and not readable_by_all):
+                yield entry.path
+
+
+def _identity_files(uid: int, gid: int) -> dict[str, str]:
+    return {
+        "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+        "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
+        "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    }

@@ -1,0 +1,60 @@
+"""The master's home: its lock, its secrets, and the files by which local clients find it."""
+
+import contextlib
+import fcntl
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from master_service.usecase.keys import new_api_token
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.home import TOKEN_FILE
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    api_token: str
+    signing_key: str
+
+
+@contextlib.contextmanager
+def claim(home: Path) -> Iterator[None]:
+    """Make the folder private, and keep any other master out of it."""
+    home.mkdir(parents=True, exist_ok=True)
+    home.chmod(0o700)
+    with open(home / "lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refusal(Reason.WRONG_STATE, f"another master is serving {home}") from None
+        yield
+
+
+def load_secrets(home: Path) -> Secrets:
+    api_token = _secret("API_TOKEN", home / TOKEN_FILE, new_api_token)
+    if not re.fullmatch("[!-~]+", api_token):
+        raise Refusal(Reason.INVALID_FIELD, "the API token must be printable ASCII with no spaces")
+    return Secrets(api_token, _secret("SIGNING_KEY", home / "signing_key", lambda: secrets.token_hex(32)))
+
+
+def write_private(path: Path, text: str) -> None:
+    draft = path.with_name(path.name + ".new")
+    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def _secret(name: str, path: Path, generate: Callable[[], str]) -> str:
+    for prefix in ("SANDWARD_", "APP_"):
+        if value := os.environ.get(prefix + name, "").strip():
+            return value
+    if not path.exists():
+        write_private(path, generate())
+    if value := path.read_text("utf-8-sig").strip():
+        return value
+    raise Refusal(Reason.INVALID_FIELD, f"{path} is empty; restore it, or remove it to have a new one made")

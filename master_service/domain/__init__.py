@@ -1,0 +1,1 @@
+"""Entities and their rules. No I/O, and no third-party imports."""

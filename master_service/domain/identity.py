@@ -1,0 +1,49 @@
+"""Tenants, API keys and roles."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from master_service.domain.policy import Policy
+from sandward.wire.errors import Reason, Refusal
+
+DEFAULT_TENANT = "default"
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+class Role(IntEnum):
+    SERVICE = 1
+    OPERATOR = 2
+    ADMIN = 3
+
+
+@dataclass(frozen=True)
+class Tenant:
+    # With links resolved.
+    workspace_roots: tuple[str, ...] = ()
+    profiles: Mapping[str, Policy] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    name: str
+    tenant: str
+    roles: frozenset[Role]
+    token_hash: str
+    create_time: float
+    revoke_time: float | None = None
+    # The installation's first key, which alone may make keys for other tenants.
+    first: bool = False
+
+    def require(self, *roles: Role) -> None:
+        if self.roles.isdisjoint(roles):
+            needed = " or ".join(role.name.lower() for role in roles)
+            raise Refusal(Reason.ROLE_MISSING, f"key {self.name!r} lacks the {needed} role")
+
+    def require_service(self) -> None:
+        self.require(Role.SERVICE, Role.ADMIN)

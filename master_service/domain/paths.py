@@ -1,0 +1,22 @@
+"""Comparisons of absolute, normalised paths."""
+
+from sandward.wire.boot import HOME, WORKSPACE
+
+DEPS = "/opt/deps"
+TOOLS = "/opt/tools"
+AGENT_CODE = "/run/sandward"
+# A host path is mounted at its own name, so it can't be one that the sandbox uses itself.
+RESERVED = ("/proc", "/sys", "/dev", WORKSPACE, HOME, DEPS, TOOLS, AGENT_CODE)
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def overlap(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
+
+
+def is_chat_path(path: str) -> bool:
+    """Whether a policy's path names a part of /workspace or /chat, and not a place on the host."""
+    return within(path, WORKSPACE) or within(path, HOME)

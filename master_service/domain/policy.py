@@ -1,0 +1,111 @@
+"""What a workload may touch, and how a policy inherits from its profile."""
+
+import dataclasses
+import math
+import posixpath
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+from master_service.domain.paths import is_chat_path
+from sandward.wire import fields
+from sandward.wire.errors import Reason, Refusal, field_refusal
+
+DEFAULT_PROFILE = "default"
+MAX_LIST_ENTRIES = 128
+_HOST_AND_PORT = re.compile(r"(?:(?:\*\.)?[a-z0-9._-]{1,253}|\[[0-9a-f:.]+\]):([0-9]{1,5})")
+
+
+class Isolation(IntEnum):
+    PROCESS = 1
+    CONTAINER = 2
+    VIRTUALIZED = 3
+
+
+class NetworkMode(IntEnum):
+    NONE = 1
+    ALLOWLIST = 2
+    OPEN = 3
+
+
+@dataclass(frozen=True)
+class Policy:
+    """None stands for unset."""
+
+    profile: str | None = None
+    isolation: Isolation | None = None
+    backend: str | None = None
+    image: str | None = None
+    read_only: tuple[str, ...] | None = None
+    read_write: tuple[str, ...] | None = None
+    denied: tuple[str, ...] | None = None
+    staged: bool | None = None
+    network: NetworkMode | None = None
+    allow: tuple[str, ...] | None = None
+    memory: int | None = None
+    cpus: float | None = None
+    processes: int | None = None
+
+    def inheriting(self, parent: "Policy") -> "Policy":
+        merged = dataclasses.replace(parent, **{k: v for k, v in vars(self).items() if v is not None})
+        if merged.network != NetworkMode.ALLOWLIST and self.allow is None and parent.allow:
+            return dataclasses.replace(merged, allow=())
+        return merged
+
+    def first_difference(self, other: "Policy") -> str | None:
+        return next((field_name(k) for k, v in vars(self).items() if v != getattr(other, k)), None)
+
+    def checked(self) -> "Policy":
+        """The same policy in its one normal form. Refuses a malformed one."""
+        for name in ("profile", "backend", "image"):
+            fields.label(field_name(name), getattr(self, name) or "", 512, required=False)
+        for name in ("memory", "cpus", "processes"):
+            limit = getattr(self, name)
+            if limit is not None and not 0 < limit < math.inf:
+                raise policy_refusal(name, "must be above zero")
+        for name in ("read_only", "read_write", "denied", "allow"):
+            if len(getattr(self, name) or ()) > MAX_LIST_ENTRIES:
+                raise policy_refusal(name, f"has more than {MAX_LIST_ENTRIES} entries")
+        normal = dataclasses.replace(
+            self,
+            read_only=_paths("read_only", self.read_only),
+            read_write=_paths("read_write", self.read_write),
+            denied=_paths("denied", self.denied),
+            allow=self.allow and tuple(sorted({_host(entry) for entry in self.allow})),
+        )
+        for path in normal.read_write or ():
+            if is_chat_path(path):
+                raise policy_refusal("read_write", f"{path} is writable already; list only host paths")
+        return normal
+
+
+DEFAULTS = Policy(read_only=(), read_write=(), denied=(), staged=False, network=NetworkMode.NONE, allow=())
+
+_FIELD_NAMES = {
+    **{name: f"filesystem.{name}" for name in ("read_only", "read_write", "denied", "staged")},
+    **{name: f"limits.{name}" for name in ("memory", "cpus", "processes")},
+    "network": "network.mode",
+    "allow": "network.allow",
+}
+
+
+def field_name(attribute: str) -> str:
+    return "policy." + _FIELD_NAMES.get(attribute, attribute)
+
+
+def policy_refusal(attribute: str, problem: str, reason: Reason = Reason.INVALID_POLICY) -> Refusal:
+    return field_refusal(field_name(attribute), problem, reason)
+
+
+def _paths(attribute: str, paths: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    for path in paths or ():
+        if not fields.path(field_name(attribute), path).startswith("/") or ".." in path.split("/"):
+            raise policy_refusal(attribute, f"{path!r} must be an absolute path with no '..' in it")
+    return paths and tuple(sorted({posixpath.normpath("/" + path.lstrip("/")) for path in paths}))
+
+
+def _host(entry: str) -> str:
+    match = _HOST_AND_PORT.fullmatch(entry.lower())
+    if not match or not 0 < int(match[1]) < 65536:
+        raise policy_refusal("allow", f"{entry!r} must be host:port, such as api.example.com:443")
+    return match[0]

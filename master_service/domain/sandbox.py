@@ -1,0 +1,162 @@
+"""A sandbox with its leases, and the one table of its states."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from master_service.domain.policy import Policy
+from sandward.wire.errors import Reason, Refusal
+
+MAX_ACTIVE_LEASES = 1000
+# Ended leases are kept for a while, so that their holders can be told what became of them.
+_REMEMBERED_LEASES = 16
+
+
+class State(IntEnum):
+    PROVISIONING = 1
+    PROVISIONED = 2
+    STARTING = 3
+    RUNNING = 4
+    STOPPING = 5
+    STOPPED = 6
+    DELETING = 7
+    DELETED = 8
+    FAILED = 9
+
+
+TRANSITIONS: dict[State, set[State]] = {
+    State.PROVISIONING: {State.PROVISIONED, State.DELETING, State.FAILED},
+    State.PROVISIONED: {State.STARTING, State.DELETING},
+    State.STARTING: {State.RUNNING, State.STOPPING, State.DELETING, State.FAILED},
+    State.RUNNING: {State.STOPPING, State.DELETING, State.FAILED},
+    State.STOPPING: {State.STOPPED, State.DELETING},
+    State.STOPPED: {State.STARTING, State.DELETING},
+    State.DELETING: {State.DELETED},
+    State.FAILED: {State.DELETED},
+    State.DELETED: set(),
+}
+
+
+class Scope(IntEnum):
+    READ = 1
+    WRITE = 2
+    EXECUTE = 3
+
+
+@dataclass(frozen=True)
+class Lifetimes:
+    """In seconds."""
+
+    default_ttl: float = 15 * 60
+    max_ttl: float = 24 * 3600
+    max_lifetime: float = 7 * 24 * 3600
+
+    def granted(self, ttl: float | None) -> float:
+        return min(ttl or self.default_ttl, self.max_ttl)
+
+
+@dataclass
+class Lease:
+    id: str
+    key_id: str
+    token_hash: str
+    scopes: frozenset[Scope]
+    ttl: float
+    create_time: float
+    expire_time: float
+    request_id: str = ""
+    revoked: bool = False
+
+    def is_active(self, now: float) -> bool:
+        return not self.revoked and now < self.expire_time
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a request for a sandbox comes to, once it has been admitted."""
+
+    # The effective policy, in which the backend is always set.
+    policy: Policy
+    # The caller's folder with links resolved, or "" for one that is kept for the chat.
+    workspace: str = ""
+    # Each host path of the policy, and what it resolved to when it was checked.
+    host_paths: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Sandbox:
+    id: str
+    tenant: str
+    chat_id: str
+    agent_id: str
+    storage_id: str
+    plan: Plan
+    state: State
+    create_time: float
+    max_expire_time: float
+    end_time: float | None = None
+    reason: str = ""
+    address: str = ""
+    leases: list[Lease] = field(default_factory=list)
+    # Counts changes to what the agent must know.
+    grant_version: int = 0
+    # Counts saves. A save from a stale copy is refused.
+    version: int = 0
+
+    @property
+    def live(self) -> bool:
+        return self.state not in (State.DELETED, State.FAILED)
+
+    @property
+    def expire_time(self) -> float:
+        return max(
+            (lease.expire_time for lease in self.leases if not lease.revoked), default=self.create_time
+        )
+
+    def move_to(self, state: State, now: float, reason: str = "") -> None:
+        if state not in TRANSITIONS[self.state]:
+            problem = f"the sandbox is {self.state.name.lower()}, and can't become {state.name.lower()}"
+            raise Refusal(Reason.WRONG_STATE, f"{problem}: {self.reason}" if self.reason else problem)
+        self.state = state
+        self.reason = reason or self.reason
+        if state != State.RUNNING:
+            self.address = ""
+        if not self.live:
+            self.end_time = self.end_time or now
+
+    def lease(self, lease_id: str) -> Lease:
+        for lease in self.leases:
+            if lease.id == lease_id:
+                return lease
+        raise Refusal(Reason.LEASE_NOT_FOUND, f"the sandbox has no lease {lease_id!r}")
+
+    def add_lease(self, lease: Lease) -> None:
+        ended = [each for each in self.leases if not each.is_active(lease.create_time)]
+        if len(self.leases) - len(ended) >= MAX_ACTIVE_LEASES:
+            problem = f"the sandbox has {MAX_ACTIVE_LEASES} active leases, which is the limit"
+            raise Refusal(Reason.TOO_MANY_LEASES, problem)
+        forgotten = {each.id for each in ended[:-_REMEMBERED_LEASES]}
+        lease.expire_time = min(lease.expire_time, self.max_expire_time)
+        self.leases = [*(each for each in self.leases if each.id not in forgotten), lease]
+        self.grant_version += 1
+
+    def renew(self, lease: Lease, ttl: float, now: float) -> None:
+        if not lease.is_active(now):
+            raise Refusal(
+                Reason.LEASE_ENDED, f"the lease {'was revoked' if lease.revoked else 'has expired'}"
+            )
+        lease.expire_time = max(lease.expire_time, min(now + ttl, self.max_expire_time))
+        self.grant_version += 1
+
+    def revoke(self, lease: Lease) -> None:
+        lease.revoked = True
+        self.grant_version += 1
+
+    def lapse(self, now: float) -> str | None:
+        """Why the sandbox should no longer live, if it shouldn't."""
+        if now >= self.max_expire_time:
+            return "it reached its maximum lifetime"
+        if any(lease.is_active(now) for lease in self.leases):
+            return None
+        last = max(self.leases, key=lambda lease: lease.expire_time)
+        return "its last lease was revoked" if last.revoked else "its last lease expired"

@@ -1,0 +1,19 @@
+"""Tokens that are derived from the signing key, so that the database never holds one."""
+
+import hmac
+
+from sandward.wire.tokens import lease_token
+
+
+class TokenMint:
+    def __init__(self, signing_key: str) -> None:
+        self._key = signing_key.encode()
+
+    def lease_token(self, sandbox_id: str, lease_id: str) -> str:
+        return lease_token(sandbox_id, lease_id, self._derive(f"lease {sandbox_id} {lease_id}").hex())
+
+    def control_token(self, sandbox_id: str) -> str:
+        return "swc_" + self._derive(f"control {sandbox_id}").hex()
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._key, purpose.encode(), "sha256")

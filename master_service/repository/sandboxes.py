@@ -1,0 +1,135 @@
+"""The SandboxStore port."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from master_service.domain.identity import new_id
+from master_service.domain.sandbox import Lease, Sandbox, Scope, State
+from master_service.repository.database import Database, page_of
+from master_service.repository.plans import plan_from_json, plan_to_json
+from master_service.repository.tables import api_keys, chats, leases, sandboxes
+from sandward.wire.errors import Reason, Refusal
+
+_LIVE = sandboxes.c.end_time.is_(None)
+
+
+class SqlSandboxStore:
+    def __init__(self, database: Database) -> None:
+        self._transact = database.transact
+
+    async def storage_id(self, tenant: str, chat_id: str) -> str:
+        return await self._transact(lambda connection: _storage_id(connection, tenant, chat_id)) or new_id()
+
+    async def add(self, sandbox: Sandbox) -> None:
+        chat = {"tenant": sandbox.tenant, "chat_id": sandbox.chat_id, "storage_id": sandbox.storage_id}
+        fixed = {**chat, "id": sandbox.id, "agent_id": sandbox.agent_id, "plan": plan_to_json(sandbox.plan)}
+
+        def add(connection: sa.Connection) -> None:
+            if _storage_id(connection, sandbox.tenant, sandbox.chat_id) != sandbox.storage_id:
+                connection.execute(chats.insert(), chat)
+            connection.execute(
+                sandboxes.insert(), {**fixed, **_changing(sandbox), "version": sandbox.version}
+            )
+            _insert_leases(connection, sandbox)
+
+        try:
+            await self._transact(add)
+        except sa.exc.IntegrityError:
+            raise _concurrent_change(sandbox) from None
+
+    async def save(self, sandbox: Sandbox) -> None:
+        def save(connection: sa.Connection) -> None:
+            update = sandboxes.update().where(
+                sandboxes.c.id == sandbox.id, sandboxes.c.version == sandbox.version
+            )
+            if not connection.execute(
+                update, {**_changing(sandbox), "version": sandbox.version + 1}
+            ).rowcount:
+                raise _concurrent_change(sandbox)
+            connection.execute(leases.delete().where(leases.c.sandbox_id == sandbox.id))
+            _insert_leases(connection, sandbox)
+
+        await self._transact(save)
+        sandbox.version += 1
+
+    async def get(self, sandbox_id: str) -> Sandbox | None:
+        return next(iter(await self._select(sandboxes.select().where(sandboxes.c.id == sandbox_id))), None)
+
+    async def latest(self, tenant: str, chat_id: str) -> Sandbox | None:
+        query = sandboxes.select().where(sandboxes.c.tenant == tenant, sandboxes.c.chat_id == chat_id)
+        return next(iter(await self._select(query.order_by(sandboxes.c.position.desc()).limit(1))), None)
+
+    async def page(self, tenant: str, *, ended: bool, after: int, size: int) -> tuple[list[Sandbox], int]:
+        query = sandboxes.select().where(sandboxes.c.tenant == tenant, sa.true() if ended else _LIVE)
+
+        def page(connection: sa.Connection) -> tuple[list[Sandbox], int]:
+            rows, position = page_of(connection, query, after, size)
+            return _with_leases(connection, rows), position
+
+        return await self._transact(page)
+
+    async def live(self) -> list[Sandbox]:
+        return await self._select(sandboxes.select().where(_LIVE))
+
+    async def due(self, now: float) -> list[Sandbox]:
+        revoked_keys = sa.select(api_keys.c.id).where(api_keys.c.revoke_time.is_not(None))
+        held_by_revoked_key = sa.select(leases.c.sandbox_id).where(
+            leases.c.key_id.in_(revoked_keys), leases.c.expire_time > now, ~leases.c.revoked
+        )
+        due = sa.or_(sandboxes.c.expire_time <= now, sandboxes.c.id.in_(held_by_revoked_key))
+        return await self._select(sandboxes.select().where(_LIVE, due))
+
+    async def _select(self, query: sa.Select[Any]) -> list[Sandbox]:
+        return await self._transact(
+            lambda connection: _with_leases(connection, connection.execute(query).all())
+        )
+
+
+def _concurrent_change(sandbox: Sandbox) -> Refusal:
+    return Refusal(Reason.CONCURRENT_CHANGE, f"chat {sandbox.chat_id!r} was changed meanwhile; try again")
+
+
+def _storage_id(connection: sa.Connection, tenant: str, chat_id: str) -> str | None:
+    query = sa.select(chats.c.storage_id).where(chats.c.tenant == tenant, chats.c.chat_id == chat_id)
+    found: str | None = connection.scalar(query)
+    return found
+
+
+def _changing(sandbox: Sandbox) -> dict[str, Any]:
+    names = (
+        "reason",
+        "address",
+        "create_time",
+        "expire_time",
+        "max_expire_time",
+        "end_time",
+        "grant_version",
+    )
+    return {"state": sandbox.state.name, **{name: getattr(sandbox, name) for name in names}}
+
+
+def _insert_leases(connection: sa.Connection, sandbox: Sandbox) -> None:
+    rows = [
+        {**vars(lease), "sandbox_id": sandbox.id, "scopes": sorted(scope.name for scope in lease.scopes)}
+        for lease in sandbox.leases
+    ]
+    connection.execute(leases.insert(), rows)
+
+
+def _with_leases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Sandbox]:
+    if not rows:
+        return []
+    held = collections.defaultdict(list)
+    query = leases.select().where(leases.c.sandbox_id.in_([row.id for row in rows]))
+    for row in connection.execute(query.order_by(leases.c.create_time)):
+        values = {**row._asdict(), "scopes": frozenset(Scope[name] for name in row.scopes)}
+        held[values.pop("sandbox_id")].append(Lease(**values))
+    found = []
+    for row in rows:
+        values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}
+        del values["position"], values["expire_time"]
+        found.append(Sandbox(**values, leases=held[row.id]))
+    return found

@@ -1,0 +1,1 @@
+"""What the master does, and the ports that it needs."""

@@ -1,0 +1,108 @@
+"""Granting, renewing and revoking leases."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from master_service.domain.identity import Key, new_id
+from master_service.domain.sandbox import Lease, Lifetimes, Sandbox, Scope
+from master_service.domain.tokens import TokenMint
+from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.ports import Clock, SandboxStore
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.tokens import claimed_sandbox_id, token_hash
+
+
+@dataclass(frozen=True)
+class Grant:
+    sandbox: Sandbox
+    lease: Lease
+    token: str
+
+
+def require_live(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
+    if sandbox and sandbox.live:
+        return sandbox
+    history = f"; its last one ended because {sandbox.reason}" if sandbox else ""
+    raise Refusal(Reason.SANDBOX_NOT_FOUND, f"chat {chat_id!r} has no live sandbox{history}")
+
+
+@dataclass(frozen=True)
+class Leases:
+    store: SandboxStore
+    lifecycle: Lifecycle
+    mint: TokenMint
+    lifetimes: Lifetimes
+    clock: Clock
+
+    def issue(
+        self, sandbox: Sandbox, caller: Key, scopes: Iterable[Scope], ttl: float | None, request_id: str
+    ) -> Grant:
+        """Add a lease to the sandbox in hand, unless this request already has one. Saves nothing."""
+        now, wanted = self.clock(), frozenset(scopes) or frozenset(Scope)
+        for lease in sandbox.leases if request_id else ():
+            if (lease.request_id, lease.key_id) == (request_id, caller.id) and lease.is_active(now):
+                if lease.scopes != wanted:
+                    problem = f"request_id: {request_id!r} was used for a lease with other scopes"
+                    raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
+                return Grant(sandbox, lease, self.mint.lease_token(sandbox.id, lease.id))
+        lease_id, ttl = new_id(), self.lifetimes.granted(ttl)
+        token = self.mint.lease_token(sandbox.id, lease_id)
+        lease = Lease(lease_id, caller.id, token_hash(token), wanted, ttl, now, now + ttl, request_id)
+        sandbox.add_lease(lease)
+        return Grant(sandbox, lease, token)
+
+    async def create(
+        self, caller: Key, chat_id: str, scopes: Iterable[Scope], ttl: float | None, request_id: str
+    ) -> Grant:
+        caller.require_service()
+
+        async def create(latest: Sandbox | None) -> Grant:
+            await self.lifecycle.settle(require_live(latest, chat_id))
+            grant = self.issue(require_live(latest, chat_id), caller, scopes, ttl, request_id)
+            await self.lifecycle.publish(grant.sandbox)
+            return grant
+
+        return await self.lifecycle.change(caller.tenant, chat_id, create)
+
+    async def renew(self, caller: Key, chat_id: str, lease_id: str, ttl: float | None) -> Lease:
+        caller.require_service()
+
+        async def renew(latest: Sandbox | None) -> Lease:
+            sandbox = require_live(latest, chat_id)
+            lease = sandbox.lease(lease_id)
+            sandbox.renew(lease, self.lifetimes.granted(ttl or lease.ttl), self.clock())
+            await self.lifecycle.publish(sandbox)
+            require_live(sandbox, chat_id)
+            return lease
+
+        return await self.lifecycle.change(caller.tenant, chat_id, renew)
+
+    async def revoke(self, caller: Key, chat_id: str, lease_id: str) -> None:
+        caller.require_service()
+
+        async def revoke(latest: Sandbox | None) -> None:
+            sandbox = require_live(latest, chat_id)
+            sandbox.revoke(sandbox.lease(lease_id))
+            await self.lifecycle.publish(sandbox)
+
+        await self.lifecycle.change(caller.tenant, chat_id, revoke)
+
+    async def active(self, caller: Key, chat_id: str) -> list[Lease]:
+        sandbox = require_live(await self.store.latest(caller.tenant, chat_id), chat_id)
+        return [lease for lease in sandbox.leases if lease.is_active(self.clock())]
+
+    async def sandbox_of(self, token: str, chat_id: str) -> Sandbox:
+        """The sandbox that a lease token opens, which must be this chat's."""
+        sandbox, hashed = await self.store.get(claimed_sandbox_id(token) or ""), token_hash(token)
+        lease = (
+            next((each for each in sandbox.leases if each.token_hash == hashed), None) if sandbox else None
+        )
+        if sandbox is None or lease is None:
+            raise Refusal(Reason.TOKEN_INVALID, "the token is not that of a lease")
+        if lease.revoked:
+            raise Refusal(Reason.TOKEN_REVOKED, "the lease was revoked")
+        if not lease.is_active(self.clock()):
+            raise Refusal(Reason.TOKEN_EXPIRED, "the lease has expired")
+        if sandbox.chat_id != chat_id:
+            raise Refusal(Reason.OTHER_SANDBOX, "the lease token is for another sandbox")
+        return sandbox

@@ -1,0 +1,186 @@
+"""Moves a sandbox between states: the intent is saved first, then the backend acts."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from master_service.domain.sandbox import Sandbox, State
+from master_service.domain.tokens import TokenMint
+from master_service.usecase.chat_locks import ChatLocks
+from master_service.usecase.ports import AgentLink, Clock, NotRunning, Runtime, SandboxSpec, SandboxStore
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.tokens import token_hash
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Lifecycle:
+    """Every method that takes a sandbox must be called from inside `change`."""
+
+    def __init__(
+        self,
+        store: SandboxStore,
+        runtimes: Sequence[Runtime],
+        agents: AgentLink,
+        mint: TokenMint,
+        clock: Clock,
+    ) -> None:
+        self._store = store
+        self._runtimes = {runtime.name: runtime for runtime in runtimes}
+        self._agents = agents
+        self._mint = mint
+        self._clock = clock
+        self._locks = ChatLocks()
+        self._synced: dict[str, int] = {}
+        self._watchers: dict[str, asyncio.Task[None]] = {}
+
+    async def change(self, tenant: str, chat_id: str, action: Callable[[Sandbox | None], Awaitable[T]]) -> T:
+        """Under the chat's lock, act on its latest sandbox."""
+
+        async def locked() -> T:
+            return await action(await self._store.latest(tenant, chat_id))
+
+        return await self._locks.run(tenant, chat_id, locked)
+
+    async def launch(self, sandbox: Sandbox) -> None:
+        """Bring a sandbox that was saved as PROVISIONING or STARTING to its goal, or leave nothing."""
+        runtime = self._runtime(sandbox)
+        control_token_hash = token_hash(self._mint.control_token(sandbox.id))
+        spec = SandboxSpec(sandbox.id, sandbox.storage_id, sandbox.plan, control_token_hash)
+        try:
+            await runtime.provision(spec)
+            if sandbox.state == State.PROVISIONING:
+                await self._enter(sandbox, State.PROVISIONED)
+            else:
+                await self._adopt(sandbox, await runtime.start(spec))
+        except Exception as error:
+            await self._abandon(sandbox, str(error) if isinstance(error, Refusal) else "an internal error")
+            raise
+
+    async def start(self, sandbox: Sandbox) -> None:
+        if sandbox.state != State.RUNNING:
+            await self._enter(sandbox, State.STARTING)
+            await self.launch(sandbox)
+
+    async def stop(self, sandbox: Sandbox) -> None:
+        if sandbox.state in (State.PROVISIONED, State.STOPPED):
+            return
+        if sandbox.state != State.STOPPING:
+            await self._enter(sandbox, State.STOPPING)
+        await self._let_go(sandbox)
+        await self._runtime(sandbox).stop(sandbox.id)
+        await self._enter(sandbox, State.STOPPED)
+
+    async def delete(self, sandbox: Sandbox, reason: str) -> None:
+        if sandbox.state not in (State.DELETING, State.FAILED):
+            await self._enter(sandbox, State.DELETING, reason)
+        await self._let_go(sandbox)
+        await self._runtime(sandbox).deprovision(sandbox.id)
+        await self._enter(sandbox, State.DELETED)
+
+    async def publish(self, sandbox: Sandbox) -> None:
+        """Save a change to the leases, and put it in force before returning."""
+        await self._store.save(sandbox)
+        if lapse := sandbox.lapse(self._clock()):
+            await self.delete(sandbox, lapse)
+        else:
+            await self.sync(sandbox)
+
+    async def sync(self, sandbox: Sandbox) -> None:
+        if sandbox.state == State.RUNNING and self._synced.get(sandbox.id) != sandbox.grant_version:
+            await self._push(sandbox, sandbox.address)
+
+    async def settle(self, sandbox: Sandbox) -> None:
+        """Finish what a crash interrupted, and note what has lapsed or died. May end the sandbox."""
+        if not sandbox.live:
+            return
+        if reason := (sandbox.reason if sandbox.state == State.DELETING else sandbox.lapse(self._clock())):
+            await self.delete(sandbox, reason)
+        elif sandbox.state == State.PROVISIONING:
+            await self.launch(sandbox)
+        elif sandbox.state in (State.STARTING, State.STOPPING):
+            # A half-started sandbox was never handed out, so nothing in it is worth keeping.
+            await self.stop(sandbox)
+        elif sandbox.state == State.RUNNING:
+            observed = await self._runtime(sandbox).inspect(sandbox.id)
+            if isinstance(observed, NotRunning):
+                await self._fail(sandbox, observed.reason)
+                return
+            if observed.address != sandbox.address:
+                sandbox.address = observed.address
+                await self._store.save(sandbox)
+            self._watch(sandbox)
+
+    async def close(self) -> None:
+        """Leaves the sandboxes running."""
+        for watcher in self._watchers.values():
+            watcher.cancel()
+        await asyncio.gather(*self._watchers.values(), return_exceptions=True)
+        await self._locks.drain()
+
+    def _runtime(self, sandbox: Sandbox) -> Runtime:
+        if runtime := self._runtimes.get(sandbox.plan.policy.backend or ""):
+            return runtime
+        raise Refusal(Reason.BACKEND_UNAVAILABLE, f"backend {sandbox.plan.policy.backend} is not configured")
+
+    async def _enter(self, sandbox: Sandbox, state: State, reason: str = "") -> None:
+        sandbox.move_to(state, self._clock(), reason)
+        await self._store.save(sandbox)
+        logger.info("sandbox %s of chat %r is %s %s", sandbox.id, sandbox.chat_id, state.name.lower(), reason)
+
+    async def _adopt(self, sandbox: Sandbox, address: str) -> None:
+        await self._agents.sync(sandbox, address)
+        self._synced[sandbox.id] = sandbox.grant_version
+        sandbox.address = address
+        await self._enter(sandbox, State.RUNNING)
+        self._watch(sandbox)
+
+    async def _push(self, sandbox: Sandbox, address: str) -> None:
+        try:
+            await self._agents.sync(sandbox, address)
+        except Refusal as refusal:
+            if refusal.reason != Reason.AGENT_UNREACHABLE:
+                # An agent that takes no orders would honour a revoked lease.
+                await self._fail(sandbox, str(refusal))
+            raise
+        self._synced[sandbox.id] = sandbox.grant_version
+
+    async def _fail(self, sandbox: Sandbox, reason: str) -> None:
+        await self._let_go(sandbox)
+        await self._runtime(sandbox).deprovision(sandbox.id)
+        await self._enter(sandbox, State.FAILED, reason)
+
+    async def _abandon(self, sandbox: Sandbox, reason: str) -> None:
+        try:
+            await self._let_go(sandbox)
+            await self._runtime(sandbox).deprovision(sandbox.id)
+            # The copy in hand may be ahead of a save that failed.
+            if saved := await self._store.get(sandbox.id):
+                await self._enter(saved, State.FAILED, f"it could not be started: {reason}")
+        except Exception:
+            logger.exception("sandbox %s is left for reconciliation", sandbox.id)
+
+    async def _let_go(self, sandbox: Sandbox) -> None:
+        self._synced.pop(sandbox.id, None)
+        if watcher := self._watchers.pop(sandbox.id, None):
+            watcher.cancel()
+        await self._agents.disconnect(sandbox.id)
+
+    def _watch(self, sandbox: Sandbox) -> None:
+        watcher = self._watchers.get(sandbox.id)
+        if watcher is None or watcher.done():
+            self._watchers[sandbox.id] = asyncio.create_task(self._notice_death(sandbox))
+
+    async def _notice_death(self, sandbox: Sandbox) -> None:
+        async def settle(latest: Sandbox | None) -> None:
+            if latest:
+                await self.settle(latest)
+
+        try:
+            await self._runtime(sandbox).wait(sandbox.id)
+            await self.change(sandbox.tenant, sandbox.chat_id, settle)
+        except Exception:
+            logger.exception("sandbox %s is left for reconciliation", sandbox.id)

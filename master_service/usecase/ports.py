@@ -1,0 +1,117 @@
+"""What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from master_service.domain.identity import Key
+from master_service.domain.policy import Isolation, Policy
+from master_service.domain.sandbox import Plan, Sandbox
+
+# Seconds since the epoch.
+Clock: TypeAlias = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    """All that a backend learns of a sandbox. It never learns the chat."""
+
+    id: str
+    storage_id: str
+    plan: Plan
+    control_token_hash: str
+
+
+@dataclass(frozen=True)
+class Running:
+    address: str
+
+
+@dataclass(frozen=True)
+class NotRunning:
+    reason: str
+
+
+class Runtime(Protocol):
+    """A backend. Every method may be repeated, and stop and deprovision accept a missing sandbox."""
+
+    name: str
+    isolation: Isolation
+
+    def unenforceable(self, policy: Policy) -> dict[str, str]:
+        """Each attribute of the policy that this backend can't enforce, with the reason."""
+
+    async def provision(self, spec: SandboxSpec) -> None: ...
+
+    async def start(self, spec: SandboxSpec) -> str:
+        """The agent's address, once it is ready."""
+
+    async def stop(self, sandbox_id: str) -> None:
+        """Returns when none of the sandbox's processes is left."""
+
+    async def deprovision(self, sandbox_id: str) -> None:
+        """Stops the sandbox and removes all but the chat's storage."""
+
+    async def inspect(self, sandbox_id: str) -> Running | NotRunning:
+        """Raises if it can't tell."""
+
+    async def wait(self, sandbox_id: str) -> None:
+        """Returns once the sandbox is not running."""
+
+    async def list_ids(self) -> set[str]:
+        """The sandboxes that bear this installation's label."""
+
+
+class AgentLink(Protocol):
+    async def sync(self, sandbox: Sandbox, address: str) -> None:
+        """Returns when the agent has the sandbox's leases. AGENT_UNREACHABLE may pass; others won't."""
+
+    async def disconnect(self, sandbox_id: str) -> None: ...
+
+
+class HostPaths(Protocol):
+    def resolve(self, path: str) -> str: ...
+
+    def problem(self, resolved: str, *, folder: bool) -> str | None:
+        """Why the path can't be mounted. Without `folder`, a regular file will do too."""
+
+
+class SandboxStore(Protocol):
+    async def storage_id(self, tenant: str, chat_id: str) -> str:
+        """The id of the chat's storage: the one that it has, else a new one that `add` records."""
+
+    async def add(self, sandbox: Sandbox) -> None:
+        """CONCURRENT_CHANGE if the chat has a live sandbox."""
+
+    async def save(self, sandbox: Sandbox) -> None:
+        """CONCURRENT_CHANGE if it was saved since this copy was read."""
+
+    async def get(self, sandbox_id: str) -> Sandbox | None: ...
+
+    async def latest(self, tenant: str, chat_id: str) -> Sandbox | None: ...
+
+    async def page(self, tenant: str, *, ended: bool, after: int, size: int) -> tuple[list[Sandbox], int]:
+        """Sandboxes past a position, and the position to go on from: 0 at the end."""
+
+    async def live(self) -> list[Sandbox]: ...
+
+    async def due(self, now: float) -> list[Sandbox]:
+        """The live sandboxes that have no active lease, or one whose key was revoked."""
+
+
+class KeyStore(Protocol):
+    async def add(self, key: Key) -> None:
+        """KEY_EXISTS if the tenant has an active key of that name."""
+
+    async def set_first(self, key: Key) -> None:
+        """Make the key with this token the first key, and revoke the one that was."""
+
+    async def revoke(self, key_id: str, now: float) -> None: ...
+
+    async def get(self, key_id: str) -> Key | None: ...
+
+    async def by_token_hash(self, token_hash: str) -> Key | None: ...
+
+    async def revoked_among(self, key_ids: set[str]) -> set[str]: ...
+
+    async def page(self, tenant: str, *, revoked: bool, after: int, size: int) -> tuple[list[Key], int]: ...

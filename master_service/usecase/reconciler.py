@@ -1,0 +1,85 @@
+"""Makes the backends, the agents and the database agree."""
+
+import asyncio
+import collections
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from master_service.domain.sandbox import Sandbox, State
+from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.ports import Clock, KeyStore, Runtime, SandboxStore
+from sandward.wire.errors import Refusal
+
+_AT_ONCE = 32
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Findings:
+    # For each tenant, how many sandboxes came to each state. None counts those out of reach.
+    states: collections.Counter[tuple[str, State | None]]
+    orphans_removed: int = 0
+
+    def unreachable(self, tenant: str) -> int:
+        return self.states[tenant, None]
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    store: SandboxStore
+    keys: KeyStore
+    runtimes: Sequence[Runtime]
+    lifecycle: Lifecycle
+    clock: Clock
+
+    async def collect(self) -> Findings:
+        """End what has expired, and the leases of revoked keys. Cheap enough to run every second."""
+        return Findings(await self._mend_all(await self.store.due(self.clock())))
+
+    async def reconcile(self) -> Findings:
+        states = await self._mend_all(await self.store.live())
+        return Findings(states, sum([await self._remove_orphans(runtime) for runtime in self.runtimes]))
+
+    async def _mend_all(self, sandboxes: list[Sandbox]) -> collections.Counter[tuple[str, State | None]]:
+        slots = asyncio.Semaphore(_AT_ONCE)
+
+        async def mend(sandbox: Sandbox) -> tuple[str, State | None]:
+            async with slots:
+                try:
+                    return sandbox.tenant, await self.lifecycle.change(
+                        sandbox.tenant, sandbox.chat_id, self._mend
+                    )
+                except Exception as error:
+                    unforeseen = not isinstance(error, Refusal)
+                    logger.warning("sandbox %s is left for now: %s", sandbox.id, error, exc_info=unforeseen)
+                    return sandbox.tenant, None
+
+        return collections.Counter(await asyncio.gather(*map(mend, sandboxes)))
+
+    async def _mend(self, sandbox: Sandbox | None) -> State:
+        if sandbox is None:
+            return State.DELETED
+        await self.lifecycle.settle(sandbox)
+        if sandbox.live:
+            active = [lease for lease in sandbox.leases if lease.is_active(self.clock())]
+            revoked_keys = await self.keys.revoked_among({lease.key_id for lease in active})
+            for lease in active:
+                if lease.key_id in revoked_keys:
+                    sandbox.revoke(lease)
+            await (self.lifecycle.publish(sandbox) if revoked_keys else self.lifecycle.sync(sandbox))
+        return sandbox.state
+
+    async def _remove_orphans(self, runtime: Runtime) -> int:
+        removed = 0
+        try:
+            # The backend first: whatever it has by then was recorded before, so the records include it.
+            present = await runtime.list_ids()
+            for orphan in present - {sandbox.id for sandbox in await self.store.live()}:
+                await runtime.deprovision(orphan)
+                logger.info("removed orphan %s from backend %s", orphan, runtime.name)
+                removed += 1
+        except Refusal as refusal:
+            logger.warning("backend %s is left for now: %s", runtime.name, refusal)
+        return removed

@@ -1,0 +1,121 @@
+"""Creating, finding, starting, stopping and deleting a chat's sandbox."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from master_service.domain.identity import Key, Role, new_id
+from master_service.domain.policy import Policy
+from master_service.domain.sandbox import Plan, Sandbox, State
+from master_service.usecase.admission import Admission
+from master_service.usecase.leases import Grant, Leases, require_live
+from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.ports import Clock, SandboxStore
+from sandward.wire.errors import Reason, field_refusal
+
+
+@dataclass(frozen=True)
+class SandboxRequest:
+    chat_id: str
+    agent_id: str = ""
+    workspace: str = ""
+    policy: Policy = Policy()  # noqa: RUF009 - frozen
+    ttl: float | None = None
+    provision_only: bool = False
+    request_id: str = ""
+
+
+def visible(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
+    """A failed sandbox stays in view, with its reason, until it is deleted or replaced."""
+    return sandbox if sandbox and sandbox.state == State.FAILED else require_live(sandbox, chat_id)
+
+
+@dataclass(frozen=True)
+class Sandboxes:
+    store: SandboxStore
+    admission: Admission
+    lifecycle: Lifecycle
+    leases: Leases
+    clock: Clock
+
+    async def create(self, caller: Key, request: SandboxRequest) -> tuple[Grant, bool]:
+        """The lease, and whether its sandbox was reused."""
+        caller.require_service()
+        plan = await asyncio.to_thread(
+            self.admission.admit,
+            caller.tenant,
+            request.policy,
+            request.workspace,
+            admin=Role.ADMIN in caller.roles,
+        )
+
+        async def create(latest: Sandbox | None) -> tuple[Grant, bool]:
+            if latest:
+                await self.lifecycle.settle(latest)
+            if latest and latest.live:
+                return await self._reuse(latest, caller, request, plan), True
+            return await self._make(caller, request, plan), False
+
+        return await self.lifecycle.change(caller.tenant, request.chat_id, create)
+
+    async def get(self, caller: Key, chat_id: str) -> Sandbox:
+        return visible(await self.store.latest(caller.tenant, chat_id), chat_id)
+
+    async def start(self, caller: Key, chat_id: str) -> Sandbox:
+        return await self._change(caller, chat_id, self.lifecycle.start)
+
+    async def stop(self, caller: Key, chat_id: str) -> Sandbox:
+        return await self._change(caller, chat_id, self.lifecycle.stop)
+
+    async def delete(self, caller: Key, chat_id: str) -> None:
+        caller.require_service()
+
+        async def delete(latest: Sandbox | None) -> None:
+            await self.lifecycle.delete(visible(latest, chat_id), f"key {caller.name!r} deleted it")
+
+        await self.lifecycle.change(caller.tenant, chat_id, delete)
+
+    async def _change(self, caller: Key, chat_id: str, step: Callable[[Sandbox], Awaitable[None]]) -> Sandbox:
+        caller.require_service()
+
+        async def change(latest: Sandbox | None) -> Sandbox:
+            sandbox = visible(latest, chat_id)
+            await self.lifecycle.settle(sandbox)
+            await step(visible(sandbox, chat_id))
+            return sandbox
+
+        return await self.lifecycle.change(caller.tenant, chat_id, change)
+
+    async def _make(self, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+        now = self.clock()
+        sandbox = Sandbox(
+            id=new_id(),
+            tenant=caller.tenant,
+            chat_id=request.chat_id,
+            agent_id=request.agent_id,
+            storage_id=await self.store.storage_id(caller.tenant, request.chat_id),
+            plan=plan,
+            state=State.PROVISIONING if request.provision_only else State.STARTING,
+            create_time=now,
+            max_expire_time=now + self.leases.lifetimes.max_lifetime,
+        )
+        grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
+        await self.store.add(sandbox)
+        await self.lifecycle.launch(sandbox)
+        return grant
+
+    async def _reuse(self, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+        if request.agent_id != sandbox.agent_id:
+            field, current = "agent_id", repr(sandbox.agent_id)
+        elif plan.workspace != sandbox.plan.workspace:
+            field, current = "volume_host_path", repr(sandbox.plan.workspace)
+        else:
+            field, current = plan.policy.first_difference(sandbox.plan.policy) or "", "another value"
+        if field:
+            problem = f"chat {sandbox.chat_id!r} has a live sandbox with {current}; delete it first"
+            raise field_refusal(field, problem, Reason.SANDBOX_CONFLICT)
+        grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
+        await self.lifecycle.publish(sandbox)
+        if not request.provision_only:
+            await self.lifecycle.start(sandbox)
+        return grant
