@@ -1,0 +1,3 @@
+from sandward.cli.main import main
+
+main()

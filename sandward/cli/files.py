@@ -1,0 +1,41 @@
+"""upload and download."""
+
+import contextlib
+from argparse import Namespace
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+from sandward.cli.actions import leased
+from sandward.cli.printing import visible, warn
+from sandward.client.transfer import Progress
+
+
+def upload(arguments: Namespace) -> int:
+    with leased(arguments.chat, "read", "write") as sandbox, _progress_bar() as progress:
+        left_out = sandbox.files.upload(arguments.local, arguments.remote, progress=progress)
+    return _report(left_out)
+
+
+def download(arguments: Namespace) -> int:
+    with leased(arguments.chat, "read") as sandbox, _progress_bar() as progress:
+        left_out = sandbox.files.download(arguments.remote, arguments.local, progress=progress)
+    return _report(left_out)
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    # With disable=None, it is drawn only on a terminal.
+    with tqdm(unit="B", unit_scale=True, unit_divisor=1024, disable=None) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield progress
+
+
+def _report(left_out: list[str]) -> int:
+    for line in left_out:
+        warn(f"left out {visible(line)}")
+    return 1 if left_out else 0

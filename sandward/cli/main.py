@@ -1,0 +1,48 @@
+"""Finds the command's code, runs it, and turns errors into a line and an exit code."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from sandward.cli.parser import failure_code, parse
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    for fd in range(3):
+        _keep_open(fd)
+    arguments = parse(sys.argv[1:])
+
+    # Imported only now, so that --help and usage errors are quick.
+    from sandward.cli.printing import warn
+    from sandward.client.errors import SandwardError
+    from sandward.wire.errors import Refusal
+
+    module, _, function = arguments.handler.partition(":")
+    code = failure_code(arguments.command)
+    try:
+        code = getattr(importlib.import_module(f"sandward.cli.{module}"), function)(arguments) or 0
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 128 + signal.SIGPIPE
+    except (SandwardError, Refusal) as error:
+        warn(str(error))
+    except OSError as error:
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except UnicodeEncodeError as error:
+        warn(f"{error.object!r} is not valid UTF-8")
+    sys.exit(code)
+
+
+def _keep_open(fd: int) -> None:
+    """Else a socket could get a closed standard stream's number, and be taken for it."""
+    try:
+        os.fstat(fd)
+    except OSError:
+        os.open(os.devnull, os.O_RDWR)

@@ -1,0 +1,147 @@
+"""The command line's grammar. Each command names its handler as "module:function"."""
+
+import argparse
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+_RUNS_A_COMMAND = ("run", "exec")
+
+
+def failure_code(command: str) -> int:
+    """Where 1 could be the user's command's own code, Sandward's failures are 125."""
+    return 125 if command in _RUNS_A_COMMAND else 1
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        self.exit(125 if self.prog.split()[-1] in _RUNS_A_COMMAND else 2, f"{self.prog}: {message}\n")
+
+    def _parse_optional(self, word: str) -> Any:
+        # Some chat ids begin with a dash.
+        return None if re.match(r"-\d", word) else super()._parse_optional(word)
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    argv: list[str] = []
+    if words[:1] and words[0] in _RUNS_A_COMMAND and "--" in words:
+        words, argv = words[: words.index("--")], words[words.index("--") + 1 :]
+    arguments, extra = _build().parse_known_args(words)
+    if arguments.command in _RUNS_A_COMMAND and bool(argv) == bool(arguments.script):
+        arguments.parser.error("give either -- ARGV... or -c SCRIPT")
+    if extra:
+        arguments.parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    arguments.argv = argv
+    return arguments
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return min(float(text), 1e9)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _command(
+    group: Any, name: str, handler: str, summary: str, *positionals: str, json: bool = False
+) -> _Parser:
+    parser: _Parser = group.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    parser.set_defaults(handler=handler, parser=parser)
+    for positional in positionals:
+        parser.add_argument(positional, metavar=positional.upper())
+    if json:
+        parser.add_argument("--json", action="store_true", help="print proto JSON")
+    return parser
+
+
+def _group(commands: Any, name: str, summary: str) -> Any:
+    return commands.add_parser(name, help=summary).add_subparsers(required=True, metavar="COMMAND")
+
+
+def _sandbox_options(parser: _Parser) -> None:
+    parser.add_argument("--workspace", metavar="DIR", default="", help="the folder to mount as /workspace")
+    parser.add_argument("--policy", metavar="FILE", type=Path, help="a policy, in YAML or JSON")
+    parser.add_argument("--profile", metavar="NAME", help="the profile that the policy inherits from")
+
+
+def _execution_options(parser: _Parser) -> None:
+    parser.add_argument("-c", dest="script", metavar="SCRIPT", help="a bash script, in place of -- ARGV...")
+    parser.add_argument("--timeout", metavar="SECONDS", type=_seconds)
+    parser.add_argument("--cwd", metavar="DIR", default="", help="default: /workspace")
+    parser.add_argument("-e", "--env", metavar="NAME=VALUE", type=_variable, action="append", default=[])
+    parser.usage = parser.format_usage().removeprefix("usage: ").rstrip() + " [-- ARGV...]"
+
+
+def _build() -> _Parser:
+    parser = _Parser(prog="sandward", description="Sandboxes for AI agents that are not trusted.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    serve = _command(commands, "serve", "serve:serve", "run the master")
+    serve.add_argument("--config", metavar="FILE", type=Path)
+    _command(commands, "doctor", "doctor:doctor", "say which backends work here, and how to mend the others")
+
+    run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
+    _sandbox_options(run)
+    _execution_options(run)
+
+    create = _command(
+        commands, "create", "sandboxes:create", "create or reuse a chat's sandbox", "chat", json=True
+    )
+    create.add_argument("--agent-id", metavar="ID", default="")
+    _sandbox_options(create)
+    create.add_argument("--staged", action="store_true", help="keep changes apart from the folder")
+    create.add_argument("--ttl", metavar="SECONDS", type=_seconds, help="how long its lease lasts")
+    listing = _command(commands, "ls", "sandboxes:ls", "list live sandboxes", json=True)
+    listing.add_argument("--all", action="store_true", help="deleted and failed ones too")
+    _command(commands, "show", "sandboxes:show", "describe a sandbox", "chat", json=True)
+    _command(commands, "start", "sandboxes:start", "start a stopped sandbox", "chat", json=True)
+    _command(
+        commands, "stop", "sandboxes:stop", "end a sandbox's processes, and keep its files", "chat", json=True
+    )
+    _command(commands, "rm", "sandboxes:rm", "delete a sandbox, and keep the chat's files", "chat")
+
+    _execution_options(
+        _command(commands, "exec", "actions:execute", "run a command in a chat's sandbox", "chat")
+    )
+    _command(commands, "ps", "actions:ps", "list a sandbox's actions", "chat", json=True)
+    logs = _command(commands, "logs", "actions:logs", "print an action's output so far", "chat", "action")
+    logs.add_argument("-f", "--follow", action="store_true", help="go on until the action ends")
+    logs.add_argument("--offset", metavar="BYTES", type=int, default=0)
+    kill = _command(
+        commands, "kill", "actions:kill", "end an action and all that it started", "chat", "action"
+    )
+    kill.add_argument("--signal", metavar="NAME", default="KILL", help="send it this signal instead")
+
+    _command(commands, "upload", "files:upload", "copy a file or a folder in", "chat", "local", "remote")
+    _command(commands, "download", "files:download", "copy a file or a folder out", "chat", "remote", "local")
+
+    keys = _group(commands, "keys", "manage API keys")
+    new_key = _command(
+        keys, "create", "keys:create", "make a key, and print its token once", "name", json=True
+    )
+    new_key.add_argument(
+        "--role", action="append", help="service (the default), operator or admin; repeatable"
+    )
+    key_list = _command(keys, "list", "keys:ls", "list keys", json=True)
+    key_list.add_argument("--all", action="store_true", help="revoked ones too")
+    revoke = _command(
+        keys, "revoke", "keys:revoke", "end a key, given by id or name, and its leases", "key", json=True
+    )
+    for each in (new_key, key_list, revoke):
+        each.add_argument("--tenant", metavar="NAME", default="")
+    return parser

@@ -1,0 +1,56 @@
+"""Output for people and for programs. Text from a sandbox or a caller never controls the terminal."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC
+from typing import Any, TypeVar
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+M = TypeVar("M", bound=Message)
+
+
+def visible(text: str) -> str:
+    """Control, bidirectional and other unprintable characters become escapes."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def warn(message: str) -> None:
+    print("sandward:", "\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def enum_word(enum: Any, number: int) -> str:
+    name: str = enum.Name(number)
+    return name.removeprefix(enum.Name(0).removesuffix("UNSPECIFIED")).lower()
+
+
+def local_time(time: Timestamp) -> str:
+    if not time.seconds:
+        return ""
+    return time.ToDatetime(tzinfo=UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def print_json(value: Message | Sequence[Message]) -> None:
+    as_dict = json_format.MessageToDict
+    print(
+        json.dumps(
+            as_dict(value) if isinstance(value, Message) else [as_dict(each) for each in value], indent=2
+        )
+    )
+
+
+def print_list(items: Sequence[M], columns: Mapping[str, Callable[[M], str]], *, as_json: bool) -> None:
+    if as_json:
+        print_json(items)
+    else:
+        print_rows([list(columns), *([cell(item) for cell in columns.values()] for item in items)])
+
+
+def print_rows(rows: Iterable[Sequence[str]]) -> None:
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

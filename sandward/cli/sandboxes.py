@@ -1,0 +1,97 @@
+"""create, ls, show, start, stop and rm."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from sandward.cli.printing import enum_word, local_time, print_json, print_list, print_rows, visible
+from sandward.client import Client
+from sandward.master.v1.sandbox_pb2 import Sandbox
+from sandward.policy.v1.policy_pb2 import Isolation, Network, Policy
+
+_COLUMNS: dict[str, Callable[[Sandbox], str]] = {
+    "CHAT": lambda sandbox: sandbox.chat_id,
+    "STATE": lambda sandbox: enum_word(Sandbox.State, sandbox.state),
+    "AGENT": lambda sandbox: sandbox.agent_id,
+    "BACKEND": lambda sandbox: sandbox.backend,
+    "EXPIRES": lambda sandbox: local_time(sandbox.expire_time),
+    "WORKSPACE": lambda sandbox: sandbox.volume_host_path,
+    "REASON": lambda sandbox: sandbox.reason,
+}
+
+
+def requested_policy(arguments: Namespace) -> Policy:
+    policy = Policy()
+    if arguments.policy:
+        from sandward.wire.policy_file import read_policy
+
+        policy = read_policy(arguments.policy)
+    policy.profile = arguments.profile or policy.profile
+    return policy
+
+
+def create(arguments: Namespace) -> None:
+    policy = requested_policy(arguments)
+    if arguments.staged:
+        policy.filesystem.staged = True
+    with Client() as client:
+        sandbox = client.create(
+            arguments.chat,
+            agent_id=arguments.agent_id,
+            workspace=arguments.workspace,
+            policy=policy,
+            ttl=arguments.ttl,
+        )
+    if arguments.json:
+        print_json(sandbox.info)
+    else:
+        verb, until = "reused" if sandbox.reused else "created", local_time(sandbox.info.expire_time)
+        print(f"{verb} the sandbox of {visible(arguments.chat)}; it lives until {until}")
+
+
+def ls(arguments: Namespace) -> None:
+    with Client() as client:
+        print_list(client.list_sandboxes(show_ended=arguments.all), _COLUMNS, as_json=arguments.json)
+
+
+def show(arguments: Namespace) -> None:
+    with Client() as client:
+        sandbox = client.get(arguments.chat)
+    if arguments.json:
+        print_json(sandbox)
+        return
+    policy = sandbox.policy
+    details = {
+        **{name.lower(): cell(sandbox) for name, cell in _COLUMNS.items()},
+        "id": sandbox.sandbox_id,
+        "address": sandbox.address,
+        "created": local_time(sandbox.create_time),
+        "profile": policy.profile,
+        "isolation": enum_word(Isolation, policy.isolation),
+        "network": enum_word(Network.Mode, policy.network.mode),
+        "read-only": ", ".join(policy.filesystem.read_only.values),
+        "read-write": ", ".join(policy.filesystem.read_write.values),
+        "denied": ", ".join(policy.filesystem.denied.values),
+    }
+    print_rows(row for row in details.items() if row[1])
+
+
+def start(arguments: Namespace) -> None:
+    with Client() as client:
+        _print_state(client.start(arguments.chat), arguments)
+
+
+def stop(arguments: Namespace) -> None:
+    with Client() as client:
+        _print_state(client.stop(arguments.chat), arguments)
+
+
+def rm(arguments: Namespace) -> None:
+    with Client() as client:
+        client.delete(arguments.chat)
+
+
+def _print_state(sandbox: Sandbox, arguments: Namespace) -> None:
+    if arguments.json:
+        print_json(sandbox)
+    else:
+        print(f"the sandbox of {visible(sandbox.chat_id)} is {_COLUMNS['STATE'](sandbox)}")

@@ -1,0 +1,44 @@
+"""serve."""
+
+import asyncio
+import logging
+import os
+import shlex
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from sandward.cli.printing import visible
+from sandward.client import FailedPreconditionError
+from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
+
+
+def serve(arguments: Namespace) -> None:
+    if sys.platform != "linux":
+        raise FailedPreconditionError("the master needs Linux")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    asyncio.run(_serve(sandward_home(), config_file(arguments.config)))
+
+
+async def _serve(home: Path, config_path: Path | None) -> None:
+    from master_service.adapter.wiring import running_master
+
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with running_master(home, config_path) as addresses:
+        print(f"Sandward is serving {visible(str(home))} on {', '.join(addresses)}")
+        print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}", flush=True)
+        await stopping.wait()
+
+
+def _grpcurl_line(home: Path, address: str) -> str:
+    """It names where the token is, so that the token itself stays out of logs."""
+    variable = next(filter(os.environ.get, ("SANDWARD_API_TOKEN", "APP_API_TOKEN")), None)
+    token = f"${variable}" if variable else f"$(cat {shlex.quote(str(home / TOKEN_FILE))})"
+    return (
+        f'grpcurl -plaintext -H "authorization: Bearer {token}" -d \'{{"chat_id": "hello"}}\' '
+        f"{address} sandward.master.v1.SandboxService/CreateSandbox"
+    )

@@ -1,0 +1,41 @@
+"""The Python SDK. `Client` blocks; `AsyncClient` has the same methods for asyncio."""
+
+from sandward.client.blocking import Client, Files, Process, Sandbox
+from sandward.client.client import AsyncClient
+from sandward.client.errors import (
+    AlreadyExistsError,
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    SandwardError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from sandward.client.files import AsyncFiles
+from sandward.client.process import AsyncProcess, Completed
+from sandward.client.sandbox import AsyncSandbox
+
+__all__ = [
+    "AlreadyExistsError",
+    "AsyncClient",
+    "AsyncFiles",
+    "AsyncProcess",
+    "AsyncSandbox",
+    "Client",
+    "Completed",
+    "DeadlineExceededError",
+    "FailedPreconditionError",
+    "Files",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "PermissionDeniedError",
+    "Process",
+    "ResourceExhaustedError",
+    "Sandbox",
+    "SandwardError",
+    "UnauthenticatedError",
+    "UnavailableError",
+]

@@ -1,0 +1,160 @@
+"""The blocking classes. Each runs its async twin on a transport that never suspends."""
+
+import functools
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from pathlib import Path
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from sandward.agent.v1.action_pb2 import Action
+from sandward.client.client import AsyncClient
+from sandward.client.files import AsyncFiles
+from sandward.client.process import AsyncProcess
+from sandward.client.sandbox import AsyncSandbox
+from sandward.client.transport import BlockingTransport, complete
+from sandward.master.v1 import sandbox_pb2
+
+P = ParamSpec("P")
+A = TypeVar("A")
+T = TypeVar("T")
+W = TypeVar("W")
+
+
+class _Blocking(Generic[A]):
+    def __init__(self, twin: A) -> None:
+        self._twin = twin
+
+
+def _wrapping(
+    wrap: Callable[[T], W], method: Callable[Concatenate[A, P], Awaitable[T]]
+) -> Callable[Concatenate[_Blocking[A], P], W]:
+    @functools.wraps(method)
+    def call(self: _Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> W:
+        return wrap(complete(method(self._twin, *args, **kwargs)))
+
+    return call
+
+
+def _calling(method: Callable[Concatenate[A, P], Awaitable[T]]) -> Callable[Concatenate[_Blocking[A], P], T]:
+    return _wrapping(lambda value: value, method)
+
+
+def _iterating(
+    method: Callable[Concatenate[A, P], AsyncGenerator[T, None]],
+) -> Callable[Concatenate[_Blocking[A], P], Generator[T, None, None]]:
+    @functools.wraps(method)
+    def iterate(self: _Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+        items = method(self._twin, *args, **kwargs)
+        try:
+            while True:
+                yield complete(anext(items))
+        except StopAsyncIteration:
+            return
+        finally:
+            complete(items.aclose())
+
+    return iterate
+
+
+class Process(_Blocking[AsyncProcess]):
+    __doc__ = AsyncProcess.__doc__
+
+    @property
+    def action(self) -> Action:
+        return self._twin.action
+
+    events = _iterating(AsyncProcess.events)
+    output = _iterating(AsyncProcess.output)
+    text = _iterating(AsyncProcess.text)
+    wait = _calling(AsyncProcess.wait)
+    write = _calling(AsyncProcess.write)
+    signal = _calling(AsyncProcess.signal)
+    kill = _calling(AsyncProcess.kill)
+    detach = _calling(AsyncProcess.detach)
+
+
+class Files(_Blocking[AsyncFiles]):
+    read = _calling(AsyncFiles.read)
+    stream = _iterating(AsyncFiles.stream)
+    write = _calling(AsyncFiles.write)
+    make_folder = _calling(AsyncFiles.make_folder)
+    make_link = _calling(AsyncFiles.make_link)
+    edit = _calling(AsyncFiles.edit)
+    move = _calling(AsyncFiles.move)
+    delete = _calling(AsyncFiles.delete)
+    stat = _calling(AsyncFiles.stat)
+    list_folder = _calling(AsyncFiles.list_folder)
+    upload = _calling(AsyncFiles.upload)
+    download = _calling(AsyncFiles.download)
+
+
+class Sandbox(_Blocking[AsyncSandbox]):
+    __doc__ = AsyncSandbox.__doc__
+
+    def __enter__(self) -> Self:
+        complete(self._twin.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def info(self) -> sandbox_pb2.Sandbox:
+        return self._twin.info
+
+    @property
+    def lease(self) -> sandbox_pb2.Lease:
+        return self._twin.lease
+
+    @property
+    def reused(self) -> bool:
+        return self._twin.reused
+
+    @property
+    def files(self) -> Files:
+        return Files(self._twin.files)
+
+    close = _calling(AsyncSandbox.close)
+    renew = _calling(AsyncSandbox.renew)
+    execute = _wrapping(Process, AsyncSandbox.execute)
+    attach = _wrapping(Process, AsyncSandbox.attach)
+    list_actions = _calling(AsyncSandbox.list_actions)
+
+
+def sandbox_at(address: str, lease_token: str) -> Sandbox:
+    """A sandbox that no master knows."""
+    info, lease = sandbox_pb2.Sandbox(address=address), sandbox_pb2.Lease(token=lease_token)
+    return Sandbox(AsyncSandbox(BlockingTransport(), info, lease))
+
+
+class _NeverSuspendingClient(AsyncClient):
+    _transport = BlockingTransport()
+
+
+class Client(_Blocking[AsyncClient]):
+    __doc__ = AsyncClient.__doc__
+
+    def __init__(
+        self, address: str | None = None, token: str | None = None, *, ca_file: str | Path | None = None
+    ) -> None:
+        super().__init__(_NeverSuspendingClient(address, token, ca_file=ca_file))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    close = _calling(AsyncClient.close)
+    create = _wrapping(Sandbox, AsyncClient.create)
+    connect = _wrapping(Sandbox, AsyncClient.connect)
+    get = _calling(AsyncClient.get)
+    list_sandboxes = _calling(AsyncClient.list_sandboxes)
+    start = _calling(AsyncClient.start)
+    stop = _calling(AsyncClient.stop)
+    delete = _calling(AsyncClient.delete)
+    list_leases = _calling(AsyncClient.list_leases)
+    revoke_lease = _calling(AsyncClient.revoke_lease)
+    reconcile = _calling(AsyncClient.reconcile)
+    create_key = _calling(AsyncClient.create_key)
+    list_keys = _calling(AsyncClient.list_keys)
+    revoke_key = _calling(AsyncClient.revoke_key)

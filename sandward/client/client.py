@@ -1,0 +1,162 @@
+"""The master's methods."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeAlias
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
+
+from sandward.client.connection import duration
+from sandward.client.discovery import connect_to_master
+from sandward.client.errors import InvalidArgumentError, error_for
+from sandward.client.sandbox import MASTER_SECONDS, AsyncSandbox
+from sandward.client.transport import AsyncTransport, Transport
+from sandward.master.v1 import key_pb2
+from sandward.master.v1 import sandbox_pb2 as pb
+from sandward.policy.v1.policy_pb2 import Policy
+from sandward.policy.v1.scope_pb2 import Scope
+from sandward.wire.errors import Refusal
+from sandward.wire.tokens import claimed_sandbox_id
+
+PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
+
+
+class AsyncClient:
+    """A connection to a master.
+
+    `address` is a gRPC target, or grpcs://HOST:PORT for TLS. The arguments default to SANDWARD_ADDRESS,
+    SANDWARD_API_TOKEN and SANDWARD_TLS_CA, and then to the master on this machine.
+    """
+
+    _transport: ClassVar[Transport] = AsyncTransport()
+
+    def __init__(
+        self, address: str | None = None, token: str | None = None, *, ca_file: str | Path | None = None
+    ) -> None:
+        self._master = connect_to_master(self._transport, address, token, ca_file)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._master.close()
+
+    async def create(
+        self,
+        chat_id: str,
+        *,
+        agent_id: str = "",
+        workspace: str | Path = "",
+        policy: PolicySource | None = None,
+        ttl: float | None = None,
+        provision_only: bool = False,
+        request_id: str = "",
+    ) -> AsyncSandbox:
+        """Create the chat's sandbox or reuse its live one, and take a lease on it.
+
+        `workspace` is a folder on the master's host. `policy` is the message, a policy file's path, or
+        what such a file holds.
+        """
+        request = pb.CreateSandboxRequest(
+            chat_id=chat_id,
+            agent_id=agent_id,
+            volume_host_path=os.path.join(os.getcwd(), workspace) if workspace else "",
+            policy=_policy(policy),
+            ttl=duration(ttl),
+            provision_only=provision_only,
+            request_id=request_id,
+        )
+        created = await self._master.call("CreateSandbox", request, pb.CreateSandboxResponse, MASTER_SECONDS)
+        return AsyncSandbox(
+            self._transport, created.sandbox, created.lease, self._master, reused=created.reused
+        )
+
+    async def connect(
+        self, chat_id: str, *, scopes: Iterable[str] = (), ttl: float | None = None
+    ) -> AsyncSandbox:
+        """Take a lease on the chat's live sandbox. Scopes are "read", "write" and "execute"; default all.
+
+        A client that was given a lease token in place of an API key uses that lease, and can't renew it.
+        """
+        if claimed_sandbox_id(self._master.token):
+            return AsyncSandbox(self._transport, await self.get(chat_id), pb.Lease(token=self._master.token))
+        request = pb.CreateLeaseRequest(chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl))
+        lease = await self._master.call("CreateLease", request, pb.Lease, MASTER_SECONDS)
+        return AsyncSandbox(self._transport, await self.get(chat_id), lease, self._master, reused=True)
+
+    async def get(self, chat_id: str) -> pb.Sandbox:
+        return await self._master.call(
+            "GetSandbox", pb.GetSandboxRequest(chat_id=chat_id), pb.Sandbox, MASTER_SECONDS
+        )
+
+    async def list_sandboxes(self, *, show_ended: bool = False) -> list[pb.Sandbox]:
+        request = pb.ListSandboxesRequest(show_ended=show_ended)
+        pages = await self._master.pages("ListSandboxes", request, pb.ListSandboxesResponse, MASTER_SECONDS)
+        return [sandbox for page in pages for sandbox in page.sandboxes]
+
+    async def start(self, chat_id: str) -> pb.Sandbox:
+        request = pb.StartSandboxRequest(chat_id=chat_id)
+        return await self._master.call("StartSandbox", request, pb.Sandbox, MASTER_SECONDS)
+
+    async def stop(self, chat_id: str) -> pb.Sandbox:
+        request = pb.StopSandboxRequest(chat_id=chat_id)
+        return await self._master.call("StopSandbox", request, pb.Sandbox, MASTER_SECONDS)
+
+    async def delete(self, chat_id: str, *, allow_missing: bool = False) -> None:
+        request = pb.DeleteSandboxRequest(chat_id=chat_id, allow_missing=allow_missing)
+        await self._master.call("DeleteSandbox", request, Empty, MASTER_SECONDS)
+
+    async def list_leases(self, chat_id: str) -> list[pb.Lease]:
+        request = pb.ListLeasesRequest(chat_id=chat_id)
+        pages = await self._master.pages("ListLeases", request, pb.ListLeasesResponse, MASTER_SECONDS)
+        return [lease for page in pages for lease in page.leases]
+
+    async def revoke_lease(self, chat_id: str, lease_id: str) -> None:
+        request = pb.RevokeLeaseRequest(chat_id=chat_id, lease_id=lease_id)
+        await self._master.call("RevokeLease", request, Empty, MASTER_SECONDS)
+
+    async def reconcile(self) -> pb.ReconcileResponse:
+        return await self._master.call(
+            "Reconcile", pb.ReconcileRequest(), pb.ReconcileResponse, MASTER_SECONDS
+        )
+
+    async def create_key(self, name: str, roles: Iterable[str], *, tenant: str = "") -> key_pb2.Key:
+        """Roles are "service", "operator" and "admin". The answer holds the only copy of the token."""
+        request = key_pb2.CreateKeyRequest(name=name, roles=enum_values(key_pb2.Role, roles), tenant=tenant)
+        return await self._master.call("CreateKey", request, key_pb2.Key, MASTER_SECONDS)
+
+    async def list_keys(self, *, tenant: str = "", show_revoked: bool = False) -> list[key_pb2.Key]:
+        request = key_pb2.ListKeysRequest(tenant=tenant, show_revoked=show_revoked)
+        pages = await self._master.pages("ListKeys", request, key_pb2.ListKeysResponse, MASTER_SECONDS)
+        return [key for page in pages for key in page.keys]
+
+    async def revoke_key(self, key_id: str) -> key_pb2.Key:
+        return await self._master.call(
+            "RevokeKey", key_pb2.RevokeKeyRequest(key_id=key_id), key_pb2.Key, MASTER_SECONDS
+        )
+
+
+def enum_values(enum: "type[Any] | EnumTypeWrapper", names: Iterable[str]) -> list[Any]:
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    known = {name.removeprefix(prefix).lower(): number for name, number in enum.items() if number}
+    try:
+        return [known[name.lower()] for name in ([names] if isinstance(names, str) else names)]
+    except KeyError as error:
+        raise InvalidArgumentError(f"{error} is not one of {', '.join(known)}", "INVALID_FIELD") from None
+
+
+def _policy(source: PolicySource | None) -> Policy | None:
+    if source is None or isinstance(source, Policy):
+        return source
+    # Only callers who need YAML wait for its import.
+    from sandward.wire.policy_file import parse_policy, read_policy
+
+    try:
+        return parse_policy(dict(source)) if isinstance(source, Mapping) else read_policy(Path(source))
+    except Refusal as refusal:
+        raise error_for(refusal.reason.code, str(refusal), refusal.reason.name, refusal.metadata) from None

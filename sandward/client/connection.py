@@ -1,0 +1,119 @@
+"""One channel and its credentials. Methods are called by their names in the protos."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Iterator
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
+
+from sandward.client.errors import SandwardError, UnavailableError, error_for
+from sandward.client.transport import Transport
+from sandward.wire.status import error_info
+
+M = TypeVar("M", bound=Message)
+
+_TLS_SCHEME = "grpcs://"
+_CHANNEL_OPTIONS = [
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # With a small fixed window, the agent can tell a slow reader from one that has stalled.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2**20),
+    ("grpc.http2.max_frame_size", 2**20),
+]
+
+
+def duration(seconds: float | None) -> Duration | None:
+    if seconds is None:
+        return None
+    message = Duration()
+    message.FromNanoseconds(round(seconds * 1e9))
+    return message
+
+
+class Connection:
+    def __init__(
+        self, transport: Transport, address: str, token: str, root_certificates: bytes | None = None
+    ) -> None:
+        self.transport = transport
+        self.address = address
+        self.token = token
+        self.closed = False
+        if address.startswith(_TLS_SCHEME):
+            credentials = grpc.ssl_channel_credentials(root_certificates)
+            target = address.removeprefix(_TLS_SCHEME)
+            self._channel = transport.channels.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        else:
+            self._channel = transport.channels.insecure_channel(address, _CHANNEL_OPTIONS)
+        self._methods: dict[str, Any] = {}
+
+    async def call(self, name: str, request: Message, answer: type[M], timeout: float | None = None) -> M:
+        with self._typed_errors():
+            response: M = await self.transport.result(self._start(name, request, request, answer, timeout))
+        return response
+
+    async def send(self, name: str, first: Message, requests: Iterator[Message], answer: type[M]) -> M:
+        """Call a method that takes a stream. `first` is one of the requests."""
+        with self._typed_errors():
+            response: M = await self.transport.result(self._start(name, first, requests, answer, None))
+        return response
+
+    async def stream(self, name: str, request: Message, answer: type[M]) -> AsyncGenerator[M, None]:
+        call = self._start(name, request, request, answer, None)
+        try:
+            with self._typed_errors():
+                async with contextlib.aclosing(self.transport.messages(call)) as messages:
+                    async for message in messages:
+                        yield message
+        finally:
+            call.cancel()
+
+    async def pages(self, name: str, request: Any, answer: type[M], timeout: float | None = None) -> list[M]:
+        request.page_size = 1000
+        pages: list[Any] = [await self.call(name, request, answer, timeout)]
+        while pages[-1].next_page_token:
+            request.page_token = pages[-1].next_page_token
+            pages.append(await self.call(name, request, answer, timeout))
+        return pages
+
+    async def close(self) -> None:
+        self.closed = True
+        await self.transport.result(self._channel.close())
+
+    def _start(
+        self, name: str, sample: Message, payload: object, answer: type[M], timeout: float | None
+    ) -> Any:
+        if self.closed:
+            raise SandwardError("the connection has been closed")
+        if name not in self._methods:
+            method = _find_method(type(sample), name)
+            shape = "_".join(
+                "stream" if each else "unary" for each in (method.client_streaming, method.server_streaming)
+            )
+            self._methods[name] = getattr(self._channel, shape)(
+                f"/{method.containing_service.full_name}/{name}",
+                request_serializer=type(sample).SerializeToString,
+                response_deserializer=answer.FromString,
+            )
+        return self._methods[name](
+            payload, metadata=(("authorization", f"Bearer {self.token}"),), timeout=timeout
+        )
+
+    @contextlib.contextmanager
+    def _typed_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            reason, metadata = error_info(error.trailing_metadata())
+            if error.code() == grpc.StatusCode.UNAVAILABLE and not reason:
+                raise UnavailableError(f"can't reach {self.address}: {error.details()}") from None
+            raise error_for(error.code().name, error.details() or "", reason, metadata) from None
+
+
+def _find_method(request: type[Message], name: str) -> Any:
+    """Each request is declared in the same file as its service."""
+    services = request.DESCRIPTOR.file.services_by_name.values()
+    return next(each for service in services for each in service.methods if each.name == name)

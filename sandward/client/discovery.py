@@ -1,0 +1,48 @@
+"""Finds the master: from arguments, else the environment, else the files of a master on this machine."""
+
+import os
+import re
+from pathlib import Path
+
+from sandward.client.connection import Connection
+from sandward.client.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
+from sandward.client.transport import Transport
+from sandward.wire.home import ADDRESS_FILE, TOKEN_FILE, sandward_home
+
+
+def connect_to_master(
+    transport: Transport, address: str | None, token: str | None, ca_file: str | Path | None
+) -> Connection:
+    home = sandward_home()
+    address = address or os.environ.get("SANDWARD_ADDRESS") or _read(home / ADDRESS_FILE)
+    if not address:
+        raise UnavailableError(f"no master has served {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
+    token = token or os.environ.get("SANDWARD_API_TOKEN") or os.environ.get("APP_API_TOKEN")
+    if not token and _is_local(address):
+        token = _read(home / TOKEN_FILE)
+    if not token:
+        raise UnauthenticatedError(
+            f"there is no API key for {address}; set SANDWARD_API_TOKEN", "TOKEN_MISSING"
+        )
+    if not re.fullmatch("[!-~]+", token.strip()):
+        raise UnauthenticatedError(
+            "the API key holds a space or a character that is not ASCII", "TOKEN_INVALID"
+        )
+    ca_file = ca_file or os.environ.get("SANDWARD_TLS_CA")
+    try:
+        root_certificates = Path(ca_file).read_bytes() if ca_file else None
+    except OSError as error:
+        raise InvalidArgumentError(f"{ca_file}: {error.strerror}") from None
+    return Connection(transport, address.strip(), token.strip(), root_certificates)
+
+
+def _is_local(address: str) -> bool:
+    """This machine's key is never sent to another."""
+    return bool(re.fullmatch(r"unix:.*|(grpcs://)?(localhost|127\.0\.0\.1|\[::1\]):\d+", address.strip()))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig").strip()
+    except (FileNotFoundError, PermissionError):
+        return ""

@@ -1,0 +1,66 @@
+"""The SDK's errors: a class for each kind of status, and the server's stable `reason` on each."""
+
+from collections.abc import Mapping
+
+
+class SandwardError(Exception):
+    def __init__(self, message: str, reason: str = "", metadata: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        # Has "field" if one field of the request was at fault.
+        self.metadata = dict(metadata or {})
+
+
+class InvalidArgumentError(SandwardError):
+    pass
+
+
+class UnauthenticatedError(SandwardError):
+    pass
+
+
+class PermissionDeniedError(SandwardError):
+    pass
+
+
+class NotFoundError(SandwardError):
+    pass
+
+
+class AlreadyExistsError(SandwardError):
+    pass
+
+
+class FailedPreconditionError(SandwardError):
+    pass
+
+
+class ResourceExhaustedError(SandwardError):
+    pass
+
+
+class UnavailableError(SandwardError):
+    """Worth trying again."""
+
+
+class DeadlineExceededError(SandwardError):
+    """The call may still have had its effect."""
+
+
+_BY_CODE = {
+    "INVALID_ARGUMENT": InvalidArgumentError,
+    "OUT_OF_RANGE": InvalidArgumentError,
+    "UNAUTHENTICATED": UnauthenticatedError,
+    "PERMISSION_DENIED": PermissionDeniedError,
+    "NOT_FOUND": NotFoundError,
+    "ALREADY_EXISTS": AlreadyExistsError,
+    "FAILED_PRECONDITION": FailedPreconditionError,
+    "RESOURCE_EXHAUSTED": ResourceExhaustedError,
+    "UNAVAILABLE": UnavailableError,
+    "ABORTED": UnavailableError,
+    "DEADLINE_EXCEEDED": DeadlineExceededError,
+}
+
+
+def error_for(code: str, message: str, reason: str, metadata: Mapping[str, str]) -> SandwardError:
+    return _BY_CODE.get(code, SandwardError)(message, reason, metadata)

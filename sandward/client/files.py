@@ -1,0 +1,120 @@
+"""A sandbox's files. Relative paths are relative to /workspace."""
+
+import contextlib
+import io
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+from google.protobuf.empty_pb2 import Empty
+
+from sandward.agent.v1 import file_pb2 as pb
+from sandward.client import transfer
+from sandward.client.connection import Connection
+from sandward.client.errors import SandwardError
+
+_CHUNK_BYTES = 2**20
+
+
+class AsyncFiles:
+    def __init__(self, agent: Callable[[], Awaitable[Connection]], chat_id: str) -> None:
+        self._agent = agent
+        self._chat_id = chat_id
+
+    async def read(self, path: str, *, offset: int = 0, limit: int = 0) -> bytes:
+        return b"".join([chunk async for chunk in self.stream(path, offset=offset, limit=limit)])
+
+    async def stream(self, path: str, *, offset: int = 0, limit: int = 0) -> AsyncGenerator[bytes, None]:
+        request = pb.ReadFileRequest(chat_id=self._chat_id, path=path, offset=offset, limit=limit)
+        async with contextlib.aclosing(
+            (await self._agent()).stream("ReadFile", request, pb.ReadFileResponse)
+        ) as parts:
+            async for part in parts:
+                yield part.data
+
+    async def write(
+        self,
+        path: str,
+        content: bytes | str | IO[bytes],
+        *,
+        mode: int | None = None,
+        on_bytes: Callable[[int], object] | None = None,
+    ) -> pb.FileInfo:
+        """The file appears whole or not at all. `on_bytes` is told the size of each part sent."""
+        content = content.encode() if isinstance(content, str) else content
+        source = io.BytesIO(content) if isinstance(content, bytes) else content
+        first = pb.WriteFileRequest(chat_id=self._chat_id, path=path, mode=mode)
+        failures: list[Exception] = []
+
+        def parts() -> Iterator[pb.WriteFileRequest]:
+            message = first
+            try:
+                while data := source.read(_CHUNK_BYTES):
+                    message.data = data
+                    yield message
+                    message = pb.WriteFileRequest()
+                    if on_bytes:
+                        on_bytes(len(data))
+            except Exception as failure:
+                failures.append(failure)  # gRPC would only log it.
+                return
+            message.finish = True
+            yield message
+
+        try:
+            return await (await self._agent()).send("WriteFile", first, parts(), pb.FileInfo)
+        except SandwardError:
+            if failures:
+                raise failures[0] from None
+            raise
+
+    async def make_folder(self, path: str) -> pb.FileInfo:
+        return await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True))
+
+    async def make_link(self, path: str, target: str) -> pb.FileInfo:
+        return await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, link_target=target))
+
+    async def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
+        """Gives the number of replacements."""
+        request = pb.EditFileRequest(
+            chat_id=self._chat_id, path=path, old_text=old_text, new_text=new_text, replace_all=replace_all
+        )
+        return (await (await self._agent()).call("EditFile", request, pb.EditFileResponse)).replacements
+
+    async def move(self, source: str, destination: str, *, overwrite: bool = False) -> pb.FileInfo:
+        request = pb.MoveFileRequest(
+            chat_id=self._chat_id, source=source, destination=destination, overwrite=overwrite
+        )
+        return await (await self._agent()).call("MoveFile", request, pb.FileInfo)
+
+    async def delete(self, path: str, *, recursive: bool = False, allow_missing: bool = False) -> None:
+        request = pb.DeleteFileRequest(
+            chat_id=self._chat_id, path=path, recursive=recursive, allow_missing=allow_missing
+        )
+        await (await self._agent()).call("DeleteFile", request, Empty)
+
+    async def stat(self, path: str) -> pb.FileInfo:
+        """What the path leads to, with links resolved."""
+        request = pb.ListFilesRequest(chat_id=self._chat_id, path=path, page_size=1)
+        return (await (await self._agent()).call("ListFiles", request, pb.ListFilesResponse)).root
+
+    async def list_folder(self, path: str = "", *, recursive: bool = False) -> list[pb.FileInfo]:
+        request = pb.ListFilesRequest(chat_id=self._chat_id, path=path, recursive=recursive)
+        pages = await (await self._agent()).pages("ListFiles", request, pb.ListFilesResponse)
+        return [info for page in pages for info in page.files]
+
+    async def upload(
+        self, local: str | Path, remote: str, *, progress: transfer.Progress | None = None
+    ) -> list[str]:
+        """Copy a file or a folder in. Gives a line for each entry that was left out."""
+        return await transfer.upload(self, Path(local), remote, transfer.Meter(progress))
+
+    async def download(
+        self, remote: str, local: str | Path, *, progress: transfer.Progress | None = None
+    ) -> list[str]:
+        """Copy a file or a folder out. Gives a line for each entry that was left out."""
+        return await transfer.download(self, remote, local, transfer.Meter(progress))
+
+    async def _make(self, request: pb.WriteFileRequest) -> pb.FileInfo:
+        request.finish = True
+        return await (await self._agent()).send("WriteFile", request, iter([request]), pb.FileInfo)

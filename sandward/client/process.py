@@ -1,0 +1,162 @@
+"""One action, as its caller follows it."""
+
+import codecs
+import contextlib
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Self
+
+from google.protobuf.empty_pb2 import Empty
+
+from sandward.agent.v1 import agent_pb2 as pb
+from sandward.agent.v1.action_pb2 import Action, Result
+from sandward.client.connection import Connection
+from sandward.client.errors import UnavailableError
+
+_INPUT_CHUNK_BYTES = 2**20
+_CAPTURE_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Completed:
+    action: Action
+    stdout: bytes
+    stderr: bytes
+    # Output that was no longer retained, or came after the capture was full.
+    missing_bytes: int
+
+    @property
+    def exit_code(self) -> int:
+        """0 only on success, whatever the outcome."""
+        return self.action.result.exit_code
+
+    @property
+    def outcome(self) -> str:
+        """Such as "exited", "failed_to_start", "timed_out" or "cancelled"."""
+        return Result.Outcome.Name(self.action.result.outcome).removeprefix("OUTCOME_").lower()
+
+    @property
+    def text(self) -> str:
+        """stdout, as UTF-8."""
+        return self.stdout.decode(errors="replace")
+
+
+class AsyncProcess:
+    """Each way of reading goes on from where the last one stopped."""
+
+    def __init__(self, agent: Connection, chat_id: str, action: Action, cursor: str, snapshot: bool) -> None:
+        # As last seen. Has `result` once all the output has been read.
+        self.action = action
+        self._agent = agent
+        self._chat_id = chat_id
+        self._cursor = cursor
+        self._snapshot = snapshot
+        self._stream: AsyncGenerator[pb.ActionEvent, None] | None = None
+        self._decoders = {
+            stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in pb.Output.Stream.values()
+        }
+
+    @classmethod
+    async def open(
+        cls, agent: Connection, method: str, request: pb.ExecuteRequest | pb.AttachRequest
+    ) -> Self:
+        stream = agent.stream(method, request, pb.ActionEvent)
+        first = await anext(stream)
+        process = cls(agent, request.chat_id, first.action, first.cursor, getattr(request, "snapshot", False))
+        process._stream = stream
+        return process
+
+    async def events(self) -> AsyncGenerator[pb.ActionEvent, None]:
+        """Output, gaps and changes of state. A broken stream is resumed once, with no gap or repeat."""
+        resumed = False
+        while not self.action.HasField("result"):
+            if self._stream is None:
+                request = pb.AttachRequest(
+                    chat_id=self._chat_id,
+                    action_id=self.action.action_id,
+                    cursor=self._cursor,
+                    snapshot=self._snapshot,
+                )
+                self._stream = self._agent.stream("Attach", request, pb.ActionEvent)
+            # Whatever interrupts the read ends that stream, and the next read starts another.
+            stream, self._stream = self._stream, None
+            try:
+                event = await anext(stream, None)
+            except UnavailableError:
+                if resumed:
+                    raise
+                resumed = True
+                continue
+            if event is None:
+                return
+            self._stream, self._cursor = stream, event.cursor
+            if event.HasField("action"):
+                self.action = event.action
+            else:
+                resumed = False
+            yield event
+        await self.detach()
+
+    async def output(self) -> AsyncGenerator[pb.Output | pb.Gap, None]:
+        """Exact bytes, and a Gap for any that were no longer retained."""
+        async with contextlib.aclosing(self.events()) as events:
+            async for event in events:
+                if not event.HasField("action"):
+                    yield event.output if event.HasField("output") else event.gap
+
+    async def text(self) -> AsyncGenerator[str, None]:
+        """Both streams as UTF-8, in which a character that was split between chunks is whole."""
+        async with contextlib.aclosing(self.output()) as items:
+            async for item in items:
+                if isinstance(item, pb.Gap):
+                    yield f"{self._undecoded()}\n[{item.size} bytes of output were lost]\n"
+                elif decoded := self._decoders[item.stream].decode(item.data):
+                    yield decoded
+        if rest := self._undecoded():
+            yield rest
+
+    async def wait(self, *, capture_bytes: int = _CAPTURE_BYTES) -> Completed:
+        """Wait for the end, and collect the output that has not been read yet, up to a limit."""
+        captured: dict[int, list[bytes]] = {pb.Output.STREAM_STDOUT: [], pb.Output.STREAM_STDERR: []}
+        missing = 0
+        async for item in self.output():
+            if isinstance(item, pb.Gap):
+                missing += item.size
+            else:
+                data = item.data
+                kept = data[:capture_bytes]
+                captured[item.stream].append(kept)
+                capture_bytes -= len(kept)
+                missing += len(data) - len(kept)
+        stdout, stderr = map(b"".join, captured.values())
+        return Completed(self.action, stdout, stderr, missing)
+
+    async def write(self, data: bytes | str, *, close: bool = False) -> None:
+        """Write to the stdin of a command that was started with keep_stdin_open."""
+        data = data.encode() if isinstance(data, str) else data
+        for start in range(0, len(data) or 1, _INPUT_CHUNK_BYTES):
+            end = start + _INPUT_CHUNK_BYTES
+            request = pb.WriteInputRequest(
+                chat_id=self._chat_id,
+                action_id=self.action.action_id,
+                data=data[start:end],
+                close=close and end >= len(data),
+            )
+            await self._agent.call("WriteInput", request, Empty)
+
+    async def signal(self, name: str) -> Action:
+        request = pb.SignalRequest(chat_id=self._chat_id, action_id=self.action.action_id, signal=name)
+        return await self._agent.call("Signal", request, Action)
+
+    async def kill(self) -> Action:
+        """End the command and everything that descends from it."""
+        return await self.signal("KILL")
+
+    async def detach(self) -> None:
+        """Stop reading for now. The command goes on, and no longer waits for this reader."""
+        if self._stream:
+            stream, self._stream = self._stream, None
+            await stream.aclose()
+
+    def _undecoded(self) -> str:
+        return "".join(decoder.decode(b"", final=True) for decoder in self._decoders.values())
