@@ -1,0 +1,144 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.calls import sh, workload
+from tests.support.processes import eventually
+
+
+def test_a_sandboxs_life(master, scratch):
+    chat = f"-100{os.getpid()}"
+    created = json.loads(
+        master.cli("create", chat, "--agent-id", "a", "--workspace", ".", "--json", cwd=scratch).stdout
+    )
+    assert (created["state"], created["volumeHostPath"]) == ("STATE_RUNNING", str(scratch))
+    assert master.cli("exec", chat, "-c", "echo $AGENT_ID").stdout == b"a\n"
+    assert chat.encode() in master.cli("ls").stdout
+    assert b"stopped" in master.cli("stop", chat).stdout
+    assert b"stopped, not running" in master.cli("exec", chat, "--", "true").stderr
+    assert b"running" in master.cli("start", chat).stdout
+    assert json.loads(master.cli("show", chat, "--json").stdout)["sandboxId"] == created["sandboxId"]
+    assert created["sandboxId"].encode() in master.cli("show", chat).stdout
+    assert master.cli("rm", chat).returncode == 0
+    assert chat not in [each["chatId"] for each in json.loads(master.cli("ls", "--json").stdout)]
+    assert chat in [each["chatId"] for each in json.loads(master.cli("ls", "--all", "--json").stdout)]
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "stdout"),
+    [
+        (["--", "printf", "%s|", "a\nb", "--", "--json"], 0, b"a\nb|--|--json|"),
+        (["-c", "printf '\\377\\r\\n'; echo e >&2; exit 7"], 7, b"\xff\r\n"),
+        (["--timeout", "0.5", "-c", "echo so far; sleep 300"], 124, b"so far\n"),
+        (["--", "no-such-program"], 127, b""),
+        (["--", "/etc/passwd"], 126, b""),
+        (["--", "python3", "-c", "import os; os.abort()"], 134, b""),
+        (["--timeout", "never", "--", "true"], 125, b""),
+        ([], 125, b""),
+    ],
+)
+def test_exec_passes_on_stdout_and_the_exit_code(master, sandbox, chat, words, code, stdout):
+    done = master.cli("exec", chat, *words)
+    assert (done.returncode, done.stdout) == (code, stdout)
+
+
+def test_failures_are_one_clear_line(master, scratch):
+    for done, code, naming in [
+        (master.cli("exec", "nobody", "--", "true"), 125, b"has no live sandbox"),
+        (master.cli("ls", env={**master.env, "SANDWARD_HOME": str(scratch)}), 1, b"sandward serve"),
+        (master.cli("ls", env={**master.env, "SANDWARD_API_TOKEN": "wrong"}), 1, b"not an API key"),
+        (master.cli("create", "c", "--policy", "/no/such"), 1, b"/no/such: No such file"),
+        (master.cli("show", os.fsdecode(b"\xff")), 1, b"UTF-8"),
+    ]:
+        assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (code, b"", 1), done.stderr
+        assert naming in done.stderr
+
+
+def test_stdin_is_forwarded_and_need_not_close(master, sandbox, chat):
+    assert master.cli("exec", chat, "--", "wc", "-c", input=b"x" * 5_000_000).stdout == b"5000000\n"
+    with master.spawn("exec", chat, "--", "echo", "hi", stdin=subprocess.PIPE) as process:
+        assert process.wait(timeout=30) == 0
+
+
+@pytest.mark.parametrize(
+    "script", ["echo ready; sleep 300", "trap '' INT; setsid sleep 300 & echo ready; wait"]
+)
+def test_ctrl_c_ends_the_command(master, sandbox, chat, script):
+    with master.spawn("exec", chat, "-c", script) as process:
+        assert process.stdout.readline() == b"ready\n"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=30) == 130
+    eventually(lambda: workload(sandbox) == [])
+
+
+def test_a_closed_stdout_ends_the_command(master, sandbox, chat):
+    with master.spawn("exec", chat, "--", "yes") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.wait(timeout=30), process.stderr.read()) == (141, b"")
+    eventually(lambda: workload(sandbox) == [])
+
+
+def test_ps_logs_and_kill(master, sandbox, chat):
+    action = sandbox.execute("echo begun; sleep 300 # \x1b[2J\u202e").action.action_id
+    table = master.cli("ps", chat).stdout.decode()
+    assert action in table and r"\x1b[2J\u202e" in table
+    assert master.cli("logs", chat, action).stdout == b"begun\n"
+    assert master.cli("kill", chat, action).returncode == 0
+    assert json.loads(master.cli("ps", chat, "--json").stdout)[0]["result"]["outcome"] == "OUTCOME_CANCELLED"
+    assert master.cli("logs", chat, action, "--follow", "--offset", "2").stdout == b"gun\n"
+
+
+def test_keys(master, chat):
+    token = master.cli("keys", "create", chat, "--role", "service,operator").stdout.decode().strip()
+    holder = {**master.env, "SANDWARD_API_TOKEN": token}
+    assert master.cli("ls", env=holder).returncode == 0
+    listed = {key["name"]: key for key in json.loads(master.cli("keys", "list", "--json").stdout)}
+    assert listed[chat]["roles"] == ["ROLE_SERVICE", "ROLE_OPERATOR"]
+    assert master.cli("keys", "revoke", chat).returncode == 0
+    assert b"was revoked" in master.cli("ls", env=holder).stderr
+
+
+def test_a_folder_goes_up_and_comes_down_the_same(master, sandbox, chat, scratch):
+    source = scratch / "source"
+    (source / "sub/empty").mkdir(parents=True)
+    (source / "sub/run me\n.sh").write_text("#!/bin/sh\n")
+    (source / "sub/run me\n.sh").chmod(0o755)
+    (source / "sub/link").symlink_to("../blob")
+    (source / "blob").write_bytes(bytes(range(256)) * 9000)
+    up, down = (
+        master.cli("upload", chat, source, "copy"),
+        master.cli("download", chat, "copy", scratch / "back"),
+    )
+    assert (up.returncode, up.stderr, down.returncode, down.stderr) == (0, b"", 0, b"")
+    subprocess.run(["diff", "-r", "--no-dereference", source, scratch / "back"], check=True)
+    assert os.access(scratch / "back/sub/run me\n.sh", os.X_OK)
+
+    master.cli("upload", chat, source / "blob", "/tmp")
+    master.cli("download", chat, "/tmp/blob", scratch)
+    assert (scratch / "blob").read_bytes() == (source / "blob").read_bytes()
+
+
+def test_a_download_brings_no_link_that_leads_out(master, sandbox, chat, scratch):
+    sh(
+        sandbox,
+        "mkdir d; echo x > d/f; ln -s /etc d/abs; ln -s .. d/up; ln -s . d/here; ln -s here/.. d/chain",
+    )
+    done = master.cli("download", chat, "d", scratch / "d")
+    assert (done.returncode, done.stderr.count(b"leads out")) == (1, 3)
+    assert sorted(os.listdir(scratch / "d")) == ["f", "here"]
+
+
+def test_transfers_show_progress_on_a_terminal(master, sandbox, chat, scratch):
+    (scratch / "f").write_bytes(b"x" * 3_000_000)
+    screen, terminal = pty.openpty()
+    subprocess.run(["stty", "cols", "80", "rows", "24"], stdin=terminal, check=True)
+    with master.spawn("upload", chat, scratch / "f", "f", stderr=terminal) as process:
+        assert process.wait() == 0
+    assert b"100%" in os.read(screen, 65536)
+    os.close(screen)
+    os.close(terminal)

@@ -1,0 +1,82 @@
+"""`run` and `doctor`, which need no master."""
+
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.masters import Master
+from tests.support.processes import eventually, is_alive
+
+
+@pytest.fixture(params=[False, True], ids=["own user", "ordinary user"])
+def host(request, scratch):
+    for name in ("tmp", "work"):
+        (scratch / name).mkdir()
+    return Master(scratch, ordinary_user=request.param, env={"TMPDIR": scratch / "tmp"})
+
+
+def descendants(pid):
+    children = list(map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()))
+    return children + [deeper for child in children for deeper in descendants(child)]
+
+
+def leftovers(host):
+    return [*(host.folder / "tmp").iterdir(), *host.folder.glob("home")]
+
+
+def test_run_gives_one_command_a_sandbox_and_leaves_nothing(host):
+    done = host.cli("run", "-c", "ls -A; cat; mkdir -p ~/a/b; chmod 0 ~/a; sleep 300 & exit 3", input=b"in")
+    assert (done.returncode, done.stdout, done.stderr) == (3, b"in", b"")
+    assert leftovers(host) == []
+
+
+def test_run_takes_a_workspace_a_policy_and_a_profile(host):
+    work = host.folder / "work"
+    (work / ".env").write_text("secret")
+    (host.folder / "policy.yaml").write_text("filesystem: {denied: [/workspace/.env]}")
+    done = host.cli(
+        "run", "--workspace", work, "--policy", host.folder / "policy.yaml", "-c", "echo x > made; cat .env"
+    )
+    assert (done.returncode, done.stdout, (work / "made").read_text()) == (1, b"", "x\n")
+
+    host.home.mkdir()
+    (host.home / "config.yaml").write_text(
+        "tenants: {default: {profiles: {p: {filesystem: {read_only: [/workspace]}}}}}"
+    )
+    assert b"Read-only" in host.cli("run", "--profile", "p", "--", "touch", "f").stderr
+    assert host.cli("run", "--profile", "q", "--", "true").returncode == 125
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_run_leaves_nothing_even_when_killed(host, number):
+    with host.spawn("run", "-c", "touch ~/f f; setsid sleep 300 & echo ready; wait") as process:
+        assert process.stdout.readline() == b"ready\n"
+        started = descendants(process.pid)
+        wrapped = host.command()[0] == "bwrap"
+        subprocess.run(["kill", f"-{number}", str(started[0] if wrapped else process.pid)], check=True)
+    eventually(lambda: not any(map(is_alive, started)))
+    assert leftovers(host) == []
+
+
+def test_run_imports_no_database_and_no_master(host):
+    done = host.cli("run", "--", "true", env={**host.env, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0 and b"master_service.adapter.one_shot" in done.stderr
+    for module in (b"sqlalchemy", b"alembic", b"pydantic", b"master_service.repository", b"adapter.wiring"):
+        assert module not in done.stderr
+
+
+def test_doctor_launches_for_real_and_says_how_to_mend(host):
+    assert host.cli("doctor").stdout.startswith(b"process: works")
+    fake = host.folder / "work/bwrap"
+    fake.write_text("#!/bin/sh\necho 'bwrap: Unknown option --bind-fd' >&2; exit 1\n")
+    fake.chmod(0o755)
+    direct = Master(host.folder)
+    broken = direct.cli("doctor", env={**direct.env, "PATH": f"{fake.parent}:/usr/bin"})
+    assert (
+        broken.returncode == 1
+        and b"Unknown option" in broken.stdout
+        and b"upgrade bubblewrap" in broken.stdout
+    )
+    fake.unlink()
+    assert b"install bubblewrap" in direct.cli("doctor", env={**direct.env, "PATH": str(fake.parent)}).stdout

@@ -1,0 +1,228 @@
+"""The use cases on a real database, with a backend, agents and a clock that the test controls."""
+
+import asyncio
+import contextlib
+import dataclasses
+import random
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from master_service.adapter.host_paths import LocalPaths
+from master_service.domain.identity import Key, Role, Tenant
+from master_service.domain.policy import Isolation
+from master_service.domain.sandbox import Lifetimes, State
+from master_service.domain.tokens import TokenMint
+from master_service.repository import tables
+from master_service.repository.database import Database
+from master_service.repository.keys import SqlKeyStore
+from master_service.repository.sandboxes import SqlSandboxStore
+from master_service.usecase.admission import Admission
+from master_service.usecase.leases import Leases
+from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.ports import NotRunning, Running
+from master_service.usecase.reconciler import Reconciler
+from master_service.usecase.sandboxes import Sandboxes, SandboxRequest
+from sandward.wire.errors import Reason, Refusal
+
+CALLER = Key("k", "caller", "default", frozenset(Role), "hash", 0)
+
+
+class FakeBackend:
+    """The Runtime and AgentLink ports."""
+
+    name, isolation = "fake", Isolation.PROCESS
+
+    def __init__(self):
+        self.present, self.running, self.pushed = set(), set(), {}
+        self.broken = set()
+        self.may_start = asyncio.Event()
+        self.may_start.set()
+
+    def _check(self, step, reason=Reason.BACKEND_UNAVAILABLE):
+        if step in self.broken:
+            raise Refusal(reason, f"{step} is broken")
+
+    def unenforceable(self, policy):
+        return {}
+
+    async def provision(self, spec):
+        self.present.add(spec.id)
+
+    async def start(self, spec):
+        self.running.add(spec.id)
+        await self.may_start.wait()
+        self._check("address")
+        return "address"
+
+    async def stop(self, sandbox_id):
+        self._check("stop")
+        self.running.discard(sandbox_id)
+
+    async def deprovision(self, sandbox_id):
+        await self.stop(sandbox_id)
+        self.present.discard(sandbox_id)
+
+    async def inspect(self, sandbox_id):
+        self._check("inspect")
+        return Running("address") if sandbox_id in self.running else NotRunning("gone")
+
+    async def wait(self, sandbox_id):
+        await asyncio.Event().wait()
+
+    async def list_ids(self):
+        return set(self.present)
+
+    async def sync(self, sandbox, address):
+        self._check("sync", Reason.AGENT_UNREACHABLE)
+        self.pushed[sandbox.id] = {lease.id for lease in sandbox.leases if not lease.revoked}
+
+    async def disconnect(self, sandbox_id):
+        pass
+
+
+@pytest.fixture
+async def world(tmp_path):
+    with contextlib.closing(Database(tmp_path / "master.db")) as database:
+        await database.open()
+        world = SimpleNamespace(
+            now=1000.0, backend=FakeBackend(), store=SqlSandboxStore(database), database=database
+        )
+
+        def clock():
+            return world.now
+
+        mint, backends = TokenMint("key"), [world.backend]
+        lifecycle = Lifecycle(world.store, backends, world.backend, mint, clock)
+        world.leases = Leases(world.store, lifecycle, mint, Lifetimes(10, 100, 250), clock)
+        admission = Admission({"default": Tenant()}, backends, LocalPaths(), [])
+        world.sandboxes = Sandboxes(world.store, admission, lifecycle, world.leases, clock)
+        world.reconciler = Reconciler(world.store, SqlKeyStore(database), backends, lifecycle, clock)
+
+        async def create(chat="c", **options):
+            return (await world.sandboxes.create(CALLER, SandboxRequest(chat, **options)))[0]
+
+        world.create, world.latest = create, lambda chat="c": world.store.latest("default", chat)
+        yield world
+        await lifecycle.close()
+
+
+@pytest.mark.parametrize("step", ["address", "sync"])
+async def test_a_started_sandbox_is_removed_when_it_cannot_be_reached(world, step):
+    world.backend.broken.add(step)
+    with pytest.raises(Refusal):
+        await world.create()
+    assert not world.backend.present and not world.backend.running
+    assert ((await world.latest()).state, step in (await world.latest()).reason) == (State.FAILED, True)
+
+
+async def test_a_started_sandbox_is_removed_when_saving_it_fails(world):
+    trigger = """CREATE TRIGGER failing BEFORE UPDATE ON sandboxes WHEN NEW.state = 'RUNNING'
+        BEGIN SELECT RAISE(ABORT, 'no'); END"""
+    await world.database.transact(lambda connection: connection.exec_driver_sql(trigger))
+    with pytest.raises(sa.exc.IntegrityError):
+        await world.create()
+    assert not world.backend.present and not world.backend.running
+    assert (await world.latest()).state == State.FAILED
+
+
+async def test_a_cancelled_create_still_finishes(world):
+    world.backend.may_start.clear()
+    call = asyncio.create_task(world.create())
+    while not world.backend.running:
+        await asyncio.sleep(0)
+    call.cancel()
+    world.backend.may_start.set()
+    assert {(await world.create()).sandbox.id} == world.backend.running
+
+
+async def test_a_renewal_racing_expiry_leaves_it_renewed_or_gone(world):
+    choices, outcomes = random.Random(1), set()
+    for chat in map(str, range(40)):
+        grant = await world.create(chat)
+        world.now += 9.9
+
+        async def expire():
+            await asyncio.sleep(choices.choice([0, 0.001, 0.01]))
+            world.now += 0.2
+            await world.reconciler.collect()
+
+        renewal, _ = await asyncio.gather(
+            world.leases.renew(CALLER, chat, grant.lease.id, None), expire(), return_exceptions=True
+        )
+        renewed = not isinstance(renewal, Refusal)
+        assert (await world.latest(chat)).state == (State.RUNNING if renewed else State.DELETED)
+        assert (grant.sandbox.id in world.backend.running) == renewed
+        outcomes.add(renewed)
+    assert outcomes == {True, False}
+
+
+async def test_leases_are_capped_by_max_ttl_and_the_maximum_lifetime(world):
+    lease = (await world.create(ttl=9999)).lease
+    assert lease.expire_time == 1100
+    assert (await world.leases.renew(CALLER, "c", lease.id, 1)).expire_time == 1100
+    for world.now in (1090, 1180):
+        lease = await world.leases.renew(CALLER, "c", lease.id, None)
+    assert lease.expire_time == 1250
+    world.now = 1250
+    await world.reconciler.collect()
+    assert (await world.latest()).reason == "it reached its maximum lifetime"
+
+
+async def test_what_cannot_be_reached_is_left_alone(world):
+    await world.create()
+    world.backend.broken.add("inspect")
+    assert (await world.reconciler.reconcile()).unreachable("default") == 1
+    assert (await world.latest()).state == State.RUNNING and world.backend.running
+
+
+async def test_a_revocation_that_missed_the_agent_is_an_error_and_is_pushed_later(world):
+    kept, revoked = await world.create(), await world.create()
+    world.backend.broken.add("sync")
+    with pytest.raises(Refusal):
+        await world.leases.revoke(CALLER, "c", revoked.lease.id)
+    world.backend.broken.clear()
+    await world.reconciler.reconcile()
+    assert world.backend.pushed[kept.sandbox.id] == {kept.lease.id}
+
+
+@pytest.mark.parametrize(
+    ("interrupted", "settled"),
+    [(State.STARTING, State.STOPPED), (State.STOPPING, State.STOPPED), (State.DELETING, State.DELETED)],
+)
+async def test_reconciliation_finishes_what_a_crash_interrupted(world, interrupted, settled):
+    sandbox = (await world.create()).sandbox
+    await world.store.save(dataclasses.replace(sandbox, state=interrupted, reason="asked"))
+    await world.reconciler.reconcile()
+    assert (await world.latest()).state == settled and not world.backend.running
+
+
+async def test_the_database_refuses_a_second_live_sandbox_and_a_stale_save(world):
+    sandbox = (await world.create()).sandbox
+    twin = dataclasses.replace(sandbox, id="twin", leases=[dataclasses.replace(sandbox.leases[0], id="l")])
+    for write in (world.store.add(twin), world.store.save(dataclasses.replace(sandbox, version=0))):
+        with pytest.raises(Refusal) as caught:
+            await write
+        assert caught.value.reason == Reason.CONCURRENT_CHANGE
+    assert await world.store.live() == [sandbox]
+
+
+async def test_pages_cover_every_sandbox_once(world):
+    for chat in "abcde":
+        await world.create(chat)
+    first, position = await world.store.page("default", ended=False, after=0, size=3)
+    second, end = await world.store.page("default", ended=False, after=position, size=2)
+    assert ([each.chat_id for each in first + second], end) == (list("abcde"), 0)
+
+
+async def test_the_migrations_make_the_declared_tables_on_a_durable_database(world):
+    def inspect(connection):
+        pragmas = [
+            connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")
+        ]
+        return compare_metadata(MigrationContext.configure(connection), tables.metadata), pragmas
+
+    assert await world.database.transact(inspect) == ([], ["wal", 2])

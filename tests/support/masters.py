@@ -1,0 +1,119 @@
+"""A real master in a process of its own, as the tests' user or as an ordinary one."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from sandward.client import Client
+from tests.support.processes import end_agents
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SANDWARD = [sys.executable, "-m", "sandward.cli"]
+ORDINARY_UID = 54321
+
+
+def as_ordinary_user(argv):
+    """Root's Python may lie in a private folder, so the user gets a view in which it doesn't."""
+    if os.geteuid():
+        return argv
+    view = ["bwrap", "--dev-bind", "/", "/"]
+    opened = set()
+    for needed in map(Path, (sys.base_prefix, sys.prefix, CHECKOUT)):
+        closed = next((each for each in reversed(needed.parents) if not each.stat().st_mode & 1), None)
+        if closed:
+            view += [] if closed in opened else ["--tmpfs", closed]
+            view += ["--dir", needed, "--ro-bind", needed, needed]
+            opened.add(closed)
+    return [*view, "setpriv", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", "--clear-groups", *argv]
+
+
+def clean_environment(**extra):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("SANDWARD_", "APP_"))}
+    return {**kept, **{name: str(value) for name, value in extra.items()}}
+
+
+class Master:
+    def __init__(self, folder, config=None, *, ordinary_user=False, home="home", env=None):
+        self.folder = folder
+        self.home = folder / home
+        self.config = {"listen": ["127.0.0.1:0"], **(config or {})}
+        self.ordinary_user = ordinary_user
+        self.env = clean_environment(SANDWARD_HOME=self.home, MASTER_ONLY_SECRET="hunter2", **(env or {}))
+        self.process = None
+        self.give(folder)
+
+    def give(self, path):
+        """Make a path the master's user's own."""
+        if self.ordinary_user and os.geteuid() == 0:
+            subprocess.run(["chown", "-hR", f"{ORDINARY_UID}:{ORDINARY_UID}", path], check=True)
+        return path
+
+    def command(self, *words):
+        argv = [*SANDWARD, *map(str, words)]
+        return as_ordinary_user(argv) if self.ordinary_user else argv
+
+    def start(self):
+        config = self.folder / "config.yaml"
+        config.write_text(yaml.safe_dump(self.config))
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command("serve", "--config", config),
+                env=self.env,
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,
+            )
+        self.banner = [self.process.stdout.readline().strip() for _ in range(3)]
+        assert " on " in self.banner[0], self.log.read_text()
+        self.address, *self.tcp_addresses = self.banner[0].rpartition(" on ")[2].split(", ")
+        return self
+
+    def kill(self, number=signal.SIGKILL):
+        if self.process:
+            os.killpg(self.process.pid, number)
+            self.process.communicate()
+            self.process = None
+
+    def close(self):
+        self.kill()
+        end_agents(self.home)
+        if (
+            "/tmp/sandward-" in self.address
+            and Path(self.address.removeprefix("unix://")).parent.is_symlink()
+        ):
+            Path(self.address.removeprefix("unix://")).parent.unlink()
+
+    @property
+    def log(self):
+        return self.folder / "master.log"
+
+    @property
+    def token(self):
+        return self.env.get("APP_API_TOKEN") or (self.home / "api_token").read_text().strip()
+
+    def client(self, token=None):
+        return Client(self.address, token or self.token)
+
+    def cli(self, *words, **options):
+        options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+        options.setdefault("env", self.env)
+        return subprocess.run(self.command(*words), capture_output=True, timeout=120, **options)
+
+    def spawn(self, *words, **options):
+        options = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            **options,
+        }
+        return subprocess.Popen(self.command(*words), env=self.env, **options)
+
+    def agent_pid(self, sandbox_id):
+        return int(next(self.home.glob(f"run/*/{sandbox_id}/process")).read_text().split()[0])

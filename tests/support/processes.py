@@ -1,0 +1,39 @@
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+from master_service.adapter.runtime.process import handle
+
+
+def eventually(condition, seconds=30):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return "\nState:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def status_number(pid, name):
+    line = next(
+        line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(name)
+    )
+    return int(line.split()[1])
+
+
+def end_agents(home):
+    """End the agents that a test's master recorded."""
+    for record in home.glob("run/*/*/process"):
+        if (pidfd := handle.open_pidfd(record)) is not None:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+            os.close(pidfd)
