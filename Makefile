@@ -14,7 +14,7 @@ demo: setup  ## Run a small project's tests in a sandbox
 
 test: setup  ## Run the tests, on real sandboxes
 	@scripts/install-tools.sh --optional grpcurl
-	@scripts/install-tools.sh top
+	@scripts/install-tools.sh top vim
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current

@@ -1,7 +1,9 @@
 """An action, and the one table of states that every action passes through."""
 
 import asyncio
+import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable
 from typing import TypeAlias
@@ -13,7 +15,7 @@ from sandward.agent.v1.action_pb2 import Result
 Kind: TypeAlias = action_pb2.Action.Kind
 State: TypeAlias = action_pb2.Action.State
 
-TRANSITIONS: dict[int, tuple[int, ...]] = {
+TRANSITIONS: dict[State.ValueType, tuple[State.ValueType, ...]] = {
     State.STATE_PROPOSED: (State.STATE_EVALUATING,),
     State.STATE_EVALUATING: (State.STATE_EXECUTING, State.STATE_PENDING_APPROVAL, State.STATE_DENIED),
     State.STATE_PENDING_APPROVAL: (State.STATE_APPROVED, State.STATE_REJECTED),
@@ -26,11 +28,19 @@ TRANSITIONS: dict[int, tuple[int, ...]] = {
 _SUMMARY_CHARACTERS = 1000
 
 
+def cancellation() -> Result:
+    return Result(outcome=Result.OUTCOME_CANCELLED, exit_code=128 + signal.SIGKILL, message="cancelled")
+
+
 class Work:
     """What an action does once it may."""
 
     kind: Kind.ValueType
     summary: str
+
+    def turn(self) -> contextlib.AbstractAsyncContextManager[object]:
+        """Held from before the action is evaluated until it ends."""
+        return contextlib.nullcontext()
 
     async def perform(self, action: "Action") -> Result:
         raise NotImplementedError
@@ -46,6 +56,8 @@ class Action:
         self.id = os.urandom(6).hex()
         self.work = work
         self.output = OutputLog(budget, self._notify)
+        # Where the latest report ended: an offset, and the number of newlines before it.
+        self.reported = (0, 0)
         self._waiters: list[asyncio.Future[None]] = []
         self._message = action_pb2.Action(
             action_id=self.id,
@@ -81,6 +93,12 @@ class Action:
             self._message.end_time.FromNanoseconds(time.time_ns())
             self.output.close()
         self._notify()
+
+    def abandon(self, result: Result) -> None:
+        """End by the table's shortest way that starts nothing."""
+        if self.state == State.STATE_PROPOSED:
+            self.advance(State.STATE_EVALUATING)
+        self.advance(next(state for state in TRANSITIONS[self.state] if not TRANSITIONS[state]), result)
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Wait for a condition on the action's state or output."""

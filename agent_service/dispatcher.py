@@ -5,11 +5,11 @@ import collections
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from google.protobuf.message import Message
 
-from agent_service.actions import Action, State, Work
+from agent_service.actions import Action, Kind, State, Work, cancellation
 from agent_service.output import OutputBudget
 from sandward.agent.v1.action_pb2 import Result
 from sandward.wire import fields
@@ -42,8 +42,8 @@ class Dispatcher:
             f"no action {action_id!r}; the agent knows the last {REMEMBERED_ACTIONS} since it started",
         )
 
-    def submit(self, work: Work, lease_id: str, request: Message) -> Action:
-        """The new action for this work, or the one that an earlier copy of the request made."""
+    def submit(self, prepare: Callable[[], Work], lease_id: str, request: Message) -> Action:
+        """A new action for what `prepare` gives, or the one that an earlier copy of the request made."""
         request_id = fields.request_id(getattr(request, "request_id", ""))
         digest = _digest(request) if request_id else b""
         if request_id in self._requests:
@@ -52,7 +52,9 @@ class Dispatcher:
                 problem = f"request_id: {request_id!r} was used for another request, action {earlier.id}"
                 raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
             return earlier
-        if len(self._live) >= self._live_limit:
+        work = prepare()
+        if len(self._live) >= self._live_limit and work.kind != Kind.KIND_ENTRYPOINT:
+            work.release()
             problem = f"{self._live_limit} actions are live, which is the limit; wait for one or cancel one"
             raise Refusal(Reason.TOO_MANY_ACTIONS, problem)
 
@@ -63,17 +65,24 @@ class Dispatcher:
         self._live[action] = asyncio.create_task(self._drive(action, request_id))
         return action
 
+    async def withdraw(self, action: Action) -> None:
+        """End an action that has not begun to execute."""
+        self._live[action].cancel()
+        await action.finished()
+
     async def _drive(self, action: Action, request_id: str) -> None:
-        action.advance(State.STATE_EVALUATING)
-        action.advance(State.STATE_EXECUTING)
         try:
-            result = await action.work.perform(action)
+            async with action.work.turn():
+                action.advance(State.STATE_EVALUATING)
+                action.advance(State.STATE_EXECUTING)
+                action.advance(State.STATE_FINISHED, await action.work.perform(action))
+        except asyncio.CancelledError:
+            action.abandon(cancellation())
         except Exception:
             logger.exception("action %s failed", action.id)
-            result = Result(
-                outcome=Result.OUTCOME_FAILED, exit_code=125, message="internal error in the agent"
+            action.abandon(
+                Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message="internal error in the agent")
             )
-        action.advance(State.STATE_FINISHED, result)
         self._retire(action, request_id)
 
     def _retire(self, action: Action, request_id: str) -> None:

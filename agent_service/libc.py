@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import struct
+from collections.abc import Iterable
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -18,3 +20,7 @@ def call(function: str, *arguments: object) -> int:
 
 def prctl(option: int, *arguments: object) -> int:
     return call("prctl", option, *arguments, *[0] * (4 - len(arguments)))
+
+
+def signal_set(numbers: Iterable[int]) -> bytes:
+    return struct.pack("Q120x", sum(1 << (number - 1) for number in numbers))

@@ -10,12 +10,17 @@ from agent_service.access import Access
 from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import install_filter
 from agent_service.dispatcher import Dispatcher
-from agent_service.processes.launch import BASE_ENVIRONMENT
+from agent_service.entrypoint import Entrypoint
+from agent_service.ports import Ports
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.spawner import Spawner, open_child_signals
+from agent_service.profile import Profile
+from agent_service.proposals import Proposals
+from agent_service.reports.reporter import Reporter
 from agent_service.rpc.commands import AgentServicer
 from agent_service.rpc.control import ControlServicer
 from agent_service.rpc.files import FileServicer
+from agent_service.tools.catalog import Catalog
 from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2
 from sandward.wire.boot import READY_LINE, SOCKET_NAME, Boot
 from sandward.wire.serving import build_server
@@ -50,16 +55,22 @@ async def _serve(boot: Boot, lineage: Lineage, child_signals: int) -> None:
     access = Access()
     dispatcher = Dispatcher(boot.settings)
     spawner = Spawner(lineage, child_signals)
-    environment = dict(BASE_ENVIRONMENT)
+    profile = Profile()
+    ports = Ports(profile)
+    catalog = Catalog(profile)
+    reporter = Reporter(boot.settings)
+    commands = AgentServicer(
+        access, dispatcher, Proposals(spawner, profile, boot.settings), catalog, reporter, ports
+    )
+    files = FileServicer(access, dispatcher, spawner)
+    control = ControlServicer(
+        boot.control_token_hash, access, profile, Entrypoint(profile, dispatcher, spawner, ports)
+    )
     server = await build_server(
         {
-            agent_pb2.DESCRIPTOR.services_by_name["AgentService"]: AgentServicer(
-                access, dispatcher, spawner, environment
-            ),
-            file_pb2.DESCRIPTOR.services_by_name["FileService"]: FileServicer(access, dispatcher, spawner),
-            control_pb2.DESCRIPTOR.services_by_name["ControlService"]: ControlServicer(
-                boot.control_token_hash, access, environment
-            ),
+            agent_pb2.DESCRIPTOR.services_by_name["AgentService"]: commands,
+            file_pb2.DESCRIPTOR.services_by_name["FileService"]: files,
+            control_pb2.DESCRIPTOR.services_by_name["ControlService"]: control,
         }
     )
     # Bound through the descriptor, the socket is in no mount that the workload can see.

@@ -3,16 +3,20 @@
 import asyncio
 import bisect
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from sandward.agent.v1.agent_pb2 import Gap, Output
+from sandward.wire.errors import Reason, field_refusal
 
 Stream: TypeAlias = Output.Stream
 
 STALL_SECONDS = 3.0
-_CHUNK_BYTES = 512 * 1024
+# A slow reader gets small chunks, so that its progress shows often.
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 32 * 1024, 512 * 1024
+_SLOW_READ_SECONDS = 0.1
 # How far a process may run ahead of its slowest reader.
 _MAX_LAG_BYTES = 2**20
 _MERGE_BELOW_BYTES = 32 * 1024
@@ -31,6 +35,9 @@ class _Segment:
 class Reader:
     offset: int
     read_time: float
+    # Never counts as stalled.
+    lossless: bool = False
+    chunk_bytes: int = _MIN_CHUNK_BYTES
     # A stalled reader holds nothing back until it reads again.
     stalled: bool = False
 
@@ -57,6 +64,7 @@ class OutputBudget:
 class OutputLog:
     def __init__(self, budget: OutputBudget, on_change: Callable[[], None]) -> None:
         self.end = 0
+        self.newlines = 0
         self.cost = 0
         self.closed = False
         self._budget = budget
@@ -81,6 +89,7 @@ class OutputLog:
             self._segments.append(_Segment(self.end, stream, stored))
             cost += _SEGMENT_OVERHEAD_BYTES
         self.end += len(data)
+        self.newlines += data.count(b"\n")
         self._charge(cost)
         if self.cost > self._budget.action_bytes:
             self.trim(self._budget.action_bytes)
@@ -108,8 +117,8 @@ class OutputLog:
         self._charge(-freed)
 
     @contextlib.contextmanager
-    def reader(self, offset: int) -> Iterator[Reader]:
-        reader = Reader(offset, self._loop.time())
+    def reader(self, offset: int, *, lossless: bool = False) -> Iterator[Reader]:
+        reader = Reader(offset, self._loop.time(), lossless)
         self._readers.add(reader)
         try:
             yield reader
@@ -121,12 +130,14 @@ class OutputLog:
         """What comes next for a reader whose offset is below `until`."""
         offset = reader.offset
         item: Output | Gap
+        slow = self._loop.time() - reader.read_time > _SLOW_READ_SECONDS
+        reader.chunk_bytes = _MIN_CHUNK_BYTES if slow else min(2 * reader.chunk_bytes, _MAX_CHUNK_BYTES)
         if offset < self.start:
             item = Gap(offset=offset, size=min(self.start, until) - offset)
             reader.offset += item.size
         else:
             index = bisect.bisect_right(self._segments, offset, key=lambda segment: segment.offset) - 1
-            stream, stop = self._segments[index].stream, min(until, offset + _CHUNK_BYTES)
+            stream, stop = self._segments[index].stream, min(until, offset + reader.chunk_bytes)
             parts = []
             while reader.offset < stop and (segment := self._segments[index]).stream == stream:
                 parts.append(segment.data[reader.offset - segment.offset : stop - segment.offset])
@@ -136,6 +147,20 @@ class OutputLog:
         reader.stalled, reader.read_time = False, self._loop.time()
         self._release_writers()
         return item
+
+    def check_offset(self, field: str, offset: int) -> None:
+        if not 0 <= offset <= self.end:
+            raise field_refusal(
+                field, f"{offset} is outside the output, which ends at {self.end}", Reason.OFFSET_PAST_END
+            )
+
+    def retained(self, start: int, stop: int) -> bytes:
+        """What is still there of a range, both streams together."""
+        first = bisect.bisect_right(self._segments, start, key=lambda segment: segment.offset)
+        within = itertools.takewhile(
+            lambda segment: segment.offset < stop, self._segments[max(first - 1, 0) :]
+        )
+        return b"".join(each.data[max(start - each.offset, 0) : stop - each.offset] for each in within)
 
     def is_congested(self) -> bool:
         return any(self._holds_back(reader) for reader in self._readers)
@@ -164,7 +189,7 @@ class OutputLog:
     def _give_up(self, waiting_since: float) -> None:
         self._stall_timer = None
         for reader in self._readers:
-            if self._holds_back(reader) and reader.read_time <= waiting_since:
+            if self._holds_back(reader) and reader.read_time <= waiting_since and not reader.lossless:
                 reader.stalled = True
         self._release_writers()
 

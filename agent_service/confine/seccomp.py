@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import socket
 import stat
@@ -79,12 +80,15 @@ def _rules(limit_key: int) -> Iterator[_Rule]:
     yield _Rule("clone", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY),))
     yield _Rule("unshare", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY | _CLONE_NEWTIME),))
     yield from (_Rule("ioctl", (_Test(1, _EQUALS, request),)) for request in (_TIOCSTI, _TIOCLINUX))
+    # A lease on a file makes whoever opens it wait, the agent too.
+    yield _Rule("fcntl", (_Test(1, _EQUALS, fcntl.F_SETLEASE),))
     # No network namespace confines vsock, and AF_ALG is kernel attack surface that few programs need.
     for family in (socket.AF_VSOCK, socket.AF_ALG):
         yield _Rule("socket", (_Test(0, _EQUALS, family),), _ERRNO | errno.EAFNOSUPPORT)
 
     # A setuid file left in a workspace would lend its owner's rights to anyone on the host.
-    set_id = stat.S_ISUID | stat.S_ISGID
+    # Shared folders are setgid, and tools copy that bit, so only root's group is guarded.
+    set_id = stat.S_ISUID | (stat.S_ISGID if os.getegid() == 0 else 0)
     yield from (_Rule(name, (_Test(mode, _HAS_BITS, set_id),)) for name, mode in _MODE_ARGUMENT.items())
     for name, flags in _OPEN_FLAGS_ARGUMENT.items():
         creates = _Test(flags, _HAS_BITS, os.O_CREAT | _O_TMPFILE_BIT)

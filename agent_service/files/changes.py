@@ -17,7 +17,6 @@ from agent_service.processes.command import Command
 from agent_service.processes.launch import BASE_ENVIRONMENT, Launch
 from agent_service.processes.spawner import Spawner
 from sandward.agent.v1.action_pb2 import Result
-from sandward.agent.v1.agent_pb2 import Output
 from sandward.agent.v1.file_pb2 import (
     DeleteFileRequest,
     EditFileRequest,
@@ -170,15 +169,14 @@ class Move(FileChange):
         result = await mover.perform(action)
         mover.release()
         if result.exit_code:
-            with action.output.reader(0) as reader:
-                complaint = action.output.read(reader, action.output.end) if action.output.end else None
-            text = complaint.data.decode(errors="replace") if isinstance(complaint, Output) else ""
-            raise Refusal(Reason.FILE_UNSUITABLE, text.partition("\n")[0] or result.message)
+            complaint = action.output.retained(0, 1000).decode(errors="replace").partition("\n")[0]
+            raise Refusal(Reason.FILE_UNSUITABLE, complaint or result.message)
         return paths.describe(self.destination)
 
     def _change(self) -> FileInfo:
         with paths.parent_of(self.path) as (source_folder, source):
             os.lstat(source, dir_fd=source_folder)
+            paths.check_removable(self.path)
             with paths.parent_of(self.destination, create=True) as (folder, name):
                 if not self._overwrite and os.path.lexists(self.destination):
                     raise Refusal(
@@ -200,10 +198,8 @@ class Delete(FileChange):
         with contextlib.suppress(*self._tolerated), paths.parent_of(self.path) as (folder, name):
             if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
                 os.unlink(name, dir_fd=folder)
-            elif os.path.dirname(self.path) == "/":
-                # Else it would be emptied first, and then refuse to go.
-                raise Refusal(Reason.PATH_FORBIDDEN, f"{self.path}: is a fixed part of the sandbox")
             elif self.recursive:
+                paths.check_removable(self.path)
                 shutil.rmtree(name, dir_fd=folder)
             else:
                 os.rmdir(name, dir_fd=folder)

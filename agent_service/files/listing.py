@@ -1,14 +1,19 @@
 """Walks a folder in a fixed order, so that a listing can go on from any entry."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from agent_service.files import paths
 from sandward.agent.v1.file_pb2 import FileInfo
 
 
-def walk(root: str, *, recursive: bool, after: str = "") -> Iterator[tuple[str, FileInfo]]:
-    """Each entry below a resolved folder, with its path relative to that folder."""
+def walk(
+    root: str, *, recursive: bool, after: str = "", closed: Container[str] = ()
+) -> Iterator[tuple[str, FileInfo]]:
+    """Each entry below a resolved folder, with its path relative to that folder.
+
+    Folders with a name in `closed` are listed, but not entered.
+    """
     resume = after.split("/") if after else []
     stack = [_entries(root, [], resume)]
     try:
@@ -19,7 +24,12 @@ def walk(root: str, *, recursive: bool, after: str = "") -> Iterator[tuple[str, 
                 continue
             if parts > resume:
                 yield "/".join(parts), info
-            if recursive and info.type == FileInfo.TYPE_DIRECTORY and info.path != "/proc":
+            if (
+                recursive
+                and info.type == FileInfo.TYPE_DIRECTORY
+                and info.path != "/proc"
+                and parts[-1] not in closed
+            ):
                 stack.append(_entries(root, parts, resume))
     finally:
         stack.clear()  # Closes each open folder now, when the caller stops early.

@@ -7,6 +7,7 @@ so a link that the workload swaps in meanwhile gives an error.
 import contextlib
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterator
 
@@ -107,6 +108,8 @@ def describe_entry(folder: int, name: str, path: str) -> FileInfo:
     )
     with contextlib.suppress(ValueError):  # A file can be dated past what a Timestamp holds.
         info.modify_time.FromNanoseconds(status.st_mtime_ns)
+    if info.type == FileInfo.TYPE_DIRECTORY:
+        info.locked = not os.access(name, os.R_OK | os.X_OK, dir_fd=folder)
     if info.type == FileInfo.TYPE_SYMLINK:
         info.link_target = as_text(os.readlink(name, dir_fd=folder))
     return info
@@ -114,3 +117,18 @@ def describe_entry(folder: int, name: str, path: str) -> FileInfo:
 
 def as_text(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def check_removable(resolved: str) -> None:
+    """Refuse a tree that would be emptied in part, and then refuse to go."""
+    with open("/proc/self/mountinfo", "rb") as mounts:
+        for line in mounts:
+            point = os.fsdecode(
+                re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split()[4])
+            )
+            if (point + "/").startswith(resolved.rstrip("/") + "/"):
+                raise Refusal(
+                    Reason.PATH_FORBIDDEN, f"{resolved}: is or holds a fixed part of the sandbox, {point}"
+                )
+    if not os.access(os.path.dirname(resolved), os.W_OK):
+        raise Refusal(Reason.PATH_FORBIDDEN, f"{resolved}: is in a folder that is not writable")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sandward.agent.v1.agent_pb2 import ExecuteRequest
+from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.wire import fields
 from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import field_refusal
@@ -12,6 +12,7 @@ from sandward.wire.errors import field_refusal
 # Linux takes at most 128 KiB in one argument.
 MAX_COMMAND_BYTES = 120 * 1024
 MAX_INPUT_BYTES = 2 * 2**20
+_MAX_TERMINAL_CELLS = 10_000
 
 BASE_ENVIRONMENT = {
     "PATH": f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin",
@@ -30,11 +31,12 @@ class Launch:
     stdin: bytes = b""
     keep_stdin_open: bool = False
     timeout: float | None = None
+    terminal: tuple[int, int] | None = None
 
 
 def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launch:
     if bool(request.argv) == bool(request.script):
-        raise field_refusal("argv", "give either argv or script")
+        raise field_refusal("argv", "give either argv or script, or a tool")
     if request.argv and not request.argv[0]:
         raise field_refusal("argv", "the program's name is empty")
     _check_words("argv", list(request.argv))
@@ -45,14 +47,22 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launc
             raise field_refusal("env", f"{name!r} is not a variable's name")
     fields.check_size("stdin", len(request.stdin), MAX_INPUT_BYTES)
     cwd = os.path.join(WORKSPACE, fields.path("cwd", request.cwd)) if request.cwd else WORKSPACE
+    terminal = terminal_size(request.terminal) if request.HasField("terminal") else None
     return Launch(
         argv=list(request.argv) or ["/bin/bash", "--norc", "-c", "--", request.script, "bash"],
         cwd=cwd,
-        env={**environment, "PWD": cwd, **request.env},
+        env={**environment, "PWD": cwd, **({"TERM": "xterm-256color"} if terminal else {}), **request.env},
         stdin=request.stdin,
         keep_stdin_open=request.keep_stdin_open,
         timeout=fields.seconds("timeout", request.timeout),
+        terminal=terminal,
     )
+
+
+def terminal_size(size: TerminalSize) -> tuple[int, int]:
+    if not all(1 <= each <= _MAX_TERMINAL_CELLS for each in (size.rows, size.columns)):
+        raise field_refusal("terminal", f"rows and columns must each be from 1 to {_MAX_TERMINAL_CELLS}")
+    return size.rows, size.columns
 
 
 def _check_words(field: str, words: list[str]) -> None:

@@ -5,8 +5,10 @@ fork, exec and setsid, and the seccomp filter lets only the agent change it.
 """
 
 import asyncio
+import contextlib
 import os
 import resource
+import signal
 import struct
 
 from agent_service import libc
@@ -29,19 +31,31 @@ class Lineage:
         limits = struct.pack("qq", self._base + number, self._hard_limit)
         libc.call("syscall", SYSCALLS["prlimit64"], pid, RLIMIT_LOCKS, limits, None, self._limit_key)
 
-    async def signal_all(self, number: int, signal: int, *, spare: int | None = None) -> None:
+    def continue_newest(self) -> None:
+        """Continue the processes that have the agent's own mark: those of the action that it started last."""
+        own = resource.getrlimit(RLIMIT_LOCKS)[0]
+        for pid in _pids():
+            with contextlib.suppress(ProcessLookupError):
+                if resource.prlimit(pid, RLIMIT_LOCKS)[0] == own:
+                    os.kill(pid, signal.SIGCONT)
+
+    async def signal_all(self, number: int, signal_number: int, *, spare: int | None = None) -> None:
         """Signal each process with that number once, including those forked meanwhile."""
         seen = {os.getpid(), spare}
         for _ in range(_MAX_SWEEPS):
             settled = True
-            for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - seen:
+            for pid in _pids() - seen:
                 seen.add(pid)
                 try:
                     if resource.prlimit(pid, RLIMIT_LOCKS)[0] == self._base + number:
-                        os.kill(pid, signal)
+                        os.kill(pid, signal_number)
                         settled = False
                 except ProcessLookupError:
                     settled = False  # It may have forked before it went.
             if settled:
                 return
             await asyncio.sleep(0)
+
+
+def _pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}

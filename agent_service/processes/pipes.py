@@ -14,6 +14,7 @@ _DEFAULT_PIPE_BYTES = 64 * 1024
 # The most that an unprivileged process can make a pipe hold.
 _MAX_PIPE_BYTES = 2**20
 _REMEMBERED_WRITES = 64
+_LINGER_SECONDS = 0.1
 
 
 class OutputPipe:
@@ -25,6 +26,7 @@ class OutputPipe:
         self._log: OutputLog | None = log
         self._grown = False
         self._loop = asyncio.get_running_loop()
+        self.closed = self._loop.create_future()
         os.set_blocking(fd, False)
         self._watch()
 
@@ -41,6 +43,7 @@ class OutputPipe:
             self._loop.remove_reader(self._fd)
             os.close(self._fd)
             self._fd = None
+            self.closed.set_result(None)
 
     def _watch(self) -> None:
         if self._fd is not None:
@@ -72,6 +75,14 @@ class OutputPipe:
         return len(data)
 
 
+async def drain(pipes: list[OutputPipe]) -> None:
+    """Log the last of an ended command's output, with a moment for a `tee` that it wrote through."""
+    if still_open := [pipe.closed for pipe in pipes if not pipe.closed.done()]:
+        await asyncio.wait(still_open, timeout=_LINGER_SECONDS)
+    for pipe in pipes:
+        pipe.detach()
+
+
 class InputPipe:
     """Accepts each write whole or not at all, once the one before has gone to the process."""
 
@@ -96,6 +107,11 @@ class InputPipe:
             return
         self._request_ids.append(request_id)
         self._pending, self._closing = memoryview(data), close
+        self._flush()
+
+    def append(self, data: bytes) -> None:
+        """Without waiting: for a writer that knows it is not far ahead."""
+        self._pending = memoryview(bytes(self._pending) + data)
         self._flush()
 
     def close(self) -> None:

@@ -6,16 +6,13 @@ import errno
 import os
 import shutil
 import signal
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from agent_service import libc
 from agent_service.actions import Action, State
 from agent_service.processes.lineage import Lineage
-
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+from agent_service.processes.posix_spawn import PosixSpawn
 
 
 class StartFailure(Exception):
@@ -37,13 +34,13 @@ def open_child_signals() -> int:
     With a handler instead, the workload could interrupt PID 1 at will by sending it SIGCHLD.
     """
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
-    mask = struct.pack("Q120x", 1 << (signal.SIGCHLD - 1))
-    return libc.call("signalfd", -1, mask, os.O_NONBLOCK | os.O_CLOEXEC)
+    return libc.call("signalfd", -1, libc.signal_set([signal.SIGCHLD]), os.O_NONBLOCK | os.O_CLOEXEC)
 
 
 class Spawner:
     def __init__(self, lineage: Lineage, child_signals: int) -> None:
         self.lineage = lineage
+        self._posix_spawn = PosixSpawn(lineage.continue_newest)
         self._children: dict[int, Child] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(child_signals, self._reap, child_signals)
@@ -54,7 +51,7 @@ class Spawner:
         argv: list[str],
         cwd: str,
         env: Mapping[str, str],
-        file_actions: Sequence[tuple[Any, ...]],
+        streams: Sequence[int | str],
     ) -> Child:
         if action.state != State.STATE_EXECUTING:
             raise RuntimeError(f"action {action.id} may not start a process in state {action.state}")
@@ -68,15 +65,7 @@ class Spawner:
             if program is None:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
             self.lineage.mark(0, action.number)
-            pid = os.posix_spawn(
-                program,
-                argv,
-                env,
-                file_actions=file_actions,
-                setsid=True,
-                setsigmask=(),
-                setsigdef=_IGNORED_BY_PYTHON,
-            )
+            pid = self._posix_spawn(program, argv, env, streams)
         except OSError as error:
             raise StartFailure(argv[0], error) from None
         finally:

@@ -1,19 +1,26 @@
 """AgentService."""
 
+import asyncio
+import contextlib
 import itertools
-import shlex
 import signal
-from collections.abc import Mapping
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
 from agent_service.access import Access
-from agent_service.actions import Action
+from agent_service.actions import Action, State
 from agent_service.dispatcher import Dispatcher
+from agent_service.ports import Ports
 from agent_service.processes.command import Command
-from agent_service.processes.launch import MAX_INPUT_BYTES, launch_for
-from agent_service.processes.spawner import Spawner
+from agent_service.processes.launch import MAX_INPUT_BYTES, terminal_size
+from agent_service.processes.terminal import TerminalCommand
+from agent_service.proposals import Proposals
+from agent_service.reports.reporter import Reporter, parse_cursor
 from agent_service.rpc.follow import follow
+from agent_service.rpc.forwarding import forward
+from agent_service.tools.catalog import Catalog
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1 import agent_pb2 as pb
 from sandward.policy.v1.scope_pb2 import SCOPE_EXECUTE, SCOPE_READ
@@ -21,68 +28,167 @@ from sandward.wire import fields
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context
 
+_DEFAULT_YIELD_SECONDS = 30
+_BESIDE_A_TOOL = {"chat_id", "tool", "timeout", "request_id", "lossless"}
 
+
+@dataclass
+class _Step:
+    """What a caller wants to hear about, from where, and how long it will wait."""
+
+    action: Action
+    since: tuple[int, int] = (0, 0)
+    yield_after: float | None = None
+    # Set for a look at earlier output.
+    offset: int | None = None
+
+
+@dataclass(frozen=True)
 class AgentServicer:
-    def __init__(
-        self, access: Access, dispatcher: Dispatcher, spawner: Spawner, environment: Mapping[str, str]
-    ) -> None:
-        self._access = access
-        self._dispatcher = dispatcher
-        self._spawner = spawner
-        self._environment = environment
+    access: Access
+    dispatcher: Dispatcher
+    proposals: Proposals
+    catalog: Catalog
+    reporter: Reporter
+    ports: Ports
 
     async def Execute(self, request: pb.ExecuteRequest, context: Context) -> None:
-        async with self._access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
-            launch = launch_for(request, self._environment)
-            command = Command(launch, request.script or shlex.join(request.argv), self._spawner)
-            await follow(self._dispatcher.submit(command, lease_id, request), 0, context)
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
+            step = await self._begin(request, lease_id, None)
+            offset = step.since[0] if step.offset is None else step.offset
+            await follow(step.action, offset, context, lossless=request.lossless)
 
     async def Attach(self, request: pb.AttachRequest, context: Context) -> None:
-        async with self._access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
-            action = self._dispatcher.get(request.action_id)
+        async with self.access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
             offset = fields.whole_number("cursor", request.cursor) if request.cursor else request.offset
-            if fields.not_negative("offset", offset) > action.output.end:
-                problem = f"{offset} is past the end of the output, which is {action.output.end}"
-                raise field_refusal("offset", problem, Reason.OFFSET_PAST_END)
-            await follow(action, offset, context, snapshot=request.snapshot)
+            await follow(self.dispatcher.get(request.action_id), offset, context, snapshot=request.snapshot)
+
+    async def Run(self, request: pb.RunRequest, context: Context) -> pb.Report:
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
+            self.access.check_chat(request.command.chat_id)
+            return await self._report(await self._begin(request.command, lease_id, _yield_after(request)))
+
+    async def Resume(self, request: pb.ResumeRequest, context: Context) -> pb.Report:
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
+            return await self._report(await self._resume(request))
 
     async def WriteInput(self, request: pb.WriteInputRequest, context: Context) -> Empty:
-        async with self._access.hold(context, request.chat_id, SCOPE_EXECUTE):
-            fields.check_size("data", len(request.data), MAX_INPUT_BYTES)
-            action, command = self._command(request.action_id)
-            request_id = fields.request_id(request.request_id)
-            await command.write(action, request.data, close=request.close, request_id=request_id)
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
+            await _write(
+                self.dispatcher.get(request.action_id), request.data, request.close, request.request_id
+            )
+            return Empty()
+
+    async def Resize(self, request: pb.ResizeRequest, context: Context) -> Empty:
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
+            work = self.dispatcher.get(request.action_id).work
+            if not isinstance(work, TerminalCommand):
+                raise Refusal(Reason.WRONG_STATE, f"action {request.action_id} has no terminal")
+            work.resize(terminal_size(request.terminal))
             return Empty()
 
     async def Signal(self, request: pb.SignalRequest, context: Context) -> action_pb2.Action:
-        async with self._access.hold(context, request.chat_id, SCOPE_EXECUTE):
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
             name = "SIG" + (request.signal or "KILL").upper().removeprefix("SIG")
             if name not in signal.Signals.__members__:
                 raise field_refusal("signal", f"{request.signal!r} is not a signal's name, such as TERM")
-            action, command = self._command(request.action_id)
-            if name == "SIGKILL":
-                await command.cancel(action)
-            else:
-                command.send_signal(signal.Signals[name])
+            action = self.dispatcher.get(request.action_id)
+            await self._signal(action, signal.Signals[name])
             return action.message()
 
     async def ListActions(self, request: pb.ListActionsRequest, context: Context) -> pb.ListActionsResponse:
-        async with self._access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
+        async with self.access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
             size, after = fields.page_size(request.page_size), fields.page_number(request.page_token)
             matching = (
                 action
-                for action in self._dispatcher
+                for action in self.dispatcher
                 if action.number > after and not (request.live_only and action.ended)
             )
-            # 500 of the longest summaries still fit in one message.
-            page = list(itertools.islice(matching, min(size, 500)))
+            # This many of the longest still fit in one message.
+            page = list(itertools.islice(matching, min(size, 250)))
             return pb.ListActionsResponse(
                 actions=[action.message() for action in page],
                 next_page_token=fields.page_token(page[-1].number) if next(matching, None) else "",
             )
 
-    def _command(self, action_id: str) -> tuple[Action, Command]:
-        action = self._dispatcher.get(action_id)
-        if not isinstance(action.work, Command):
-            raise Refusal(Reason.WRONG_STATE, f"action {action_id} is not a command")
-        return action, action.work
+    async def ListTools(self, request: pb.ListToolsRequest, context: Context) -> pb.ListToolsResponse:
+        async with self.access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
+            return self.catalog.page(
+                fields.page_size(request.page_size), fields.page_number(request.page_token)
+            )
+
+    async def ForwardPort(self, requests: AsyncIterator[pb.ForwardPortRequest], context: Context) -> None:
+        async with self.access.hold(context, "", SCOPE_EXECUTE):
+            first = await anext(requests, pb.ForwardPortRequest())
+            self.access.check_chat(first.chat_id)
+            await forward(self.ports, first, requests, context)
+
+    async def _begin(self, request: pb.ExecuteRequest, lease_id: str, yield_after: float | None) -> _Step:
+        if not request.HasField("tool"):
+            action = self.dispatcher.submit(lambda: self.proposals.command(request), lease_id, request)
+            return _Step(action, yield_after=yield_after)
+        for field, _ in request.ListFields():
+            if field.name not in _BESIDE_A_TOOL:
+                raise field_refusal(field.name, "can't be given with a tool")
+        tool, arguments = self.catalog.resolve(request.tool)
+        if not tool.command:
+            yield_after = arguments.pop("yield_after", yield_after)
+        if tool.name != "resume":
+            action = self.dispatcher.submit(
+                lambda: self.proposals.tool_call(tool, arguments, request), lease_id, request
+            )
+            return _Step(action, yield_after=yield_after)
+        if arguments.pop("kill", False):
+            await self._signal(self.dispatcher.get(arguments["action_id"]), signal.SIGKILL)
+        offset = arguments.pop("offset", None)
+        resume = pb.ResumeRequest(**arguments, offset=offset and int(offset), request_id=request.request_id)
+        if yield_after is not None:
+            resume.yield_after.FromNanoseconds(round(yield_after * 1e9))
+        return await self._resume(resume)
+
+    async def _resume(self, request: pb.ResumeRequest) -> _Step:
+        action = self.dispatcher.get(request.action_id)
+        since = parse_cursor(request.cursor) if request.cursor else action.reported
+        step = _Step(
+            action, since, _yield_after(request), request.offset if request.HasField("offset") else None
+        )
+        if request.input or request.close_input:
+            await _write(action, request.input.encode(), request.close_input, request.request_id)
+        return step
+
+    async def _report(self, step: _Step) -> pb.Report:
+        if step.offset is not None:
+            return self.reporter.excerpt(step.action, step.offset)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(
+                _DEFAULT_YIELD_SECONDS if step.yield_after is None else step.yield_after
+            ):
+                await step.action.finished()
+        return self.reporter.step(step.action, step.since)
+
+    async def _signal(self, action: Action, number: signal.Signals) -> None:
+        if action.state != State.STATE_EXECUTING and not action.ended:
+            if number not in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                raise Refusal(Reason.WRONG_STATE, f"action {action.id} has not started")
+            await self.dispatcher.withdraw(action)
+        elif number == signal.SIGKILL:
+            await _command(action).cancel(action)
+        else:
+            await _command(action).send_signal(action, number)
+
+
+def _command(action: Action) -> Command:
+    if not isinstance(action.work, Command):
+        raise Refusal(Reason.WRONG_STATE, f"action {action.id} is not a command")
+    return action.work
+
+
+async def _write(action: Action, data: bytes, close: bool, request_id: str) -> None:
+    fields.check_size("data", len(data), MAX_INPUT_BYTES)
+    await _command(action).write(action, data, close=close, request_id=fields.request_id(request_id))
+
+
+def _yield_after(request: pb.RunRequest | pb.ResumeRequest) -> float | None:
+    return (
+        fields.seconds("yield_after", request.yield_after) or 0 if request.HasField("yield_after") else None
+    )

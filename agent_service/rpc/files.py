@@ -55,6 +55,8 @@ class FileServicer:
             first = await anext(requests, pb.WriteFileRequest())
             self._access.check_chat(first.chat_id)
             path = paths.resolve("path", first.path, follow=not first.link_target)
+            if first.path.endswith("/") and not first.directory:
+                raise field_refusal("path", f"{first.path} names a folder, not a file")
             if first.mode > 0o777:
                 raise field_refusal("mode", "may hold only the permission bits, up to 0o777")
             mode = first.mode if first.HasField("mode") else None
@@ -69,7 +71,7 @@ class FileServicer:
                 draft = Draft(path, mode)
                 unless_submitted.callback(draft.discard)
                 await _receive(draft, first, requests)
-                action = self._dispatcher.submit(Write(draft), lease_id, first)
+                action = self._dispatcher.submit(lambda: Write(draft), lease_id, first)
                 unless_submitted.pop_all()
             await action.finished()
             return _answer(action.work)
@@ -91,7 +93,7 @@ class FileServicer:
             return await asyncio.to_thread(_list_page, request)
 
     async def _perform(self, change: FileChange, lease_id: str, request: Message) -> Message:
-        action = self._dispatcher.submit(change, lease_id, request)
+        action = self._dispatcher.submit(lambda: change, lease_id, request)
         await action.finished()
         return _answer(action.work)
 

@@ -1,15 +1,20 @@
 """Streams one action to one reader."""
 
-from agent_service.actions import Action, State
+import asyncio
+
+from agent_service.actions import Action
 from sandward.agent.v1.agent_pb2 import ActionEvent, Output
 from sandward.wire.serving import Context
 
 
-async def follow(action: Action, offset: int, context: Context, *, snapshot: bool = False) -> None:
+async def follow(
+    action: Action, offset: int, context: Context, *, snapshot: bool = False, lossless: bool = False
+) -> None:
     log = action.output
+    log.check_offset("offset", offset)
     snapshot_end = log.end
-    with log.reader(offset) as reader:
-        await action.until(lambda: action.state != State.STATE_PROPOSED)
+    with log.reader(offset, lossless=lossless) as reader:
+        await asyncio.sleep(0)  # Lets a new action begin, which saves a message.
         reported = action.message()
         if reader.offset < log.end:
             # The result comes only after the last byte, so that whoever has it has them all.

@@ -1,11 +1,14 @@
 """The AgentLink port, over each agent's ControlService."""
 
-import grpc
+from typing import Any
 
-from master_service.adapter.policy_message import numbers
+import grpc
+from google.protobuf.message import Message
+
+from master_service.adapter.policy_message import numbers, policy_to_message
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tokens import TokenMint
-from sandward.agent.v1.control_pb2 import SyncRequest
+from sandward.agent.v1.control_pb2 import AwaitEntrypointRequest, SyncRequest
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
 from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.errors import Reason, Refusal
@@ -31,15 +34,40 @@ class GrpcAgentLink:
             sandbox_id=sandbox.id,
             chat_id=sandbox.chat_id,
             agent_id=sandbox.agent_id,
+            policy=policy_to_message(sandbox.plan.policy),
         )
         for lease in sandbox.leases:
             grant = request.leases.add(lease_id=lease.id, token_hash=lease.token_hash, revoked=lease.revoked)
             grant.scopes.extend(numbers(lease.scopes))
             grant.expire_time.FromNanoseconds(int(lease.expire_time * 1e9))
+        await self._call(sandbox, address, "Sync", request, _SYNC_SECONDS)
+
+    async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
+        entrypoint = sandbox.plan.policy.entrypoint
+        if entrypoint and entrypoint.port:
+            seconds = entrypoint.ready_timeout + _SYNC_SECONDS
+            answer = await self._call(sandbox, address, "AwaitEntrypoint", AwaitEntrypointRequest(), seconds)
+            if answer.failure:
+                failure = "".join(
+                    each for each in answer.failure[:2000] if each.isprintable() or each == "\n"
+                )
+                raise Refusal(Reason.LAUNCH_FAILED, failure)
+
+    async def disconnect(self, sandbox_id: str) -> None:
+        if known := self._channels.pop(sandbox_id, None):
+            await known[1].close()
+
+    async def close(self) -> None:
+        for sandbox_id in list(self._channels):
+            await self.disconnect(sandbox_id)
+
+    async def _call(
+        self, sandbox: Sandbox, address: str, method: str, request: Message, seconds: float
+    ) -> Any:
         stub = ControlServiceStub(await self._channel(sandbox.id, address))
         credentials = (("authorization", f"Bearer {self._mint.control_token(sandbox.id)}"),)
         try:
-            await stub.Sync(request, metadata=credentials, timeout=_SYNC_SECONDS)
+            return await getattr(stub, method)(request, metadata=credentials, timeout=seconds)
         except grpc.aio.AioRpcError as error:
             if error.code() == grpc.StatusCode.UNAUTHENTICATED:
                 raise Refusal(
@@ -49,14 +77,6 @@ class GrpcAgentLink:
                 raise Refusal(Reason.PROTOCOL_MISMATCH, "its agent is of an incompatible version") from None
             problem = f"the sandbox's agent does not answer ({error.code().name}); the master keeps trying"
             raise Refusal(Reason.AGENT_UNREACHABLE, problem) from None
-
-    async def disconnect(self, sandbox_id: str) -> None:
-        if known := self._channels.pop(sandbox_id, None):
-            await known[1].close()
-
-    async def close(self) -> None:
-        for sandbox_id in list(self._channels):
-            await self.disconnect(sandbox_id)
 
     async def _channel(self, sandbox_id: str, address: str) -> grpc.aio.Channel:
         if self._channels.get(sandbox_id, ("",))[0] != address:

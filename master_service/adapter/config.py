@@ -16,19 +16,11 @@ from master_service.domain.paths import overlap
 from master_service.domain.policy import Policy
 from master_service.domain.sandbox import Lifetimes
 from sandward.wire.boot import AgentSettings
+from sandward.wire.documents import parse_duration, parse_size, read_document
 from sandward.wire.errors import Reason, Refusal
-from sandward.wire.policy_file import parse_policy, parse_size, read_document
+from sandward.wire.policy_file import parse_policy
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd]?)", re.IGNORECASE)
-_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _ADDRESS = re.compile(r"([^\s:\[\]]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
-
-
-def _duration(value: object) -> float:
-    match = _DURATION.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
-    if not match:
-        raise ValueError("must be a number of seconds, or a duration such as 15m, 12h or 7d")
-    return float(match[1]) * _SECONDS_IN[match[2].lower()]
 
 
 def _existing(path: Path) -> Path:
@@ -67,7 +59,7 @@ def _profile(document: object) -> Policy:
     return policy
 
 
-Seconds = Annotated[float, BeforeValidator(_duration), Field(gt=0, le=10 * 365 * 86400)]
+Seconds = Annotated[float, BeforeValidator(parse_duration)]
 Size = Annotated[int, BeforeValidator(parse_size)]
 ExistingPath = Annotated[Path, AfterValidator(_existing)]
 Folder = Annotated[ExistingPath, AfterValidator(_folder)]
@@ -101,6 +93,8 @@ class AgentConfig(Section):
     action_output_bytes: Annotated[Size, Field(ge=64 * 1024)] = AgentSettings.action_output_bytes
     sandbox_output_bytes: Annotated[Size, Field(ge=64 * 1024)] = AgentSettings.sandbox_output_bytes
     live_actions: Annotated[int, Field(ge=1, le=1000)] = AgentSettings.live_actions
+    report_bytes: Annotated[Size, Field(ge=256, le=512 * 1024)] = AgentSettings.report_bytes
+    report_lines: Annotated[int, Field(ge=1)] = AgentSettings.report_lines
 
 
 class TenantConfig(Section):

@@ -79,6 +79,7 @@ async def _start(runtime: ProcessRuntime, sandbox_id: str, plan: Plan) -> AgentA
     link = GrpcAgentLink(mint)
     try:
         await link.sync(sandbox, address)
+        await link.await_entrypoint(sandbox, address)
     finally:
         await link.close()
     return AgentAccess(address, token)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from master_service.domain.policy import Isolation, NetworkMode, Policy, field_name
+from master_service.domain.policy import Entrypoint, Isolation, NetworkMode, Policy, field_name
 from sandward.policy.v1 import policy_pb2 as pb
+from sandward.wire import fields
 from sandward.wire.errors import field_refusal
 
 E = TypeVar("E", bound=IntEnum)
@@ -56,7 +57,14 @@ def policy_from_message(message: pb.Policy) -> Policy:
         memory=value(message.limits, "memory"),
         cpus=value(message.limits, "cpus"),
         processes=value(message.limits, "processes"),
+        tools=strings(message, "tools"),
+        entrypoint=_entrypoint(message.entrypoint) if message.HasField("entrypoint") else None,
     )
+
+
+def _entrypoint(message: pb.Entrypoint) -> Entrypoint:
+    seconds = fields.seconds(field_name("entrypoint.ready_timeout"), message.ready_timeout)
+    return Entrypoint(tuple(message.argv), message.port, seconds or Entrypoint.ready_timeout)
 
 
 def policy_to_message(policy: Policy) -> pb.Policy:
@@ -66,7 +74,7 @@ def policy_to_message(policy: Policy) -> pb.Policy:
     def number(member: IntEnum | None) -> Any:
         return member.value if member else 0
 
-    return pb.Policy(
+    message = pb.Policy(
         profile=policy.profile or "",
         isolation=number(policy.isolation),
         backend=policy.backend,
@@ -79,4 +87,9 @@ def policy_to_message(policy: Policy) -> pb.Policy:
         ),
         network=pb.Network(mode=number(policy.network), allow=strings(policy.allow)),
         limits=pb.Limits(memory=policy.memory, cpus=policy.cpus, processes=policy.processes),
+        tools=strings(policy.tools),
     )
+    if entrypoint := policy.entrypoint:
+        message.entrypoint.CopyFrom(pb.Entrypoint(argv=entrypoint.argv, port=entrypoint.port))
+        message.entrypoint.ready_timeout.FromNanoseconds(round(entrypoint.ready_timeout * 1e9))
+    return message

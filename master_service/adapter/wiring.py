@@ -94,6 +94,7 @@ async def running_master(
         await server.start()
         stack.push_async_callback(server.stop, _SHUTDOWN_GRACE_SECONDS)
         state_folder.write_private(home / ADDRESS_FILE, addresses[0])
+        stack.callback((home / ADDRESS_FILE).unlink, missing_ok=True)
         yield addresses
 
 

@@ -22,6 +22,11 @@ def check_narrows(policy: Policy, profile: Policy, resolve: Callable[[str], str]
         raise wider("backend", "is not the one pinned by")
     if policy.image != profile.image:
         raise wider("image", "is not the image of")
+    if policy.entrypoint != profile.entrypoint:
+        raise wider("entrypoint", "is not the entrypoint of")
+    for tool in policy.tools or ():
+        if profile.tools is not None and tool not in profile.tools:
+            raise wider("tools", f"{tool} is not a tool of")
     if profile.staged and not policy.staged:
         raise wider("staged", "is required by")
     if (policy.network or NetworkMode.NONE) > (profile.network or NetworkMode.NONE):

@@ -1,9 +1,8 @@
 """Comparisons of absolute, normalised paths."""
 
-from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.boot import HOME, TOOLS, WORKSPACE
 
 DEPS = "/opt/deps"
-TOOLS = "/opt/tools"
 AGENT_CODE = "/run/sandward"
 # A host path is mounted at its own name, so it can't be one that the sandbox uses itself.
 RESERVED = ("/proc", "/sys", "/dev", WORKSPACE, HOME, DEPS, TOOLS, AGENT_CODE)

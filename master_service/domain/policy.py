@@ -9,10 +9,13 @@ from enum import IntEnum
 
 from master_service.domain.paths import is_chat_path
 from sandward.wire import fields
+from sandward.wire.boot import TOOL_NAME_PATTERN
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 DEFAULT_PROFILE = "default"
 MAX_LIST_ENTRIES = 128
+_MAX_ENTRYPOINT_BYTES = 16 * 1024
+_MAX_READY_SECONDS = 600
 _HOST_AND_PORT = re.compile(r"(?:(?:\*\.)?[a-z0-9._-]{1,253}|\[[0-9a-f:.]+\]):([0-9]{1,5})")
 
 
@@ -26,6 +29,13 @@ class NetworkMode(IntEnum):
     NONE = 1
     ALLOWLIST = 2
     OPEN = 3
+
+
+@dataclass(frozen=True)
+class Entrypoint:
+    argv: tuple[str, ...]
+    port: int = 0
+    ready_timeout: float = 30
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class Policy:
     memory: int | None = None
     cpus: float | None = None
     processes: int | None = None
+    tools: tuple[str, ...] | None = None
+    entrypoint: Entrypoint | None = None
 
     def inheriting(self, parent: "Policy") -> "Policy":
         merged = dataclasses.replace(parent, **{k: v for k, v in vars(self).items() if v is not None})
@@ -63,11 +75,17 @@ class Policy:
             limit = getattr(self, name)
             if limit is not None and not 0 < limit < math.inf:
                 raise policy_refusal(name, "must be above zero")
-        for name in ("read_only", "read_write", "denied", "allow"):
+        for name in ("read_only", "read_write", "denied", "allow", "tools"):
             if len(getattr(self, name) or ()) > MAX_LIST_ENTRIES:
                 raise policy_refusal(name, f"has more than {MAX_LIST_ENTRIES} entries")
+        for tool in self.tools or ():
+            if not re.fullmatch(TOOL_NAME_PATTERN, tool):
+                raise policy_refusal("tools", f"{tool!r} is not a tool's name")
+        if self.entrypoint:
+            _check_entrypoint(self.entrypoint)
         normal = dataclasses.replace(
             self,
+            tools=self.tools and tuple(sorted(set(self.tools))),
             read_only=_paths("read_only", self.read_only),
             read_write=_paths("read_write", self.read_write),
             denied=_paths("denied", self.denied),
@@ -101,7 +119,22 @@ def _paths(attribute: str, paths: tuple[str, ...] | None) -> tuple[str, ...] | N
     for path in paths or ():
         if not fields.path(field_name(attribute), path).startswith("/") or ".." in path.split("/"):
             raise policy_refusal(attribute, f"{path!r} must be an absolute path with no '..' in it")
+        if "*" in path or "?" in path:
+            raise policy_refusal(
+                attribute, f"{path!r} is a pattern; list each path, or the folder that holds them"
+            )
     return paths and tuple(sorted({posixpath.normpath("/" + path.lstrip("/")) for path in paths}))
+
+
+def _check_entrypoint(entrypoint: Entrypoint) -> None:
+    words = " ".join(entrypoint.argv)
+    fields.check_size(field_name("entrypoint.argv"), len(words.encode()), _MAX_ENTRYPOINT_BYTES)
+    if "\0" in words or ((entrypoint.argv or entrypoint.port) and not any(entrypoint.argv[:1])):
+        raise policy_refusal("entrypoint.argv", "must name a program, and hold no NUL character")
+    if not 0 <= entrypoint.port < 65536:
+        raise policy_refusal("entrypoint.port", "must be from 1 to 65535")
+    if entrypoint.ready_timeout > _MAX_READY_SECONDS:
+        raise policy_refusal("entrypoint.ready_timeout", f"must be at most {_MAX_READY_SECONDS} s")
 
 
 def _host(entry: str) -> str:

@@ -43,7 +43,9 @@ class Database:
             try:
                 with self._engine.begin() as connection:
                     return work(connection)
-            except sa.exc.OperationalError as error:
+            except sa.exc.IntegrityError:
+                raise
+            except sa.exc.DatabaseError as error:
                 logger.error("the database failed: %s", error.orig)
                 raise Refusal(Reason.DATABASE_UNAVAILABLE, f"the database failed: {error.orig}") from error
 

@@ -1,29 +1,17 @@
-"""A sandbox's plan, as the JSON that the database holds."""
+"""A sandbox's plan, as the JSON that the database holds. Enums are stored by their numbers in the protos."""
 
-from enum import Enum
 from typing import Any
 
-from master_service.domain.policy import Isolation, NetworkMode, Policy
+from pydantic import TypeAdapter
+
 from master_service.domain.sandbox import Plan
 
-_ENUMS: dict[str, type[Enum]] = {"isolation": Isolation, "network": NetworkMode}
+_PLAN = TypeAdapter(Plan)
 
 
-def plan_to_json(plan: Plan) -> dict[str, Any]:
-    policy = {
-        name: value.name if isinstance(value, Enum) else value
-        for name, value in vars(plan.policy).items()
-        if value is not None
-    }
-    return {**vars(plan), "policy": policy}
+def plan_to_json(plan: Plan) -> Any:
+    return _PLAN.dump_python(plan, mode="json", exclude_none=True)
 
 
-def plan_from_json(stored: dict[str, Any]) -> Plan:
-    policy = {name: _attribute(name, value) for name, value in stored["policy"].items()}
-    return Plan(**{**stored, "policy": Policy(**policy)})
-
-
-def _attribute(name: str, value: Any) -> Any:
-    if name in _ENUMS:
-        return _ENUMS[name][value]
-    return tuple(value) if isinstance(value, list) else value
+def plan_from_json(stored: Any) -> Plan:
+    return _PLAN.validate_python(stored)

@@ -1,4 +1,4 @@
-"""The tables as they are now. Times are seconds since the epoch; enums are stored by name."""
+"""The tables as they are now. Times are seconds since the epoch; states, roles and scopes are names."""
 
 import sqlalchemy as sa
 

@@ -31,6 +31,10 @@ class ChatLocks:
         task.add_done_callback(finish)
         return await asyncio.shield(task)
 
+    def is_held(self, tenant: str, chat_id: str) -> bool:
+        lock = self._locks.get((tenant, chat_id))
+        return lock is not None and lock.locked()
+
     async def drain(self) -> None:
         while self._running:
             await asyncio.wait(self._running)

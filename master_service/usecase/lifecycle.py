@@ -35,6 +35,8 @@ class Lifecycle:
         self._clock = clock
         self._locks = ChatLocks()
         self._synced: dict[str, int] = {}
+        # Those whose agent missed a change, by id.
+        self.behind: dict[str, Sandbox] = {}
         self._watchers: dict[str, asyncio.Task[None]] = {}
 
     async def change(self, tenant: str, chat_id: str, action: Callable[[Sandbox | None], Awaitable[T]]) -> T:
@@ -44,6 +46,9 @@ class Lifecycle:
             return await action(await self._store.latest(tenant, chat_id))
 
         return await self._locks.run(tenant, chat_id, locked)
+
+    def is_changing(self, sandbox: Sandbox) -> bool:
+        return self._locks.is_held(sandbox.tenant, sandbox.chat_id)
 
     async def launch(self, sandbox: Sandbox) -> None:
         """Bring a sandbox that was saved as PROVISIONING or STARTING to its goal, or leave nothing."""
@@ -134,6 +139,7 @@ class Lifecycle:
     async def _adopt(self, sandbox: Sandbox, address: str) -> None:
         await self._agents.sync(sandbox, address)
         self._synced[sandbox.id] = sandbox.grant_version
+        await self._agents.await_entrypoint(sandbox, address)
         sandbox.address = address
         await self._enter(sandbox, State.RUNNING)
         self._watch(sandbox)
@@ -142,11 +148,13 @@ class Lifecycle:
         try:
             await self._agents.sync(sandbox, address)
         except Refusal as refusal:
+            self.behind[sandbox.id] = sandbox
             if refusal.reason != Reason.AGENT_UNREACHABLE:
                 # An agent that takes no orders would honour a revoked lease.
                 await self._fail(sandbox, str(refusal))
             raise
         self._synced[sandbox.id] = sandbox.grant_version
+        self.behind.pop(sandbox.id, None)
 
     async def _fail(self, sandbox: Sandbox, reason: str) -> None:
         await self._let_go(sandbox)
@@ -165,6 +173,7 @@ class Lifecycle:
 
     async def _let_go(self, sandbox: Sandbox) -> None:
         self._synced.pop(sandbox.id, None)
+        self.behind.pop(sandbox.id, None)
         if watcher := self._watchers.pop(sandbox.id, None):
             watcher.cancel()
         await self._agents.disconnect(sandbox.id)

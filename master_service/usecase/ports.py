@@ -66,6 +66,9 @@ class AgentLink(Protocol):
     async def sync(self, sandbox: Sandbox, address: str) -> None:
         """Returns when the agent has the sandbox's leases. AGENT_UNREACHABLE may pass; others won't."""
 
+    async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
+        """Returns when the entrypoint's port answers, or at once if the policy names none."""
+
     async def disconnect(self, sandbox_id: str) -> None: ...
 
 

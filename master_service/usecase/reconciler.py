@@ -35,8 +35,9 @@ class Reconciler:
     clock: Clock
 
     async def collect(self) -> Findings:
-        """End what has expired, and the leases of revoked keys. Cheap enough to run every second."""
-        return Findings(await self._mend_all(await self.store.due(self.clock())))
+        """End what has expired or whose key is revoked, and retry pushes. Cheap enough for every second."""
+        due = {sandbox.id: sandbox for sandbox in await self.store.due(self.clock())}
+        return Findings(await self._mend_all([*(self.lifecycle.behind | due).values()]))
 
     async def reconcile(self) -> Findings:
         states = await self._mend_all(await self.store.live())
@@ -46,6 +47,8 @@ class Reconciler:
         slots = asyncio.Semaphore(_AT_ONCE)
 
         async def mend(sandbox: Sandbox) -> tuple[str, State | None]:
+            if sandbox.state == State.STARTING and self.lifecycle.is_changing(sandbox):
+                return sandbox.tenant, None  # An entrypoint may take minutes; the next pass will see to it.
             async with slots:
                 try:
                     return sandbox.tenant, await self.lifecycle.change(

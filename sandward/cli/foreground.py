@@ -6,45 +6,61 @@ import queue
 import select
 import signal
 import threading
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.agent_pb2 import Output
+from sandward.cli.local_terminal import lent_to, terminal_size
 from sandward.cli.printing import visible, warn
 from sandward.client import Process, Sandbox, SandwardError
 
 _INTERRUPT_GRACE_SECONDS = 2
+_UNTIL_THE_END_SECONDS = 365 * 86400
 _STDIN, _STDOUT, _STDERR = range(3)
 
 
 def run_in_foreground(sandbox: Sandbox, arguments: Namespace) -> int:
+    forward_stdin = _may_read_stdin()
+    # The sandbox has the host's terminal descriptions, so the local type is right there too.
+    env = {"TERM": os.environ["TERM"]} if arguments.tty and os.environ.get("TERM") else {}
     with _caught_signals() as caught:
-        forward_stdin = _may_read_stdin()
         process = sandbox.execute(
             arguments.script or arguments.argv,
             cwd=arguments.cwd,
-            env=dict(arguments.env),
+            env={**env, **dict(arguments.env)},
             timeout=arguments.timeout,
             keep_stdin_open=forward_stdin,
+            terminal=terminal_size() if arguments.tty else None,
+            shell=arguments.shell,
+            lossless=arguments.command == "run",  # It has no other reader to hold up.
         )
         interrupted: list[int] = []
         # As daemons, they can't hold up the exit: stdin may never close.
         threading.Thread(target=_end_on_signal, args=(process, caught, interrupted), daemon=True).start()
-        if forward_stdin:
-            threading.Thread(target=_copy_input, args=(process,), daemon=True).start()
-        try:
-            complete = copy_output(process)
-        except OSError:
-            process.kill()
-            raise
+        with lent_to(process) if arguments.tty and forward_stdin else contextlib.nullcontext():
+            if forward_stdin:
+                threading.Thread(target=_copy_input, args=(process,), daemon=True).start()
+            try:
+                complete = _print_report(sandbox, process) if arguments.report else copy_output(process)
+            except OSError:
+                process.kill()
+                raise
         if interrupted:
             process.kill()
             return 128 + interrupted[0]
     result = process.action.result
-    if result.outcome != Result.OUTCOME_EXITED:
+    if result.message and not arguments.report:
         warn(visible(result.message))
     return result.exit_code or (0 if complete else 125)
+
+
+def _print_report(sandbox: Sandbox, process: Process) -> bool:
+    process.detach()
+    report = sandbox.resume(process.action.action_id, yield_after=_UNTIL_THE_END_SECONDS)
+    _write_all(_STDOUT, f"{report.text}\n".encode())
+    process.action.CopyFrom(report.action)
+    return True
 
 
 def copy_output(process: Process) -> bool:
@@ -64,7 +80,7 @@ def _caught_signals() -> Iterator["queue.SimpleQueue[int]"]:
     caught: queue.SimpleQueue[int] = queue.SimpleQueue()
     previous = {
         number: signal.signal(number, lambda number, _: caught.put(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
     }
     try:
@@ -82,6 +98,11 @@ def _end_on_signal(process: Process, caught: "queue.SimpleQueue[int]", interrupt
         with contextlib.suppress(queue.Empty):
             caught.get(timeout=_INTERRUPT_GRACE_SECONDS)
         process.kill()
+    # The main thread may be stuck on a pipe that nobody reads. A signal makes it try again, on /dev/null.
+    time.sleep(_INTERRUPT_GRACE_SECONDS)
+    for fd in (_STDOUT, _STDERR):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
+    signal.pthread_kill(threading.main_thread().ident or 0, interrupted[0])
 
 
 def _may_read_stdin() -> bool:

@@ -33,6 +33,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     if words[:1] and words[0] in _RUNS_A_COMMAND and "--" in words:
         words, argv = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments, extra = _build().parse_known_args(words)
+    if arguments.command in _RUNS_A_COMMAND and arguments.tty and not (argv or arguments.script):
+        argv = ["bash"]
     if arguments.command in _RUNS_A_COMMAND and bool(argv) == bool(arguments.script):
         arguments.parser.error("give either -- ARGV... or -c SCRIPT")
     if extra:
@@ -48,6 +50,18 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port, from 1 to 65535")
+    return int(text)
+
+
+def _offset(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of bytes")
+    return int(text)
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -79,11 +93,19 @@ def _sandbox_options(parser: _Parser) -> None:
     parser.add_argument("--profile", metavar="NAME", help="the profile that the policy inherits from")
 
 
-def _execution_options(parser: _Parser) -> None:
+def _execution_options(parser: _Parser, *, shells: bool) -> None:
     parser.add_argument("-c", dest="script", metavar="SCRIPT", help="a bash script, in place of -- ARGV...")
     parser.add_argument("--timeout", metavar="SECONDS", type=_seconds)
     parser.add_argument("--cwd", metavar="DIR", default="", help="default: /workspace")
     parser.add_argument("-e", "--env", metavar="NAME=VALUE", type=_variable, action="append", default=[])
+    shown = parser.add_mutually_exclusive_group()
+    shown.add_argument("--tty", action="store_true", help="give it a terminal; with no command, start bash")
+    shown.add_argument(
+        "--report", action="store_true", help="print a bounded report at its end, as a model gets"
+    )
+    if shells:
+        parser.add_argument("--shell", metavar="NAME", help="run it in a shell whose state lasts")
+    parser.set_defaults(shell="")
     parser.usage = parser.format_usage().removeprefix("usage: ").rstrip() + " [-- ARGV...]"
 
 
@@ -97,7 +119,7 @@ def _build() -> _Parser:
 
     run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
     _sandbox_options(run)
-    _execution_options(run)
+    _execution_options(run, shells=False)
 
     create = _command(
         commands, "create", "sandboxes:create", "create or reuse a chat's sandbox", "chat", json=True
@@ -116,12 +138,13 @@ def _build() -> _Parser:
     _command(commands, "rm", "sandboxes:rm", "delete a sandbox, and keep the chat's files", "chat")
 
     _execution_options(
-        _command(commands, "exec", "actions:execute", "run a command in a chat's sandbox", "chat")
+        _command(commands, "exec", "actions:execute", "run a command in a chat's sandbox", "chat"),
+        shells=True,
     )
     _command(commands, "ps", "actions:ps", "list a sandbox's actions", "chat", json=True)
     logs = _command(commands, "logs", "actions:logs", "print an action's output so far", "chat", "action")
     logs.add_argument("-f", "--follow", action="store_true", help="go on until the action ends")
-    logs.add_argument("--offset", metavar="BYTES", type=int, default=0)
+    logs.add_argument("--offset", metavar="BYTES", type=_offset, default=0)
     kill = _command(
         commands, "kill", "actions:kill", "end an action and all that it started", "chat", "action"
     )
@@ -129,6 +152,14 @@ def _build() -> _Parser:
 
     _command(commands, "upload", "files:upload", "copy a file or a folder in", "chat", "local", "remote")
     _command(commands, "download", "files:download", "copy a file or a folder out", "chat", "remote", "local")
+
+    forward = _command(
+        commands, "forward", "forward:forward", "open a local port to a server in a sandbox", "chat"
+    )
+    forward.add_argument("port", metavar="PORT", type=_port)
+    forward.add_argument(
+        "--local-port", metavar="PORT", type=_port, help="default: the same one, else a free one"
+    )
 
     keys = _group(commands, "keys", "manage API keys")
     new_key = _command(

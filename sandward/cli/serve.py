@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import shlex
+import shutil
 import signal
 import sys
 from argparse import Namespace
@@ -38,7 +39,8 @@ def _grpcurl_line(home: Path, address: str) -> str:
     """It names where the token is, so that the token itself stays out of logs."""
     variable = next(filter(os.environ.get, ("SANDWARD_API_TOKEN", "APP_API_TOKEN")), None)
     token = f"${variable}" if variable else f"$(cat {shlex.quote(str(home / TOKEN_FILE))})"
+    grpcurl = shlex.quote(shutil.which("grpcurl") or "grpcurl")  # `make run` has it on a PATH of its own.
     return (
-        f'grpcurl -plaintext -H "authorization: Bearer {token}" -d \'{{"chat_id": "hello"}}\' '
+        f'{grpcurl} -plaintext -H "authorization: Bearer {token}" -d \'{{"chat_id": "hello"}}\' '
         f"{address} sandward.master.v1.SandboxService/CreateSandbox"
     )

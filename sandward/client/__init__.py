@@ -1,7 +1,9 @@
 """The Python SDK. `Client` blocks; `AsyncClient` has the same methods for asyncio."""
 
+from sandward.agent.v1.agent_pb2 import ToolCall
 from sandward.client.blocking import Client, Files, Process, Sandbox
 from sandward.client.client import AsyncClient
+from sandward.client.commands import Tools
 from sandward.client.errors import (
     AlreadyExistsError,
     DeadlineExceededError,
@@ -15,6 +17,7 @@ from sandward.client.errors import (
     UnavailableError,
 )
 from sandward.client.files import AsyncFiles
+from sandward.client.forwarding import PortForward
 from sandward.client.process import AsyncProcess, Completed
 from sandward.client.sandbox import AsyncSandbox
 
@@ -32,10 +35,13 @@ __all__ = [
     "InvalidArgumentError",
     "NotFoundError",
     "PermissionDeniedError",
+    "PortForward",
     "Process",
     "ResourceExhaustedError",
     "Sandbox",
     "SandwardError",
+    "ToolCall",
+    "Tools",
     "UnauthenticatedError",
     "UnavailableError",
 ]

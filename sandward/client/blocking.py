@@ -67,6 +67,7 @@ class Process(_Blocking[AsyncProcess]):
     text = _iterating(AsyncProcess.text)
     wait = _calling(AsyncProcess.wait)
     write = _calling(AsyncProcess.write)
+    resize = _calling(AsyncProcess.resize)
     signal = _calling(AsyncProcess.signal)
     kill = _calling(AsyncProcess.kill)
     detach = _calling(AsyncProcess.detach)
@@ -117,6 +118,10 @@ class Sandbox(_Blocking[AsyncSandbox]):
     renew = _calling(AsyncSandbox.renew)
     execute = _wrapping(Process, AsyncSandbox.execute)
     attach = _wrapping(Process, AsyncSandbox.attach)
+    run = _calling(AsyncSandbox.run)
+    resume = _calling(AsyncSandbox.resume)
+    list_tools = _calling(AsyncSandbox.list_tools)
+    forward = _calling(AsyncSandbox.forward)
     list_actions = _calling(AsyncSandbox.list_actions)
 
 

@@ -1,14 +1,14 @@
 """One channel and its credentials. Methods are called by their names in the protos."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
-from sandward.client.errors import SandwardError, UnavailableError, error_for
+from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for
 from sandward.client.transport import Transport
 from sandward.wire.status import error_info
 
@@ -21,7 +21,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1000),
     # With a small fixed window, the agent can tell a slow reader from one that has stalled.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 2**20),
+    ("grpc.http2.lookahead_bytes", 2**18),
     ("grpc.http2.max_frame_size", 2**20),
 ]
 
@@ -29,6 +29,8 @@ _CHANNEL_OPTIONS = [
 def duration(seconds: float | None) -> Duration | None:
     if seconds is None:
         return None
+    if not abs(seconds) < 1e10:
+        raise InvalidArgumentError(f"{seconds} is not a usable number of seconds", "INVALID_FIELD")
     message = Duration()
     message.FromNanoseconds(round(seconds * 1e9))
     return message
@@ -42,32 +44,31 @@ class Connection:
         self.address = address
         self.token = token
         self.closed = False
-        if address.startswith(_TLS_SCHEME):
-            credentials = grpc.ssl_channel_credentials(root_certificates)
-            target = address.removeprefix(_TLS_SCHEME)
-            self._channel = transport.channels.secure_channel(target, credentials, _CHANNEL_OPTIONS)
-        else:
-            self._channel = transport.channels.insecure_channel(address, _CHANNEL_OPTIONS)
-        self._methods: dict[str, Any] = {}
+        self._root_certificates = root_certificates
+        # Called when the server is out of reach. It may raise an error that says why.
+        self.explain_outage: Callable[[], Awaitable[None]] | None = None
+        self._dial()
 
     async def call(self, name: str, request: Message, answer: type[M], timeout: float | None = None) -> M:
-        with self._typed_errors():
+        async with self._typed_errors():
             response: M = await self.transport.result(self._start(name, request, request, answer, timeout))
         return response
 
     async def send(self, name: str, first: Message, requests: Iterator[Message], answer: type[M]) -> M:
         """Call a method that takes a stream. `first` is one of the requests."""
-        with self._typed_errors():
+        async with self._typed_errors():
             response: M = await self.transport.result(self._start(name, first, requests, answer, None))
         return response
 
-    async def stream(self, name: str, request: Message, answer: type[M]) -> AsyncGenerator[M, None]:
-        call = self._start(name, request, request, answer, None)
+    async def stream(
+        self, name: str, request: Message, answer: type[M], requests: Iterator[Message] | None = None
+    ) -> AsyncGenerator[M, None]:
+        """For a method that also takes a stream, `request` is one of the `requests`."""
+        call = self._start(name, request, requests or request, answer, None)
         try:
-            with self._typed_errors():
-                async with contextlib.aclosing(self.transport.messages(call)) as messages:
-                    async for message in messages:
-                        yield message
+            async with self._typed_errors(), contextlib.aclosing(self.transport.messages(call)) as messages:
+                async for message in messages:
+                    yield message
         finally:
             call.cancel()
 
@@ -102,14 +103,27 @@ class Connection:
             payload, metadata=(("authorization", f"Bearer {self.token}"),), timeout=timeout
         )
 
-    @contextlib.contextmanager
-    def _typed_errors(self) -> Iterator[None]:
+    def _dial(self) -> None:
+        channels, target = self.transport.channels, self.address.removeprefix(_TLS_SCHEME)
+        if target == self.address:
+            self._channel = channels.insecure_channel(target, _CHANNEL_OPTIONS)
+        else:
+            credentials = grpc.ssl_channel_credentials(self._root_certificates)
+            self._channel = channels.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        self._methods: dict[str, Any] = {}
+
+    @contextlib.asynccontextmanager
+    async def _typed_errors(self) -> AsyncIterator[None]:
         try:
             yield
         except grpc.RpcError as error:
             reason, metadata = error_info(error.trailing_metadata())
             if error.code() == grpc.StatusCode.UNAVAILABLE and not reason:
-                raise UnavailableError(f"can't reach {self.address}: {error.details()}") from None
+                self._dial()  # The old channel would fail every call until its backoff had passed.
+                if self.explain_outage:
+                    await self.explain_outage()
+                cause = (error.details() or "").rpartition(self.address.removeprefix("unix://") + ": ")[2]
+                raise UnavailableError(f"nothing answers at {self.address} ({cause})") from None
             raise error_for(error.code().name, error.details() or "", reason, metadata) from None
 
 

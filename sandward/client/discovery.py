@@ -16,7 +16,7 @@ def connect_to_master(
     home = sandward_home()
     address = address or os.environ.get("SANDWARD_ADDRESS") or _read(home / ADDRESS_FILE)
     if not address:
-        raise UnavailableError(f"no master has served {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
+        raise UnavailableError(f"no master is serving {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
     token = token or os.environ.get("SANDWARD_API_TOKEN") or os.environ.get("APP_API_TOKEN")
     if not token and _is_local(address):
         token = _read(home / TOKEN_FILE)

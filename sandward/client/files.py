@@ -42,7 +42,7 @@ class AsyncFiles:
     ) -> pb.FileInfo:
         """The file appears whole or not at all. `on_bytes` is told the size of each part sent."""
         content = content.encode() if isinstance(content, str) else content
-        source = io.BytesIO(content) if isinstance(content, bytes) else content
+        source = io.BytesIO(content) if isinstance(content, bytes | bytearray | memoryview) else content
         first = pb.WriteFileRequest(chat_id=self._chat_id, path=path, mode=mode)
         failures: list[Exception] = []
 
@@ -68,8 +68,10 @@ class AsyncFiles:
                 raise failures[0] from None
             raise
 
-    async def make_folder(self, path: str) -> pb.FileInfo:
-        return await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True))
+    async def make_folder(self, path: str, *, mode: int | None = None) -> pb.FileInfo:
+        return await self._make(
+            pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True, mode=mode)
+        )
 
     async def make_link(self, path: str, target: str) -> pb.FileInfo:
         return await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, link_target=target))

@@ -52,6 +52,9 @@ class AsyncProcess:
         self._cursor = cursor
         self._snapshot = snapshot
         self._stream: AsyncGenerator[pb.ActionEvent, None] | None = None
+        # Kept here, so that a `wait` that is interrupted loses nothing.
+        self._captured = {pb.Output.STREAM_STDOUT: bytearray(), pb.Output.STREAM_STDERR: bytearray()}
+        self._missing = 0
         self._decoders = {
             stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in pb.Output.Stream.values()
         }
@@ -116,23 +119,20 @@ class AsyncProcess:
             yield rest
 
     async def wait(self, *, capture_bytes: int = _CAPTURE_BYTES) -> Completed:
-        """Wait for the end, and collect the output that has not been read yet, up to a limit."""
-        captured: dict[int, list[bytes]] = {pb.Output.STREAM_STDOUT: [], pb.Output.STREAM_STDERR: []}
-        missing = 0
+        """Wait for the end, and collect the output that was not read in another way, up to a limit."""
         async for item in self.output():
             if isinstance(item, pb.Gap):
-                missing += item.size
+                self._missing += item.size
             else:
                 data = item.data
-                kept = data[:capture_bytes]
-                captured[item.stream].append(kept)
-                capture_bytes -= len(kept)
-                missing += len(data) - len(kept)
-        stdout, stderr = map(b"".join, captured.values())
-        return Completed(self.action, stdout, stderr, missing)
+                kept = data[: max(0, capture_bytes - sum(map(len, self._captured.values())))]
+                self._captured[item.stream] += kept
+                self._missing += len(data) - len(kept)
+        stdout, stderr = map(bytes, self._captured.values())
+        return Completed(self.action, stdout, stderr, self._missing)
 
     async def write(self, data: bytes | str, *, close: bool = False) -> None:
-        """Write to the stdin of a command that was started with keep_stdin_open."""
+        """Write to the stdin of a command that was started with a terminal or keep_stdin_open."""
         data = data.encode() if isinstance(data, str) else data
         for start in range(0, len(data) or 1, _INPUT_CHUNK_BYTES):
             end = start + _INPUT_CHUNK_BYTES
@@ -143,6 +143,11 @@ class AsyncProcess:
                 close=close and end >= len(data),
             )
             await self._agent.call("WriteInput", request, Empty)
+
+    async def resize(self, rows: int, columns: int) -> None:
+        size = pb.TerminalSize(rows=rows, columns=columns)
+        request = pb.ResizeRequest(chat_id=self._chat_id, action_id=self.action.action_id, terminal=size)
+        await self._agent.call("Resize", request, Empty)
 
     async def signal(self, name: str) -> Action:
         request = pb.SignalRequest(chat_id=self._chat_id, action_id=self.action.action_id, signal=name)

@@ -1,13 +1,14 @@
 """A lease on one sandbox, and what can be done with it."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from collections.abc import Callable
+from typing import Self, Unpack
 
 from google.protobuf.empty_pb2 import Empty
 
 from sandward.agent.v1 import agent_pb2
 from sandward.agent.v1.action_pb2 import Action
+from sandward.client.commands import Command, CommandOptions, Tools, execute_request
 from sandward.client.connection import Connection, duration
 from sandward.client.errors import (
     DeadlineExceededError,
@@ -16,11 +17,13 @@ from sandward.client.errors import (
     UnavailableError,
 )
 from sandward.client.files import AsyncFiles
+from sandward.client.forwarding import PortForward
 from sandward.client.process import AsyncProcess
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
 
-MASTER_SECONDS = 120
+# Starting a sandbox may wait ten minutes for its entrypoint.
+MASTER_SECONDS = 720
 _RENEWAL_SECONDS = 10
 _RETRY_SECONDS = 1
 
@@ -74,30 +77,56 @@ class AsyncSandbox:
     def files(self) -> AsyncFiles:
         return AsyncFiles(self._agent, self.info.chat_id)
 
-    async def execute(
-        self,
-        command: str | Sequence[str],
-        *,
-        cwd: str = "",
-        env: Mapping[str, str] | None = None,
-        stdin: bytes | str = b"",
-        keep_stdin_open: bool = False,
-        timeout: float | None = None,
-        request_id: str = "",
-    ) -> AsyncProcess:
-        """Start a bash script (a string) or a program with its arguments (a list). Doesn't wait for it."""
-        request = agent_pb2.ExecuteRequest(
+    async def execute(self, command: Command, **options: Unpack[CommandOptions]) -> AsyncProcess:
+        """Start a bash script (a string), a program (a list) or a ToolCall. Doesn't wait for it."""
+        request = execute_request(self.info.chat_id, command, **options)
+        return await AsyncProcess.open(await self._agent(), "Execute", request)
+
+    async def run(
+        self, command: Command, *, yield_after: float | None = None, **options: Unpack[CommandOptions]
+    ) -> agent_pb2.Report:
+        """Start it as `execute` does, and report when it ends or `yield_after` seconds (default 30) pass."""
+        request = agent_pb2.RunRequest(
             chat_id=self.info.chat_id,
-            script=command if isinstance(command, str) else "",
-            argv=() if isinstance(command, str) else command,
-            cwd=cwd,
-            env=env,
-            stdin=stdin.encode() if isinstance(stdin, str) else stdin,
-            keep_stdin_open=keep_stdin_open,
-            timeout=duration(timeout),
+            command=execute_request("", command, **options),
+            yield_after=duration(yield_after),
+        )
+        return await (await self._agent()).call("Run", request, agent_pb2.Report)
+
+    async def resume(
+        self,
+        action_id: str,
+        *,
+        input: str = "",
+        close_input: bool = False,
+        yield_after: float | None = None,
+        cursor: str = "",
+        offset: int | None = None,
+        request_id: str = "",
+    ) -> agent_pb2.Report:
+        """Send any input, wait again, and report what is new; or, given `offset`, what was left out."""
+        request = agent_pb2.ResumeRequest(
+            chat_id=self.info.chat_id,
+            action_id=action_id,
+            input=input,
+            close_input=close_input,
+            yield_after=duration(yield_after),
+            cursor=cursor,
+            offset=offset,
             request_id=request_id,
         )
-        return await AsyncProcess.open(await self._agent(), "Execute", request)
+        return await (await self._agent()).call("Resume", request, agent_pb2.Report)
+
+    async def list_tools(self) -> Tools:
+        request = agent_pb2.ListToolsRequest(chat_id=self.info.chat_id)
+        pages = await (await self._agent()).pages("ListTools", request, agent_pb2.ListToolsResponse)
+        broken = {each.name: each.problem for page in pages for each in page.broken_tools}
+        return Tools([tool for page in pages for tool in page.tools], broken)
+
+    async def forward(self, port: int, *, local_port: int = 0) -> PortForward:
+        """Open a local port, by default a free one, that leads to a port on the sandbox's loopback."""
+        first = agent_pb2.ForwardPortRequest(chat_id=self.info.chat_id, port=port)
+        return PortForward((await self._agent()).address, self.lease.token, first, local_port)
 
     async def attach(self, action_id: str, *, offset: int = 0, snapshot: bool = False) -> AsyncProcess:
         """Follow an action from an offset. With `snapshot`, only as far as its output has come."""
@@ -112,16 +141,22 @@ class AsyncSandbox:
         return [action for page in pages for action in page.actions]
 
     async def _agent(self) -> Connection:
-        if not self.info.address and self._master:
+        if not self.info.address:
+            await self._require_running()
+        if self._connection is None:
+            self._connection = Connection(self._transport, self.info.address, self.lease.token)
+            self._connection.explain_outage = self._require_running
+        return self._connection
+
+    async def _require_running(self) -> None:
+        if self._master and not self._master.closed:
             request = pb.GetSandboxRequest(chat_id=self.info.chat_id)
-            self.info = await self._master.call("GetSandbox", request, pb.Sandbox, MASTER_SECONDS)
+            with contextlib.suppress(UnavailableError, DeadlineExceededError):
+                self.info = await self._master.call("GetSandbox", request, pb.Sandbox, _RENEWAL_SECONDS)
         if not self.info.address:
             state = pb.Sandbox.State.Name(self.info.state).removeprefix("STATE_").lower()
-            raise FailedPreconditionError(f"the sandbox is {state}, not running", "WRONG_STATE")
-        self._connection = self._connection or Connection(
-            self._transport, self.info.address, self.lease.token
-        )
-        return self._connection
+            problem = ": ".join(filter(None, (f"the sandbox is {state}, not running", self.info.reason)))
+            raise FailedPreconditionError(problem, "WRONG_STATE")
 
     async def _renew(self, ttl: float | None, timeout: float) -> pb.Lease:
         if self._master is None:

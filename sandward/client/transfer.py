@@ -39,7 +39,7 @@ async def upload(files: "AsyncFiles", local: Path, remote: str, meter: Meter) ->
         entries = [
             (path, posixpath.join(remote, path.relative_to(local)), path.lstat()) for path in _walk(local)
         ]
-        await files.make_folder(remote)
+        await files.make_folder(remote, mode=local.stat().st_mode & 0o777 | stat.S_IRWXU)
     else:
         with contextlib.suppress(NotFoundError):
             if remote.endswith("/") or (await files.stat(remote)).type == FileInfo.TYPE_DIRECTORY:
@@ -48,10 +48,11 @@ async def upload(files: "AsyncFiles", local: Path, remote: str, meter: Meter) ->
     meter.total = sum(status.st_size for _, _, status in entries if stat.S_ISREG(status.st_mode))
     left_out = []
     for path, destination, status in entries:
-        if destination != destination.encode(errors="replace").decode():
-            left_out.append(f"{path}: its name is not UTF-8")
+        names = destination + (os.readlink(path) if stat.S_ISLNK(status.st_mode) else "")
+        if names != names.encode(errors="replace").decode():
+            left_out.append(f"{path}: its name or target is not UTF-8")
         elif stat.S_ISDIR(status.st_mode):
-            await files.make_folder(destination)
+            await files.make_folder(destination, mode=status.st_mode & 0o777 | stat.S_IRWXU)
         elif stat.S_ISLNK(status.st_mode):
             await files.make_link(destination, os.readlink(path))
         elif stat.S_ISREG(status.st_mode) or path == local:
@@ -73,13 +74,15 @@ async def download(files: "AsyncFiles", remote: str, local: str | Path, meter: M
 
     entries = await files.list_folder(remote, recursive=True)
     meter.total = sum(info.size for info in entries if info.type == FileInfo.TYPE_FILE)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(root.mode & 0o777 | stat.S_IRWXU, parents=True, exist_ok=True)
     folder = folder.resolve()
     left_out, links = [], {}
     for info in entries:
         path = _place(folder, posixpath.relpath(info.path, root.path))
         if info.type == FileInfo.TYPE_DIRECTORY:
-            path.mkdir(exist_ok=True)
+            path.mkdir(info.mode & 0o777 | stat.S_IRWXU, exist_ok=True)
+            if info.locked:
+                left_out.append(f"{info.path}: the contents of a folder that can't be read")
         elif info.type == FileInfo.TYPE_SYMLINK:
             links[path] = info
         elif info.type != FileInfo.TYPE_FILE:
@@ -88,7 +91,7 @@ async def download(files: "AsyncFiles", remote: str, local: str | Path, meter: M
             try:
                 await _fetch(files, info.path, info, path, meter)
             except (NotFoundError, PermissionDeniedError) as error:
-                left_out.append(str(error))
+                left_out.append(f"{info.path}: its name is not UTF-8" if "\\x" in info.path else str(error))
     return left_out + _make_links(folder, links)
 
 

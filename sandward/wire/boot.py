@@ -8,6 +8,8 @@ READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
 WORKSPACE = "/workspace"
 HOME = "/chat"
+TOOLS = "/opt/tools"
+TOOL_NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class AgentSettings:
     action_output_bytes: int = 8 * 2**20
     sandbox_output_bytes: int = 16 * 2**20
     live_actions: int = 64
+    report_bytes: int = 32 * 1024
+    report_lines: int = 50
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,13 @@ def test_ctrl_c_ends_the_command(master, sandbox, chat, script):
     eventually(lambda: workload(sandbox) == [])
 
 
+def test_a_signal_ends_exec_even_when_nobody_reads_its_output(master, sandbox, chat):
+    with master.spawn("exec", chat, "--", "yes") as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait(timeout=30) == 143
+
+
 def test_a_closed_stdout_ends_the_command(master, sandbox, chat):
     with master.spawn("exec", chat, "--", "yes") as process:
         process.stdout.readline()
@@ -124,13 +131,13 @@ def test_a_folder_goes_up_and_comes_down_the_same(master, sandbox, chat, scratch
 
 
 def test_a_download_brings_no_link_that_leads_out(master, sandbox, chat, scratch):
-    sh(
-        sandbox,
-        "mkdir d; echo x > d/f; ln -s /etc d/abs; ln -s .. d/up; ln -s . d/here; ln -s here/.. d/chain",
-    )
+    sh(sandbox, "mkdir d; cd d; echo x > f; mkdir -m 0 shut")
+    sh(sandbox, "ln -s /etc abs; ln -s .. up; ln -s . here; ln -s here/.. chain", cwd="d")
     done = master.cli("download", chat, "d", scratch / "d")
     assert (done.returncode, done.stderr.count(b"leads out")) == (1, 3)
-    assert sorted(os.listdir(scratch / "d")) == ["f", "here"]
+    assert (
+        sorted(os.listdir(scratch / "d")) == ["f", "here", "shut"] and b"d/shut: the contents" in done.stderr
+    )
 
 
 def test_transfers_show_progress_on_a_terminal(master, sandbox, chat, scratch):

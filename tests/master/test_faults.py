@@ -80,6 +80,9 @@ class FakeBackend:
         self._check("sync", Reason.AGENT_UNREACHABLE)
         self.pushed[sandbox.id] = {lease.id for lease in sandbox.leases if not lease.revoked}
 
+    async def await_entrypoint(self, sandbox, address):
+        pass
+
     async def disconnect(self, sandbox_id):
         pass
 
@@ -184,8 +187,9 @@ async def test_a_revocation_that_missed_the_agent_is_an_error_and_is_pushed_late
     world.backend.broken.add("sync")
     with pytest.raises(Refusal):
         await world.leases.revoke(CALLER, "c", revoked.lease.id)
+    assert (await world.reconciler.collect()).unreachable("default") == 1
     world.backend.broken.clear()
-    await world.reconciler.reconcile()
+    await world.reconciler.collect()
     assert world.backend.pushed[kept.sandbox.id] == {kept.lease.id}
 
 

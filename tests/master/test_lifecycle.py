@@ -80,12 +80,14 @@ def test_the_five_phases(master, client, chat):
 
     assert [client.stop(chat).state for _ in range(2)] == [Sandbox.STATE_STOPPED] * 2
     assert not is_alive(agent)
+    with refused(FailedPreconditionError, "WRONG_STATE", "stopped"):
+        sandbox.execute("true")
     client.start(chat)
     assert sh(sandbox, "cat w ~/c; ls /tmp; pgrep -c sleep || true") == "w\nc\n0\n"
 
     client.delete(chat)
     client.delete(chat, allow_missing=True)
-    for call in (client.delete, client.get, client.start, client.stop, client.connect):
+    for call in (client.delete, client.get, client.start, client.stop, client.connect, sandbox.execute):
         with refused(NotFoundError, "SANDBOX_NOT_FOUND", "deleted it"):
             call(chat)
     assert not list(master.home.glob(f"run/*/{sandbox.info.sandbox_id}"))
@@ -202,6 +204,7 @@ def test_a_deep_state_folder_works(new_master):
             "INVALID_POLICY",
             "allow",
         ),
+        ({"policy": {"filesystem": {"denied": ["/a/*"]}}}, InvalidArgumentError, "INVALID_POLICY", "pattern"),
         ({"policy": {"limits": {"cpus": 0}}}, InvalidArgumentError, "INVALID_POLICY", "policy.limits.cpus"),
     ],
 )
@@ -217,6 +220,8 @@ def test_bad_creates_name_the_cause_and_change_nothing(client, chat, options, er
         ({"isolation": "virtualized"}, "isolation"),
         ({"backend": "other"}, "backend"),
         ({"image": "mine:1"}, "image"),
+        ({"filesystem": {"denied": ["/proc/cpuinfo"]}}, "filesystem.denied"),
+        ({"filesystem": {"denied": ["/"]}}, "filesystem.denied"),
         ({"limits": {"memory": "1GiB"}}, "limits.memory"),
         ({"filesystem": {"staged": True}}, "filesystem.staged"),
         ({"network": {"mode": "allowlist"}}, "network.mode"),

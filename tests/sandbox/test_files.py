@@ -96,6 +96,9 @@ def test_moving(sandbox):
     assert files.move("/tmp/tree", "into/tree").type == FileInfo.TYPE_DIRECTORY
     with refused(AlreadyExistsError, "FILE_EXISTS"):
         files.move("a", "b")
+    for fixed in ("/workspace", "/usr/bin/env"):
+        with refused(PermissionDeniedError, "PATH_FORBIDDEN"):
+            files.move(fixed, "/tmp/gone")
     files.move("a", "b", overwrite=True)
     assert sh(sandbox, "ls /tmp .; cat b into/tree/sub/f") == ".:\nb\ninto\n\n/tmp:\n2\n1\n"
 
@@ -135,7 +138,7 @@ def test_errors_name_the_path_and_the_cause(sandbox):
     for path in ("/usr/bin/new", "/new", "locked"):
         with refused(PermissionDeniedError, "PATH_FORBIDDEN", path):
             files.write(path, "x")
-    for path in ("", "a\0b", "x" * 5000, "y" * 300):
+    for path in ("", "a\0b", "folder/", "x" * 5000, "y" * 300):
         with refused(InvalidArgumentError, "INVALID_FIELD"):
             files.write(path, "x")
     with refused(InvalidArgumentError, "INVALID_FIELD", "mode"):

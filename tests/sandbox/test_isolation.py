@@ -11,7 +11,7 @@ import pytest
 
 from sandward.agent.v1.control_pb2 import SyncRequest
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
-from sandward.client import PermissionDeniedError, SandwardError
+from sandward.client import FailedPreconditionError, PermissionDeniedError, SandwardError
 from tests.support.calls import bearer, fails, raw_stub, refused, sh
 from tests.support.masters import CHECKOUT
 
@@ -63,7 +63,8 @@ def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(sandbox):
         "socket.socket(socket.AF_VSOCK)": "EAFNOSUPPORT",
         "os.open('/workspace/a', os.O_CREAT, 0o4755)": "EPERM",
         "os.open('/workspace/b', os.O_CREAT, 0o755)": "ok",
-        "os.chmod('/workspace/b', 0o2755)": "EPERM",
+        "os.chmod('/workspace/b', 0o2755)": "EPERM" if sh(sandbox, "id -g") == "0\n" else "ok",
+        "fcntl.fcntl(os.open('/workspace/b', 0), fcntl.F_SETLEASE, fcntl.F_RDLCK)": "EPERM",
         "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))": "ok",
     }.items():
         assert errno_of(sandbox, statement) == expected, statement
@@ -121,6 +122,17 @@ def test_it_cannot_trace_or_starve_its_agent(sandbox):
         ):
             assert errno_of(sandbox, statement) in ("EPERM", "EACCES", "EROFS"), statement
     assert errno_of(sandbox, "os.nice(1); os.sched_setaffinity(os.getpid(), os.sched_getaffinity(0))") == "ok"
+
+
+def test_it_cannot_hang_its_agent_by_stopping_new_processes(sandbox):
+    sandbox.files.write(
+        "/tmp/stop.py", "import os\nwhile True:\n try: os.kill(-1, 19)\n except OSError: pass"
+    )
+    storm = sandbox.execute(["python3", "/tmp/stop.py"])
+    for _ in range(30):
+        assert sandbox.execute(["sleep", "9"], timeout=0.01).kill().HasField("result")
+    storm.kill()
+    assert sh(sandbox, "echo alive") == "alive\n"
 
 
 def test_a_lease_gives_no_orders_to_the_agent(sandbox):
@@ -194,7 +206,7 @@ def test_the_policys_paths(host, client, chat, scratch):
         "elsewhere/f",
     ):
         (scratch / name).write_text("text")
-    (scratch / "work/alias").symlink_to("real")
+    (scratch / "ref/alias").symlink_to("/workspace/real")
     (scratch / "work/out").symlink_to(scratch / "elsewhere")
     host.give(scratch)
     filesystem = {
@@ -204,7 +216,7 @@ def test_the_policys_paths(host, client, chat, scratch):
             f"{scratch}/ref/secret",
             f"{scratch}/work/.env",
             "/workspace/config/keys",
-            "/workspace/alias",
+            f"{scratch}/ref/alias",
         ],
     }
     with client.create(chat, workspace=scratch / "work", policy={"filesystem": filesystem}) as sandbox:
@@ -241,6 +253,25 @@ def test_masking_a_missing_path_leaves_no_file(host, client, chat, scratch):
         assert sh(sandbox, "ls -A") == ""
         assert list(scratch.iterdir()) == []
     assert list(scratch.iterdir()) == []
+
+
+def test_a_denied_link_that_the_workload_could_remove_is_refused(host, client, chat, scratch):
+    (scratch / "real").write_text("secret")
+    (scratch / ".env").symlink_to("real")
+    for path in ("/workspace/.env", f"{scratch}/.env"):
+        with refused(
+            FailedPreconditionError, "POLICY_UNENFORCEABLE", "policy.filesystem.denied: /workspace/.env"
+        ):
+            client.create(chat, workspace=host.give(scratch), policy={"filesystem": {"denied": [path]}})
+
+
+def test_a_workload_cannot_spoil_its_next_start(host, client, chat):
+    denied = ["/workspace/.env", "/workspace/conf/key", "/etc/passwd", str(host.home)]
+    for script in ("ln -s /usr .env; mkdir conf; echo x > conf/key; chmod 0 conf", "! cat /etc/passwd"):
+        with client.create(chat, policy={"filesystem": {"denied": denied}}) as sandbox:
+            sh(sandbox, script)
+    with client.create(chat, policy={"filesystem": {"denied": denied}}) as sandbox:
+        assert fails(sandbox, "chmod 700 conf; cat conf/key")
 
 
 def test_a_workspace_swapped_for_a_link_is_not_mounted(host, client, chat, scratch):

@@ -1,10 +1,11 @@
-import hashlib
+import asyncio
 import time
 
 import pytest
 
+from agent_service.output import STALL_SECONDS
 from sandward.agent.v1.agent_pb2 import Gap, Output
-from sandward.client import InvalidArgumentError
+from sandward.client import AsyncClient, InvalidArgumentError
 from tests.support.calls import read_until, refused, sh
 from tests.support.processes import status_number
 
@@ -35,16 +36,6 @@ def test_a_gigabyte_arrives_whole_with_flat_memory(master, sandbox):
         received += len(item.data)
     assert received == 10**9
     assert status_number(master.agent_pid(sandbox.info.sandbox_id), "VmHWM") < 72 * 1024
-
-
-def test_a_slow_reader_gets_every_byte(sandbox):
-    digest, started, received = hashlib.sha256(), time.monotonic(), 0
-    for item in sandbox.execute("head -c 24000000 /dev/urandom | tee /tmp/copy").output():
-        digest.update(item.data)
-        received += len(item.data)
-        # The reader's pace is the subject: it takes longer in all than a stall is allowed.
-        time.sleep(max(0, started + received / 5e6 - time.monotonic()))
-    assert digest.hexdigest() == sh(sandbox, "sha256sum /tmp/copy").split()[0]
 
 
 def test_a_stalled_reader_holds_up_nobody_and_is_told_of_its_gap(client, sandbox, chat):
@@ -94,3 +85,34 @@ def test_retained_output_is_limited_for_an_action_and_a_sandbox(new_master):
     assert all(each.missing_bytes + len(each.stdout) == len(NUMBERS) for each in replays)
     assert replays[0].stdout == b"" and 2**19 < len(replays[-1].stdout) <= 2**20
     assert sum(len(each.stdout) for each in replays) <= 2 * 2**20
+
+
+def test_a_very_slow_reader_is_still_waited_for(sandbox):
+    process, received, started = sandbox.execute("head -c 30000000 /dev/zero"), 0, time.monotonic()
+    for item in process.output():
+        received += len(item.data)
+        if time.monotonic() < started + 2 * STALL_SECONDS:
+            time.sleep(len(item.data) / 200_000)
+    assert received == 30_000_000
+
+
+def test_a_lossless_reader_may_stall(sandbox):
+    process = sandbox.execute("head -c 30000000 /dev/zero", lossless=True)
+    assert not sandbox.resume(process.action.action_id, yield_after=STALL_SECONDS + 1).action.HasField(
+        "result"
+    )
+    assert len(process.wait().stdout) == 30_000_000
+
+
+@pytest.mark.parametrize("shell", ["", "named"])
+def test_output_through_a_tee_is_kept(sandbox, shell):
+    assert sh(sandbox, "exec > >(tee log); echo hello", shell=shell) == "hello\n"
+
+
+async def test_an_interrupted_wait_loses_nothing(master, chat):
+    async with AsyncClient(master.address, master.token) as client, await client.create(chat) as sandbox:
+        process = await sandbox.execute("echo one; read; echo two", keep_stdin_open=True)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(process.wait(), 0.5)
+        await process.write("\n")
+        assert (await process.wait()).text == "one\ntwo\n"

@@ -106,14 +106,14 @@ class Master:
         options.setdefault("env", self.env)
         return subprocess.run(self.command(*words), capture_output=True, timeout=120, **options)
 
-    def spawn(self, *words, **options):
+    def spawn(self, *words, prefix=(), **options):
         options = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
             **options,
         }
-        return subprocess.Popen(self.command(*words), env=self.env, **options)
+        return subprocess.Popen([*prefix, *self.command(*words)], env=self.env, **options)
 
     def agent_pid(self, sandbox_id):
         return int(next(self.home.glob(f"run/*/{sandbox_id}/process")).read_text().split()[0])

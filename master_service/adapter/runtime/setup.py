@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from master_service.domain.paths import DEPS, TOOLS
-from sandward.wire.boot import AgentSettings
+from master_service.domain.paths import DEPS
+from sandward.wire.boot import TOOLS, AgentSettings
 
 if TYPE_CHECKING:
     from master_service.adapter.config import Config

@@ -39,6 +39,8 @@ def remove_tree(folder: Path) -> None:
 
 
 def _run(*argv: str | Path) -> None:
-    done = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    done = subprocess.run(
+        argv, cwd="/", env={"PATH": os.defpath}, stdin=subprocess.DEVNULL, capture_output=True, check=False
+    )
     if done.returncode:
         raise OSError(done.stderr.decode(errors="replace").partition("\n")[0])

@@ -20,7 +20,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Action(_message.Message):
-    """Something that the agent was asked to do: a command, or a change to a file."""
+    """Something that the agent was asked to do: a command, a tool call, or a change to a file."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -36,6 +36,9 @@ class Action(_message.Message):
         KIND_EDIT_FILE: Action._Kind.ValueType  # 3
         KIND_MOVE_FILE: Action._Kind.ValueType  # 4
         KIND_DELETE_FILE: Action._Kind.ValueType  # 5
+        KIND_TOOL: Action._Kind.ValueType  # 6
+        KIND_ENTRYPOINT: Action._Kind.ValueType  # 7
+        """One run of the policy's entrypoint."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
         """What was asked."""
@@ -46,6 +49,9 @@ class Action(_message.Message):
     KIND_EDIT_FILE: Action.Kind.ValueType  # 3
     KIND_MOVE_FILE: Action.Kind.ValueType  # 4
     KIND_DELETE_FILE: Action.Kind.ValueType  # 5
+    KIND_TOOL: Action.Kind.ValueType  # 6
+    KIND_ENTRYPOINT: Action.Kind.ValueType  # 7
+    """One run of the policy's entrypoint."""
 
     class _State:
         ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -65,7 +71,7 @@ class Action(_message.Message):
 
     class State(_State, metaclass=_StateEnumTypeWrapper):
         """PROPOSED, EVALUATING, [PENDING_APPROVAL, APPROVED or REJECTED], EXECUTING, FINISHED; or DENIED.
-        FINISHED, REJECTED and DENIED are final.
+        FINISHED, REJECTED and DENIED are final. A command that waits for its turn in a shell is PROPOSED.
         """
 
     STATE_UNSPECIFIED: Action.State.ValueType  # 0
@@ -179,6 +185,7 @@ class Result(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    SHELL_REPLACED_FIELD_NUMBER: _builtins.int
     outcome: Global___Result.Outcome.ValueType
     exit_code: _builtins.int
     """Always set, and 0 only on success. The command's own code if it exited; else 124 (timed out),
@@ -186,16 +193,21 @@ class Result(_message.Message):
     """
     message: _builtins.str
     """For people: what happened, unless the command simply exited."""
+    shell_replaced: _builtins.bool
+    """The named shell ended during this command, or had ended before it. Its directory, variables and
+    functions are gone, and a fresh shell takes its name.
+    """
     def __init__(
         self,
         *,
         outcome: Global___Result.Outcome.ValueType = ...,
         exit_code: _builtins.int | None = ...,
         message: _builtins.str = ...,
+        shell_replaced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

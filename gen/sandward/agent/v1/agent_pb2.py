@@ -25,10 +25,12 @@ _sym_db = _symbol_database.Default()
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
+from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from sandward.agent.v1 import action_pb2 as sandward_dot_agent_dot_v1_dot_action__pb2
+from sandward.policy.v1 import risk_pb2 as sandward_dot_policy_dot_v1_dot_risk__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsandward/agent/v1/agent.proto\x12\x11sandward.agent.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1esandward/agent/v1/action.proto\"\x99\x02\n\x0e\x45xecuteRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04\x61rgv\x18\x02 \x03(\t\x12\x0e\n\x06script\x18\x03 \x01(\t\x12\x0b\n\x03\x63wd\x18\x04 \x01(\t\x12\x37\n\x03\x65nv\x18\x05 \x03(\x0b\x32*.sandward.agent.v1.ExecuteRequest.EnvEntry\x12\r\n\x05stdin\x18\x06 \x01(\x0c\x12\x17\n\x0fkeep_stdin_open\x18\x07 \x01(\x08\x12*\n\x07timeout\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\t \x01(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa7\x01\n\x0b\x41\x63tionEvent\x12+\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\x19.sandward.agent.v1.ActionH\x00\x12+\n\x06output\x18\x02 \x01(\x0b\x32\x19.sandward.agent.v1.OutputH\x00\x12%\n\x03gap\x18\x03 \x01(\x0b\x32\x16.sandward.agent.v1.GapH\x00\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\tB\x07\n\x05\x65vent\"\xa0\x01\n\x06Output\x12\x30\n\x06stream\x18\x01 \x01(\x0e\x32 .sandward.agent.v1.Output.Stream\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0e\n\x06offset\x18\x03 \x01(\x03\"F\n\x06Stream\x12\x16\n\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n\rSTREAM_STDOUT\x10\x01\x12\x11\n\rSTREAM_STDERR\x10\x02\"#\n\x03Gap\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x0c\n\x04size\x18\x02 \x01(\x03\"e\n\rAttachRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\x12\x10\n\x08snapshot\x18\x05 \x01(\x08\"h\n\x11WriteInputRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"C\n\rSignalRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x0e\n\x06signal\x18\x03 \x01(\t\"_\n\x12ListActionsRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x11\n\tlive_only\x18\x04 \x01(\x08\"Z\n\x13ListActionsResponse\x12*\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32\x19.sandward.agent.v1.Action\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xd1\x05\n\x0c\x41gentService\x12\x86\x01\n\x07\x45xecute\x12!.sandward.agent.v1.ExecuteRequest\x1a\x1e.sandward.agent.v1.ActionEvent\"6\x82\xd3\xe4\x93\x02\x30\"+/api/v1/sandboxes/{chat_id}/actions:execute:\x01*0\x01\x12\x8c\x01\n\x06\x41ttach\x12 .sandward.agent.v1.AttachRequest\x1a\x1e.sandward.agent.v1.ActionEvent\">\x82\xd3\xe4\x93\x02\x38\x12\x36/api/v1/sandboxes/{chat_id}/actions/{action_id}:attach0\x01\x12\x91\x01\n\nWriteInput\x12$.sandward.agent.v1.WriteInputRequest\x1a\x16.google.protobuf.Empty\"E\x82\xd3\xe4\x93\x02?\":/api/v1/sandboxes/{chat_id}/actions/{action_id}:writeInput:\x01*\x12\x88\x01\n\x06Signal\x12 .sandward.agent.v1.SignalRequest\x1a\x19.sandward.agent.v1.Action\"A\x82\xd3\xe4\x93\x02;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:signal:\x01*\x12\x89\x01\n\x0bListActions\x12%.sandward.agent.v1.ListActionsRequest\x1a&.sandward.agent.v1.ListActionsResponse\"+\x82\xd3\xe4\x93\x02%\x12#/api/v1/sandboxes/{chat_id}/actionsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsandward/agent/v1/agent.proto\x12\x11sandward.agent.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1esandward/agent/v1/action.proto\x1a\x1dsandward/policy/v1/risk.proto\"\x98\x03\n\x0e\x45xecuteRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04\x61rgv\x18\x02 \x03(\t\x12\x0e\n\x06script\x18\x03 \x01(\t\x12\x0b\n\x03\x63wd\x18\x04 \x01(\t\x12\x37\n\x03\x65nv\x18\x05 \x03(\x0b\x32*.sandward.agent.v1.ExecuteRequest.EnvEntry\x12\r\n\x05stdin\x18\x06 \x01(\x0c\x12\x17\n\x0fkeep_stdin_open\x18\x07 \x01(\x08\x12*\n\x07timeout\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\t \x01(\t\x12\x31\n\x08terminal\x18\n \x01(\x0b\x32\x1f.sandward.agent.v1.TerminalSize\x12\r\n\x05shell\x18\x0b \x01(\t\x12)\n\x04tool\x18\x0c \x01(\x0b\x32\x1b.sandward.agent.v1.ToolCall\x12\x10\n\x08lossless\x18\r \x01(\x08\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"-\n\x0cTerminalSize\x12\x0c\n\x04rows\x18\x01 \x01(\x05\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\x05\"+\n\x08ToolCall\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\targuments\x18\x02 \x01(\t\"\x81\x01\n\nRunRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x32\n\x07\x63ommand\x18\x02 \x01(\x0b\x32!.sandward.agent.v1.ExecuteRequest\x12.\n\x0byield_after\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xcb\x01\n\rResumeRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x01(\t\x12\x13\n\x0b\x63lose_input\x18\x04 \x01(\x08\x12.\n\x0byield_after\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06\x63ursor\x18\x06 \x01(\t\x12\x13\n\x06offset\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x08 \x01(\tB\t\n\x07_offset\"\xdf\x01\n\x06Report\x12)\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\x19.sandward.agent.v1.Action\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0e\n\x06output\x18\x03 \x01(\t\x12%\n\x04step\x18\x04 \x01(\x0b\x32\x17.sandward.agent.v1.Span\x12(\n\x07omitted\x18\x05 \x01(\x0b\x32\x17.sandward.agent.v1.Span\x12+\n\x08\x64uration\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06\x63ursor\x18\x07 \x01(\t\"3\n\x04Span\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\r\n\x05lines\x18\x03 \x01(\x03\"\xa7\x01\n\x0b\x41\x63tionEvent\x12+\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\x19.sandward.agent.v1.ActionH\x00\x12+\n\x06output\x18\x02 \x01(\x0b\x32\x19.sandward.agent.v1.OutputH\x00\x12%\n\x03gap\x18\x03 \x01(\x0b\x32\x16.sandward.agent.v1.GapH\x00\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\tB\x07\n\x05\x65vent\"\xa0\x01\n\x06Output\x12\x30\n\x06stream\x18\x01 \x01(\x0e\x32 .sandward.agent.v1.Output.Stream\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0e\n\x06offset\x18\x03 \x01(\x03\"F\n\x06Stream\x12\x16\n\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n\rSTREAM_STDOUT\x10\x01\x12\x11\n\rSTREAM_STDERR\x10\x02\"#\n\x03Gap\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x0c\n\x04size\x18\x02 \x01(\x03\"e\n\rAttachRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\x12\x10\n\x08snapshot\x18\x05 \x01(\x08\"h\n\x11WriteInputRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"f\n\rResizeRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x31\n\x08terminal\x18\x03 \x01(\x0b\x32\x1f.sandward.agent.v1.TerminalSize\"C\n\rSignalRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\taction_id\x18\x02 \x01(\t\x12\x0e\n\x06signal\x18\x03 \x01(\t\"_\n\x12ListActionsRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x11\n\tlive_only\x18\x04 \x01(\x08\"Z\n\x13ListActionsResponse\x12*\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32\x19.sandward.agent.v1.Action\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"J\n\x10ListToolsRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"\x89\x01\n\x11ListToolsResponse\x12&\n\x05tools\x18\x01 \x03(\x0b\x32\x17.sandward.agent.v1.Tool\x12\x33\n\x0c\x62roken_tools\x18\x02 \x03(\x0b\x32\x1d.sandward.agent.v1.BrokenTool\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"~\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12+\n\nparameters\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\x12&\n\x04risk\x18\x04 \x01(\x0e\x32\x18.sandward.policy.v1.Risk\"+\n\nBrokenTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\"A\n\x12\x46orwardPortRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\x05\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"#\n\x13\x46orwardPortResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xbf\n\n\x0c\x41gentService\x12\x86\x01\n\x07\x45xecute\x12!.sandward.agent.v1.ExecuteRequest\x1a\x1e.sandward.agent.v1.ActionEvent\"6\x82\xd3\xe4\x93\x02\x30\"+/api/v1/sandboxes/{chat_id}/actions:execute:\x01*0\x01\x12\x8c\x01\n\x06\x41ttach\x12 .sandward.agent.v1.AttachRequest\x1a\x1e.sandward.agent.v1.ActionEvent\">\x82\xd3\xe4\x93\x02\x38\x12\x36/api/v1/sandboxes/{chat_id}/actions/{action_id}:attach0\x01\x12s\n\x03Run\x12\x1d.sandward.agent.v1.RunRequest\x1a\x19.sandward.agent.v1.Report\"2\x82\xd3\xe4\x93\x02,\"\'/api/v1/sandboxes/{chat_id}/actions:run:\x01*\x12\x88\x01\n\x06Resume\x12 .sandward.agent.v1.ResumeRequest\x1a\x19.sandward.agent.v1.Report\"A\x82\xd3\xe4\x93\x02;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:resume:\x01*\x12\x91\x01\n\nWriteInput\x12$.sandward.agent.v1.WriteInputRequest\x1a\x16.google.protobuf.Empty\"E\x82\xd3\xe4\x93\x02?\":/api/v1/sandboxes/{chat_id}/actions/{action_id}:writeInput:\x01*\x12\x85\x01\n\x06Resize\x12 .sandward.agent.v1.ResizeRequest\x1a\x16.google.protobuf.Empty\"A\x82\xd3\xe4\x93\x02;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:resize:\x01*\x12\x88\x01\n\x06Signal\x12 .sandward.agent.v1.SignalRequest\x1a\x19.sandward.agent.v1.Action\"A\x82\xd3\xe4\x93\x02;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:signal:\x01*\x12\x89\x01\n\x0bListActions\x12%.sandward.agent.v1.ListActionsRequest\x1a&.sandward.agent.v1.ListActionsResponse\"+\x82\xd3\xe4\x93\x02%\x12#/api/v1/sandboxes/{chat_id}/actions\x12\x81\x01\n\tListTools\x12#.sandward.agent.v1.ListToolsRequest\x1a$.sandward.agent.v1.ListToolsResponse\")\x82\xd3\xe4\x93\x02#\x12!/api/v1/sandboxes/{chat_id}/tools\x12`\n\x0b\x46orwardPort\x12%.sandward.agent.v1.ForwardPortRequest\x1a&.sandward.agent.v1.ForwardPortResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,34 +43,68 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENTSERVICE'].methods_by_name['Execute']._serialized_options = b'\202\323\344\223\0020\"+/api/v1/sandboxes/{chat_id}/actions:execute:\001*'
   _globals['_AGENTSERVICE'].methods_by_name['Attach']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['Attach']._serialized_options = b'\202\323\344\223\0028\0226/api/v1/sandboxes/{chat_id}/actions/{action_id}:attach'
+  _globals['_AGENTSERVICE'].methods_by_name['Run']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['Run']._serialized_options = b'\202\323\344\223\002,\"\'/api/v1/sandboxes/{chat_id}/actions:run:\001*'
+  _globals['_AGENTSERVICE'].methods_by_name['Resume']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['Resume']._serialized_options = b'\202\323\344\223\002;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:resume:\001*'
   _globals['_AGENTSERVICE'].methods_by_name['WriteInput']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['WriteInput']._serialized_options = b'\202\323\344\223\002?\":/api/v1/sandboxes/{chat_id}/actions/{action_id}:writeInput:\001*'
+  _globals['_AGENTSERVICE'].methods_by_name['Resize']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['Resize']._serialized_options = b'\202\323\344\223\002;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:resize:\001*'
   _globals['_AGENTSERVICE'].methods_by_name['Signal']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['Signal']._serialized_options = b'\202\323\344\223\002;\"6/api/v1/sandboxes/{chat_id}/actions/{action_id}:signal:\001*'
   _globals['_AGENTSERVICE'].methods_by_name['ListActions']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['ListActions']._serialized_options = b'\202\323\344\223\002%\022#/api/v1/sandboxes/{chat_id}/actions'
-  _globals['_EXECUTEREQUEST']._serialized_start=176
-  _globals['_EXECUTEREQUEST']._serialized_end=457
-  _globals['_EXECUTEREQUEST_ENVENTRY']._serialized_start=415
-  _globals['_EXECUTEREQUEST_ENVENTRY']._serialized_end=457
-  _globals['_ACTIONEVENT']._serialized_start=460
-  _globals['_ACTIONEVENT']._serialized_end=627
-  _globals['_OUTPUT']._serialized_start=630
-  _globals['_OUTPUT']._serialized_end=790
-  _globals['_OUTPUT_STREAM']._serialized_start=720
-  _globals['_OUTPUT_STREAM']._serialized_end=790
-  _globals['_GAP']._serialized_start=792
-  _globals['_GAP']._serialized_end=827
-  _globals['_ATTACHREQUEST']._serialized_start=829
-  _globals['_ATTACHREQUEST']._serialized_end=930
-  _globals['_WRITEINPUTREQUEST']._serialized_start=932
-  _globals['_WRITEINPUTREQUEST']._serialized_end=1036
-  _globals['_SIGNALREQUEST']._serialized_start=1038
-  _globals['_SIGNALREQUEST']._serialized_end=1105
-  _globals['_LISTACTIONSREQUEST']._serialized_start=1107
-  _globals['_LISTACTIONSREQUEST']._serialized_end=1202
-  _globals['_LISTACTIONSRESPONSE']._serialized_start=1204
-  _globals['_LISTACTIONSRESPONSE']._serialized_end=1294
-  _globals['_AGENTSERVICE']._serialized_start=1297
-  _globals['_AGENTSERVICE']._serialized_end=2018
+  _globals['_AGENTSERVICE'].methods_by_name['ListTools']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['ListTools']._serialized_options = b'\202\323\344\223\002#\022!/api/v1/sandboxes/{chat_id}/tools'
+  _globals['_EXECUTEREQUEST']._serialized_start=237
+  _globals['_EXECUTEREQUEST']._serialized_end=645
+  _globals['_EXECUTEREQUEST_ENVENTRY']._serialized_start=603
+  _globals['_EXECUTEREQUEST_ENVENTRY']._serialized_end=645
+  _globals['_TERMINALSIZE']._serialized_start=647
+  _globals['_TERMINALSIZE']._serialized_end=692
+  _globals['_TOOLCALL']._serialized_start=694
+  _globals['_TOOLCALL']._serialized_end=737
+  _globals['_RUNREQUEST']._serialized_start=740
+  _globals['_RUNREQUEST']._serialized_end=869
+  _globals['_RESUMEREQUEST']._serialized_start=872
+  _globals['_RESUMEREQUEST']._serialized_end=1075
+  _globals['_REPORT']._serialized_start=1078
+  _globals['_REPORT']._serialized_end=1301
+  _globals['_SPAN']._serialized_start=1303
+  _globals['_SPAN']._serialized_end=1354
+  _globals['_ACTIONEVENT']._serialized_start=1357
+  _globals['_ACTIONEVENT']._serialized_end=1524
+  _globals['_OUTPUT']._serialized_start=1527
+  _globals['_OUTPUT']._serialized_end=1687
+  _globals['_OUTPUT_STREAM']._serialized_start=1617
+  _globals['_OUTPUT_STREAM']._serialized_end=1687
+  _globals['_GAP']._serialized_start=1689
+  _globals['_GAP']._serialized_end=1724
+  _globals['_ATTACHREQUEST']._serialized_start=1726
+  _globals['_ATTACHREQUEST']._serialized_end=1827
+  _globals['_WRITEINPUTREQUEST']._serialized_start=1829
+  _globals['_WRITEINPUTREQUEST']._serialized_end=1933
+  _globals['_RESIZEREQUEST']._serialized_start=1935
+  _globals['_RESIZEREQUEST']._serialized_end=2037
+  _globals['_SIGNALREQUEST']._serialized_start=2039
+  _globals['_SIGNALREQUEST']._serialized_end=2106
+  _globals['_LISTACTIONSREQUEST']._serialized_start=2108
+  _globals['_LISTACTIONSREQUEST']._serialized_end=2203
+  _globals['_LISTACTIONSRESPONSE']._serialized_start=2205
+  _globals['_LISTACTIONSRESPONSE']._serialized_end=2295
+  _globals['_LISTTOOLSREQUEST']._serialized_start=2297
+  _globals['_LISTTOOLSREQUEST']._serialized_end=2371
+  _globals['_LISTTOOLSRESPONSE']._serialized_start=2374
+  _globals['_LISTTOOLSRESPONSE']._serialized_end=2511
+  _globals['_TOOL']._serialized_start=2513
+  _globals['_TOOL']._serialized_end=2639
+  _globals['_BROKENTOOL']._serialized_start=2641
+  _globals['_BROKENTOOL']._serialized_end=2684
+  _globals['_FORWARDPORTREQUEST']._serialized_start=2686
+  _globals['_FORWARDPORTREQUEST']._serialized_end=2751
+  _globals['_FORWARDPORTRESPONSE']._serialized_start=2753
+  _globals['_FORWARDPORTRESPONSE']._serialized_end=2788
+  _globals['_AGENTSERVICE']._serialized_start=2791
+  _globals['_AGENTSERVICE']._serialized_end=4134
 # @@protoc_insertion_point(module_scope)

@@ -7,9 +7,11 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from sandward.agent.v1 import action_pb2 as _action_pb2
+from sandward.policy.v1 import risk_pb2 as _risk_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -23,8 +25,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class ExecuteRequest(_message.Message):
-    """The request of Execute. Exactly one of argv and script is set. Either holds at most 120 KiB, as
-    does env.
+    """The request of Execute. Exactly one of argv, script and tool is set. argv, script and env hold at
+    most 120 KiB each.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -58,6 +60,10 @@ class ExecuteRequest(_message.Message):
     KEEP_STDIN_OPEN_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TERMINAL_FIELD_NUMBER: _builtins.int
+    SHELL_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    LOSSLESS_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     script: _builtins.str
     """Run by bash."""
@@ -69,6 +75,13 @@ class ExecuteRequest(_message.Message):
     """Leaves stdin open for WriteInput."""
     request_id: _builtins.str
     """Up to 128 bytes. ALREADY_EXISTS if it was used for a different request."""
+    shell: _builtins.str
+    """Runs it in the bash of this name, which is started if need be. Directory, variables and functions
+    last between its commands, which run one at a time; cwd and env act as cd and export would. Up to
+    128 bytes. A sandbox has at most 16 shells. Not with a terminal.
+    """
+    lossless: _builtins.bool
+    """For Execute: the command waits for this stream however long it stalls, as it would for a pipe."""
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A program, looked up in PATH, and its arguments. No shell reads them."""
@@ -83,6 +96,14 @@ class ExecuteRequest(_message.Message):
         second. Default: none.
         """
 
+    @_builtins.property
+    def terminal(self) -> Global___TerminalSize:
+        """Gives the command a terminal of this size. All its output is then stdout, and its stdin stays open."""
+
+    @_builtins.property
+    def tool(self) -> Global___ToolCall:
+        """Only timeout, request_id and lossless go with it."""
+
     def __init__(
         self,
         *,
@@ -95,14 +116,229 @@ class ExecuteRequest(_message.Message):
         keep_stdin_open: _builtins.bool = ...,
         timeout: _duration_pb2.Duration | None = ...,
         request_id: _builtins.str = ...,
+        terminal: Global___TerminalSize | None = ...,
+        shell: _builtins.str = ...,
+        tool: Global___ToolCall | None = ...,
+        lossless: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "request_id", b"request_id", "script", b"script", "stdin", b"stdin", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExecuteRequest: _TypeAlias = ExecuteRequest  # noqa: Y015
+
+@_typing.final
+class TerminalSize(_message.Message):
+    """A terminal's size, in characters: each from 1 to 10,000."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    rows: _builtins.int
+    columns: _builtins.int
+    def __init__(
+        self,
+        *,
+        rows: _builtins.int = ...,
+        columns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TerminalSize: _TypeAlias = TerminalSize  # noqa: Y015
+
+@_typing.final
+class ToolCall(_message.Message):
+    """A call as a model makes it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    arguments: _builtins.str
+    """A JSON object, of at most 2 MiB, that fits the tool's parameters. Empty stands for {}."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        arguments: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolCall: _TypeAlias = ToolCall  # noqa: Y015
+
+@_typing.final
+class RunRequest(_message.Message):
+    """The request of Run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    YIELD_AFTER_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    @_builtins.property
+    def command(self) -> Global___ExecuteRequest: ...
+    @_builtins.property
+    def yield_after(self) -> _duration_pb2.Duration:
+        """Default 30 s. Zero reports at once. The command goes on after it."""
+
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        command: Global___ExecuteRequest | None = ...,
+        yield_after: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "yield_after", b"yield_after"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "command", b"command", "yield_after", b"yield_after"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunRequest: _TypeAlias = RunRequest  # noqa: Y015
+
+@_typing.final
+class ResumeRequest(_message.Message):
+    """The request of Resume."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    ACTION_ID_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    CLOSE_INPUT_FIELD_NUMBER: _builtins.int
+    YIELD_AFTER_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    action_id: _builtins.str
+    input: _builtins.str
+    """As in WriteInput. At most 2 MiB."""
+    close_input: _builtins.bool
+    cursor: _builtins.str
+    """From a report: go on after that one. Default: after the action's latest report."""
+    offset: _builtins.int
+    """Reports one report's worth of earlier output, from this offset, and doesn't wait."""
+    request_id: _builtins.str
+    """Up to 128 bytes."""
+    @_builtins.property
+    def yield_after(self) -> _duration_pb2.Duration:
+        """Default 30 s. Zero reports at once."""
+
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        action_id: _builtins.str = ...,
+        input: _builtins.str = ...,
+        close_input: _builtins.bool = ...,
+        yield_after: _duration_pb2.Duration | None = ...,
+        cursor: _builtins.str = ...,
+        offset: _builtins.int | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_offset", b"_offset", "offset", b"offset", "yield_after", b"yield_after"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_offset", b"_offset", "action_id", b"action_id", "chat_id", b"chat_id", "close_input", b"close_input", "cursor", b"cursor", "input", b"input", "offset", b"offset", "request_id", b"request_id", "yield_after", b"yield_after"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__offset: _TypeAlias = _typing.Literal["offset"]  # noqa: Y015
+    _WhichOneofArgType__offset: _TypeAlias = _typing.Literal["_offset", b"_offset"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__offset) -> _WhichOneofReturnType__offset | None: ...
+
+Global___ResumeRequest: _TypeAlias = ResumeRequest  # noqa: Y015
+
+@_typing.final
+class Report(_message.Message):
+    """One step of an action, as clean text of bounded size."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
+    DURATION_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """What to show a model: a header if anything was left out, the output, and a line of statistics."""
+    output: _builtins.str
+    """The output alone: both streams, with no escape codes, progress bars collapsed and binary data named."""
+    cursor: _builtins.str
+    @_builtins.property
+    def action(self) -> _action_pb2.Action:
+        """Has the result, if the action has ended."""
+
+    @_builtins.property
+    def step(self) -> Global___Span:
+        """The step's raw output, and the part of it that is not shown. Read that with Attach, or with
+        Resume's offset.
+        """
+
+    @_builtins.property
+    def omitted(self) -> Global___Span: ...
+    @_builtins.property
+    def duration(self) -> _duration_pb2.Duration:
+        """How long the command has run in all."""
+
+    def __init__(
+        self,
+        *,
+        action: _action_pb2.Action | None = ...,
+        text: _builtins.str = ...,
+        output: _builtins.str = ...,
+        step: Global___Span | None = ...,
+        omitted: Global___Span | None = ...,
+        duration: _duration_pb2.Duration | None = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "duration", b"duration", "omitted", b"omitted", "step", b"step"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "cursor", b"cursor", "duration", b"duration", "omitted", b"omitted", "output", b"output", "step", b"step", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Report: _TypeAlias = Report  # noqa: Y015
+
+@_typing.final
+class Span(_message.Message):
+    """A stretch of an action's raw output."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFSET_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    offset: _builtins.int
+    size: _builtins.int
+    lines: _builtins.int
+    def __init__(
+        self,
+        *,
+        offset: _builtins.int = ...,
+        size: _builtins.int = ...,
+        lines: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines", "offset", b"offset", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Span: _TypeAlias = Span  # noqa: Y015
 
 @_typing.final
 class ActionEvent(_message.Message):
@@ -262,7 +498,7 @@ class WriteInputRequest(_message.Message):
     data: _builtins.bytes
     """At most 2 MiB."""
     close: _builtins.bool
-    """Closes stdin after the data."""
+    """Closes stdin after the data. On a terminal, types Ctrl-D instead."""
     request_id: _builtins.str
     """Up to 128 bytes. The last 64 of an action are remembered."""
     def __init__(
@@ -281,6 +517,34 @@ class WriteInputRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WriteInputRequest: _TypeAlias = WriteInputRequest  # noqa: Y015
+
+@_typing.final
+class ResizeRequest(_message.Message):
+    """The request of Resize."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    ACTION_ID_FIELD_NUMBER: _builtins.int
+    TERMINAL_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    action_id: _builtins.str
+    @_builtins.property
+    def terminal(self) -> Global___TerminalSize: ...
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        action_id: _builtins.str = ...,
+        terminal: Global___TerminalSize | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terminal", b"terminal"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "chat_id", b"chat_id", "terminal", b"terminal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResizeRequest: _TypeAlias = ResizeRequest  # noqa: Y015
 
 @_typing.final
 class SignalRequest(_message.Message):
@@ -366,3 +630,168 @@ class ListActionsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListActionsResponse: _TypeAlias = ListActionsResponse  # noqa: Y015
+
+@_typing.final
+class ListToolsRequest(_message.Message):
+    """The request of ListTools."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    page_size: _builtins.int
+    """Default 100, at most 1000."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListToolsRequest: _TypeAlias = ListToolsRequest  # noqa: Y015
+
+@_typing.final
+class ListToolsResponse(_message.Message):
+    """The answer of ListTools."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    BROKEN_TOOLS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tool]: ...
+    @_builtins.property
+    def broken_tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___BrokenTool]:
+        """Folders in /opt/tools whose manifest can't be used."""
+
+    def __init__(
+        self,
+        *,
+        tools: _abc.Iterable[Global___Tool] | None = ...,
+        broken_tools: _abc.Iterable[Global___BrokenTool] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_tools", b"broken_tools", "next_page_token", b"next_page_token", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListToolsResponse: _TypeAlias = ListToolsResponse  # noqa: Y015
+
+@_typing.final
+class Tool(_message.Message):
+    """A tool. Its first three fields are the function definition that model APIs take."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    description: _builtins.str
+    risk: _risk_pb2.Risk.ValueType
+    """From the manifest. Unset for a built-in tool, whose risk depends on its arguments."""
+    @_builtins.property
+    def parameters(self) -> _struct_pb2.Struct:
+        """A JSON Schema of the arguments."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        description: _builtins.str = ...,
+        parameters: _struct_pb2.Struct | None = ...,
+        risk: _risk_pb2.Risk.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["parameters", b"parameters"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "name", b"name", "parameters", b"parameters", "risk", b"risk"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tool: _TypeAlias = Tool  # noqa: Y015
+
+@_typing.final
+class BrokenTool(_message.Message):
+    """A tool that is there, but can't be called."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    problem: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "problem", b"problem"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrokenTool: _TypeAlias = BrokenTool  # noqa: Y015
+
+@_typing.final
+class ForwardPortRequest(_message.Message):
+    """One message to ForwardPort. chat_id and port are read from the first alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    port: _builtins.int
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        port: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "data", b"data", "port", b"port"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForwardPortRequest: _TypeAlias = ForwardPortRequest  # noqa: Y015
+
+@_typing.final
+class ForwardPortResponse(_message.Message):
+    """One message from ForwardPort."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForwardPortResponse: _TypeAlias = ForwardPortResponse  # noqa: Y015

@@ -50,9 +50,24 @@ class AgentServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.AttachRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ActionEvent.FromString,
                 _registered_method=True)
+        self.Run = channel.unary_unary(
+                '/sandward.agent.v1.AgentService/Run',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.RunRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Report.FromString,
+                _registered_method=True)
+        self.Resume = channel.unary_unary(
+                '/sandward.agent.v1.AgentService/Resume',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ResumeRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Report.FromString,
+                _registered_method=True)
         self.WriteInput = channel.unary_unary(
                 '/sandward.agent.v1.AgentService/WriteInput',
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.WriteInputRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Resize = channel.unary_unary(
+                '/sandward.agent.v1.AgentService/Resize',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ResizeRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
         self.Signal = channel.unary_unary(
@@ -64,6 +79,16 @@ class AgentServiceStub:
                 '/sandward.agent.v1.AgentService/ListActions',
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListActionsRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListActionsResponse.FromString,
+                _registered_method=True)
+        self.ListTools = channel.unary_unary(
+                '/sandward.agent.v1.AgentService/ListTools',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsResponse.FromString,
+                _registered_method=True)
+        self.ForwardPort = channel.stream_stream(
+                '/sandward.agent.v1.AgentService/ForwardPort',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortResponse.FromString,
                 _registered_method=True)
 
 
@@ -93,8 +118,26 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Run(self, request, context):
+        """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
+        the same request_id runs nothing, and reports the first call's action from its start. Needs the
+        execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Resume(self, request, context):
+        """Sends any input, waits as Run does, and reports what is new. A repeat reports what has come since,
+        unless it has the same cursor; and sends the input again, unless it has the same request_id.
+        NOT_FOUND for an unknown action. Needs the execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WriteInput(self, request, context):
-        """Writes to the stdin of a command that was started with keep_stdin_open, waiting while the command
+        """Writes to the stdin of a command that has a terminal or keep_stdin_open, waiting while the command
         is slow to read. A repeat writes again, unless it has the same request_id. NOT_FOUND for an unknown
         action; FAILED_PRECONDITION if its stdin is closed. Needs the execute scope.
         """
@@ -102,11 +145,19 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Resize(self, request, context):
+        """Resizes a command's terminal. Safe to repeat, and does nothing once the command has ended. NOT_FOUND
+        for an unknown action; FAILED_PRECONDITION if it has no terminal. Needs the execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Signal(self, request, context):
         """Signals a command. KILL cancels it: every process that descends from it ends, even after the
-        command itself has, and the answer has the result. Other signals go to its process group, and do
-        nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs the
-        execute scope.
+        command itself has, and the answer has the result. Other signals go to its foreground processes,
+        and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+        the execute scope.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -114,6 +165,24 @@ class AgentServiceServicer:
 
     def ListActions(self, request, context):
         """Lists actions, oldest first. Changes nothing. Needs the read or execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTools(self, request, context):
+        """Lists the tools that the policy allows: the built-in ones, and those in /opt/tools. Changes nothing.
+        Needs the read or execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForwardPort(self, request_iterator, context):
+        """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
+        answer is empty, and says that it is connected. Ending the requests half-closes the connection.
+        A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
+        scope. It has no HTTP rule, as it streams both ways.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -132,9 +201,24 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.AttachRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ActionEvent.SerializeToString,
             ),
+            'Run': grpc.unary_unary_rpc_method_handler(
+                    servicer.Run,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.RunRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Report.SerializeToString,
+            ),
+            'Resume': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resume,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ResumeRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Report.SerializeToString,
+            ),
             'WriteInput': grpc.unary_unary_rpc_method_handler(
                     servicer.WriteInput,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.WriteInputRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'Resize': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resize,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ResizeRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'Signal': grpc.unary_unary_rpc_method_handler(
@@ -146,6 +230,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.ListActions,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListActionsRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListActionsResponse.SerializeToString,
+            ),
+            'ListTools': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTools,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsResponse.SerializeToString,
+            ),
+            'ForwardPort': grpc.stream_stream_rpc_method_handler(
+                    servicer.ForwardPort,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -217,6 +311,60 @@ class AgentService:
             _registered_method=True)
 
     @staticmethod
+    def Run(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.AgentService/Run',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.RunRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_agent__pb2.Report.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resume(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.AgentService/Resume',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.ResumeRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_agent__pb2.Report.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def WriteInput(request,
             target,
             options=(),
@@ -232,6 +380,33 @@ class AgentService:
             target,
             '/sandward.agent.v1.AgentService/WriteInput',
             sandward_dot_agent_dot_v1_dot_agent__pb2.WriteInputRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resize(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.AgentService/Resize',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.ResizeRequest.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
@@ -287,6 +462,60 @@ class AgentService:
             '/sandward.agent.v1.AgentService/ListActions',
             sandward_dot_agent_dot_v1_dot_agent__pb2.ListActionsRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_agent__pb2.ListActionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.AgentService/ListTools',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForwardPort(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/sandward.agent.v1.AgentService/ForwardPort',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -50,19 +50,43 @@ class AgentServiceStub:
     NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
     execute scope.
     """
+    Run: _grpc.UnaryUnaryMultiCallable[_agent_pb2.RunRequest, _agent_pb2.Report]
+    """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
+    the same request_id runs nothing, and reports the first call's action from its start. Needs the
+    execute scope.
+    """
+    Resume: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ResumeRequest, _agent_pb2.Report]
+    """Sends any input, waits as Run does, and reports what is new. A repeat reports what has come since,
+    unless it has the same cursor; and sends the input again, unless it has the same request_id.
+    NOT_FOUND for an unknown action. Needs the execute scope.
+    """
     WriteInput: _grpc.UnaryUnaryMultiCallable[_agent_pb2.WriteInputRequest, _empty_pb2.Empty]
-    """Writes to the stdin of a command that was started with keep_stdin_open, waiting while the command
+    """Writes to the stdin of a command that has a terminal or keep_stdin_open, waiting while the command
     is slow to read. A repeat writes again, unless it has the same request_id. NOT_FOUND for an unknown
     action; FAILED_PRECONDITION if its stdin is closed. Needs the execute scope.
     """
+    Resize: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ResizeRequest, _empty_pb2.Empty]
+    """Resizes a command's terminal. Safe to repeat, and does nothing once the command has ended. NOT_FOUND
+    for an unknown action; FAILED_PRECONDITION if it has no terminal. Needs the execute scope.
+    """
     Signal: _grpc.UnaryUnaryMultiCallable[_agent_pb2.SignalRequest, _action_pb2.Action]
     """Signals a command. KILL cancels it: every process that descends from it ends, even after the
-    command itself has, and the answer has the result. Other signals go to its process group, and do
-    nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs the
-    execute scope.
+    command itself has, and the answer has the result. Other signals go to its foreground processes,
+    and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+    the execute scope.
     """
     ListActions: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListActionsRequest, _agent_pb2.ListActionsResponse]
     """Lists actions, oldest first. Changes nothing. Needs the read or execute scope."""
+    ListTools: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListToolsRequest, _agent_pb2.ListToolsResponse]
+    """Lists the tools that the policy allows: the built-in ones, and those in /opt/tools. Changes nothing.
+    Needs the read or execute scope.
+    """
+    ForwardPort: _grpc.StreamStreamMultiCallable[_agent_pb2.ForwardPortRequest, _agent_pb2.ForwardPortResponse]
+    """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
+    answer is empty, and says that it is connected. Ending the requests half-closes the connection.
+    A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
+    scope. It has no HTTP rule, as it streams both ways.
+    """
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -84,19 +108,43 @@ class AgentServiceAsyncStub(AgentServiceStub):
     NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
     execute scope.
     """
+    Run: _aio.UnaryUnaryMultiCallable[_agent_pb2.RunRequest, _agent_pb2.Report]  # type: ignore[assignment]
+    """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
+    the same request_id runs nothing, and reports the first call's action from its start. Needs the
+    execute scope.
+    """
+    Resume: _aio.UnaryUnaryMultiCallable[_agent_pb2.ResumeRequest, _agent_pb2.Report]  # type: ignore[assignment]
+    """Sends any input, waits as Run does, and reports what is new. A repeat reports what has come since,
+    unless it has the same cursor; and sends the input again, unless it has the same request_id.
+    NOT_FOUND for an unknown action. Needs the execute scope.
+    """
     WriteInput: _aio.UnaryUnaryMultiCallable[_agent_pb2.WriteInputRequest, _empty_pb2.Empty]  # type: ignore[assignment]
-    """Writes to the stdin of a command that was started with keep_stdin_open, waiting while the command
+    """Writes to the stdin of a command that has a terminal or keep_stdin_open, waiting while the command
     is slow to read. A repeat writes again, unless it has the same request_id. NOT_FOUND for an unknown
     action; FAILED_PRECONDITION if its stdin is closed. Needs the execute scope.
     """
+    Resize: _aio.UnaryUnaryMultiCallable[_agent_pb2.ResizeRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Resizes a command's terminal. Safe to repeat, and does nothing once the command has ended. NOT_FOUND
+    for an unknown action; FAILED_PRECONDITION if it has no terminal. Needs the execute scope.
+    """
     Signal: _aio.UnaryUnaryMultiCallable[_agent_pb2.SignalRequest, _action_pb2.Action]  # type: ignore[assignment]
     """Signals a command. KILL cancels it: every process that descends from it ends, even after the
-    command itself has, and the answer has the result. Other signals go to its process group, and do
-    nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs the
-    execute scope.
+    command itself has, and the answer has the result. Other signals go to its foreground processes,
+    and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+    the execute scope.
     """
     ListActions: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListActionsRequest, _agent_pb2.ListActionsResponse]  # type: ignore[assignment]
     """Lists actions, oldest first. Changes nothing. Needs the read or execute scope."""
+    ListTools: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListToolsRequest, _agent_pb2.ListToolsResponse]  # type: ignore[assignment]
+    """Lists the tools that the policy allows: the built-in ones, and those in /opt/tools. Changes nothing.
+    Needs the read or execute scope.
+    """
+    ForwardPort: _aio.StreamStreamMultiCallable[_agent_pb2.ForwardPortRequest, _agent_pb2.ForwardPortResponse]  # type: ignore[assignment]
+    """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
+    answer is empty, and says that it is connected. Ending the requests half-closes the connection.
+    A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
+    scope. It has no HTTP rule, as it streams both ways.
+    """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
@@ -129,14 +177,46 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def Run(
+        self,
+        request: _agent_pb2.RunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.Report, _abc.Awaitable[_agent_pb2.Report]]:
+        """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
+        the same request_id runs nothing, and reports the first call's action from its start. Needs the
+        execute scope.
+        """
+
+    @_abc_1.abstractmethod
+    def Resume(
+        self,
+        request: _agent_pb2.ResumeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.Report, _abc.Awaitable[_agent_pb2.Report]]:
+        """Sends any input, waits as Run does, and reports what is new. A repeat reports what has come since,
+        unless it has the same cursor; and sends the input again, unless it has the same request_id.
+        NOT_FOUND for an unknown action. Needs the execute scope.
+        """
+
+    @_abc_1.abstractmethod
     def WriteInput(
         self,
         request: _agent_pb2.WriteInputRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """Writes to the stdin of a command that was started with keep_stdin_open, waiting while the command
+        """Writes to the stdin of a command that has a terminal or keep_stdin_open, waiting while the command
         is slow to read. A repeat writes again, unless it has the same request_id. NOT_FOUND for an unknown
         action; FAILED_PRECONDITION if its stdin is closed. Needs the execute scope.
+        """
+
+    @_abc_1.abstractmethod
+    def Resize(
+        self,
+        request: _agent_pb2.ResizeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Resizes a command's terminal. Safe to repeat, and does nothing once the command has ended. NOT_FOUND
+        for an unknown action; FAILED_PRECONDITION if it has no terminal. Needs the execute scope.
         """
 
     @_abc_1.abstractmethod
@@ -146,9 +226,9 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_action_pb2.Action, _abc.Awaitable[_action_pb2.Action]]:
         """Signals a command. KILL cancels it: every process that descends from it ends, even after the
-        command itself has, and the answer has the result. Other signals go to its process group, and do
-        nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs the
-        execute scope.
+        command itself has, and the answer has the result. Other signals go to its foreground processes,
+        and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+        the execute scope.
         """
 
     @_abc_1.abstractmethod
@@ -158,5 +238,27 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.ListActionsResponse, _abc.Awaitable[_agent_pb2.ListActionsResponse]]:
         """Lists actions, oldest first. Changes nothing. Needs the read or execute scope."""
+
+    @_abc_1.abstractmethod
+    def ListTools(
+        self,
+        request: _agent_pb2.ListToolsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.ListToolsResponse, _abc.Awaitable[_agent_pb2.ListToolsResponse]]:
+        """Lists the tools that the policy allows: the built-in ones, and those in /opt/tools. Changes nothing.
+        Needs the read or execute scope.
+        """
+
+    @_abc_1.abstractmethod
+    def ForwardPort(
+        self,
+        request_iterator: _MaybeAsyncIterator[_agent_pb2.ForwardPortRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_agent_pb2.ForwardPortResponse], _abc.AsyncIterator[_agent_pb2.ForwardPortResponse]]:
+        """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
+        answer is empty, and says that it is connected. Ending the requests half-closes the connection.
+        A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
+        scope. It has no HTTP rule, as it streams both ways.
+        """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

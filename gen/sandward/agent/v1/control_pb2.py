@@ -23,22 +23,27 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from sandward.policy.v1 import policy_pb2 as sandward_dot_policy_dot_v1_dot_policy__pb2
 from sandward.policy.v1 import scope_pb2 as sandward_dot_policy_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/agent/v1/control.proto\x12\x11sandward.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1esandward/policy/v1/scope.proto\"\x9e\x01\n\x0bSyncRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x12\n\nsandbox_id\x18\x03 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x05 \x01(\t\x12-\n\x06leases\x18\x06 \x03(\x0b\x32\x1d.sandward.agent.v1.LeaseGrant\"\x9f\x01\n\nLeaseGrant\x12\x10\n\x08lease_id\x18\x01 \x01(\t\x12\x12\n\ntoken_hash\x18\x02 \x01(\t\x12)\n\x06scopes\x18\x03 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07revoked\x18\x05 \x01(\x08\"(\n\x0cSyncResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\x32Y\n\x0e\x43ontrolService\x12G\n\x04Sync\x12\x1e.sandward.agent.v1.SyncRequest\x1a\x1f.sandward.agent.v1.SyncResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/agent/v1/control.proto\x12\x11sandward.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1esandward/policy/v1/scope.proto\"\xca\x01\n\x0bSyncRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x12\n\nsandbox_id\x18\x03 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x05 \x01(\t\x12-\n\x06leases\x18\x06 \x03(\x0b\x32\x1d.sandward.agent.v1.LeaseGrant\x12*\n\x06policy\x18\x07 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\"\x9f\x01\n\nLeaseGrant\x12\x10\n\x08lease_id\x18\x01 \x01(\t\x12\x12\n\ntoken_hash\x18\x02 \x01(\t\x12)\n\x06scopes\x18\x03 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07revoked\x18\x05 \x01(\x08\"(\n\x0cSyncResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\"\x18\n\x16\x41waitEntrypointRequest\"*\n\x17\x41waitEntrypointResponse\x12\x0f\n\x07\x66\x61ilure\x18\x01 \x01(\t2\xc3\x01\n\x0e\x43ontrolService\x12G\n\x04Sync\x12\x1e.sandward.agent.v1.SyncRequest\x1a\x1f.sandward.agent.v1.SyncResponse\x12h\n\x0f\x41waitEntrypoint\x12).sandward.agent.v1.AwaitEntrypointRequest\x1a*.sandward.agent.v1.AwaitEntrypointResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.agent.v1.control_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SYNCREQUEST']._serialized_start=120
-  _globals['_SYNCREQUEST']._serialized_end=278
-  _globals['_LEASEGRANT']._serialized_start=281
-  _globals['_LEASEGRANT']._serialized_end=440
-  _globals['_SYNCRESPONSE']._serialized_start=442
-  _globals['_SYNCRESPONSE']._serialized_end=482
-  _globals['_CONTROLSERVICE']._serialized_start=484
-  _globals['_CONTROLSERVICE']._serialized_end=573
+  _globals['_SYNCREQUEST']._serialized_start=153
+  _globals['_SYNCREQUEST']._serialized_end=355
+  _globals['_LEASEGRANT']._serialized_start=358
+  _globals['_LEASEGRANT']._serialized_end=517
+  _globals['_SYNCRESPONSE']._serialized_start=519
+  _globals['_SYNCRESPONSE']._serialized_end=559
+  _globals['_AWAITENTRYPOINTREQUEST']._serialized_start=561
+  _globals['_AWAITENTRYPOINTREQUEST']._serialized_end=585
+  _globals['_AWAITENTRYPOINTRESPONSE']._serialized_start=587
+  _globals['_AWAITENTRYPOINTRESPONSE']._serialized_end=629
+  _globals['_CONTROLSERVICE']._serialized_start=632
+  _globals['_CONTROLSERVICE']._serialized_end=827
 # @@protoc_insertion_point(module_scope)

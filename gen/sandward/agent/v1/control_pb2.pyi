@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from sandward.policy.v1 import policy_pb2 as _policy_pb2
 from sandward.policy.v1 import scope_pb2 as _scope_pb2
 import builtins as _builtins
 import sys
@@ -32,6 +33,7 @@ class SyncRequest(_message.Message):
     CHAT_ID_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
     LEASES_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     version: _builtins.int
     sandbox_id: _builtins.str
@@ -40,6 +42,10 @@ class SyncRequest(_message.Message):
     @_builtins.property
     def leases(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeaseGrant]:
         """The active leases, and those that ended last, so that their holders can be told why."""
+
+    @_builtins.property
+    def policy(self) -> _policy_pb2.Policy:
+        """The effective policy, which never changes. The first Sync starts its entrypoint."""
 
     def __init__(
         self,
@@ -50,10 +56,11 @@ class SyncRequest(_message.Message):
         chat_id: _builtins.str = ...,
         agent_id: _builtins.str = ...,
         leases: _abc.Iterable[Global___LeaseGrant] | None = ...,
+        policy: _policy_pb2.Policy | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "leases", b"leases", "protocol_version", b"protocol_version", "sandbox_id", b"sandbox_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "leases", b"leases", "policy", b"policy", "protocol_version", b"protocol_version", "sandbox_id", b"sandbox_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -115,3 +122,42 @@ class SyncResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SyncResponse: _TypeAlias = SyncResponse  # noqa: Y015
+
+@_typing.final
+class AwaitEntrypointRequest(_message.Message):
+    """The request of AwaitEntrypoint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AwaitEntrypointRequest: _TypeAlias = AwaitEntrypointRequest  # noqa: Y015
+
+@_typing.final
+class AwaitEntrypointResponse(_message.Message):
+    """The answer of AwaitEntrypoint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAILURE_FIELD_NUMBER: _builtins.int
+    failure: _builtins.str
+    """Empty if it is ready. Otherwise what went wrong, with its last output."""
+    def __init__(
+        self,
+        *,
+        failure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AwaitEntrypointResponse: _TypeAlias = AwaitEntrypointResponse  # noqa: Y015

@@ -41,6 +41,11 @@ class ControlServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.SyncRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.SyncResponse.FromString,
                 _registered_method=True)
+        self.AwaitEntrypoint = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/AwaitEntrypoint',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointResponse.FromString,
+                _registered_method=True)
 
 
 class ControlServiceServicer:
@@ -56,6 +61,13 @@ class ControlServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AwaitEntrypoint(self, request, context):
+        """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ControlServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -63,6 +75,11 @@ def add_ControlServiceServicer_to_server(servicer, server):
                     servicer.Sync,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.SyncRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.SyncResponse.SerializeToString,
+            ),
+            'AwaitEntrypoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.AwaitEntrypoint,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -94,6 +111,33 @@ class ControlService:
             '/sandward.agent.v1.ControlService/Sync',
             sandward_dot_agent_dot_v1_dot_control__pb2.SyncRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_control__pb2.SyncResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AwaitEntrypoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/AwaitEntrypoint',
+            sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointResponse.FromString,
             options,
             channel_credentials,
             insecure,

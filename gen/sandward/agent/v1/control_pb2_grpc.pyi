@@ -39,6 +39,8 @@ class ControlServiceStub:
     """Replaces what the agent knows of its sandbox. It is in force when the call returns. A repeat, or a
     lower version than the agent has, changes nothing.
     """
+    AwaitEntrypoint: _grpc.UnaryUnaryMultiCallable[_control_pb2.AwaitEntrypointRequest, _control_pb2.AwaitEntrypointResponse]
+    """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing."""
 
 @_typing.type_check_only
 class ControlServiceAsyncStub(ControlServiceStub):
@@ -51,6 +53,8 @@ class ControlServiceAsyncStub(ControlServiceStub):
     """Replaces what the agent knows of its sandbox. It is in force when the call returns. A repeat, or a
     lower version than the agent has, changes nothing.
     """
+    AwaitEntrypoint: _aio.UnaryUnaryMultiCallable[_control_pb2.AwaitEntrypointRequest, _control_pb2.AwaitEntrypointResponse]  # type: ignore[assignment]
+    """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing."""
 
 class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
     """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
@@ -66,5 +70,13 @@ class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
         """Replaces what the agent knows of its sandbox. It is in force when the call returns. A repeat, or a
         lower version than the agent has, changes nothing.
         """
+
+    @_abc_1.abstractmethod
+    def AwaitEntrypoint(
+        self,
+        request: _control_pb2.AwaitEntrypointRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.AwaitEntrypointResponse, _abc.Awaitable[_control_pb2.AwaitEntrypointResponse]]:
+        """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing."""
 
 def add_ControlServiceServicer_to_server(servicer: ControlServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -27,7 +27,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csandward/agent/v1/file.proto\x12\x11sandward.agent.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8d\x02\n\x08\x46ileInfo\x12\x0c\n\x04path\x18\x01 \x01(\t\x12.\n\x04type\x18\x02 \x01(\x0e\x32 .sandward.agent.v1.FileInfo.Type\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0c\n\x04mode\x18\x04 \x01(\r\x12/\n\x0bmodify_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0blink_target\x18\x06 \x01(\t\"a\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n\tTYPE_FILE\x10\x01\x12\x12\n\x0eTYPE_DIRECTORY\x10\x02\x12\x10\n\x0cTYPE_SYMLINK\x10\x03\x12\x0e\n\nTYPE_OTHER\x10\x04\"O\n\x0fReadFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\r\n\x05limit\x18\x04 \x01(\x03\"K\n\x10ReadFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x93\x01\n\x10WriteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\x04mode\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x11\n\tdirectory\x18\x04 \x01(\x08\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x06 \x01(\x08\x12\x13\n\x0blink_target\x18\x07 \x01(\tB\x07\n\x05_mode\"}\n\x0f\x45\x64itFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x10\n\x08old_text\x18\x03 \x01(\t\x12\x10\n\x08new_text\x18\x04 \x01(\t\x12\x13\n\x0breplace_all\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"S\n\x10\x45\x64itFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x14\n\x0creplacements\x18\x02 \x01(\x05\"k\n\x10ListFilesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"\x83\x01\n\x11ListFilesResponse\x12)\n\x04root\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12*\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"n\n\x0fMoveFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x03 \x01(\t\x12\x11\n\toverwrite\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\\\n\x11\x44\x65leteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x15\n\rallow_missing\x18\x04 \x01(\x08\x32\x9f\x06\n\x0b\x46ileService\x12\x85\x01\n\x08ReadFile\x12\".sandward.agent.v1.ReadFileRequest\x1a#.sandward.agent.v1.ReadFileResponse\".\x82\xd3\xe4\x93\x02(\x12&/api/v1/sandboxes/{chat_id}/files:read0\x01\x12\x83\x01\n\tWriteFile\x12#.sandward.agent.v1.WriteFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"2\x82\xd3\xe4\x93\x02,\"\'/api/v1/sandboxes/{chat_id}/files:write:\x01*(\x01\x12\x86\x01\n\x08\x45\x64itFile\x12\".sandward.agent.v1.EditFileRequest\x1a#.sandward.agent.v1.EditFileResponse\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:edit:\x01*\x12\x81\x01\n\tListFiles\x12#.sandward.agent.v1.ListFilesRequest\x1a$.sandward.agent.v1.ListFilesResponse\")\x82\xd3\xe4\x93\x02#\x12!/api/v1/sandboxes/{chat_id}/files\x12~\n\x08MoveFile\x12\".sandward.agent.v1.MoveFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:move:\x01*\x12u\n\nDeleteFile\x12$.sandward.agent.v1.DeleteFileRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/api/v1/sandboxes/{chat_id}/filesb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csandward/agent/v1/file.proto\x12\x11sandward.agent.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9d\x02\n\x08\x46ileInfo\x12\x0c\n\x04path\x18\x01 \x01(\t\x12.\n\x04type\x18\x02 \x01(\x0e\x32 .sandward.agent.v1.FileInfo.Type\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0c\n\x04mode\x18\x04 \x01(\r\x12/\n\x0bmodify_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0blink_target\x18\x06 \x01(\t\x12\x0e\n\x06locked\x18\x07 \x01(\x08\"a\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n\tTYPE_FILE\x10\x01\x12\x12\n\x0eTYPE_DIRECTORY\x10\x02\x12\x10\n\x0cTYPE_SYMLINK\x10\x03\x12\x0e\n\nTYPE_OTHER\x10\x04\"O\n\x0fReadFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\r\n\x05limit\x18\x04 \x01(\x03\"K\n\x10ReadFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x93\x01\n\x10WriteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\x04mode\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x11\n\tdirectory\x18\x04 \x01(\x08\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x06 \x01(\x08\x12\x13\n\x0blink_target\x18\x07 \x01(\tB\x07\n\x05_mode\"}\n\x0f\x45\x64itFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x10\n\x08old_text\x18\x03 \x01(\t\x12\x10\n\x08new_text\x18\x04 \x01(\t\x12\x13\n\x0breplace_all\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"S\n\x10\x45\x64itFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x14\n\x0creplacements\x18\x02 \x01(\x05\"k\n\x10ListFilesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"\x83\x01\n\x11ListFilesResponse\x12)\n\x04root\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12*\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"n\n\x0fMoveFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x03 \x01(\t\x12\x11\n\toverwrite\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\\\n\x11\x44\x65leteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x15\n\rallow_missing\x18\x04 \x01(\x08\x32\x9f\x06\n\x0b\x46ileService\x12\x85\x01\n\x08ReadFile\x12\".sandward.agent.v1.ReadFileRequest\x1a#.sandward.agent.v1.ReadFileResponse\".\x82\xd3\xe4\x93\x02(\x12&/api/v1/sandboxes/{chat_id}/files:read0\x01\x12\x83\x01\n\tWriteFile\x12#.sandward.agent.v1.WriteFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"2\x82\xd3\xe4\x93\x02,\"\'/api/v1/sandboxes/{chat_id}/files:write:\x01*(\x01\x12\x86\x01\n\x08\x45\x64itFile\x12\".sandward.agent.v1.EditFileRequest\x1a#.sandward.agent.v1.EditFileResponse\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:edit:\x01*\x12\x81\x01\n\tListFiles\x12#.sandward.agent.v1.ListFilesRequest\x1a$.sandward.agent.v1.ListFilesResponse\")\x82\xd3\xe4\x93\x02#\x12!/api/v1/sandboxes/{chat_id}/files\x12~\n\x08MoveFile\x12\".sandward.agent.v1.MoveFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:move:\x01*\x12u\n\nDeleteFile\x12$.sandward.agent.v1.DeleteFileRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/api/v1/sandboxes/{chat_id}/filesb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,27 +47,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FILESERVICE'].methods_by_name['DeleteFile']._loaded_options = None
   _globals['_FILESERVICE'].methods_by_name['DeleteFile']._serialized_options = b'\202\323\344\223\002#*!/api/v1/sandboxes/{chat_id}/files'
   _globals['_FILEINFO']._serialized_start=144
-  _globals['_FILEINFO']._serialized_end=413
-  _globals['_FILEINFO_TYPE']._serialized_start=316
-  _globals['_FILEINFO_TYPE']._serialized_end=413
-  _globals['_READFILEREQUEST']._serialized_start=415
-  _globals['_READFILEREQUEST']._serialized_end=494
-  _globals['_READFILERESPONSE']._serialized_start=496
-  _globals['_READFILERESPONSE']._serialized_end=571
-  _globals['_WRITEFILEREQUEST']._serialized_start=574
-  _globals['_WRITEFILEREQUEST']._serialized_end=721
-  _globals['_EDITFILEREQUEST']._serialized_start=723
-  _globals['_EDITFILEREQUEST']._serialized_end=848
-  _globals['_EDITFILERESPONSE']._serialized_start=850
-  _globals['_EDITFILERESPONSE']._serialized_end=933
-  _globals['_LISTFILESREQUEST']._serialized_start=935
-  _globals['_LISTFILESREQUEST']._serialized_end=1042
-  _globals['_LISTFILESRESPONSE']._serialized_start=1045
-  _globals['_LISTFILESRESPONSE']._serialized_end=1176
-  _globals['_MOVEFILEREQUEST']._serialized_start=1178
-  _globals['_MOVEFILEREQUEST']._serialized_end=1288
-  _globals['_DELETEFILEREQUEST']._serialized_start=1290
-  _globals['_DELETEFILEREQUEST']._serialized_end=1382
-  _globals['_FILESERVICE']._serialized_start=1385
-  _globals['_FILESERVICE']._serialized_end=2184
+  _globals['_FILEINFO']._serialized_end=429
+  _globals['_FILEINFO_TYPE']._serialized_start=332
+  _globals['_FILEINFO_TYPE']._serialized_end=429
+  _globals['_READFILEREQUEST']._serialized_start=431
+  _globals['_READFILEREQUEST']._serialized_end=510
+  _globals['_READFILERESPONSE']._serialized_start=512
+  _globals['_READFILERESPONSE']._serialized_end=587
+  _globals['_WRITEFILEREQUEST']._serialized_start=590
+  _globals['_WRITEFILEREQUEST']._serialized_end=737
+  _globals['_EDITFILEREQUEST']._serialized_start=739
+  _globals['_EDITFILEREQUEST']._serialized_end=864
+  _globals['_EDITFILERESPONSE']._serialized_start=866
+  _globals['_EDITFILERESPONSE']._serialized_end=949
+  _globals['_LISTFILESREQUEST']._serialized_start=951
+  _globals['_LISTFILESREQUEST']._serialized_end=1058
+  _globals['_LISTFILESRESPONSE']._serialized_start=1061
+  _globals['_LISTFILESRESPONSE']._serialized_end=1192
+  _globals['_MOVEFILEREQUEST']._serialized_start=1194
+  _globals['_MOVEFILEREQUEST']._serialized_end=1304
+  _globals['_DELETEFILEREQUEST']._serialized_start=1306
+  _globals['_DELETEFILEREQUEST']._serialized_end=1398
+  _globals['_FILESERVICE']._serialized_start=1401
+  _globals['_FILESERVICE']._serialized_end=2200
 # @@protoc_insertion_point(module_scope)

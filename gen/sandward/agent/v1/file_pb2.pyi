@@ -55,6 +55,7 @@ class FileInfo(_message.Message):
     MODE_FIELD_NUMBER: _builtins.int
     MODIFY_TIME_FIELD_NUMBER: _builtins.int
     LINK_TARGET_FIELD_NUMBER: _builtins.int
+    LOCKED_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Absolute. Bytes that aren't UTF-8 are shown as \\xNN."""
     type: Global___FileInfo.Type.ValueType
@@ -62,6 +63,8 @@ class FileInfo(_message.Message):
     mode: _builtins.int
     """Permission bits, such as 420 for rw-r--r--."""
     link_target: _builtins.str
+    locked: _builtins.bool
+    """A folder that the workload may not read, so a listing has none of its contents."""
     @_builtins.property
     def modify_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -73,10 +76,11 @@ class FileInfo(_message.Message):
         mode: _builtins.int = ...,
         modify_time: _timestamp_pb2.Timestamp | None = ...,
         link_target: _builtins.str = ...,
+        locked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["modify_time", b"modify_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["link_target", b"link_target", "mode", b"mode", "modify_time", b"modify_time", "path", b"path", "size", b"size", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["link_target", b"link_target", "locked", b"locked", "mode", b"mode", "modify_time", b"modify_time", "path", b"path", "size", b"size", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

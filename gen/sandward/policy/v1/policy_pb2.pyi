@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -55,6 +56,8 @@ class Policy(_message.Message):
     FILESYSTEM_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    ENTRYPOINT_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """One of the tenant's profiles. Default: "default"."""
     isolation: Global___Isolation.ValueType
@@ -69,6 +72,14 @@ class Policy(_message.Message):
     def network(self) -> Global___Network: ...
     @_builtins.property
     def limits(self) -> Global___Limits: ...
+    @_builtins.property
+    def tools(self) -> Global___StringList:
+        """The names of the tools that the sandbox has, built-in ones too. Default: all."""
+
+    @_builtins.property
+    def entrypoint(self) -> Global___Entrypoint:
+        """Only a profile or an admin may set it."""
+
     def __init__(
         self,
         *,
@@ -79,10 +90,12 @@ class Policy(_message.Message):
         filesystem: Global___Filesystem | None = ...,
         network: Global___Network | None = ...,
         limits: Global___Limits | None = ...,
+        tools: Global___StringList | None = ...,
+        entrypoint: Global___Entrypoint | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backend: _TypeAlias = _typing.Literal["backend"]  # noqa: Y015
     _WhichOneofArgType__backend: _TypeAlias = _typing.Literal["_backend", b"_backend"]  # noqa: Y015
@@ -251,3 +264,37 @@ class Limits(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__processes) -> _WhichOneofReturnType__processes | None: ...
 
 Global___Limits: _TypeAlias = Limits  # noqa: Y015
+
+@_typing.final
+class Entrypoint(_message.Message):
+    """A program that starts with the sandbox, and is restarted with backoff whenever it ends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARGV_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    READY_TIMEOUT_FIELD_NUMBER: _builtins.int
+    port: _builtins.int
+    """If set, starting the sandbox waits until the program accepts connections on this loopback port."""
+    @_builtins.property
+    def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Run in /workspace. It must stay in the foreground. Empty: there is no entrypoint."""
+
+    @_builtins.property
+    def ready_timeout(self) -> _duration_pb2.Duration:
+        """How long to wait for the port. Default 30 s, at most 10 minutes."""
+
+    def __init__(
+        self,
+        *,
+        argv: _abc.Iterable[_builtins.str] | None = ...,
+        port: _builtins.int = ...,
+        ready_timeout: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ready_timeout", b"ready_timeout"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "port", b"port", "ready_timeout", b"ready_timeout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Entrypoint: _TypeAlias = Entrypoint  # noqa: Y015

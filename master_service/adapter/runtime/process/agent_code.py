@@ -16,6 +16,8 @@ _AGENT_IMPORTS = (
     "grpc_health",
     "grpc_reflection",
     "typing_extensions",
+    # Imported at the first use of a tool.
+    *("yaml", "jsonschema", "jsonschema_specifications", "referencing", "rpds", "attr", "attrs"),
 )
 
 

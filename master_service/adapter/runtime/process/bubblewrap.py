@@ -51,7 +51,7 @@ class Arguments:
         for folder in ("/tmp", "/dev/shm"):
             self.add("--perms", "1777", "--tmpfs", folder)
         for path, text in _identity_files(uid, gid).items():
-            if not layout.mount_of(path):
+            if not layout.mount_of(path) and not any(within(path, each) for each in layout.withheld):
                 self._make_parents(path, layout)
                 self.add("--perms", "0644", "--file", self.data(text.encode()), path)
         for inside, bind in sorted(layout.binds.items()):

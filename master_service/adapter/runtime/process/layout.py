@@ -1,17 +1,19 @@
 """Works out a sandbox's file system from its plan."""
 
 import glob
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from master_service.adapter.runtime.process.agent_code import AgentCode
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import is_chat_path, within
-from master_service.domain.policy import NetworkMode
+from master_service.domain.policy import NetworkMode, policy_refusal
 from master_service.domain.sandbox import Plan
-from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.boot import HOME, TOOLS, WORKSPACE
+from sandward.wire.errors import Reason
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
 # What tools need in order to work. The rest of /etc describes the host, or holds its secrets.
@@ -38,6 +40,8 @@ class Layout:
     links: dict[str, str] = field(default_factory=dict)
     # Whether what is hidden is a folder.
     masks: dict[str, bool] = field(default_factory=dict)
+    # Where the backend's own small files, such as /etc/passwd, must not be made.
+    withheld: tuple[str, ...] = ()
 
     def grant(self, name: str, source: str, *, writable: bool = False) -> None:
         self.binds[source] = Bind(source, writable)
@@ -45,30 +49,41 @@ class Layout:
             self.links[name] = source
 
     def keep_read_only(self, host_path: str) -> None:
-        for inside in list(self._views(host_path)):
+        for inside in list(self.views(host_path, writable_only=True)):
             self.binds[inside] = Bind(host_path)
             self._pin(inside)
 
-    def hide(self, host_path: str) -> None:
+    def hide(self, host_path: str, *, but: Container[str] = ()) -> None:
         """A path that is missing is left alone: a mount point for its mask would be a new file."""
-        below = [inside for inside, bind in self.binds.items() if within(bind.source, host_path)]
-        for inside in [*self._views(host_path, writable_only=False), *below]:
+        below = [
+            inside
+            for inside, bind in self.binds.items()
+            if within(bind.source, host_path) and inside not in but
+        ]
+        for inside in [*self.views(host_path), *below]:
             self.masks[inside] = os.path.isdir(self._source_of(inside) or "")
             self._pin(inside)
 
-    def host_path(self, inside: str) -> str | None:
-        """Where a path leads, as the workload would resolve it; links never lead out to the host."""
+    def restricted_path(self, attribute: str, inside: str, kept_folders: Container[str]) -> str | None:
+        """The host path to restrict, found as the workload would find it: no link leads out to the host."""
         reached, remaining, links = "/", inside.split("/"), 0
-        while remaining:
+        while remaining and links <= _MAX_LINKS:
             reached = os.path.normpath(os.path.join(reached, remaining.pop(0)))
-            source = self._source_of(reached)
-            target = os.readlink(source) if source and os.path.islink(source) else self.links.get(reached)
+            source, mount = self._source_of(reached), self.mount_of(reached) or ""
+            target = self.links.get(reached)
+            if source and os.path.islink(source):
+                if self.binds[mount].source in kept_folders:
+                    return None  # The workload made it, so it stands for nothing of the caller's.
+                if self.binds[mount].writable:
+                    problem = f"{reached} is a link that the workload could remove; name its target instead"
+                    raise policy_refusal(attribute, problem, Reason.POLICY_UNENFORCEABLE)
+                target = os.readlink(source)
+            elif source and os.path.isdir(source) and not os.access(source, os.X_OK):
+                return source  # A workload could lock a folder, and open it again after the next start.
             if target is not None:
-                if (links := links + 1) > _MAX_LINKS:
-                    return None
-                reached = "/" if target.startswith("/") else os.path.dirname(reached)
+                reached, links = "/" if target.startswith("/") else os.path.dirname(reached), links + 1
                 remaining[:0] = target.split("/")
-        return self._source_of(reached)
+        return None if remaining else self._source_of(reached)
 
     def mount_of(self, inside: str) -> str | None:
         return max((target for target in self.binds if within(inside, target)), key=len, default=None)
@@ -77,7 +92,7 @@ class Layout:
         mount = self.mount_of(inside)
         return mount and self.binds[mount].source + inside.removeprefix(mount)
 
-    def _views(self, host_path: str, *, writable_only: bool = True) -> Iterator[str]:
+    def views(self, host_path: str, *, writable_only: bool = False) -> Iterator[str]:
         """Each place where an existing host path shows."""
         for target, bind in self.binds.items():
             if within(host_path, bind.source) and (bind.writable or not writable_only):
@@ -101,6 +116,9 @@ def plan_layout(plan: Plan, workspace: str, home: str, setup: HostSetup, code: A
     for path in _existing(f"/etc/{pattern}" for pattern in config.split()):
         layout.binds[path] = Bind(os.path.realpath(path))
     layout.binds.update({inside: Bind(source) for inside, source in setup.shared_folders.items()})
+    if policy.tools is not None and (tools := layout.binds.pop(TOOLS, None)):
+        for path in filter(os.path.isdir, (f"{tools.source}/{name}" for name in policy.tools)):
+            layout.binds[f"{TOOLS}/{os.path.basename(path)}"] = Bind(os.path.realpath(path))
     for paths, writable in ((policy.read_write, True), (policy.read_only, False)):
         for path in paths or ():
             if not is_chat_path(path):
@@ -110,17 +128,23 @@ def plan_layout(plan: Plan, workspace: str, home: str, setup: HostSetup, code: A
     layout.binds[WORKSPACE] = Bind(workspace, writable=True)
     layout.binds[HOME] = Bind(home, writable=True)
 
-    for path in policy.read_only or ():
-        if host_path := (layout.host_path(path) if is_chat_path(path) else plan.host_paths[path]):
-            layout.keep_read_only(host_path)
-    for host_path in (*code.host_paths, *setup.shared_folders.values()):
+    kept = {home} if plan.workspace else {home, workspace}
+    # All are found before any is applied, as a restriction changes what looks writable.
+    read_only = [
+        layout.restricted_path("read_only", path, kept) if is_chat_path(path) else plan.host_paths[path]
+        for path in policy.read_only or ()
+    ]
+    denied = [layout.restricted_path("denied", path, kept) for path in policy.denied or ()]
+    for path in itertools.filterfalse(is_chat_path, policy.denied or ()):
+        # It may also name a place on the host, which shows inside under another name.
+        by_name = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        denied += [layout.restricted_path("denied", view, kept) for view in layout.views(by_name)]
+        denied.append(os.path.realpath(path))
+    for host_path in filter(None, (*read_only, *code.host_paths, *setup.shared_folders.values())):
         layout.keep_read_only(host_path)
-    for path in policy.denied or ():
-        if host_path := layout.host_path(path):
-            layout.hide(host_path)
-        if not is_chat_path(path):
-            # It may also name a place on the host, which shows inside under another name.
-            layout.hide(os.path.realpath(path))
+    for host_path in filter(None, denied):
+        layout.hide(host_path, but=(WORKSPACE, HOME))
+    layout.withheld = policy.denied or ()
     layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
     return layout
 

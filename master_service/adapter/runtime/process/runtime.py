@@ -14,11 +14,13 @@ from master_service.adapter.runtime.process.launcher import Launcher, RunFolder
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.storage import ChatStorage
 from master_service.adapter.sockets import socket_address
+from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.ports import NotRunning, Running, SandboxSpec
 from sandward.wire.errors import Reason, Refusal
 
 _STOP_SECONDS = 30
+_ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
 
 
 class ProcessRuntime:
@@ -36,6 +38,11 @@ class ProcessRuntime:
         problems = {
             name: "it sets no limits" for name in ("memory", "cpus", "processes") if getattr(policy, name)
         }
+        for path in policy.denied or ():
+            if path in _ESSENTIAL_FOLDERS or any(
+                overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE)
+            ):
+                problems["denied"] = f"the sandbox has a {path} of its own, which it needs"
         if policy.image:
             problems["image"] = "it runs the host's own tools, not an image"
         if policy.staged:

@@ -1,0 +1,75 @@
+"""Connections to the workload's own servers."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from agent_service.profile import Profile
+from sandward.policy.v1.policy_pb2 import Network
+from sandward.wire.errors import Reason, Refusal, field_refusal
+
+MAX_CONNECTIONS = 256
+_CONNECT_SECONDS = 10
+_LISTENING = "0A"
+# Loopback and wildcard addresses as /proc/net writes them, and where to dial a server bound to each.
+_DIAL = {
+    "0100007F": "127.0.0.1",
+    "00000000": "127.0.0.1",
+    "0000000000000000FFFF00000100007F": "127.0.0.1",
+    "00000000000000000000000001000000": "::1",
+    "00000000000000000000000000000000": "::1",
+}
+
+
+class Ports:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._open = 0
+
+    @contextlib.asynccontextmanager
+    async def connect(self, port: int) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+        if not 0 < port < 65536:
+            raise field_refusal("port", "must be from 1 to 65535")
+        if self._open >= MAX_CONNECTIONS:
+            raise Refusal(
+                Reason.TOO_MANY_CONNECTIONS, f"{MAX_CONNECTIONS} connections are open, which is the limit"
+            )
+        self._open += 1
+        try:
+            reader, writer = await self._dial(port)
+            try:
+                yield reader, writer
+            finally:
+                writer.transport.abort()
+        finally:
+            self._open -= 1
+
+    async def _dial(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        hosts = ["127.0.0.1", "::1"]
+        if self._profile.policy.network.mode == Network.MODE_OPEN:
+            # The loopback is then the host's, with the master's port on it and other sandboxes'.
+            hosts = await asyncio.to_thread(_hosts_served_by_workload, port)
+        for host in hosts:
+            with contextlib.suppress(OSError):
+                return await asyncio.wait_for(
+                    asyncio.open_connection(host, port, limit=2**18), _CONNECT_SECONDS
+                )
+        raise Refusal(Reason.PORT_CLOSED, f"no server in the sandbox listens on loopback port {port}")
+
+
+def _hosts_served_by_workload(port: int) -> list[str]:
+    listeners = {}
+    for table in filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))):
+        for row in map(str.split, table.read_text().splitlines()[1:]):
+            address, _, bound_port = row[1].partition(":")
+            if row[3] == _LISTENING and int(bound_port, 16) == port and address in _DIAL:
+                listeners[f"socket:[{row[9]}]"] = _DIAL[address]
+    held = set()
+    for process in Path("/proc").glob("[0-9]*") if listeners else ():
+        with contextlib.suppress(OSError):
+            for fd in (process / "fd").iterdir() if process.name != str(os.getpid()) else ():
+                with contextlib.suppress(OSError):
+                    held.add(os.readlink(fd))
+    return sorted({listeners[name] for name in listeners.keys() & held})

@@ -1,0 +1,12 @@
+"""What the master tells the agent of its sandbox after launch. It is filled in before any lease works."""
+
+from dataclasses import dataclass, field
+
+from agent_service.processes.launch import BASE_ENVIRONMENT
+from sandward.policy.v1.policy_pb2 import Policy
+
+
+@dataclass(frozen=True)
+class Profile:
+    environment: dict[str, str] = field(default_factory=BASE_ENVIRONMENT.copy)
+    policy: Policy = field(default_factory=Policy)

@@ -1,0 +1,107 @@
+"""Turns a request, for a command or a tool, into the work that it asks for."""
+
+import json
+import shlex
+from typing import Any
+
+from agent_service.actions import Kind, Work
+from agent_service.files import paths
+from agent_service.files.changes import Edit, Write
+from agent_service.files.draft import Draft
+from agent_service.processes.command import Command
+from agent_service.processes.launch import Launch, launch_for
+from agent_service.processes.shell import ShellCommand, Shells
+from agent_service.processes.spawner import Spawner
+from agent_service.processes.terminal import TerminalCommand
+from agent_service.profile import Profile
+from agent_service.tools.definition import ToolDefinition
+from agent_service.tools.file_tools import ChangeTool, ListTool, ReadTool
+from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
+from sandward.agent.v1.file_pb2 import EditFileRequest
+from sandward.wire import fields
+from sandward.wire.boot import WORKSPACE, AgentSettings
+
+_MODELS_TERMINAL = TerminalSize(rows=50, columns=200)
+# A pager would wait for a key that a model doesn't know to press.
+_MODELS_ENVIRONMENT = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"}
+
+
+class Proposals:
+    def __init__(self, spawner: Spawner, profile: Profile, settings: AgentSettings) -> None:
+        self._spawner = spawner
+        self._environment = profile.environment
+        self._report_bytes = settings.report_bytes
+        self._shells = Shells()
+
+    def command(self, request: ExecuteRequest) -> Work:
+        launch = launch_for(request, self._environment)
+        if request.shell:
+            return ShellCommand(request, launch, self._shells, self._spawner, self._environment)
+        kind = TerminalCommand if launch.terminal else Command
+        return kind(launch, request.script or shlex.join(request.argv), self._spawner)
+
+    def tool_call(self, tool: ToolDefinition, arguments: dict[str, Any], request: ExecuteRequest) -> Work:
+        limits = (
+            fields.seconds("timeout", request.timeout),
+            tool.timeout,
+            tool.name == "shell" and arguments.get("timeout"),
+        )
+        timeout = min(filter(None, limits), default=None)
+        path = arguments.get("path") or WORKSPACE
+        match tool.name:
+            case "shell":
+                return self.command(_timed(_shell_request(arguments), timeout))
+            case "search":
+                return self.command(_timed(ExecuteRequest(argv=_grep(arguments)), timeout))
+            case "read":
+                count = arguments.get("line_count")
+                return ReadTool(
+                    path, int(arguments.get("first_line", 1)), count and int(count), self._report_bytes
+                )
+            case "list":
+                return ListTool(path, arguments.get("recursive", False), self._report_bytes)
+            case "edit":
+                return ChangeTool(Edit(EditFileRequest(**arguments)))
+            case "write":
+                return ChangeTool(Write(_draft(path, arguments["content"].encode())))
+        given = json.dumps(arguments, ensure_ascii=False)
+        launch = Launch(
+            list(tool.command), WORKSPACE, self._environment, stdin=given.encode(), timeout=timeout
+        )
+        return Command(launch, f"{tool.name} {given}", self._spawner, Kind.KIND_TOOL)
+
+
+def _timed(request: ExecuteRequest, seconds: float | None) -> ExecuteRequest:
+    request.timeout.FromNanoseconds(round((seconds or 0) * 1e9))
+    return request
+
+
+def _shell_request(arguments: dict[str, Any]) -> ExecuteRequest:
+    interactive = arguments.get("interactive", False)
+    return ExecuteRequest(
+        script=arguments["command"] or ":",
+        cwd=arguments.get("cwd", ""),
+        shell=arguments.get("shell", ""),
+        terminal=_MODELS_TERMINAL if interactive else None,
+        env=_MODELS_ENVIRONMENT if interactive else None,
+    )
+
+
+def _grep(arguments: dict[str, Any]) -> list[str]:
+    return [
+        *("grep", "-rnIHP", "--exclude-dir=.git", "--devices=skip"),
+        *(["-i"] if arguments.get("ignore_case") else []),
+        *([f"--include={arguments['glob']}"] if arguments.get("glob") else []),
+        *("-e", arguments["pattern"], "--", arguments.get("path") or "."),
+    ]
+
+
+def _draft(path: str, content: bytes) -> Draft:
+    with paths.explained(path):
+        draft = Draft(paths.resolve("path", path), mode=None)
+        try:
+            draft.write(content)
+        except OSError:
+            draft.discard()
+            raise
+    return draft

@@ -1,0 +1,1 @@
+"""Output as a model can take it: clean, and bounded."""

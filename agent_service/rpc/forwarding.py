@@ -1,0 +1,34 @@
+"""Carries one TCP connection over one ForwardPort call."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from agent_service.ports import Ports
+from sandward.agent.v1.agent_pb2 import ForwardPortRequest, ForwardPortResponse
+from sandward.wire.serving import Context
+
+_CHUNK_BYTES = 256 * 1024
+
+
+async def forward(
+    ports: Ports, first: ForwardPortRequest, rest: AsyncIterator[ForwardPortRequest], context: Context
+) -> None:
+    async with ports.connect(first.port) as (reader, writer):
+
+        async def send() -> None:
+            with contextlib.suppress(OSError):  # The server has closed, and the reader will see that too.
+                writer.write(first.data)
+                async for request in rest:
+                    writer.write(request.data)
+                    await writer.drain()
+                writer.write_eof()
+
+        await context.write(ForwardPortResponse())
+        sending = asyncio.create_task(send())
+        try:
+            with contextlib.suppress(ConnectionError):
+                while data := await reader.read(_CHUNK_BYTES):
+                    await context.write(ForwardPortResponse(data=data))
+        finally:
+            sending.cancel()

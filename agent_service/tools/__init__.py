@@ -1,0 +1,1 @@
+"""Tools: the built-in ones, and those in /opt/tools."""

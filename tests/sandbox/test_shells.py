@@ -1,0 +1,149 @@
+import pytest
+
+from sandward.agent.v1.action_pb2 import Action
+from sandward.client import InvalidArgumentError, ResourceExhaustedError
+from tests.support.calls import read_until, refused, sh, workload
+from tests.support.processes import eventually
+
+
+@pytest.fixture
+def run(sandbox):
+    """Runs in a shell that has some state, which `kept` looks for."""
+
+    def run(script, **options):
+        return sandbox.execute(script, shell="main", **options).wait()
+
+    run("mkdir sub; cd sub; declare x=1; export Y=2; f() { echo f$x$Y $PWD; }")
+    run.kept = lambda: run("f").text == "f12 /workspace/sub\n"
+    return run
+
+
+def test_state_lasts_and_each_command_has_its_own_result(sandbox, run):
+    done = run("printf 'out\\377'; echo err >&2; (exit 7)")
+    assert (done.stdout, done.stderr, done.exit_code) == (b"out\xff", b"err\n", 7)
+    assert run("echo $?").text == "7\n" and run.kept()
+    assert sh(sandbox, "echo $x $PWD", shell="other") == "/workspace\n"
+    assert len(sandbox.list_actions()) == 5
+    assert sh(sandbox, "ls -A /dev/shm") == ""
+
+
+def test_argv_cwd_and_env_stay_text(run):
+    assert run(["printf", "%s|", "$x", "it's", "a\nb"]).text == "$x|it's|a\nb|"
+    assert run(["x=2"]).exit_code == 127
+    run("mkdir '$(id)'")
+    assert run("echo $V", cwd="sub/$(id)", env={"V": "'$(id)"}).text == "'$(id)\n"
+    assert run("echo $V ${PWD##*/}").text == "'$(id) $(id)\n"
+    assert run("echo ran", cwd="missing").stdout == b""
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "stdout"),
+    [
+        ("cat <<EOF\na\tb $x!!\nEOF", 0, "a\tb 1!!\n"),
+        ("cat <<EOF\nnever ended", 2, ""),
+        ("echo 'open", 2, ""),
+        ("echo $(open", 2, ""),
+        ("cat <(if", 2, ""),
+        ("if true; then", 2, ""),
+        ("echo a \\", 0, "a\n"),
+        ("# only a comment", 0, ""),
+        (": ${unset:?}\necho went on", 1, ""),
+        ("cat; read line", 1, ""),
+        ("exec >/dev/null 2>&1 </dev/null; echo hidden", 0, ""),
+        ("set -n", 0, ""),
+        ("set -xvuC; trap 'echo noise' DEBUG; trap - DEBUG", 0, "noise\n"),
+        ("printf() { :; }; source() { :; }; IFS=0; PROMPT_COMMAND='echo x'; alias f=g", 0, ""),
+        ("return 3", 3, ""),
+        pytest.param("echo " + "y" * 100_000 + " | wc -c", 0, "100001\n", id="long"),
+    ],
+)
+def test_awkward_commands_neither_hang_nor_cost_the_shell(run, script, code, stdout):
+    for _ in range(3 if code == 2 else 1):
+        done = run(script)
+        assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, stdout, False), (
+            done.stderr
+        )
+    assert run.kept()
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [("exit 4", 4), ("set -e; false; echo went on", 1), ("exec true", 0), ("kill -9 $$", 137)],
+)
+def test_when_the_shell_ends_the_result_says_so(run, script, code):
+    done = run(script)
+    assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, "", True)
+    fresh = run("echo $x $PWD")
+    assert (fresh.text, fresh.action.result.shell_replaced) == ("/workspace\n", False)
+
+
+def test_a_shell_that_died_between_commands_is_reported(sandbox, run):
+    sh(sandbox, ["kill", "-9", run("echo $$").text.strip()])
+    eventually(lambda: workload(sandbox) == [])
+    done = run("echo $x")
+    assert (done.text, done.action.result.shell_replaced) == ("\n", True)
+
+
+@pytest.mark.parametrize(
+    "stuck",
+    [
+        "sleep 300",
+        "sleep 300 || touch wrong",
+        "setsid sleep 300 & wait",
+        "g() { while :; do :; done; touch wrong; }; g",
+        "trap '' INT; y=$(trap '' TERM; sleep 300)",
+        "sleep 300 | cat",
+        "read line",
+    ],
+)
+def test_a_timeout_drops_the_rest_of_the_command_and_keeps_the_shell(sandbox, run, stuck):
+    run("tail -f /dev/null &")
+    done = run(f"echo begun; {stuck}\ntouch wrong", timeout=0.3, keep_stdin_open=True)
+    assert (done.outcome, done.text, done.action.result.shell_replaced) == ("timed_out", "begun\n", False)
+    assert run.kept() and run("ls").text == ""
+    eventually(lambda: workload(sandbox) == ["bash", "tail"])
+
+
+def test_a_shell_that_cannot_be_interrupted_is_replaced(run):
+    done = run("trap '' RTMAX; while :; do :; done", timeout=0.2)
+    assert (done.outcome, done.action.result.shell_replaced) == ("timed_out", True)
+
+
+def test_the_shortest_timeouts_never_confuse_the_shell(run):
+    for step in range(1, 60):
+        done = run("z='\ntouch wrong\n'; /bin/true", timeout=step / 20000)
+        assert done.outcome in ("timed_out", "exited")
+    assert run("ls /workspace/sub; ls /workspace").text == "sub\n"
+
+
+def test_input_signals_and_the_queue(sandbox, run):
+    assert run("cat", stdin="given").text == "given"
+    first = sandbox.execute(
+        "read line; echo got $line; sleep 300; echo no", shell="main", keep_stdin_open=True
+    )
+    second, third = (sandbox.execute(f"touch {name}", shell="main") for name in ("second", "third"))
+    assert second.action.state == Action.STATE_PROPOSED
+    second.kill()
+    first.write("it\n")
+    read_until(first, "got it\n")
+    eventually(lambda: "sleep" in workload(sandbox))
+    first.signal("INT")
+    assert [each.wait().exit_code for each in (first, second, third)] == [130, 137, 0]
+    first.kill()
+    assert run.kept() and run("ls").text == "third\n"
+
+
+def test_background_output_stays_out_of_later_commands(run):
+    run("(while :; do echo noise; sleep 0.01; done) &")
+    assert run("sleep 0.1; jobs -p | wc -l").text == "1\n"
+
+
+def test_shells_are_limited_and_take_no_terminal(sandbox):
+    for number in range(16):
+        sh(sandbox, "true", shell=str(number))
+    with refused(ResourceExhaustedError, "TOO_MANY_SHELLS", "exit"):
+        sandbox.execute("true", shell="one more")
+    sh(sandbox, "exit", shell="0")
+    sh(sandbox, "true", shell="one more")
+    with refused(InvalidArgumentError, "INVALID_FIELD", "terminal"):
+        sandbox.execute("true", shell="1", terminal=(24, 80))
