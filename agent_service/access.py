@@ -9,6 +9,7 @@ from sandward.agent.v1.control_pb2 import LeaseGrant
 from sandward.policy.v1.scope_pb2 import Scope
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, bearer_token
+from sandward.wire.text import enum_word
 from sandward.wire.tokens import claimed_sandbox_id, token_hash
 
 
@@ -41,9 +42,7 @@ class Access:
             raise self._refusal(token)
         self.check_chat(chat_id)
         lease = self._leases[hashed]
-        if not any(scope in lease.scopes for scope in scopes):
-            needed = " or ".join(Scope.Name(scope).removeprefix("SCOPE_").lower() for scope in scopes)
-            raise Refusal(Reason.SCOPE_MISSING, f"the lease lacks the {needed} scope")
+        self.require(context, *scopes)
 
         call = asyncio.timeout(seconds_left)
         try:
@@ -56,6 +55,12 @@ class Access:
             raise
         finally:
             del self._open_calls[call]
+
+    def require(self, context: Context, *scopes: Scope.ValueType) -> None:
+        """For a call that is already under a lease."""
+        if not any(scope in self._leases[token_hash(bearer_token(context))].scopes for scope in scopes):
+            needed = " or ".join(enum_word(Scope, scope) for scope in scopes)
+            raise Refusal(Reason.SCOPE_MISSING, f"the lease lacks the {needed} scope")
 
     def _seconds_left(self, hashed: str) -> float:
         lease = self._leases.get(hashed)

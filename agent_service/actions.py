@@ -5,12 +5,15 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import TypeAlias
 
+from agent_service.gate.judge import Judge
 from agent_service.output import OutputBudget, OutputLog
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.verdict_pb2 import HeldAction
 
 Kind: TypeAlias = action_pb2.Action.Kind
 State: TypeAlias = action_pb2.Action.State
@@ -37,6 +40,19 @@ class Work:
 
     kind: Kind.ValueType
     summary: str
+    # The request's own variables, whose values stay out of the audit log.
+    given_env: Mapping[str, str] = MappingProxyType({})
+
+    def submit_to(self, judge: Judge) -> None:
+        """Tell the gate what performing would do, as things are now. Changes nothing."""
+        raise NotImplementedError
+
+    def size(self) -> int:
+        """Roughly how many characters the gate will have to read."""
+        return len(self.summary)
+
+    def as_held(self) -> HeldAction:
+        return HeldAction(command=self.summary)
 
     def turn(self) -> contextlib.AbstractAsyncContextManager[object]:
         """Held from before the action is evaluated until it ends."""
@@ -55,11 +71,12 @@ class Action:
         # Random, so that an id from before a restart never names a new action.
         self.id = os.urandom(6).hex()
         self.work = work
+        self.request_digest = b""
         self.output = OutputLog(budget, self._notify)
         # Where the latest report ended: an offset, and the number of newlines before it.
         self.reported = (0, 0)
         self._waiters: list[asyncio.Future[None]] = []
-        self._message = action_pb2.Action(
+        self.record = action_pb2.Action(
             action_id=self.id,
             kind=work.kind,
             summary=work.summary[:_SUMMARY_CHARACTERS],
@@ -67,11 +84,11 @@ class Action:
             lease_id=lease_id,
             request_id=request_id,
         )
-        self._message.create_time.FromNanoseconds(time.time_ns())
+        self.record.create_time.FromNanoseconds(time.time_ns())
 
     @property
     def state(self) -> State.ValueType:
-        return self._message.state
+        return self.record.state
 
     @property
     def ended(self) -> bool:
@@ -79,18 +96,18 @@ class Action:
 
     def message(self) -> action_pb2.Action:
         snapshot = action_pb2.Action(output_bytes=self.output.end)
-        snapshot.MergeFrom(self._message)
+        snapshot.MergeFrom(self.record)
         return snapshot
 
     def advance(self, state: State.ValueType, result: Result | None = None) -> None:
         if state not in TRANSITIONS[self.state]:
             raise RuntimeError(f"an action can't go from {State.Name(self.state)} to {State.Name(state)}")
-        self._message.state = state
+        self.record.state = state
         if state == State.STATE_EXECUTING:
-            self._message.start_time.FromNanoseconds(time.time_ns())
+            self.record.start_time.FromNanoseconds(time.time_ns())
         if result:
-            self._message.result.CopyFrom(result)
-            self._message.end_time.FromNanoseconds(time.time_ns())
+            self.record.result.CopyFrom(result)
+            self.record.end_time.FromNanoseconds(time.time_ns())
             self.output.close()
         self._notify()
 

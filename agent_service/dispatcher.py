@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from google.protobuf.message import Message
 
 from agent_service.actions import Action, Kind, State, Work, cancellation
+from agent_service.gatekeeper import Gatekeeper
+from agent_service.outbox import Outbox
 from agent_service.output import OutputBudget
 from sandward.agent.v1.action_pb2 import Result
 from sandward.wire import fields
@@ -22,12 +24,14 @@ logger = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, settings: AgentSettings) -> None:
+    def __init__(self, settings: AgentSettings, gatekeeper: Gatekeeper, outbox: Outbox) -> None:
+        self._gatekeeper = gatekeeper
+        self._outbox = outbox
         self._live_limit = settings.live_actions
         self._budget = OutputBudget(settings.action_output_bytes, settings.sandbox_output_bytes)
         self._numbers = itertools.count(1)
         self._actions: dict[str, Action] = {}
-        self._requests: dict[str, tuple[Action, bytes]] = {}
+        self._requests: dict[str, Action] = {}
         self._live: dict[Action, asyncio.Task[None]] = {}
         self._ended: collections.deque[tuple[Action, str]] = collections.deque()
 
@@ -45,13 +49,13 @@ class Dispatcher:
     def submit(self, prepare: Callable[[], Work], lease_id: str, request: Message) -> Action:
         """A new action for what `prepare` gives, or the one that an earlier copy of the request made."""
         request_id = fields.request_id(getattr(request, "request_id", ""))
-        digest = _digest(request) if request_id else b""
-        if request_id in self._requests:
-            earlier, earlier_digest = self._requests[request_id]
-            if digest != earlier_digest:
+        digest = _digest(request)
+        if earlier := self._requests.get(request_id):
+            if digest != earlier.request_digest:
                 problem = f"request_id: {request_id!r} was used for another request, action {earlier.id}"
                 raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
             return earlier
+        self._outbox.check_room()
         work = prepare()
         if len(self._live) >= self._live_limit and work.kind != Kind.KIND_ENTRYPOINT:
             work.release()
@@ -59,9 +63,10 @@ class Dispatcher:
             raise Refusal(Reason.TOO_MANY_ACTIONS, problem)
 
         action = Action(next(self._numbers), work, lease_id, request_id, self._budget)
+        action.request_digest = digest
         self._actions[action.id] = action
         if request_id:
-            self._requests[request_id] = (action, digest)
+            self._requests[request_id] = action
         self._live[action] = asyncio.create_task(self._drive(action, request_id))
         return action
 
@@ -73,9 +78,11 @@ class Dispatcher:
     async def _drive(self, action: Action, request_id: str) -> None:
         try:
             async with action.work.turn():
-                action.advance(State.STATE_EVALUATING)
-                action.advance(State.STATE_EXECUTING)
-                action.advance(State.STATE_FINISHED, await action.work.perform(action))
+                if await self._gatekeeper.clear(action):
+                    action.advance(State.STATE_EXECUTING)
+                    with self._gatekeeper.provenance.running():
+                        result = await action.work.perform(action)
+                    action.advance(State.STATE_FINISHED, result)
         except asyncio.CancelledError:
             action.abandon(cancellation())
         except Exception:
@@ -86,6 +93,7 @@ class Dispatcher:
         self._retire(action, request_id)
 
     def _retire(self, action: Action, request_id: str) -> None:
+        self._gatekeeper.audit_outcome(action)
         action.work.release()
         del self._live[action]
         self._ended.append((action, request_id))

@@ -7,6 +7,8 @@ import time
 
 from agent_service.actions import Action, Kind
 from agent_service.dispatcher import Dispatcher
+from agent_service.gate.findings import Finding, Risk
+from agent_service.gate.judge import Judge
 from agent_service.ports import Ports
 from agent_service.processes.command import Command
 from agent_service.processes.launch import Launch
@@ -22,6 +24,13 @@ _MAX_BACKOFF_SECONDS = 30
 _RUNS_BEFORE_GIVING_UP = 3
 _POLL_SECONDS = 0.02
 _LAST_OUTPUT_BYTES = 800
+
+
+class _Run(Command):
+    def submit_to(self, judge: Judge) -> None:
+        judge.findings.append(
+            Finding(Risk.P2, "entrypoint", "is the policy's own entrypoint", self.summary[:300], "allow")
+        )
 
 
 class Entrypoint:
@@ -60,17 +69,22 @@ class Entrypoint:
         )
         return f"the entrypoint {what}; its last output:\n{output.strip() or '(none)'}"
 
+    async def _run_once(self, command: Command) -> None:
+        run = self._latest = self._dispatcher.submit(lambda: command, "", self._profile.policy.entrypoint)
+        await run.finished()
+        await command.cancel(run)  # What it left behind may hold the port.
+        self._last_ended, self._ended_runs = run, self._ended_runs + 1
+
     async def _supervise(self) -> None:
         settings = self._profile.policy.entrypoint
         launch = Launch(list(settings.argv), WORKSPACE, self._profile.environment)
         backoff = _FIRST_BACKOFF_SECONDS
         while True:
             started = time.monotonic()
-            command = Command(launch, shlex.join(launch.argv), self._spawner, Kind.KIND_ENTRYPOINT)
-            run = self._latest = self._dispatcher.submit(lambda: command, "", settings)  # noqa: B023
-            await run.finished()
-            await command.cancel(run)  # What it left behind may hold the port.
-            self._last_ended, self._ended_runs = run, self._ended_runs + 1
+            with contextlib.suppress(Refusal):  # The audit buffer is full, or the sandbox is stopping.
+                await self._run_once(
+                    _Run(launch, shlex.join(launch.argv), self._spawner, Kind.KIND_ENTRYPOINT)
+                )
             if time.monotonic() - started > _MAX_BACKOFF_SECONDS:
                 backoff = _FIRST_BACKOFF_SECONDS
             await asyncio.sleep(backoff)

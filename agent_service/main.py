@@ -11,6 +11,8 @@ from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import install_filter
 from agent_service.dispatcher import Dispatcher
 from agent_service.entrypoint import Entrypoint
+from agent_service.gatekeeper import Gatekeeper
+from agent_service.outbox import Outbox
 from agent_service.ports import Ports
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.spawner import Spawner, open_child_signals
@@ -53,7 +55,9 @@ def _close_inherited(keep: set[int | None]) -> None:
 
 async def _serve(boot: Boot, lineage: Lineage, child_signals: int) -> None:
     access = Access()
-    dispatcher = Dispatcher(boot.settings)
+    outbox = Outbox(boot.settings.audit_buffer_bytes)
+    gatekeeper = Gatekeeper(outbox)
+    dispatcher = Dispatcher(boot.settings, gatekeeper, outbox)
     spawner = Spawner(lineage, child_signals)
     profile = Profile()
     ports = Ports(profile)
@@ -63,9 +67,8 @@ async def _serve(boot: Boot, lineage: Lineage, child_signals: int) -> None:
         access, dispatcher, Proposals(spawner, profile, boot.settings), catalog, reporter, ports
     )
     files = FileServicer(access, dispatcher, spawner)
-    control = ControlServicer(
-        boot.control_token_hash, access, profile, Entrypoint(profile, dispatcher, spawner, ports)
-    )
+    entrypoint = Entrypoint(profile, dispatcher, spawner, ports)
+    control = ControlServicer(boot.control_token_hash, access, profile, entrypoint, gatekeeper, outbox)
     server = await build_server(
         {
             agent_pb2.DESCRIPTOR.services_by_name["AgentService"]: commands,

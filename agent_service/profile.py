@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from agent_service.processes.launch import BASE_ENVIRONMENT
 from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.boot import BASE_ENVIRONMENT
 
 
 @dataclass(frozen=True)

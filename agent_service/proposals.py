@@ -8,9 +8,12 @@ from agent_service.actions import Kind, Work
 from agent_service.files import paths
 from agent_service.files.changes import Edit, Write
 from agent_service.files.draft import Draft
+from agent_service.gate.findings import Risk
+from agent_service.gate.judge import Judge
 from agent_service.processes.command import Command
 from agent_service.processes.launch import Launch, launch_for
-from agent_service.processes.shell import ShellCommand, Shells
+from agent_service.processes.shell import Shells
+from agent_service.processes.shell_command import ShellCommand
 from agent_service.processes.spawner import Spawner
 from agent_service.processes.terminal import TerminalCommand
 from agent_service.profile import Profile
@@ -24,6 +27,15 @@ from sandward.wire.boot import WORKSPACE, AgentSettings
 _MODELS_TERMINAL = TerminalSize(rows=50, columns=200)
 # A pager would wait for a key that a model doesn't know to press.
 _MODELS_ENVIRONMENT = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"}
+
+
+class _ToolCommand(Command):
+    def __init__(self, tool: ToolDefinition, launch: Launch, summary: str, spawner: Spawner) -> None:
+        super().__init__(launch, summary, spawner, Kind.KIND_TOOL)
+        self._name, self._risk = tool.name, Risk(tool.risk)
+
+    def submit_to(self, judge: Judge) -> None:
+        judge.declared(self._name, self._risk, self.summary)
 
 
 class Proposals:
@@ -68,7 +80,7 @@ class Proposals:
         launch = Launch(
             list(tool.command), WORKSPACE, self._environment, stdin=given.encode(), timeout=timeout
         )
-        return Command(launch, f"{tool.name} {given}", self._spawner, Kind.KIND_TOOL)
+        return _ToolCommand(tool, launch, f"{tool.name} {given}", self._spawner)
 
 
 def _timed(request: ExecuteRequest, seconds: float | None) -> ExecuteRequest:

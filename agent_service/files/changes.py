@@ -13,8 +13,11 @@ from google.protobuf.message import Message
 from agent_service.actions import Action, Kind, Work
 from agent_service.files import paths
 from agent_service.files.draft import Draft, draft_name
+from agent_service.gate.bash.scope import Scope
+from agent_service.gate.judge import Judge
+from agent_service.gate.values import from_outside
 from agent_service.processes.command import Command
-from agent_service.processes.launch import BASE_ENVIRONMENT, Launch
+from agent_service.processes.launch import Launch
 from agent_service.processes.spawner import Spawner
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.file_pb2 import (
@@ -24,10 +27,14 @@ from sandward.agent.v1.file_pb2 import (
     FileInfo,
     MoveFileRequest,
 )
+from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.wire import fields
+from sandward.wire.boot import BASE_ENVIRONMENT
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 MAX_EDIT_BYTES = 8 * 2**20
+_SHOWN_BYTES = 32 * 1024
+_ROOT = Scope(("/",))
 
 
 class FileChange(Work):
@@ -35,6 +42,13 @@ class FileChange(Work):
         self.path = path
         self.summary = f"{verb} {paths.as_text(path)}"
         self.answer: Message | Refusal = Refusal(Reason.INTERNAL, "internal error in the agent")
+
+    def submit_to(self, judge: Judge) -> None:
+        with judge.reading(self.summary):
+            self._submit(judge, from_outside(self.path))
+
+    def _submit(self, judge: Judge, path: str) -> None:
+        raise NotImplementedError
 
     async def perform(self, action: Action) -> Result:
         try:
@@ -59,6 +73,12 @@ class Write(FileChange):
         super().__init__("write", draft.destination)
         self._draft = draft
 
+    def _submit(self, judge: Judge, path: str) -> None:
+        judge.effects.replace("write", path, _ROOT)
+
+    def as_held(self) -> HeldAction:
+        return HeldAction(command=f"{self.summary} ({self._draft.describe()})")
+
     def release(self) -> None:
         self._draft.discard()
 
@@ -73,6 +93,9 @@ class MakeFolder(FileChange):
     def __init__(self, path: str, mode: int | None) -> None:
         super().__init__("make folder", path)
         self._mode = 0o755 if mode is None else mode
+
+    def _submit(self, judge: Judge, path: str) -> None:
+        judge.effects.create("write", path, _ROOT)
 
     def _change(self) -> FileInfo:
         with paths.parent_of(self.path, create=True) as (folder, name):
@@ -91,6 +114,9 @@ class MakeLink(FileChange):
         super().__init__("link", path)
         self._target = fields.path("link_target", target)
         self.summary += f" to {target}"
+
+    def _submit(self, judge: Judge, path: str) -> None:
+        judge.effects.replace("write", path, _ROOT, follow=False)
 
     def _change(self) -> FileInfo:
         with paths.parent_of(self.path, create=True) as (folder, name):
@@ -115,6 +141,13 @@ class Edit(FileChange):
             raise field_refusal("old_text", "is required")
         self._old, self._new = request.old_text.encode(), request.new_text.encode()
         self._replace_all = request.replace_all
+
+    def _submit(self, judge: Judge, path: str) -> None:
+        judge.effects.edit("edit", path, _ROOT)
+
+    def as_held(self) -> HeldAction:
+        old, new = (text[:_SHOWN_BYTES].decode(errors="ignore") for text in (self._old, self._new))
+        return HeldAction(command=f"{self.summary}\nreplacing:\n{old}\nwith:\n{new}")
 
     def release(self) -> None:
         self._old = self._new = b""
@@ -157,6 +190,11 @@ class Move(FileChange):
         self._overwrite = request.overwrite
         self._spawner = spawner
 
+    def _submit(self, judge: Judge, path: str) -> None:
+        judge.invoke(
+            ["mv", "-fT" if self._overwrite else "-nT", "--", path, from_outside(self.destination)], _ROOT, ""
+        )
+
     async def _apply(self, action: Action) -> Message:
         try:
             return await super()._apply(action)
@@ -193,6 +231,10 @@ class Delete(FileChange):
         super().__init__("delete", paths.resolve("path", request.path, follow=False))
         self.recursive = request.recursive
         self._tolerated = (FileNotFoundError,) if request.allow_missing else ()
+
+    def _submit(self, judge: Judge, path: str) -> None:
+        if judge.effects.exists(path, _ROOT):
+            judge.invoke(["rm", *["-r"] * self.recursive, "--", path], _ROOT, "")
 
     def _change(self) -> Empty:
         with contextlib.suppress(*self._tolerated), paths.parent_of(self.path) as (folder, name):

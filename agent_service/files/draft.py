@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import hashlib
 import io
 import os
 
@@ -16,6 +17,7 @@ class Draft:
     def __init__(self, destination: str, mode: int | None) -> None:
         self.destination = destination
         self._mode = mode
+        self._hash = hashlib.sha256()
         self._current_mode()  # Refuse now, before the data is sent.
         folder = os.path.dirname(destination)
         while not os.path.lexists(folder):
@@ -34,6 +36,10 @@ class Draft:
 
     def write(self, data: bytes) -> None:
         self._file.write(data)
+        self._hash.update(data)
+
+    def describe(self) -> str:
+        return f"{self._file.tell()} bytes, SHA-256 {self._hash.hexdigest()}"
 
     def commit(self) -> None:
         self._file.flush()

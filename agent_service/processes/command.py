@@ -6,14 +6,21 @@ import os
 import signal
 
 from agent_service.actions import Action, Kind, Work, cancellation
+from agent_service.gate.bash.scope import Outcome, Scope
+from agent_service.gate.judge import Judge
+from agent_service.gate.programs.variables import check_variable
+from agent_service.gate.values import from_outside
 from agent_service.output import Stream
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe, drain
 from agent_service.processes.spawner import Child, Spawner, StartFailure
 from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.verdict_pb2 import HeldAction
+from sandward.wire.boot import MAX_COMMAND_BYTES
 from sandward.wire.errors import Reason, Refusal
 
 GRACE_SECONDS = 1.0
+_SHOWN_INPUT_BYTES = 16 * 1024
 
 
 class Command(Work):
@@ -25,6 +32,7 @@ class Command(Work):
         self.kind = kind
         self.summary = summary
         self.launch = launch
+        self.given_env = launch.given_env
         self._spawner = spawner
         self._child: Child | None = None
         self._input: InputPipe | None = None
@@ -32,6 +40,40 @@ class Command(Work):
         # Writing ends that the agent holds while the command runs.
         self._own_writers = contextlib.ExitStack()
         self._cancelled = asyncio.get_running_loop().create_future()
+
+    def submit_to(self, judge: Judge) -> None:
+        environment = {name: from_outside(value) for name, value in self.launch.env.items() if name != "PWD"}
+        scope = Scope((judge.effects.files.resolve(from_outside(self.launch.cwd)),)).assign(
+            environment, export=True
+        )
+        self._judge_in(judge, scope)
+
+    def size(self) -> int:
+        return len(self.summary) + len(self.launch.stdin) + sum(map(len, self.given_env.values()))
+
+    def as_held(self) -> HeldAction:
+        stdin = self.launch.stdin[:_SHOWN_INPUT_BYTES].decode(errors="replace")
+        names = [name[:100] for name in sorted(self.given_env)[:100]]
+        return HeldAction(
+            command=self.summary.encode()[: 3 * MAX_COMMAND_BYTES // 2].decode(errors="ignore"),
+            cwd=self.launch.cwd,
+            env_names=names,
+            stdin=stdin,
+        )
+
+    def _judge_in(self, judge: Judge, scope: Scope) -> Outcome:
+        launch = self.launch
+        for name, value in self.given_env.items():
+            with judge.reading(f"{name}=..."):
+                check_variable(judge, name, from_outside(value), scope)
+        stdin = (
+            None
+            if launch.keep_stdin_open or launch.terminal
+            else from_outside(launch.stdin.decode(errors="replace"))
+        )
+        if launch.script:
+            return judge.script(from_outside(launch.script), scope, stdin)
+        return judge.command(list(map(from_outside, launch.argv)), scope, stdin)
 
     async def perform(self, action: Action) -> Result:
         try:
@@ -67,7 +109,7 @@ class Command(Work):
         self._own_writers.close()
         if self._input:
             self._input.close()
-        self.summary, self.launch, self._outputs = "", Launch([], "", {}), []
+        self.summary, self.launch, self.given_env, self._outputs = "", Launch([], "", {}), {}, []
 
     async def write(self, action: Action, data: bytes, *, close: bool, request_id: str) -> None:
         await action.until(lambda: self._input is not None or action.ended)

@@ -2,25 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.wire import fields
-from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.boot import MAX_COMMAND_BYTES, WORKSPACE
 from sandward.wire.errors import field_refusal
 
-# Linux takes at most 128 KiB in one argument.
-MAX_COMMAND_BYTES = 120 * 1024
 MAX_INPUT_BYTES = 2 * 2**20
 _MAX_TERMINAL_CELLS = 10_000
-
-BASE_ENVIRONMENT = {
-    "PATH": f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin",
-    "HOME": HOME,
-    "LANG": "C.UTF-8",
-    "USER": "sandbox",
-    "SHELL": "/bin/bash",
-}
 
 
 @dataclass(frozen=True)
@@ -32,6 +22,9 @@ class Launch:
     keep_stdin_open: bool = False
     timeout: float | None = None
     terminal: tuple[int, int] | None = None
+    # What `argv` hands to bash, if the request was a script; and the request's part of `env`.
+    script: str = ""
+    given_env: Mapping[str, str] = field(default_factory=dict)
 
 
 def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launch:
@@ -56,6 +49,8 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launc
         keep_stdin_open=request.keep_stdin_open,
         timeout=fields.seconds("timeout", request.timeout),
         terminal=terminal,
+        script=request.script,
+        given_env=dict(request.env),
     )
 
 
@@ -65,7 +60,7 @@ def terminal_size(size: TerminalSize) -> tuple[int, int]:
     return size.rows, size.columns
 
 
-def _check_words(field: str, words: list[str]) -> None:
-    fields.check_size(field, len(" ".join(words).encode()), MAX_COMMAND_BYTES)
+def _check_words(name: str, words: list[str]) -> None:
+    fields.check_size(name, len(" ".join(words).encode()), MAX_COMMAND_BYTES)
     if any("\0" in word for word in words):
-        raise field_refusal(field, "holds a NUL character")
+        raise field_refusal(name, "holds a NUL character")

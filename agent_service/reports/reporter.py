@@ -114,4 +114,7 @@ def _status(action: action_pb2.Action) -> str:
     if action.HasField("result"):
         explanation = clean(action.result.message[:1000].encode())
         return ": ".join(filter(None, (f"exit code {action.result.exit_code}", explanation)))
+    if action.state == State.STATE_PENDING_APPROVAL:
+        reason = clean(action.verdict.finding.reason.encode())
+        return f"not started: it {reason}, so it waits for a person to approve ticket {action.ticket_id}"
     return "still running" if action.state == State.STATE_EXECUTING else "waiting for its turn"

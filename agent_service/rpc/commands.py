@@ -23,7 +23,7 @@ from agent_service.rpc.forwarding import forward
 from agent_service.tools.catalog import Catalog
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1 import agent_pb2 as pb
-from sandward.policy.v1.scope_pb2 import SCOPE_EXECUTE, SCOPE_READ
+from sandward.policy.v1.scope_pb2 import SCOPE_EXECUTE, SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context
@@ -59,9 +59,14 @@ class AgentServicer:
             await follow(step.action, offset, context, lossless=request.lossless)
 
     async def Attach(self, request: pb.AttachRequest, context: Context) -> None:
-        async with self.access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
+        async with self.access.hold(
+            context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE, SCOPE_WRITE
+        ) as lease_id:
+            action = self.dispatcher.get(request.action_id)
+            if action.record.lease_id != lease_id:
+                self.access.require(context, SCOPE_READ, SCOPE_EXECUTE)
             offset = fields.whole_number("cursor", request.cursor) if request.cursor else request.offset
-            await follow(self.dispatcher.get(request.action_id), offset, context, snapshot=request.snapshot)
+            await follow(action, offset, context, snapshot=request.snapshot)
 
     async def Run(self, request: pb.RunRequest, context: Context) -> pb.Report:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
@@ -153,17 +158,22 @@ class AgentServicer:
             action, since, _yield_after(request), request.offset if request.HasField("offset") else None
         )
         if request.input or request.close_input:
+            if not action.record.HasField("start_time"):
+                raise Refusal(Reason.WRONG_STATE, f"action {action.id} has not started, so it takes no input")
             await _write(action, request.input.encode(), request.close_input, request.request_id)
         return step
 
     async def _report(self, step: _Step) -> pb.Report:
         if step.offset is not None:
             return self.reporter.excerpt(step.action, step.offset)
+        action, was_held = step.action, step.action.state == State.STATE_PENDING_APPROVAL
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(
                 _DEFAULT_YIELD_SECONDS if step.yield_after is None else step.yield_after
             ):
-                await step.action.finished()
+                await action.until(
+                    lambda: action.ended or (action.state == State.STATE_PENDING_APPROVAL and not was_held)
+                )
         return self.reporter.step(step.action, step.since)
 
     async def _signal(self, action: Action, number: signal.Signals) -> None:

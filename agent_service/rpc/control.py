@@ -1,51 +1,61 @@
 """ControlService."""
 
+import asyncio
 import hmac
+from dataclasses import dataclass, field
 
 from agent_service.access import Access
 from agent_service.entrypoint import Entrypoint
+from agent_service.gatekeeper import Gatekeeper
+from agent_service.outbox import Outbox
 from agent_service.profile import Profile
-from sandward.agent.v1.control_pb2 import (
-    AwaitEntrypointRequest,
-    AwaitEntrypointResponse,
-    SyncRequest,
-    SyncResponse,
-)
+from sandward.agent.v1 import control_pb2 as pb
 from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, bearer_token
 from sandward.wire.tokens import token_hash
 
 
+@dataclass
 class ControlServicer:
-    def __init__(
-        self, control_token_hash: str, access: Access, profile: Profile, entrypoint: Entrypoint
-    ) -> None:
-        self._control_token_hash = control_token_hash
-        self._access = access
-        self._profile = profile
-        self._entrypoint = entrypoint
-        self._version = -1
+    _control_token_hash: str
+    _access: Access
+    _profile: Profile
+    _entrypoint: Entrypoint
+    _gatekeeper: Gatekeeper
+    _outbox: Outbox
+    _version: int = -1
+    _syncing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def Sync(self, request: SyncRequest, context: Context) -> SyncResponse:
+    async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
         self._authenticate(context)
         if request.protocol_version != PROTOCOL_VERSION:
             problem = f"the agent speaks protocol {PROTOCOL_VERSION}, the master {request.protocol_version}"
             raise Refusal(Reason.PROTOCOL_MISMATCH, problem)
-        if request.version > self._version:
+        async with self._syncing:
             if self._version < 0:
                 self._profile.environment["AGENT_ID"] = request.agent_id
                 self._profile.policy.CopyFrom(request.policy)
+                await self._gatekeeper.configure(request.policy, request.decision_public_key)
                 self._entrypoint.start()
-            self._version = request.version
-            self._access.replace(request.sandbox_id, request.chat_id, request.leases)
-        return SyncResponse(protocol_version=PROTOCOL_VERSION)
+            if request.version > self._version:
+                self._version = request.version
+                self._access.replace(request.sandbox_id, request.chat_id, request.leases)
+        return pb.SyncResponse(protocol_version=PROTOCOL_VERSION)
 
     async def AwaitEntrypoint(
-        self, request: AwaitEntrypointRequest, context: Context
-    ) -> AwaitEntrypointResponse:
+        self, request: pb.AwaitEntrypointRequest, context: Context
+    ) -> pb.AwaitEntrypointResponse:
         self._authenticate(context)
-        return AwaitEntrypointResponse(failure=await self._entrypoint.failure_to_start())
+        return pb.AwaitEntrypointResponse(failure=await self._entrypoint.failure_to_start())
+
+    async def PullEvents(self, request: pb.PullEventsRequest, context: Context) -> pb.PullEventsResponse:
+        self._authenticate(context)
+        return await self._outbox.pull(request)
+
+    async def Decide(self, request: pb.DecideRequest, context: Context) -> pb.DecideResponse:
+        self._authenticate(context)
+        return pb.DecideResponse(applied=self._gatekeeper.decide(request))
 
     def _authenticate(self, context: Context) -> None:
         if not hmac.compare_digest(token_hash(bearer_token(context)), self._control_token_hash):

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from google.protobuf.message import Message
 
 from agent_service.access import Access
+from agent_service.actions import Action, State
 from agent_service.dispatcher import Dispatcher
 from agent_service.files import listing, paths
 from agent_service.files.changes import Delete, Edit, FileChange, MakeFolder, MakeLink, Move, Write
@@ -73,8 +74,7 @@ class FileServicer:
                 await _receive(draft, first, requests)
                 action = self._dispatcher.submit(lambda: Write(draft), lease_id, first)
                 unless_submitted.pop_all()
-            await action.finished()
-            return _answer(action.work)
+            return await _answer(action)
 
     async def EditFile(self, request: pb.EditFileRequest, context: Context) -> Message:
         async with self._access.hold(context, request.chat_id, SCOPE_WRITE) as lease_id:
@@ -93,12 +93,17 @@ class FileServicer:
             return await asyncio.to_thread(_list_page, request)
 
     async def _perform(self, change: FileChange, lease_id: str, request: Message) -> Message:
-        action = self._dispatcher.submit(lambda: change, lease_id, request)
-        await action.finished()
-        return _answer(action.work)
+        return await _answer(self._dispatcher.submit(lambda: change, lease_id, request))
 
 
-def _answer(work: object) -> Message:
+async def _answer(action: Action) -> Message:
+    await action.until(lambda: action.ended or action.state == State.STATE_PENDING_APPROVAL)
+    record, work = action.record, action.work
+    if not action.ended:
+        problem = f"it {record.verdict.finding.reason}, and waits for approval of ticket {record.ticket_id}"
+        raise Refusal(Reason.APPROVAL_PENDING, problem, action_id=action.id, ticket_id=record.ticket_id)
+    if action.state != State.STATE_FINISHED:
+        raise Refusal(Reason.ACTION_REFUSED, record.result.message)
     assert isinstance(work, FileChange)
     if isinstance(work.answer, Refusal):
         raise work.answer

@@ -3,6 +3,7 @@
 import asyncio
 
 from agent_service.actions import Action
+from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import ActionEvent, Output
 from sandward.wire.serving import Context
 
@@ -14,27 +15,31 @@ async def follow(
     log.check_offset("offset", offset)
     snapshot_end = log.end
     with log.reader(offset, lossless=lossless) as reader:
-        await asyncio.sleep(0)  # Lets a new action begin, which saves a message.
-        reported = action.message()
-        if reader.offset < log.end:
-            # The result comes only after the last byte, so that whoever has it has them all.
-            reported.ClearField("result")
-        await context.write(ActionEvent(action=reported, cursor=str(reader.offset)))
+
+        async def send_state() -> action_pb2.Action:
+            message = action.message()
+            if reader.offset < log.end:
+                # The result comes only after the last byte, so that whoever has it has them all.
+                message.ClearField("result")
+            await context.write(ActionEvent(action=message, cursor=str(reader.offset)))
+            return message
 
         def has_news() -> bool:
             return reader.offset < log.end or action.state != reported.state or action.ended
 
+        await asyncio.sleep(0)  # Lets a new action begin, which saves a message.
+        reported = await send_state()
         while not reported.HasField("result"):
             if not snapshot:
                 await action.until(has_news)
             end = snapshot_end if snapshot else log.end
-            if reader.offset < end:
+            # A reader hears that a command has started before it gets any of its output.
+            if reader.offset < end and reported.HasField("start_time"):
                 item = log.read(reader, end)
                 event = ActionEvent(output=item) if isinstance(item, Output) else ActionEvent(gap=item)
+                event.cursor = str(reader.offset)
+                await context.write(event)
             elif snapshot and not (action.ended and reader.offset == log.end):
                 return
             else:
-                reported = action.message()
-                event = ActionEvent(action=reported)
-            event.cursor = str(reader.offset)
-            await context.write(event)
+                reported = await send_state()

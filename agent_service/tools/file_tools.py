@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from agent_service.actions import Action, Kind, Work
 from agent_service.files import listing, paths
 from agent_service.files.changes import FileChange
+from agent_service.gate.findings import Risk
+from agent_service.gate.judge import Judge
 from agent_service.output import Stream
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.file_pb2 import EditFileResponse, FileInfo
+from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.wire.errors import Refusal
 
 _MAX_LINE_BYTES = 2000
@@ -22,6 +25,12 @@ class ChangeTool(Work):
     def __init__(self, change: FileChange) -> None:
         self.change = change
         self.kind, self.summary = change.kind, change.summary
+
+    def submit_to(self, judge: Judge) -> None:
+        self.change.submit_to(judge)
+
+    def as_held(self) -> HeldAction:
+        return self.change.as_held()
 
     async def perform(self, action: Action) -> Result:
         result = await self.change.perform(action)
@@ -45,6 +54,9 @@ class _Look(Work):
         self._path = paths.resolve("path", path)
         self._room = report_bytes - _NOTE_BYTES
         self.summary = f"{verb} {paths.as_text(self._path)}"
+
+    def submit_to(self, judge: Judge) -> None:
+        judge.declared(self.summary.partition(" ")[0], Risk.P3, self.summary)
 
     async def perform(self, action: Action) -> Result:
         try:

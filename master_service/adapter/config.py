@@ -95,6 +95,7 @@ class AgentConfig(Section):
     live_actions: Annotated[int, Field(ge=1, le=1000)] = AgentSettings.live_actions
     report_bytes: Annotated[Size, Field(ge=256, le=512 * 1024)] = AgentSettings.report_bytes
     report_lines: Annotated[int, Field(ge=1)] = AgentSettings.report_lines
+    audit_buffer_bytes: Annotated[Size, Field(ge=4096, le=32 * 2**20)] = AgentSettings.audit_buffer_bytes
 
 
 class TenantConfig(Section):
@@ -109,6 +110,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     deps_dir: Folder | None = None
     tools_dir: Folder | None = None
     reconcile_interval: Seconds = 30
+    ticket_ttl: Seconds = 3600
     leases: LeaseConfig = LeaseConfig()
     agent: AgentConfig = AgentConfig()
     tenants: dict[str, TenantConfig] = {}

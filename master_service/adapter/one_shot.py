@@ -2,39 +2,71 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import secrets
 import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
+
+from google.protobuf import json_format
 
 from master_service.adapter.agent_link import GrpcAgentLink
 from master_service.adapter.host_paths import LocalPaths
+from master_service.adapter.local_settings import local_settings
 from master_service.adapter.policy_message import policy_from_message
 from master_service.adapter.runtime.process.runtime import ProcessRuntime
-from master_service.adapter.runtime.setup import HostSetup, host_setup
 from master_service.adapter.runtime.storage import remove_tree
 from master_service.adapter.sockets import alias_of
-from master_service.domain.identity import DEFAULT_TENANT, Tenant, new_id
+from master_service.domain.identity import DEFAULT_TENANT, new_id
 from master_service.domain.sandbox import Lease, Plan, Sandbox, Scope, State
+from master_service.domain.tickets import Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission
 from master_service.usecase.ports import SandboxSpec
+from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.tokens import token_hash
 
+T = TypeVar("T")
+
 # The process that asked for the sandbox holds it for as long as it lives.
 _LEASE_SECONDS = 10 * 365 * 86400
-_CLIENT_VARIABLES = {"SANDWARD_HOME", "SANDWARD_ADDRESS", "SANDWARD_API_TOKEN", "SANDWARD_TLS_CA"}
 
 
 @dataclass(frozen=True)
 class AgentAccess:
     address: str
     token: str
+    _sandbox_id: str
+    _mint: TokenMint
+
+    def decide(self, ticket_id: str, ask: Callable[[HeldAction], str | None]) -> None:
+        """Stand in for the master. `ask` gives the reason for a rejection, or None to approve."""
+        batch = _with_link(self._mint, lambda link: link.pull(self._sandbox_id, self.address, Cursor()))
+        for event in batch.events:
+            if event.ticket_id == ticket_id and (held := event.held):
+                objection = ask(json_format.ParseDict(dict(held.subject), HeldAction()))
+                origin = (DEFAULT_TENANT, "", self._sandbox_id, batch.boot_id, event.action_id)
+                ticket = Ticket(ticket_id, *origin, held.digest, held.rule, held.subject, 0, 0, 0)
+                ticket.close(
+                    TicketState.REJECTED if objection else TicketState.APPROVED, 0, comment=objection or ""
+                )
+                _with_link(
+                    self._mint, functools.partial(GrpcAgentLink.decide, ticket=ticket, address=self.address)
+                )
+
+
+def _with_link(mint: TokenMint, use: Callable[[GrpcAgentLink], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with contextlib.aclosing(GrpcAgentLink(mint)) as link:
+            return await use(link)
+
+    return asyncio.run(run())
 
 
 @contextlib.contextmanager
@@ -42,7 +74,7 @@ def one_shot_sandbox(
     home: Path, config_path: Path | None, policy: Policy, workspace: str
 ) -> Iterator[AgentAccess]:
     """Enter before this process has used gRPC or started a thread, as it forks."""
-    setup, tenants = _settings(home, config_path)
+    setup, tenants = local_settings(home, config_path)
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{new_id()}"
     setup = replace(setup, private_paths=(*setup.private_paths, str(scratch)))
     with _janitor(scratch) as tether:
@@ -57,17 +89,6 @@ def one_shot_sandbox(
             asyncio.run(runtime.stop(sandbox_id))
 
 
-def _settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dict[str, Tenant]]:
-    variables = {name for name in os.environ if name.startswith("SANDWARD_")} - _CLIENT_VARIABLES
-    if not config_path and not variables:
-        return HostSetup((str(home),)), {DEFAULT_TENANT: Tenant()}
-    # Importing pydantic takes about as long as starting the sandbox.
-    from master_service.adapter.config import load_config
-
-    config = load_config(config_path)
-    return host_setup(home, config_path, config), config.domain_tenants()
-
-
 async def _start(runtime: ProcessRuntime, sandbox_id: str, plan: Plan) -> AgentAccess:
     mint, now, lease_id = TokenMint(secrets.token_hex(32)), time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
@@ -76,13 +97,10 @@ async def _start(runtime: ProcessRuntime, sandbox_id: str, plan: Plan) -> AgentA
     spec = SandboxSpec(sandbox_id, sandbox.storage_id, plan, token_hash(mint.control_token(sandbox_id)))
     await runtime.provision(spec)
     address = await runtime.start(spec)
-    link = GrpcAgentLink(mint)
-    try:
+    async with contextlib.aclosing(GrpcAgentLink(mint)) as link:
         await link.sync(sandbox, address)
         await link.await_entrypoint(sandbox, address)
-    finally:
-        await link.close()
-    return AgentAccess(address, token)
+    return AgentAccess(address, token, sandbox_id, mint)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from master_service.domain.policy import Entrypoint, Isolation, NetworkMode, Policy, field_name
+from master_service.domain.policy import (
+    CommandMode,
+    CommandRule,
+    Decision,
+    Entrypoint,
+    Isolation,
+    NetworkMode,
+    Policy,
+    field_name,
+)
 from sandward.policy.v1 import policy_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal
@@ -58,8 +67,16 @@ def policy_from_message(message: pb.Policy) -> Policy:
         cpus=value(message.limits, "cpus"),
         processes=value(message.limits, "processes"),
         tools=strings(message, "tools"),
+        commands=member("commands", CommandMode, message.commands.mode),
+        rules=tuple(map(_rule, message.commands.rules.values))
+        if message.commands.HasField("rules")
+        else None,
         entrypoint=_entrypoint(message.entrypoint) if message.HasField("entrypoint") else None,
     )
+
+
+def _rule(message: pb.CommandRule) -> CommandRule:
+    return CommandRule(message.match, enum_member(field_name("rules"), Decision, message.decision))
 
 
 def _entrypoint(message: pb.Entrypoint) -> Entrypoint:
@@ -89,6 +106,11 @@ def policy_to_message(policy: Policy) -> pb.Policy:
         limits=pb.Limits(memory=policy.memory, cpus=policy.cpus, processes=policy.processes),
         tools=strings(policy.tools),
     )
+    if policy.commands:
+        message.commands.mode = number(policy.commands)
+    if policy.rules is not None:
+        rules = (pb.CommandRule(match=rule.match, decision=number(rule.decision)) for rule in policy.rules)
+        message.commands.rules.CopyFrom(pb.CommandRules(values=rules))
     if entrypoint := policy.entrypoint:
         message.entrypoint.CopyFrom(pb.Entrypoint(argv=entrypoint.argv, port=entrypoint.port))
         message.entrypoint.ready_timeout.FromNanoseconds(round(entrypoint.ready_timeout * 1e9))

@@ -11,6 +11,7 @@ from pathlib import Path
 from master_service.adapter import state_folder
 from master_service.adapter.agent_link import GrpcAgentLink
 from master_service.adapter.config import load_config
+from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
 from master_service.adapter.host_paths import LocalPaths
@@ -21,21 +22,24 @@ from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tokens import TokenMint
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
+from master_service.repository.ledger import SqlLedger
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.usecase.admission import Admission
+from master_service.usecase.approvals import Approvals
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.ports import Clock
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes
-from sandward.master.v1 import key_pb2, sandbox_pb2
+from master_service.usecase.witness import Witness
+from sandward.master.v1 import approval_pb2, key_pb2, sandbox_pb2
 from sandward.wire.home import ADDRESS_FILE
 from sandward.wire.serving import build_server
 
 _COLLECT_INTERVAL_SECONDS = 1
 _STARTUP_RECONCILE_SECONDS = 5
-_SHUTDOWN_GRACE_SECONDS = 5
+_SHUTDOWN_GRACE_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +65,12 @@ async def running_master(
         runtimes = [ProcessRuntime(home, installation, setup)]
         mint = TokenMint(secrets.signing_key)
         agents = GrpcAgentLink(mint)
-        stack.push_async_callback(agents.close)
-        lifecycle = Lifecycle(store, runtimes, agents, mint, clock)
+        stack.push_async_callback(agents.aclose)
+        ledger = SqlLedger(database)
+        approvals = Approvals(ledger, store, agents, clock)
+        lifecycle = Lifecycle(
+            store, runtimes, agents, Witness(ledger, agents, clock, config.ticket_ttl), mint, clock
+        )
         stack.push_async_callback(lifecycle.close)
         leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
         admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
@@ -77,6 +85,9 @@ async def running_master(
                     keys, sandboxes, leases, reconciler, store, clock
                 ),
                 key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(keys),
+                approval_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalServicer(
+                    keys, approvals, ledger
+                ),
             }
         )
         addresses = listen(server, config, home)
@@ -86,6 +97,7 @@ async def running_master(
             first_pass,
             asyncio.create_task(_repeat(reconciler.reconcile, config.reconcile_interval)),
             asyncio.create_task(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS)),
+            asyncio.create_task(_repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS)),
         ):
             stack.callback(task.cancel)
         # One hung sandbox must not keep the master from serving.

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from master_service.domain.policy import Policy
+from master_service.domain.policy import DEFAULT_PROFILE, DEFAULTS, Policy, policy_refusal
 from sandward.wire.errors import Reason, Refusal
 
 DEFAULT_TENANT = "default"
@@ -26,6 +26,15 @@ class Tenant:
     # With links resolved.
     workspace_roots: tuple[str, ...] = ()
     profiles: Mapping[str, Policy] = field(default_factory=dict)
+
+    def profile(self, name: str | None) -> Policy:
+        """With the defaults filled in."""
+        name, profiles = name or DEFAULT_PROFILE, {DEFAULT_PROFILE: Policy(), **self.profiles}
+        if name not in profiles:
+            raise policy_refusal(
+                "profile", f"there is no profile {name!r}; use {', '.join(sorted(profiles))}"
+            )
+        return replace(profiles[name].inheriting(DEFAULTS), profile=name)
 
 
 @dataclass(frozen=True)

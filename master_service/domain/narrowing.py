@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from master_service.domain.paths import is_chat_path, within
-from master_service.domain.policy import Isolation, NetworkMode, Policy, policy_refusal
+from master_service.domain.policy import Decision, Isolation, NetworkMode, Policy, policy_refusal
 from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
@@ -22,6 +22,15 @@ def check_narrows(policy: Policy, profile: Policy, resolve: Callable[[str], str]
         raise wider("backend", "is not the one pinned by")
     if policy.image != profile.image:
         raise wider("image", "is not the image of")
+    if (policy.commands or 0) > (profile.commands or 0):
+        raise wider("commands", "is looser than that of")
+    for rule in policy.rules or ():
+        if rule.decision == Decision.ALLOW and rule not in (profile.rules or ()):
+            raise wider("rules", f"`{rule.match}` is not allowed by")
+    for rule in profile.rules or ():
+        kept = any(each.match == rule.match and each.decision <= rule.decision for each in policy.rules or ())
+        if rule.decision != Decision.ALLOW and not kept:
+            raise wider("rules", f"must keep the rule for `{rule.match}` of")
     if policy.entrypoint != profile.entrypoint:
         raise wider("entrypoint", "is not the entrypoint of")
     for tool in policy.tools or ():

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import posixpath
 import re
+import shlex
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -29,6 +30,24 @@ class NetworkMode(IntEnum):
     NONE = 1
     ALLOWLIST = 2
     OPEN = 3
+
+
+class CommandMode(IntEnum):
+    STRICT = 1
+    GUARDED = 2
+    UNCHECKED = 3
+
+
+class Decision(IntEnum):
+    DENY = 1
+    ASK = 2
+    ALLOW = 3
+
+
+@dataclass(frozen=True, order=True)
+class CommandRule:
+    match: str
+    decision: Decision
 
 
 @dataclass(frozen=True)
@@ -57,6 +76,8 @@ class Policy:
     processes: int | None = None
     tools: tuple[str, ...] | None = None
     entrypoint: Entrypoint | None = None
+    commands: CommandMode | None = None
+    rules: tuple[CommandRule, ...] | None = None
 
     def inheriting(self, parent: "Policy") -> "Policy":
         merged = dataclasses.replace(parent, **{k: v for k, v in vars(self).items() if v is not None})
@@ -75,7 +96,7 @@ class Policy:
             limit = getattr(self, name)
             if limit is not None and not 0 < limit < math.inf:
                 raise policy_refusal(name, "must be above zero")
-        for name in ("read_only", "read_write", "denied", "allow", "tools"):
+        for name in ("read_only", "read_write", "denied", "allow", "tools", "rules"):
             if len(getattr(self, name) or ()) > MAX_LIST_ENTRIES:
                 raise policy_refusal(name, f"has more than {MAX_LIST_ENTRIES} entries")
         for tool in self.tools or ():
@@ -85,6 +106,7 @@ class Policy:
             _check_entrypoint(self.entrypoint)
         normal = dataclasses.replace(
             self,
+            rules=self.rules and tuple(sorted(set(map(_rule, self.rules)))),
             tools=self.tools and tuple(sorted(set(self.tools))),
             read_only=_paths("read_only", self.read_only),
             read_write=_paths("read_write", self.read_write),
@@ -97,13 +119,24 @@ class Policy:
         return normal
 
 
-DEFAULTS = Policy(read_only=(), read_write=(), denied=(), staged=False, network=NetworkMode.NONE, allow=())
+DEFAULTS = Policy(
+    read_only=(),
+    read_write=(),
+    denied=(),
+    staged=False,
+    network=NetworkMode.NONE,
+    allow=(),
+    commands=CommandMode.GUARDED,
+    rules=(),
+)
 
 _FIELD_NAMES = {
     **{name: f"filesystem.{name}" for name in ("read_only", "read_write", "denied", "staged")},
     **{name: f"limits.{name}" for name in ("memory", "cpus", "processes")},
     "network": "network.mode",
     "allow": "network.allow",
+    "commands": "commands.mode",
+    "rules": "commands.rules",
 }
 
 
@@ -124,6 +157,20 @@ def _paths(attribute: str, paths: tuple[str, ...] | None) -> tuple[str, ...] | N
                 attribute, f"{path!r} is a pattern; list each path, or the folder that holds them"
             )
     return paths and tuple(sorted({posixpath.normpath("/" + path.lstrip("/")) for path in paths}))
+
+
+def _rule(rule: CommandRule) -> CommandRule:
+    fields.label(field_name("rules"), rule.match, 1024, required=False)
+    try:
+        words = list(shlex.shlex(rule.match, posix=False, punctuation_chars=True))
+        shlex.split(rule.match)
+    except ValueError as error:
+        raise policy_refusal("rules", f"{rule.match!r}: {str(error).lower()}") from None
+    if words[:1] in ([], ["$"]) or any(word[0] in "|&;<>()" for word in words):
+        raise policy_refusal(
+            "rules", f"{rule.match!r} must be one program and its first words, such as 'git push'"
+        )
+    return CommandRule(rule.match.strip(), rule.decision)
 
 
 def _check_entrypoint(entrypoint: Entrypoint) -> None:

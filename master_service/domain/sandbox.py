@@ -98,6 +98,8 @@ class Sandbox:
     reason: str = ""
     address: str = ""
     leases: list[Lease] = field(default_factory=list)
+    # Its tickets keep it alive until then, lease or no lease.
+    kept_until: float = 0
     # Counts changes to what the agent must know.
     grant_version: int = 0
     # Counts saves. A save from a stale copy is refused.
@@ -156,7 +158,7 @@ class Sandbox:
         """Why the sandbox should no longer live, if it shouldn't."""
         if now >= self.max_expire_time:
             return "it reached its maximum lifetime"
-        if any(lease.is_active(now) for lease in self.leases):
+        if now < self.kept_until or any(lease.is_active(now) for lease in self.leases):
             return None
         last = max(self.leases, key=lambda lease: lease.expire_time)
         return "its last lease was revoked" if last.revoked else "its last lease expired"

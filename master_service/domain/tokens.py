@@ -15,5 +15,8 @@ class TokenMint:
     def control_token(self, sandbox_id: str) -> str:
         return "swc_" + self._derive(f"control {sandbox_id}").hex()
 
+    def decision_seed(self) -> bytes:
+        return self._derive("decisions")
+
     def _derive(self, purpose: str) -> bytes:
         return hmac.digest(self._key, purpose.encode(), "sha256")

@@ -10,7 +10,7 @@ from master_service.domain.identity import new_id
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.repository.database import Database, page_of
 from master_service.repository.plans import plan_from_json, plan_to_json
-from master_service.repository.tables import api_keys, chats, leases, sandboxes
+from master_service.repository.tables import api_keys, chats, leases, sandboxes, tickets
 from sandward.wire.errors import Reason, Refusal
 
 _LIVE = sandboxes.c.end_time.is_(None)
@@ -79,7 +79,11 @@ class SqlSandboxStore:
         held_by_revoked_key = sa.select(leases.c.sandbox_id).where(
             leases.c.key_id.in_(revoked_keys), leases.c.expire_time > now, ~leases.c.revoked
         )
-        due = sa.or_(sandboxes.c.expire_time <= now, sandboxes.c.id.in_(held_by_revoked_key))
+        kept = sa.exists().where(tickets.c.sandbox_id == sandboxes.c.id, tickets.c.keeps_until > now)
+        due = sa.or_(
+            sa.and_(sandboxes.c.expire_time <= now, sa.or_(~kept, sandboxes.c.max_expire_time <= now)),
+            sandboxes.c.id.in_(held_by_revoked_key),
+        )
         return await self._select(sandboxes.select().where(_LIVE, due))
 
     async def _select(self, query: sa.Select[Any]) -> list[Sandbox]:
@@ -127,9 +131,13 @@ def _with_leases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list
     for row in connection.execute(query.order_by(leases.c.create_time)):
         values = {**row._asdict(), "scopes": frozenset(Scope[name] for name in row.scopes)}
         held[values.pop("sandbox_id")].append(Lease(**values))
+    keeping = sa.select(tickets.c.sandbox_id, sa.func.max(tickets.c.keeps_until)).group_by(
+        tickets.c.sandbox_id
+    )
+    kept = {row[0]: row[1] for row in connection.execute(keeping.where(tickets.c.sandbox_id.in_(list(held))))}
     found = []
     for row in rows:
         values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}
         del values["position"], values["expire_time"]
-        found.append(Sandbox(**values, leases=held[row.id]))
+        found.append(Sandbox(**values, leases=held[row.id], kept_until=kept.get(row.id, 0)))
     return found

@@ -82,3 +82,53 @@ leases = sa.Table(
     sa.Column("revoked", sa.Boolean, nullable=False),
     sa.Index("leases_by_key", "key_id", "expire_time"),
 )
+
+tickets = sa.Table(
+    "tickets",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("chat_id", sa.Text, nullable=False),
+    sa.Column("sandbox_id", sa.Text, nullable=False, index=True),
+    sa.Column("boot_id", sa.Text, nullable=False),
+    sa.Column("action_id", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("rule", sa.Text, nullable=False),
+    sa.Column("subject", sa.JSON, nullable=False),
+    sa.Column("create_time", sa.Double, nullable=False),
+    sa.Column("expire_time", sa.Double, nullable=False),
+    sa.Column("keeps_until", sa.Double, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("close_time", sa.Double),
+    sa.Column("decider", sa.Text, nullable=False),
+    sa.Column("comment", sa.Text, nullable=False),
+    sa.Column("remembered", sa.Boolean, nullable=False),
+    sa.Column("undelivered", sa.Boolean, nullable=False, index=True),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Index("tickets_by_revision", "tenant", "revision"),
+    sa.Index("tickets_by_expiry", "state", "expire_time"),
+)
+
+audit_records = sa.Table(
+    "audit_records",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("chat_id", sa.Text, nullable=False),
+    sa.Column("sandbox_id", sa.Text, nullable=False),
+    sa.Column("action_id", sa.Text, nullable=False),
+    sa.Column("details", sa.JSON, nullable=False),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Index("audit_records_by_chat", "tenant", "chat_id", "sequence"),
+)
+
+agent_cursors = sa.Table(
+    "agent_cursors",
+    metadata,
+    sa.Column("sandbox_id", sa.Text, primary_key=True),
+    sa.Column("boot_id", sa.Text, nullable=False),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+)

@@ -8,8 +8,6 @@ from master_service.domain.identity import Tenant
 from master_service.domain.narrowing import check_narrows
 from master_service.domain.paths import RESERVED, is_chat_path, overlap, within
 from master_service.domain.policy import (
-    DEFAULT_PROFILE,
-    DEFAULTS,
     NetworkMode,
     Policy,
     field_name,
@@ -33,7 +31,7 @@ class Admission:
 
     def admit(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
         requested = requested.checked()
-        profile = self._profile(tenant, requested.profile or DEFAULT_PROFILE)
+        profile = self.tenants[tenant].profile(requested.profile)
         policy = requested.inheriting(profile)
         if policy.allow and policy.network != NetworkMode.ALLOWLIST:
             raise policy_refusal("allow", "has no effect unless network.mode is allowlist")
@@ -50,14 +48,6 @@ class Admission:
                 if not is_chat_path(path)
             },
         )
-
-    def _profile(self, tenant: str, name: str) -> Policy:
-        profiles = {DEFAULT_PROFILE: Policy(), **self.tenants[tenant].profiles}
-        if name not in profiles:
-            raise policy_refusal(
-                "profile", f"there is no profile {name!r}; use {', '.join(sorted(profiles))}"
-            )
-        return dataclasses.replace(profiles[name].inheriting(DEFAULTS), profile=name)
 
     def _choose_runtime(self, policy: Policy) -> Runtime:
         candidates = sorted(self.runtimes, key=lambda runtime: runtime.isolation)

@@ -9,6 +9,7 @@ from master_service.domain.sandbox import Sandbox, State
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.chat_locks import ChatLocks
 from master_service.usecase.ports import AgentLink, Clock, NotRunning, Runtime, SandboxSpec, SandboxStore
+from master_service.usecase.witness import Witness
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash
 
@@ -25,12 +26,14 @@ class Lifecycle:
         store: SandboxStore,
         runtimes: Sequence[Runtime],
         agents: AgentLink,
+        witness: Witness,
         mint: TokenMint,
         clock: Clock,
     ) -> None:
         self._store = store
         self._runtimes = {runtime.name: runtime for runtime in runtimes}
         self._agents = agents
+        self._witness = witness
         self._mint = mint
         self._clock = clock
         self._locks = ChatLocks()
@@ -73,15 +76,23 @@ class Lifecycle:
     async def stop(self, sandbox: Sandbox) -> None:
         if sandbox.state in (State.PROVISIONED, State.STOPPED):
             return
+        address = sandbox.address
         if sandbox.state != State.STOPPING:
             await self._enter(sandbox, State.STOPPING)
+        await self._witness.conclude(sandbox, address, "it was stopped")
         await self._let_go(sandbox)
         await self._runtime(sandbox).stop(sandbox.id)
         await self._enter(sandbox, State.STOPPED)
 
     async def delete(self, sandbox: Sandbox, reason: str) -> None:
+        address, may_have_run = (
+            sandbox.address,
+            sandbox.state in (State.RUNNING, State.STOPPING, State.DELETING),
+        )
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
+        if may_have_run:
+            await self._witness.conclude(sandbox, address, reason)
         await self._let_go(sandbox)
         await self._runtime(sandbox).deprovision(sandbox.id)
         await self._enter(sandbox, State.DELETED)
@@ -89,7 +100,7 @@ class Lifecycle:
     async def publish(self, sandbox: Sandbox) -> None:
         """Save a change to the leases, and put it in force before returning."""
         await self._store.save(sandbox)
-        if lapse := sandbox.lapse(self._clock()):
+        if lapse := await self._lapse(sandbox):
             await self.delete(sandbox, lapse)
         else:
             await self.sync(sandbox)
@@ -102,7 +113,7 @@ class Lifecycle:
         """Finish what a crash interrupted, and note what has lapsed or died. May end the sandbox."""
         if not sandbox.live:
             return
-        if reason := (sandbox.reason if sandbox.state == State.DELETING else sandbox.lapse(self._clock())):
+        if reason := (sandbox.reason if sandbox.state == State.DELETING else await self._lapse(sandbox)):
             await self.delete(sandbox, reason)
         elif sandbox.state == State.PROVISIONING:
             await self.launch(sandbox)
@@ -125,6 +136,14 @@ class Lifecycle:
             watcher.cancel()
         await asyncio.gather(*self._watchers.values(), return_exceptions=True)
         await self._locks.drain()
+        await self._witness.close()
+
+    async def _lapse(self, sandbox: Sandbox) -> str | None:
+        if sandbox.lapse(self._clock()) and sandbox.address:
+            # The agent may hold a ticket that the master has yet to hear of.
+            await self._witness.catch_up(sandbox, sandbox.address)
+            sandbox.kept_until = (await self._store.get(sandbox.id) or sandbox).kept_until
+        return sandbox.lapse(self._clock())
 
     def _runtime(self, sandbox: Sandbox) -> Runtime:
         if runtime := self._runtimes.get(sandbox.plan.policy.backend or ""):
@@ -139,6 +158,8 @@ class Lifecycle:
     async def _adopt(self, sandbox: Sandbox, address: str) -> None:
         await self._agents.sync(sandbox, address)
         self._synced[sandbox.id] = sandbox.grant_version
+        if sandbox.version:
+            await self._witness.restore(sandbox, address)
         await self._agents.await_entrypoint(sandbox, address)
         sandbox.address = address
         await self._enter(sandbox, State.RUNNING)
@@ -157,6 +178,7 @@ class Lifecycle:
         self.behind.pop(sandbox.id, None)
 
     async def _fail(self, sandbox: Sandbox, reason: str) -> None:
+        await self._witness.conclude(sandbox, "", reason)
         await self._let_go(sandbox)
         await self._runtime(sandbox).deprovision(sandbox.id)
         await self._enter(sandbox, State.FAILED, reason)
@@ -179,6 +201,7 @@ class Lifecycle:
         await self._agents.disconnect(sandbox.id)
 
     def _watch(self, sandbox: Sandbox) -> None:
+        self._witness.follow(sandbox)
         watcher = self._watchers.get(sandbox.id)
         if watcher is None or watcher.done():
             self._watchers[sandbox.id] = asyncio.create_task(self._notice_death(sandbox))

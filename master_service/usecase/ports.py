@@ -1,12 +1,15 @@
 """What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
 from master_service.domain.sandbox import Plan, Sandbox
+from master_service.domain.tickets import AuditEntry, Cursor, EventBatch, Ticket
+
+T = TypeVar("T")
 
 # Seconds since the epoch.
 Clock: TypeAlias = Callable[[], float]
@@ -69,6 +72,13 @@ class AgentLink(Protocol):
     async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
         """Returns when the entrypoint's port answers, or at once if the policy names none."""
 
+    async def pull(
+        self, sandbox_id: str, address: str, cursor: Cursor, *, wait: bool = False, seal: bool = False
+    ) -> EventBatch: ...
+
+    async def decide(self, ticket: Ticket, address: str) -> None:
+        """Returns when the agent has the ticket's signed decision."""
+
     async def disconnect(self, sandbox_id: str) -> None: ...
 
 
@@ -99,7 +109,7 @@ class SandboxStore(Protocol):
     async def live(self) -> list[Sandbox]: ...
 
     async def due(self, now: float) -> list[Sandbox]:
-        """The live sandboxes that have no active lease, or one whose key was revoked."""
+        """The live sandboxes that nothing keeps alive, or that have a lease whose key was revoked."""
 
 
 class KeyStore(Protocol):
@@ -118,3 +128,53 @@ class KeyStore(Protocol):
     async def revoked_among(self, key_ids: set[str]) -> set[str]: ...
 
     async def page(self, tenant: str, *, revoked: bool, after: int, size: int) -> tuple[list[Key], int]: ...
+
+
+class LedgerPage(Protocol):
+    """One transaction on a tenant's tickets and audit log."""
+
+    def append(self, entry: AuditEntry) -> None: ...
+
+    def ticket(self, ticket_id: str) -> Ticket | None: ...
+
+    def open_tickets(self, sandbox_id: str) -> list[Ticket]:
+        """Those that are pending, or whose decision is undelivered."""
+
+    def save_ticket(self, ticket: Ticket, entry: AuditEntry | None) -> None:
+        """A change that watchers should see comes with its audit entry."""
+
+    def cursor(self, sandbox_id: str) -> Cursor: ...
+
+    def set_cursor(self, sandbox_id: str, cursor: Cursor) -> None: ...
+
+
+class Ledger(Protocol):
+    async def write(self, tenant: str, change: Callable[[LedgerPage], T]) -> T: ...
+
+    async def change_ticket(
+        self, ticket_id: str, change: Callable[[Ticket], AuditEntry | None]
+    ) -> Ticket: ...
+
+    def next_change(self) -> Callable[[], Awaitable[object]]:
+        """What waits for a ticket to change after this call."""
+
+    async def head(self, tenant: str) -> int:
+        """The sequence number of the latest audit record."""
+
+    async def ticket(self, ticket_id: str) -> Ticket | None: ...
+
+    async def changed_tickets(self, tenant: str, after: int, *, closed_after: int) -> list[Ticket]:
+        """The next few by revision. Closed ones are left out up to `closed_after`."""
+
+    async def due_tickets(self, now: float) -> list[Ticket]:
+        """Those past their expiry, and those whose decision is undelivered."""
+
+    async def remembered_tickets(self, sandbox_id: str) -> list[Ticket]: ...
+
+    async def ticket_page(
+        self, tenant: str, chat_id: str, *, closed: bool, after: int, size: int
+    ) -> tuple[list[Ticket], int]: ...
+
+    async def audit_page(
+        self, tenant: str, chat_id: str, *, after: int, size: int
+    ) -> tuple[list[AuditEntry], int]: ...

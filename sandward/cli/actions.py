@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 from sandward.agent.v1.action_pb2 import Action, Result
 from sandward.cli.foreground import copy_output, run_in_foreground
-from sandward.cli.printing import enum_word, local_time, print_list
+from sandward.cli.printing import local_time, print_list, shortened
 from sandward.client import Client, Sandbox
+from sandward.wire.text import enum_word
 
 _COLUMNS: dict[str, Callable[[Action], str]] = {
     "ACTION": lambda action: action.action_id,
@@ -15,7 +16,7 @@ _COLUMNS: dict[str, Callable[[Action], str]] = {
     "RESULT": lambda action: _result(action),
     "CREATED": lambda action: local_time(action.create_time),
     "OUTPUT": lambda action: str(action.output_bytes),
-    "COMMAND": lambda action: action.summary if len(action.summary) <= 80 else action.summary[:77] + "...",
+    "COMMAND": lambda action: shortened(action.summary),
 }
 
 
@@ -49,5 +50,5 @@ def kill(arguments: Namespace) -> None:
 
 def _result(action: Action) -> str:
     if not action.HasField("result"):
-        return ""
+        return action.ticket_id and f"ticket {action.ticket_id}"
     return f"{enum_word(Result.Outcome, action.result.outcome)} {action.result.exit_code}"

@@ -6,10 +6,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from sandward.cli.one_shot import throwaway_sandbox
-from sandward.cli.printing import visible
 from sandward.client import SandwardError
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.errors import Reason, Refusal
+from sandward.wire.text import visible
 
 _INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
 # A kernel setting, the value that keeps bubblewrap from working, and what to do about it.
@@ -26,7 +26,7 @@ _BLOCKING_SETTINGS = (
 
 def doctor(arguments: Namespace) -> int:
     try:
-        with throwaway_sandbox(Policy(backend="process")) as sandbox:
+        with throwaway_sandbox(Policy(backend="process")) as (sandbox, _):
             done = sandbox.execute("true", timeout=30).wait()
         if done.exit_code:
             raise SandwardError(done.action.result.message or done.stderr.decode(errors="replace"))

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from tqdm import tqdm
 
 from sandward.cli.actions import leased
-from sandward.cli.printing import visible, warn
+from sandward.cli.printing import warn
 from sandward.client.transfer import Progress
+from sandward.wire.text import visible
 
 
 def upload(arguments: Namespace) -> int:

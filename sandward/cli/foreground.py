@@ -8,19 +8,23 @@ import signal
 import threading
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sandward.agent.v1.agent_pb2 import Output
 from sandward.cli.local_terminal import lent_to, terminal_size
-from sandward.cli.printing import visible, warn
+from sandward.cli.printing import warn
 from sandward.client import Process, Sandbox, SandwardError
+from sandward.wire.text import visible
 
 _INTERRUPT_GRACE_SECONDS = 2
 _UNTIL_THE_END_SECONDS = 365 * 86400
 _STDIN, _STDOUT, _STDERR = range(3)
 
 
-def run_in_foreground(sandbox: Sandbox, arguments: Namespace) -> int:
+def run_in_foreground(
+    sandbox: Sandbox, arguments: Namespace, decide: Callable[[str], None] | None = None
+) -> int:
+    """`decide` is given the ticket of a held command, where there is no master to take it."""
     forward_stdin = _may_read_stdin()
     # The sandbox has the host's terminal descriptions, so the local type is right there too.
     env = {"TERM": os.environ["TERM"]} if arguments.tty and os.environ.get("TERM") else {}
@@ -38,6 +42,12 @@ def run_in_foreground(sandbox: Sandbox, arguments: Namespace) -> int:
         interrupted: list[int] = []
         # As daemons, they can't hold up the exit: stdin may never close.
         threading.Thread(target=_end_on_signal, args=(process, caught, interrupted), daemon=True).start()
+        # Until it starts, the terminal is still the user's: for Ctrl-C, or to answer a question.
+        while not (process.action.HasField("start_time") or process.action.HasField("result")):
+            if decide and process.action.ticket_id:
+                decide(process.action.ticket_id)
+                decide = None
+            process.next_state()
         with lent_to(process) if arguments.tty and forward_stdin else contextlib.nullcontext():
             if forward_stdin:
                 threading.Thread(target=_copy_input, args=(process,), daemon=True).start()

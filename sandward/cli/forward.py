@@ -1,7 +1,6 @@
 """forward."""
 
 import errno
-import logging
 import time
 from argparse import Namespace
 
@@ -11,7 +10,6 @@ _CHECK_SECONDS = 2
 
 
 def forward(arguments: Namespace) -> None:
-    logging.basicConfig(format="sandward: %(message)s")
     with leased(arguments.chat, "execute") as sandbox:
         try:
             tunnel = sandbox.forward(arguments.port, local_port=arguments.local_port or arguments.port)

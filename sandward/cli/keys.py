@@ -3,9 +3,10 @@
 from argparse import Namespace
 from collections.abc import Callable
 
-from sandward.cli.printing import enum_word, local_time, print_json, print_list, warn
+from sandward.cli.printing import local_time, print_json, print_list, warn
 from sandward.client import Client
 from sandward.master.v1.key_pb2 import Key, Role
+from sandward.wire.text import enum_word
 
 _COLUMNS: dict[str, Callable[[Key], str]] = {
     "ID": lambda key: key.key_id,

@@ -1,6 +1,7 @@
 """Finds the command's code, runs it, and turns errors into a line and an exit code."""
 
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -21,6 +22,7 @@ def main() -> NoReturn:
     from sandward.client.errors import SandwardError
     from sandward.wire.errors import Refusal
 
+    logging.basicConfig(format="sandward: %(message)s")
     module, _, function = arguments.handler.partition(":")
     code = failure_code(arguments.command)
     try:

@@ -109,6 +109,30 @@ def _execution_options(parser: _Parser, *, shells: bool) -> None:
     parser.usage = parser.format_usage().removeprefix("usage: ").rstrip() + " [-- ARGV...]"
 
 
+def _approval_commands(commands: Any) -> None:
+    check = _command(
+        commands, "check", "check:check", 'judge {"command": ...} lines from stdin, and run none of them'
+    )
+    _sandbox_options(check)
+
+    tickets = _group(commands, "tickets", "decide on held actions")
+    listing = _command(tickets, "list", "approvals:ls", "list pending tickets", json=True)
+    listing.add_argument("--all", action="store_true", help="closed ones too")
+    _command(tickets, "show", "approvals:show", "print a ticket whole", "id", json=True)
+    approve = _command(tickets, "approve", "approvals:approve", "let a held action run", "id", json=True)
+    approve.add_argument("--remember", action="store_true", help="its rule no longer asks in that sandbox")
+    reject = _command(tickets, "reject", "approvals:reject", "refuse a held action", "id", json=True)
+    for each in (approve, reject):
+        each.add_argument("-m", "--comment", metavar="TEXT", default="")
+
+    audit = _group(commands, "audit", "read and check the audit log")
+    records = _command(audit, "list", "approvals:audit", "print the records", json=True)
+    for each in (listing, records):
+        each.add_argument("--chat", metavar="CHAT", default="", help="only this chat's")
+    verify = _command(audit, "verify", "approvals:verify", "check the hash chain, and print its head")
+    verify.add_argument("--head", metavar="HASH", help="an earlier head, which must still be in the chain")
+
+
 def _build() -> _Parser:
     parser = _Parser(prog="sandward", description="Sandboxes for AI agents that are not trusted.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -160,6 +184,8 @@ def _build() -> _Parser:
     forward.add_argument(
         "--local-port", metavar="PORT", type=_port, help="default: the same one, else a free one"
     )
+
+    _approval_commands(commands)
 
     keys = _group(commands, "keys", "manage API keys")
     new_key = _command(

@@ -4,27 +4,23 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from sandward.wire.text import visible, visible_lines
+
 M = TypeVar("M", bound=Message)
 
 
-def visible(text: str) -> str:
-    """Control, bidirectional and other unprintable characters become escapes."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
-
-
 def warn(message: str) -> None:
-    print("sandward:", "\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+    print("sandward:", visible_lines(message), file=sys.stderr, flush=True)
 
 
-def enum_word(enum: Any, number: int) -> str:
-    name: str = enum.Name(number)
-    return name.removeprefix(enum.Name(0).removesuffix("UNSPECIFIED")).lower()
+def shortened(text: str) -> str:
+    return text if len(text) <= 80 else text[:77] + "..."
 
 
 def local_time(time: Timestamp) -> str:

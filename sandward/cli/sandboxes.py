@@ -3,10 +3,11 @@
 from argparse import Namespace
 from collections.abc import Callable
 
-from sandward.cli.printing import enum_word, local_time, print_json, print_list, print_rows, visible
+from sandward.cli.printing import local_time, print_json, print_list, print_rows
 from sandward.client import Client
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from sandward.policy.v1.policy_pb2 import Isolation, Network, Policy
+from sandward.wire.text import enum_word, visible
 
 _COLUMNS: dict[str, Callable[[Sandbox], str]] = {
     "CHAT": lambda sandbox: sandbox.chat_id,

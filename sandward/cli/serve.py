@@ -10,15 +10,15 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from sandward.cli.printing import visible
 from sandward.client import FailedPreconditionError
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
+from sandward.wire.text import visible
 
 
 def serve(arguments: Namespace) -> None:
     if sys.platform != "linux":
         raise FailedPreconditionError("the master needs Linux")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
     logging.getLogger("alembic").setLevel(logging.WARNING)
     asyncio.run(_serve(sandward_home(), config_file(arguments.config)))
 

@@ -1,7 +1,7 @@
 """The master's methods."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -13,7 +13,7 @@ from sandward.client.discovery import connect_to_master
 from sandward.client.errors import InvalidArgumentError, error_for
 from sandward.client.sandbox import MASTER_SECONDS, AsyncSandbox
 from sandward.client.transport import AsyncTransport, Transport
-from sandward.master.v1 import key_pb2
+from sandward.master.v1 import approval_pb2, key_pb2
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.policy.v1.scope_pb2 import Scope
@@ -124,6 +124,54 @@ class AsyncClient:
         return await self._master.call(
             "Reconcile", pb.ReconcileRequest(), pb.ReconcileResponse, MASTER_SECONDS
         )
+
+    async def get_ticket(self, ticket_id: str) -> approval_pb2.Ticket:
+        request = approval_pb2.GetTicketRequest(ticket_id=ticket_id)
+        return await self._master.call("GetTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
+
+    async def list_tickets(
+        self, *, show_closed: bool = False, chat_id: str = ""
+    ) -> list[approval_pb2.Ticket]:
+        request = approval_pb2.ListTicketsRequest(show_closed=show_closed, chat_id=chat_id)
+        pages = await self._master.pages(
+            "ListTickets", request, approval_pb2.ListTicketsResponse, MASTER_SECONDS
+        )
+        return [ticket for page in pages for ticket in page.tickets]
+
+    def watch_tickets(self, cursor: str = "") -> AsyncGenerator[approval_pb2.TicketEvent, None]:
+        """The pending tickets, or those changed since a cursor; and then each change."""
+        request = approval_pb2.WatchTicketsRequest(cursor=cursor)
+        return self._master.stream("WatchTickets", request, approval_pb2.TicketEvent)
+
+    async def approve(
+        self, ticket_id: str, *, comment: str = "", remember: bool = False
+    ) -> approval_pb2.Ticket:
+        """With `remember`, the ticket's rule no longer asks in that sandbox."""
+        request = approval_pb2.DecideTicketRequest(
+            ticket_id=ticket_id,
+            decision=approval_pb2.Ticket.STATE_APPROVED,
+            comment=comment,
+            remember=remember,
+        )
+        return await self._master.call("DecideTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
+
+    async def reject(self, ticket_id: str, *, comment: str = "") -> approval_pb2.Ticket:
+        request = approval_pb2.DecideTicketRequest(
+            ticket_id=ticket_id, decision=approval_pb2.Ticket.STATE_REJECTED, comment=comment
+        )
+        return await self._master.call("DecideTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
+
+    async def audit_records(self, *, chat_id: str = "") -> AsyncGenerator[approval_pb2.AuditRecord, None]:
+        request = approval_pb2.ListAuditRecordsRequest(chat_id=chat_id, page_size=1000)
+        while True:
+            page = await self._master.call(
+                "ListAuditRecords", request, approval_pb2.ListAuditRecordsResponse, MASTER_SECONDS
+            )
+            for record in page.records:
+                yield record
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     async def create_key(self, name: str, roles: Iterable[str], *, tenant: str = "") -> key_pb2.Key:
         """Roles are "service", "operator" and "admin". The answer holds the only copy of the token."""

@@ -1,17 +1,21 @@
-"""A sandbox's files. Relative paths are relative to /workspace."""
+"""A sandbox's files. Paths are relative to /workspace. A change that is held waits for its ticket."""
 
 import contextlib
+import functools
 import io
+import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from google.protobuf.empty_pb2 import Empty
 
 from sandward.agent.v1 import file_pb2 as pb
+from sandward.agent.v1.agent_pb2 import AttachRequest
 from sandward.client import transfer
-from sandward.client.connection import Connection
-from sandward.client.errors import SandwardError
+from sandward.client.connection import Connection, M
+from sandward.client.errors import FailedPreconditionError, PermissionDeniedError, SandwardError
+from sandward.client.process import AsyncProcess
 
 _CHUNK_BYTES = 2**20
 
@@ -62,38 +66,37 @@ class AsyncFiles:
             yield message
 
         try:
-            return await (await self._agent()).send("WriteFile", first, parts(), pb.FileInfo)
+            sending = (await self._agent()).send("WriteFile", first, parts(), pb.FileInfo)
+            return await self._once_approved(sending, lambda: self._written(path))
         except SandwardError:
             if failures:
                 raise failures[0] from None
             raise
 
-    async def make_folder(self, path: str, *, mode: int | None = None) -> pb.FileInfo:
-        return await self._make(
-            pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True, mode=mode)
-        )
+    async def make_folder(self, path: str, *, mode: int | None = None) -> None:
+        await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True, mode=mode))
 
-    async def make_link(self, path: str, target: str) -> pb.FileInfo:
-        return await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, link_target=target))
+    async def make_link(self, path: str, target: str) -> None:
+        await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, link_target=target))
 
     async def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
         """Gives the number of replacements."""
         request = pb.EditFileRequest(
             chat_id=self._chat_id, path=path, old_text=old_text, new_text=new_text, replace_all=replace_all
         )
-        return (await (await self._agent()).call("EditFile", request, pb.EditFileResponse)).replacements
+        return (await self._repeatable("EditFile", request, pb.EditFileResponse)).replacements
 
     async def move(self, source: str, destination: str, *, overwrite: bool = False) -> pb.FileInfo:
         request = pb.MoveFileRequest(
             chat_id=self._chat_id, source=source, destination=destination, overwrite=overwrite
         )
-        return await (await self._agent()).call("MoveFile", request, pb.FileInfo)
+        return await self._repeatable("MoveFile", request, pb.FileInfo)
 
     async def delete(self, path: str, *, recursive: bool = False, allow_missing: bool = False) -> None:
         request = pb.DeleteFileRequest(
             chat_id=self._chat_id, path=path, recursive=recursive, allow_missing=allow_missing
         )
-        await (await self._agent()).call("DeleteFile", request, Empty)
+        await self._once_approved((await self._agent()).call("DeleteFile", request, Empty), _nothing)
 
     async def stat(self, path: str) -> pb.FileInfo:
         """What the path leads to, with links resolved."""
@@ -117,6 +120,39 @@ class AsyncFiles:
         """Copy a file or a folder out. Gives a line for each entry that was left out."""
         return await transfer.download(self, remote, local, transfer.Meter(progress))
 
-    async def _make(self, request: pb.WriteFileRequest) -> pb.FileInfo:
+    async def _written(self, path: str) -> pb.FileInfo:
+        try:
+            return await self.stat(path)
+        except PermissionDeniedError:  # The lease may write, but not read.
+            return pb.FileInfo(path=path, type=pb.FileInfo.TYPE_FILE)
+
+    async def _make(self, request: pb.WriteFileRequest) -> None:
         request.finish = True
-        return await (await self._agent()).send("WriteFile", request, iter([request]), pb.FileInfo)
+        sending = (await self._agent()).send("WriteFile", request, iter([request]), pb.FileInfo)
+        await self._once_approved(sending, _nothing)
+
+    async def _repeatable(
+        self, method: str, request: pb.EditFileRequest | pb.MoveFileRequest, answer: type[M]
+    ) -> M:
+        request.request_id = os.urandom(16).hex()
+        call = functools.partial((await self._agent()).call, method, request, answer)
+        return await self._once_approved(call(), call)
+
+    async def _once_approved(self, call: Awaitable[M], afterwards: Callable[[], Awaitable[M]]) -> M:
+        """If the gate holds the change, wait for its end; `afterwards` then gives the answer."""
+        try:
+            return await call
+        except FailedPreconditionError as error:
+            if error.reason != "APPROVAL_PENDING":
+                raise
+            request = AttachRequest(chat_id=self._chat_id, action_id=error.metadata["action_id"])
+        done = await (await AsyncProcess.open(await self._agent(), "Attach", request)).wait()
+        if done.outcome == "failed":
+            raise FailedPreconditionError(done.action.result.message, "FILE_UNSUITABLE")
+        if done.exit_code:
+            raise PermissionDeniedError(done.action.result.message, "ACTION_REFUSED")
+        return await afterwards()
+
+
+async def _nothing() -> Any:
+    return None

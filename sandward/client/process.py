@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import logging
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +12,10 @@ from google.protobuf.empty_pb2 import Empty
 from sandward.agent.v1 import agent_pb2 as pb
 from sandward.agent.v1.action_pb2 import Action, Result
 from sandward.client.connection import Connection
+from sandward.client.descriptions import describe_wait
 from sandward.client.errors import UnavailableError
+
+logger = logging.getLogger("sandward.client")
 
 _INPUT_CHUNK_BYTES = 2**20
 _CAPTURE_BYTES = 64 * 2**20
@@ -73,6 +77,8 @@ class AsyncProcess:
         """Output, gaps and changes of state. A broken stream is resumed once, with no gap or repeat."""
         resumed = False
         while not self.action.HasField("result"):
+            if self.action.state == Action.STATE_PENDING_APPROVAL and not self._snapshot and not resumed:
+                logger.warning("%s", describe_wait(self.action))
             if self._stream is None:
                 request = pb.AttachRequest(
                     chat_id=self._chat_id,
@@ -99,6 +105,13 @@ class AsyncProcess:
                 resumed = False
             yield event
         await self.detach()
+
+    async def next_state(self) -> Action:
+        """For an action that has not started: wait until it is held, starts or ends."""
+        if not self.action.HasField("start_time"):
+            async with contextlib.aclosing(self.events()) as events:
+                await anext(events, None)
+        return self.action
 
     async def output(self) -> AsyncGenerator[pb.Output | pb.Gap, None]:
         """Exact bytes, and a Gap for any that were no longer retained."""

@@ -1,4 +1,4 @@
-"""What a backend tells an agent at launch: one line of JSON on its stdin."""
+"""A sandbox's fixed places, and what a backend tells its agent at launch: a line of JSON on stdin."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -10,6 +10,15 @@ WORKSPACE = "/workspace"
 HOME = "/chat"
 TOOLS = "/opt/tools"
 TOOL_NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
+# Linux takes at most 128 KiB in one argument.
+MAX_COMMAND_BYTES = 120 * 1024
+BASE_ENVIRONMENT = {
+    "PATH": f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin",
+    "HOME": HOME,
+    "LANG": "C.UTF-8",
+    "USER": "sandbox",
+    "SHELL": "/bin/bash",
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,7 @@ class AgentSettings:
     live_actions: int = 64
     report_bytes: int = 32 * 1024
     report_lines: int = 50
+    audit_buffer_bytes: int = 4 * 2**20
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ def leftovers(host):
 
 
 def test_run_gives_one_command_a_sandbox_and_leaves_nothing(host):
-    done = host.cli("run", "-c", "ls -A; cat; mkdir -p ~/a/b; chmod 0 ~/a; sleep 300 & exit 3", input=b"in")
+    done = host.cli(
+        "run", "-c", "ls -A; cat; mkdir -p ~/a/b; mkdir -m 0 ~/a/b/c; sleep 300 & exit 3", input=b"in"
+    )
     assert (done.returncode, done.stdout, done.stderr) == (3, b"in", b"")
     assert leftovers(host) == []
 

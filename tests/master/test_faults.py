@@ -15,10 +15,12 @@ from master_service.adapter.host_paths import LocalPaths
 from master_service.domain.identity import Key, Role, Tenant
 from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Lifetimes, State
+from master_service.domain.tickets import EventBatch
 from master_service.domain.tokens import TokenMint
 from master_service.repository import tables
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
+from master_service.repository.ledger import SqlLedger
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.leases import Leases
@@ -26,6 +28,7 @@ from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.ports import NotRunning, Running
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest
+from master_service.usecase.witness import Witness
 from sandward.wire.errors import Reason, Refusal
 
 CALLER = Key("k", "caller", "default", frozenset(Role), "hash", 0)
@@ -83,6 +86,11 @@ class FakeBackend:
     async def await_entrypoint(self, sandbox, address):
         pass
 
+    async def pull(self, sandbox_id, address, cursor, *, wait=False, seal=False):
+        if wait:
+            await asyncio.Event().wait()
+        return EventBatch("boot", [])
+
     async def disconnect(self, sandbox_id):
         pass
 
@@ -99,7 +107,14 @@ async def world(tmp_path):
             return world.now
 
         mint, backends = TokenMint("key"), [world.backend]
-        lifecycle = Lifecycle(world.store, backends, world.backend, mint, clock)
+        lifecycle = Lifecycle(
+            world.store,
+            backends,
+            world.backend,
+            Witness(SqlLedger(database), world.backend, clock, 60),
+            mint,
+            clock,
+        )
         world.leases = Leases(world.store, lifecycle, mint, Lifetimes(10, 100, 250), clock)
         admission = Admission({"default": Tenant()}, backends, LocalPaths(), [])
         world.sandboxes = Sandboxes(world.store, admission, lifecycle, world.leases, clock)

@@ -37,10 +37,16 @@ def clean_environment(**extra):
 
 
 class Master:
-    def __init__(self, folder, config=None, *, ordinary_user=False, home="home", env=None):
+    def __init__(self, folder, config=None, *, ordinary_user=False, home="home", env=None, gated=False):
         self.folder = folder
         self.home = folder / home
         self.config = {"listen": ["127.0.0.1:0"], **(config or {})}
+        if not gated:
+            # Most tests are about something else, and have nobody to approve their commands.
+            profiles = (
+                self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
+            )
+            profiles.setdefault("default", {"commands": {"mode": "unchecked"}})
         self.ordinary_user = ordinary_user
         self.env = clean_environment(SANDWARD_HOME=self.home, MASTER_ONLY_SECRET="hunter2", **(env or {}))
         self.process = None

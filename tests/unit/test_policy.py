@@ -26,6 +26,8 @@ PROFILE = {
     },
     "network": {"mode": "allowlist", "allow": ["*.example.com:443"]},
     "limits": {"memory": "1G"},
+    "tools": ["read"],
+    "commands": {"rules": [{"match": "git push", "decision": "ask"}]},
 }
 
 
@@ -104,6 +106,7 @@ def narrow(document):
     [
         {},
         {"isolation": "virtualized"},
+        {"tools": [], "commands": {"mode": "strict", "rules": [{"match": "git push", "decision": "deny"}]}},
         {"filesystem": {"read_write": [], "read_only": ["/data/part", "/out", "/workspace"]}},
         {"filesystem": {"read_write": ["/out/mine"], "denied": ["/data", "/workspace/.env"]}},
         {"network": {"mode": "none"}},
@@ -120,6 +123,10 @@ def test_narrowing_is_allowed(document):
     [
         ({"isolation": "process"}, "isolation"),
         ({"image": "other:1"}, "image"),
+        ({"tools": ["shell"]}, "tools"),
+        ({"commands": {"mode": "unchecked"}}, "commands.mode"),
+        ({"commands": {"rules": []}}, "commands.rules"),
+        ({"commands": {"rules": [{"match": "rm", "decision": "allow"}]}}, "commands.rules"),
         ({"filesystem": {"read_only": ["/database"]}}, "filesystem.read_only"),
         ({"filesystem": {"read_only": ["/data", "/workspace/.git"]}}, "filesystem.read_only"),
         ({"filesystem": {"read_only": ["/data", "/out/frozen"]}}, "filesystem.read_only"),

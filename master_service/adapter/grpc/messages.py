@@ -33,7 +33,11 @@ def sandbox_message(sandbox: Sandbox) -> sandbox_pb2.Sandbox:
         backend=sandbox.plan.policy.backend or "",
         policy=policy_to_message(sandbox.plan.policy),
         create_time=timestamp(sandbox.create_time),
-        expire_time=timestamp(sandbox.expire_time if sandbox.live else None),
+        expire_time=timestamp(
+            min(max(sandbox.expire_time, sandbox.kept_until), sandbox.max_expire_time)
+            if sandbox.live
+            else None
+        ),
         max_expire_time=timestamp(sandbox.max_expire_time),
         end_time=timestamp(sandbox.end_time),
     )

@@ -7,6 +7,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from sandward.agent.v1 import verdict_pb2 as _verdict_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -95,6 +96,8 @@ class Action(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    TICKET_ID_FIELD_NUMBER: _builtins.int
     action_id: _builtins.str
     kind: Global___Action.Kind.ValueType
     summary: _builtins.str
@@ -104,6 +107,8 @@ class Action(_message.Message):
     """How much output there has been, stdout and stderr together: the offset of the next byte."""
     lease_id: _builtins.str
     request_id: _builtins.str
+    ticket_id: _builtins.str
+    """Set if it was held for approval."""
     @_builtins.property
     def result(self) -> Global___Result:
         """Set in a final state."""
@@ -114,6 +119,10 @@ class Action(_message.Message):
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def verdict(self) -> _verdict_pb2.Verdict:
+        """Set once it has been evaluated."""
+
     def __init__(
         self,
         *,
@@ -128,10 +137,12 @@ class Action(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        verdict: _verdict_pb2.Verdict | None = ...,
+        ticket_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "result", b"result", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "result", b"result", "start_time", b"start_time", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "create_time", b"create_time", "end_time", b"end_time", "kind", b"kind", "lease_id", b"lease_id", "output_bytes", b"output_bytes", "request_id", b"request_id", "result", b"result", "start_time", b"start_time", "state", b"state", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "create_time", b"create_time", "end_time", b"end_time", "kind", b"kind", "lease_id", b"lease_id", "output_bytes", b"output_bytes", "request_id", b"request_id", "result", b"result", "start_time", b"start_time", "state", b"state", "summary", b"summary", "ticket_id", b"ticket_id", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

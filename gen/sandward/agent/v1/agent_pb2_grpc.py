@@ -100,7 +100,7 @@ class AgentServiceServicer:
     """
 
     def Execute(self, request, context):
-        """Starts a command and streams it: first the action, then its output and changes of state, and last
+        """Starts a command, once the gate lets it, and streams it: first the action, then its output and changes of state, and last
         the action with its result. The stream ends when the command's own process does; what it left in
         the background lives on, and that output is discarded. A repeat with the same request_id runs
         nothing, and streams the first call's action from offset 0. Needs the execute scope.
@@ -112,15 +112,15 @@ class AgentServiceServicer:
     def Attach(self, request, context):
         """Streams an action as Execute does, from an offset, during its run or after. Changes nothing.
         NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
-        execute scope.
+        execute scope, unless the action is this lease's own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Run(self, request, context):
-        """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
-        the same request_id runs nothing, and reports the first call's action from its start. Needs the
+        """Starts a command, and reports when it ends or yield_after passes, whichever is first; or at once,
+        if it is held for approval. A repeat with the same request_id runs nothing, and reports the first call's action from its start. Needs the
         execute scope.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -156,7 +156,8 @@ class AgentServiceServicer:
     def Signal(self, request, context):
         """Signals a command. KILL cancels it: every process that descends from it ends, even after the
         command itself has, and the answer has the result. Other signals go to its foreground processes,
-        and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+        and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
+        A repeat signals again. NOT_FOUND for an unknown action. Needs
         the execute scope.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -40,7 +40,7 @@ class AgentServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
     Execute: _grpc.UnaryStreamMultiCallable[_agent_pb2.ExecuteRequest, _agent_pb2.ActionEvent]
-    """Starts a command and streams it: first the action, then its output and changes of state, and last
+    """Starts a command, once the gate lets it, and streams it: first the action, then its output and changes of state, and last
     the action with its result. The stream ends when the command's own process does; what it left in
     the background lives on, and that output is discarded. A repeat with the same request_id runs
     nothing, and streams the first call's action from offset 0. Needs the execute scope.
@@ -48,11 +48,11 @@ class AgentServiceStub:
     Attach: _grpc.UnaryStreamMultiCallable[_agent_pb2.AttachRequest, _agent_pb2.ActionEvent]
     """Streams an action as Execute does, from an offset, during its run or after. Changes nothing.
     NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
-    execute scope.
+    execute scope, unless the action is this lease's own.
     """
     Run: _grpc.UnaryUnaryMultiCallable[_agent_pb2.RunRequest, _agent_pb2.Report]
-    """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
-    the same request_id runs nothing, and reports the first call's action from its start. Needs the
+    """Starts a command, and reports when it ends or yield_after passes, whichever is first; or at once,
+    if it is held for approval. A repeat with the same request_id runs nothing, and reports the first call's action from its start. Needs the
     execute scope.
     """
     Resume: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ResumeRequest, _agent_pb2.Report]
@@ -72,7 +72,8 @@ class AgentServiceStub:
     Signal: _grpc.UnaryUnaryMultiCallable[_agent_pb2.SignalRequest, _action_pb2.Action]
     """Signals a command. KILL cancels it: every process that descends from it ends, even after the
     command itself has, and the answer has the result. Other signals go to its foreground processes,
-    and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+    and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
+    A repeat signals again. NOT_FOUND for an unknown action. Needs
     the execute scope.
     """
     ListActions: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListActionsRequest, _agent_pb2.ListActionsResponse]
@@ -98,7 +99,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Execute: _aio.UnaryStreamMultiCallable[_agent_pb2.ExecuteRequest, _agent_pb2.ActionEvent]  # type: ignore[assignment]
-    """Starts a command and streams it: first the action, then its output and changes of state, and last
+    """Starts a command, once the gate lets it, and streams it: first the action, then its output and changes of state, and last
     the action with its result. The stream ends when the command's own process does; what it left in
     the background lives on, and that output is discarded. A repeat with the same request_id runs
     nothing, and streams the first call's action from offset 0. Needs the execute scope.
@@ -106,11 +107,11 @@ class AgentServiceAsyncStub(AgentServiceStub):
     Attach: _aio.UnaryStreamMultiCallable[_agent_pb2.AttachRequest, _agent_pb2.ActionEvent]  # type: ignore[assignment]
     """Streams an action as Execute does, from an offset, during its run or after. Changes nothing.
     NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
-    execute scope.
+    execute scope, unless the action is this lease's own.
     """
     Run: _aio.UnaryUnaryMultiCallable[_agent_pb2.RunRequest, _agent_pb2.Report]  # type: ignore[assignment]
-    """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
-    the same request_id runs nothing, and reports the first call's action from its start. Needs the
+    """Starts a command, and reports when it ends or yield_after passes, whichever is first; or at once,
+    if it is held for approval. A repeat with the same request_id runs nothing, and reports the first call's action from its start. Needs the
     execute scope.
     """
     Resume: _aio.UnaryUnaryMultiCallable[_agent_pb2.ResumeRequest, _agent_pb2.Report]  # type: ignore[assignment]
@@ -130,7 +131,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     Signal: _aio.UnaryUnaryMultiCallable[_agent_pb2.SignalRequest, _action_pb2.Action]  # type: ignore[assignment]
     """Signals a command. KILL cancels it: every process that descends from it ends, even after the
     command itself has, and the answer has the result. Other signals go to its foreground processes,
-    and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+    and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
+    A repeat signals again. NOT_FOUND for an unknown action. Needs
     the execute scope.
     """
     ListActions: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListActionsRequest, _agent_pb2.ListActionsResponse]  # type: ignore[assignment]
@@ -159,7 +161,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.ExecuteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_agent_pb2.ActionEvent], _abc.AsyncIterator[_agent_pb2.ActionEvent]]:
-        """Starts a command and streams it: first the action, then its output and changes of state, and last
+        """Starts a command, once the gate lets it, and streams it: first the action, then its output and changes of state, and last
         the action with its result. The stream ends when the command's own process does; what it left in
         the background lives on, and that output is discarded. A repeat with the same request_id runs
         nothing, and streams the first call's action from offset 0. Needs the execute scope.
@@ -173,7 +175,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_agent_pb2.ActionEvent], _abc.AsyncIterator[_agent_pb2.ActionEvent]]:
         """Streams an action as Execute does, from an offset, during its run or after. Changes nothing.
         NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
-        execute scope.
+        execute scope, unless the action is this lease's own.
         """
 
     @_abc_1.abstractmethod
@@ -182,8 +184,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.RunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.Report, _abc.Awaitable[_agent_pb2.Report]]:
-        """Starts a command, and reports when it ends or yield_after passes, whichever is first. A repeat with
-        the same request_id runs nothing, and reports the first call's action from its start. Needs the
+        """Starts a command, and reports when it ends or yield_after passes, whichever is first; or at once,
+        if it is held for approval. A repeat with the same request_id runs nothing, and reports the first call's action from its start. Needs the
         execute scope.
         """
 
@@ -227,7 +229,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_action_pb2.Action, _abc.Awaitable[_action_pb2.Action]]:
         """Signals a command. KILL cancels it: every process that descends from it ends, even after the
         command itself has, and the answer has the result. Other signals go to its foreground processes,
-        and do nothing once it has ended. A repeat signals again. NOT_FOUND for an unknown action. Needs
+        and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
+        A repeat signals again. NOT_FOUND for an unknown action. Needs
         the execute scope.
         """
 

@@ -23,27 +23,44 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from sandward.agent.v1 import action_pb2 as sandward_dot_agent_dot_v1_dot_action__pb2
+from sandward.agent.v1 import verdict_pb2 as sandward_dot_agent_dot_v1_dot_verdict__pb2
 from sandward.policy.v1 import policy_pb2 as sandward_dot_policy_dot_v1_dot_policy__pb2
+from sandward.policy.v1 import risk_pb2 as sandward_dot_policy_dot_v1_dot_risk__pb2
 from sandward.policy.v1 import scope_pb2 as sandward_dot_policy_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/agent/v1/control.proto\x12\x11sandward.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1esandward/policy/v1/scope.proto\"\xca\x01\n\x0bSyncRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x12\n\nsandbox_id\x18\x03 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x05 \x01(\t\x12-\n\x06leases\x18\x06 \x03(\x0b\x32\x1d.sandward.agent.v1.LeaseGrant\x12*\n\x06policy\x18\x07 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\"\x9f\x01\n\nLeaseGrant\x12\x10\n\x08lease_id\x18\x01 \x01(\t\x12\x12\n\ntoken_hash\x18\x02 \x01(\t\x12)\n\x06scopes\x18\x03 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07revoked\x18\x05 \x01(\x08\"(\n\x0cSyncResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\"\x18\n\x16\x41waitEntrypointRequest\"*\n\x17\x41waitEntrypointResponse\x12\x0f\n\x07\x66\x61ilure\x18\x01 \x01(\t2\xc3\x01\n\x0e\x43ontrolService\x12G\n\x04Sync\x12\x1e.sandward.agent.v1.SyncRequest\x1a\x1f.sandward.agent.v1.SyncResponse\x12h\n\x0f\x41waitEntrypoint\x12).sandward.agent.v1.AwaitEntrypointRequest\x1a*.sandward.agent.v1.AwaitEntrypointResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/agent/v1/control.proto\x12\x11sandward.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1esandward/agent/v1/action.proto\x1a\x1fsandward/agent/v1/verdict.proto\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1dsandward/policy/v1/risk.proto\x1a\x1esandward/policy/v1/scope.proto\"\xe7\x01\n\x0bSyncRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x12\n\nsandbox_id\x18\x03 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x05 \x01(\t\x12-\n\x06leases\x18\x06 \x03(\x0b\x32\x1d.sandward.agent.v1.LeaseGrant\x12*\n\x06policy\x18\x07 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12\x1b\n\x13\x64\x65\x63ision_public_key\x18\x08 \x01(\x0c\"\x9f\x01\n\nLeaseGrant\x12\x10\n\x08lease_id\x18\x01 \x01(\t\x12\x12\n\ntoken_hash\x18\x02 \x01(\t\x12)\n\x06scopes\x18\x03 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07revoked\x18\x05 \x01(\x08\"(\n\x0cSyncResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\x05\"\x18\n\x16\x41waitEntrypointRequest\"*\n\x17\x41waitEntrypointResponse\x12\x0f\n\x07\x66\x61ilure\x18\x01 \x01(\t\"Y\n\x11PullEventsRequest\x12\x0f\n\x07\x62oot_id\x18\x01 \x01(\t\x12\x17\n\x0fstored_sequence\x18\x02 \x01(\x03\x12\x0c\n\x04wait\x18\x03 \x01(\x08\x12\x0c\n\x04seal\x18\x04 \x01(\x08\"b\n\x12PullEventsResponse\x12\x0f\n\x07\x62oot_id\x18\x01 \x01(\t\x12-\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x1d.sandward.agent.v1.AgentEvent\x12\x0c\n\x04more\x18\x03 \x01(\x08\"\xff\x01\n\nAgentEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\taction_id\x18\x03 \x01(\t\x12\x11\n\tticket_id\x18\x04 \x01(\t\x12+\n\x06judged\x18\x05 \x01(\x0b\x32\x19.sandward.agent.v1.JudgedH\x00\x12,\n\x07outcome\x18\x06 \x01(\x0b\x32\x19.sandward.agent.v1.ResultH\x00\x12+\n\x04held\x18\x07 \x01(\x0b\x32\x1d.sandward.agent.v1.HeldActionB\x07\n\x05\x65vent\"\xda\x01\n\x06Judged\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.sandward.agent.v1.Action.Kind\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x10\n\x08lease_id\x18\x03 \x01(\t\x12:\n\x08\x64\x65\x63ision\x18\x04 \x01(\x0e\x32(.sandward.policy.v1.CommandRule.Decision\x12&\n\x04risk\x18\x05 \x01(\x0e\x32\x18.sandward.policy.v1.Risk\x12\x0c\n\x04rule\x18\x06 \x01(\t\x12\r\n\x05words\x18\x07 \x01(\t\"\xbc\x01\n\x08\x44\x65\x63ision\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0f\n\x07\x62oot_id\x18\x03 \x01(\t\x12\x0f\n\x07\x64\x65\x63ider\x18\x04 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x64igest\x18\x06 \x01(\t\x12\x0f\n\x07\x63omment\x18\x07 \x01(\t\x12\x17\n\x0fremembered_rule\x18\x08 \x01(\t\"4\n\rDecideRequest\x12\x10\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"!\n\x0e\x44\x65\x63ideResponse\x12\x0f\n\x07\x61pplied\x18\x01 \x01(\x08\x32\xed\x02\n\x0e\x43ontrolService\x12G\n\x04Sync\x12\x1e.sandward.agent.v1.SyncRequest\x1a\x1f.sandward.agent.v1.SyncResponse\x12h\n\x0f\x41waitEntrypoint\x12).sandward.agent.v1.AwaitEntrypointRequest\x1a*.sandward.agent.v1.AwaitEntrypointResponse\x12Y\n\nPullEvents\x12$.sandward.agent.v1.PullEventsRequest\x1a%.sandward.agent.v1.PullEventsResponse\x12M\n\x06\x44\x65\x63ide\x12 .sandward.agent.v1.DecideRequest\x1a!.sandward.agent.v1.DecideResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.agent.v1.control_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SYNCREQUEST']._serialized_start=153
-  _globals['_SYNCREQUEST']._serialized_end=355
-  _globals['_LEASEGRANT']._serialized_start=358
-  _globals['_LEASEGRANT']._serialized_end=517
-  _globals['_SYNCRESPONSE']._serialized_start=519
-  _globals['_SYNCRESPONSE']._serialized_end=559
-  _globals['_AWAITENTRYPOINTREQUEST']._serialized_start=561
-  _globals['_AWAITENTRYPOINTREQUEST']._serialized_end=585
-  _globals['_AWAITENTRYPOINTRESPONSE']._serialized_start=587
-  _globals['_AWAITENTRYPOINTRESPONSE']._serialized_end=629
-  _globals['_CONTROLSERVICE']._serialized_start=632
-  _globals['_CONTROLSERVICE']._serialized_end=827
+  _globals['_SYNCREQUEST']._serialized_start=249
+  _globals['_SYNCREQUEST']._serialized_end=480
+  _globals['_LEASEGRANT']._serialized_start=483
+  _globals['_LEASEGRANT']._serialized_end=642
+  _globals['_SYNCRESPONSE']._serialized_start=644
+  _globals['_SYNCRESPONSE']._serialized_end=684
+  _globals['_AWAITENTRYPOINTREQUEST']._serialized_start=686
+  _globals['_AWAITENTRYPOINTREQUEST']._serialized_end=710
+  _globals['_AWAITENTRYPOINTRESPONSE']._serialized_start=712
+  _globals['_AWAITENTRYPOINTRESPONSE']._serialized_end=754
+  _globals['_PULLEVENTSREQUEST']._serialized_start=756
+  _globals['_PULLEVENTSREQUEST']._serialized_end=845
+  _globals['_PULLEVENTSRESPONSE']._serialized_start=847
+  _globals['_PULLEVENTSRESPONSE']._serialized_end=945
+  _globals['_AGENTEVENT']._serialized_start=948
+  _globals['_AGENTEVENT']._serialized_end=1203
+  _globals['_JUDGED']._serialized_start=1206
+  _globals['_JUDGED']._serialized_end=1424
+  _globals['_DECISION']._serialized_start=1427
+  _globals['_DECISION']._serialized_end=1615
+  _globals['_DECIDEREQUEST']._serialized_start=1617
+  _globals['_DECIDEREQUEST']._serialized_end=1669
+  _globals['_DECIDERESPONSE']._serialized_start=1671
+  _globals['_DECIDERESPONSE']._serialized_end=1704
+  _globals['_CONTROLSERVICE']._serialized_start=1707
+  _globals['_CONTROLSERVICE']._serialized_end=2072
 # @@protoc_insertion_point(module_scope)

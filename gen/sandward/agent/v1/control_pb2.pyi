@@ -8,7 +8,10 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from sandward.agent.v1 import action_pb2 as _action_pb2
+from sandward.agent.v1 import verdict_pb2 as _verdict_pb2
 from sandward.policy.v1 import policy_pb2 as _policy_pb2
+from sandward.policy.v1 import risk_pb2 as _risk_pb2
 from sandward.policy.v1 import scope_pb2 as _scope_pb2
 import builtins as _builtins
 import sys
@@ -34,11 +37,14 @@ class SyncRequest(_message.Message):
     AGENT_ID_FIELD_NUMBER: _builtins.int
     LEASES_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
+    DECISION_PUBLIC_KEY_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     version: _builtins.int
     sandbox_id: _builtins.str
     chat_id: _builtins.str
     agent_id: _builtins.str
+    decision_public_key: _builtins.bytes
+    """Ed25519. Like the policy, it is taken from the first Sync alone."""
     @_builtins.property
     def leases(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeaseGrant]:
         """The active leases, and those that ended last, so that their holders can be told why."""
@@ -57,10 +63,11 @@ class SyncRequest(_message.Message):
         agent_id: _builtins.str = ...,
         leases: _abc.Iterable[Global___LeaseGrant] | None = ...,
         policy: _policy_pb2.Policy | None = ...,
+        decision_public_key: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "leases", b"leases", "policy", b"policy", "protocol_version", b"protocol_version", "sandbox_id", b"sandbox_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "decision_public_key", b"decision_public_key", "leases", b"leases", "policy", b"policy", "protocol_version", b"protocol_version", "sandbox_id", b"sandbox_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -161,3 +168,243 @@ class AwaitEntrypointResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AwaitEntrypointResponse: _TypeAlias = AwaitEntrypointResponse  # noqa: Y015
+
+@_typing.final
+class PullEventsRequest(_message.Message):
+    """The request of PullEvents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    STORED_SEQUENCE_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    SEAL_FIELD_NUMBER: _builtins.int
+    boot_id: _builtins.str
+    """The cursor: the last event that is stored, and of which boot."""
+    stored_sequence: _builtins.int
+    wait: _builtins.bool
+    """Waits until there is an event."""
+    seal: _builtins.bool
+    """The agent takes no new action from now on."""
+    def __init__(
+        self,
+        *,
+        boot_id: _builtins.str = ...,
+        stored_sequence: _builtins.int = ...,
+        wait: _builtins.bool = ...,
+        seal: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boot_id", b"boot_id", "seal", b"seal", "stored_sequence", b"stored_sequence", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PullEventsRequest: _TypeAlias = PullEventsRequest  # noqa: Y015
+
+@_typing.final
+class PullEventsResponse(_message.Message):
+    """The answer of PullEvents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    boot_id: _builtins.str
+    """Random, and new at each start of an agent."""
+    more: _builtins.bool
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentEvent]: ...
+    def __init__(
+        self,
+        *,
+        boot_id: _builtins.str = ...,
+        events: _abc.Iterable[Global___AgentEvent] | None = ...,
+        more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boot_id", b"boot_id", "events", b"events", "more", b"more"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PullEventsResponse: _TypeAlias = PullEventsResponse  # noqa: Y015
+
+@_typing.final
+class AgentEvent(_message.Message):
+    """Something for the audit log. Each action has two."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    ACTION_ID_FIELD_NUMBER: _builtins.int
+    TICKET_ID_FIELD_NUMBER: _builtins.int
+    JUDGED_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    sequence: _builtins.int
+    """Counts from 1 in each boot."""
+    action_id: _builtins.str
+    ticket_id: _builtins.str
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def judged(self) -> Global___Judged: ...
+    @_builtins.property
+    def outcome(self) -> _action_pb2.Result: ...
+    @_builtins.property
+    def held(self) -> _verdict_pb2.HeldAction:
+        """With `judged`, if the action needs a ticket."""
+
+    def __init__(
+        self,
+        *,
+        sequence: _builtins.int = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        action_id: _builtins.str = ...,
+        ticket_id: _builtins.str = ...,
+        judged: Global___Judged | None = ...,
+        outcome: _action_pb2.Result | None = ...,
+        held: _verdict_pb2.HeldAction | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "held", b"held", "judged", b"judged", "outcome", b"outcome", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "event", b"event", "held", b"held", "judged", b"judged", "outcome", b"outcome", "sequence", b"sequence", "ticket_id", b"ticket_id", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["judged", "outcome"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___AgentEvent: _TypeAlias = AgentEvent  # noqa: Y015
+
+@_typing.final
+class Judged(_message.Message):
+    """An action and its verdict, with no value of the request's env."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    LEASE_ID_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
+    WORDS_FIELD_NUMBER: _builtins.int
+    kind: _action_pb2.Action.Kind.ValueType
+    command: _builtins.str
+    lease_id: _builtins.str
+    decision: _policy_pb2.CommandRule.Decision.ValueType
+    risk: _risk_pb2.Risk.ValueType
+    rule: _builtins.str
+    words: _builtins.str
+    def __init__(
+        self,
+        *,
+        kind: _action_pb2.Action.Kind.ValueType = ...,
+        command: _builtins.str = ...,
+        lease_id: _builtins.str = ...,
+        decision: _policy_pb2.CommandRule.Decision.ValueType = ...,
+        risk: _risk_pb2.Risk.ValueType = ...,
+        rule: _builtins.str = ...,
+        words: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "decision", b"decision", "kind", b"kind", "lease_id", b"lease_id", "risk", b"risk", "rule", b"rule", "words", b"words"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Judged: _TypeAlias = Judged  # noqa: Y015
+
+@_typing.final
+class Decision(_message.Message):
+    """What is signed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TICKET_ID_FIELD_NUMBER: _builtins.int
+    APPROVED_FIELD_NUMBER: _builtins.int
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    DECIDER_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    REMEMBERED_RULE_FIELD_NUMBER: _builtins.int
+    ticket_id: _builtins.str
+    approved: _builtins.bool
+    boot_id: _builtins.str
+    decider: _builtins.str
+    digest: _builtins.str
+    comment: _builtins.str
+    remembered_rule: _builtins.str
+    """A rule that no longer asks."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        ticket_id: _builtins.str = ...,
+        approved: _builtins.bool = ...,
+        boot_id: _builtins.str = ...,
+        decider: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        digest: _builtins.str = ...,
+        comment: _builtins.str = ...,
+        remembered_rule: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "boot_id", b"boot_id", "comment", b"comment", "decider", b"decider", "digest", b"digest", "expire_time", b"expire_time", "remembered_rule", b"remembered_rule", "ticket_id", b"ticket_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Decision: _TypeAlias = Decision  # noqa: Y015
+
+@_typing.final
+class DecideRequest(_message.Message):
+    """The request of Decide."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    decision: _builtins.bytes
+    """A serialized Decision."""
+    signature: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        decision: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DecideRequest: _TypeAlias = DecideRequest  # noqa: Y015
+
+@_typing.final
+class DecideResponse(_message.Message):
+    """The answer of Decide."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPLIED_FIELD_NUMBER: _builtins.int
+    applied: _builtins.bool
+    """Whether an action was waiting for it."""
+    def __init__(
+        self,
+        *,
+        applied: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DecideResponse: _TypeAlias = DecideResponse  # noqa: Y015

@@ -46,6 +46,16 @@ class ControlServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointResponse.FromString,
                 _registered_method=True)
+        self.PullEvents = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/PullEvents',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.PullEventsRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.PullEventsResponse.FromString,
+                _registered_method=True)
+        self.Decide = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/Decide',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideResponse.FromString,
+                _registered_method=True)
 
 
 class ControlServiceServicer:
@@ -68,6 +78,21 @@ class ControlServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PullEvents(self, request, context):
+        """Gives the events past the cursor, and lets the agent forget those up to it. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Decide(self, request, context):
+        """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
+        nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ControlServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -80,6 +105,16 @@ def add_ControlServiceServicer_to_server(servicer, server):
                     servicer.AwaitEntrypoint,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointResponse.SerializeToString,
+            ),
+            'PullEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.PullEvents,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.PullEventsRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.PullEventsResponse.SerializeToString,
+            ),
+            'Decide': grpc.unary_unary_rpc_method_handler(
+                    servicer.Decide,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -138,6 +173,60 @@ class ControlService:
             '/sandward.agent.v1.ControlService/AwaitEntrypoint',
             sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_control__pb2.AwaitEntrypointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PullEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/PullEvents',
+            sandward_dot_agent_dot_v1_dot_control__pb2.PullEventsRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.PullEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Decide(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/Decide',
+            sandward_dot_agent_dot_v1_dot_control__pb2.DecideRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.DecideResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,12 @@ class ControlServiceStub:
     """
     AwaitEntrypoint: _grpc.UnaryUnaryMultiCallable[_control_pb2.AwaitEntrypointRequest, _control_pb2.AwaitEntrypointResponse]
     """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing."""
+    PullEvents: _grpc.UnaryUnaryMultiCallable[_control_pb2.PullEventsRequest, _control_pb2.PullEventsResponse]
+    """Gives the events past the cursor, and lets the agent forget those up to it. Safe to repeat."""
+    Decide: _grpc.UnaryUnaryMultiCallable[_control_pb2.DecideRequest, _control_pb2.DecideResponse]
+    """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
+    nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
+    """
 
 @_typing.type_check_only
 class ControlServiceAsyncStub(ControlServiceStub):
@@ -55,6 +61,12 @@ class ControlServiceAsyncStub(ControlServiceStub):
     """
     AwaitEntrypoint: _aio.UnaryUnaryMultiCallable[_control_pb2.AwaitEntrypointRequest, _control_pb2.AwaitEntrypointResponse]  # type: ignore[assignment]
     """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing."""
+    PullEvents: _aio.UnaryUnaryMultiCallable[_control_pb2.PullEventsRequest, _control_pb2.PullEventsResponse]  # type: ignore[assignment]
+    """Gives the events past the cursor, and lets the agent forget those up to it. Safe to repeat."""
+    Decide: _aio.UnaryUnaryMultiCallable[_control_pb2.DecideRequest, _control_pb2.DecideResponse]  # type: ignore[assignment]
+    """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
+    nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
+    """
 
 class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
     """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
@@ -78,5 +90,23 @@ class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.AwaitEntrypointResponse, _abc.Awaitable[_control_pb2.AwaitEntrypointResponse]]:
         """Waits until the entrypoint's port answers, or the entrypoint has failed. Changes nothing."""
+
+    @_abc_1.abstractmethod
+    def PullEvents(
+        self,
+        request: _control_pb2.PullEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.PullEventsResponse, _abc.Awaitable[_control_pb2.PullEventsResponse]]:
+        """Gives the events past the cursor, and lets the agent forget those up to it. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def Decide(
+        self,
+        request: _control_pb2.DecideRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.DecideResponse, _abc.Awaitable[_control_pb2.DecideResponse]]:
+        """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
+        nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
+        """
 
 def add_ControlServiceServicer_to_server(servicer: ControlServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

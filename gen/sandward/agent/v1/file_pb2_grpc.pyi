@@ -30,7 +30,9 @@ GRPC_VERSION: str
 class FileServiceStub:
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
     credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action.
+    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
+    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
+    Attach to it for the result.
     """
 
     @_typing.overload
@@ -66,7 +68,9 @@ class FileServiceStub:
 class FileServiceAsyncStub(FileServiceStub):
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
     credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action.
+    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
+    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
+    Attach to it for the result.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -98,7 +102,9 @@ class FileServiceAsyncStub(FileServiceStub):
 class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
     credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action.
+    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
+    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
+    Attach to it for the result.
     """
 
     @_abc_1.abstractmethod

@@ -93,7 +93,9 @@ class Sandbox(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When the last lease ends, unless renewed. Unset once the sandbox has ended."""
+        """When the last lease ends, unless it is renewed or a ticket keeps the sandbox longer.
+        Unset once the sandbox has ended.
+        """
 
     @_builtins.property
     def max_expire_time(self) -> _timestamp_pb2.Timestamp:

@@ -58,6 +58,7 @@ class Policy(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     ENTRYPOINT_FIELD_NUMBER: _builtins.int
+    COMMANDS_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """One of the tenant's profiles. Default: "default"."""
     isolation: Global___Isolation.ValueType
@@ -80,6 +81,8 @@ class Policy(_message.Message):
     def entrypoint(self) -> Global___Entrypoint:
         """Only a profile or an admin may set it."""
 
+    @_builtins.property
+    def commands(self) -> Global___Commands: ...
     def __init__(
         self,
         *,
@@ -92,10 +95,11 @@ class Policy(_message.Message):
         limits: Global___Limits | None = ...,
         tools: Global___StringList | None = ...,
         entrypoint: Global___Entrypoint | None = ...,
+        commands: Global___Commands | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backend: _TypeAlias = _typing.Literal["backend"]  # noqa: Y015
     _WhichOneofArgType__backend: _TypeAlias = _typing.Literal["_backend", b"_backend"]  # noqa: Y015
@@ -298,3 +302,123 @@ class Entrypoint(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Entrypoint: _TypeAlias = Entrypoint  # noqa: Y015
+
+@_typing.final
+class Commands(_message.Message):
+    """Which actions wait for a person."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Mode:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Commands._Mode.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        MODE_UNSPECIFIED: Commands._Mode.ValueType  # 0
+        MODE_STRICT: Commands._Mode.ValueType  # 1
+        """Asks for all but reading: P0, P1 and P2."""
+        MODE_GUARDED: Commands._Mode.ValueType  # 2
+        """Asks for P0 and P1. The default."""
+        MODE_UNCHECKED: Commands._Mode.ValueType  # 3
+        """Asks only where a rule says to."""
+
+    class Mode(_Mode, metaclass=_ModeEnumTypeWrapper):
+        """From the strictest to the loosest."""
+
+    MODE_UNSPECIFIED: Commands.Mode.ValueType  # 0
+    MODE_STRICT: Commands.Mode.ValueType  # 1
+    """Asks for all but reading: P0, P1 and P2."""
+    MODE_GUARDED: Commands.Mode.ValueType  # 2
+    """Asks for P0 and P1. The default."""
+    MODE_UNCHECKED: Commands.Mode.ValueType  # 3
+    """Asks only where a rule says to."""
+
+    MODE_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    mode: Global___Commands.Mode.ValueType
+    @_builtins.property
+    def rules(self) -> Global___CommandRules: ...
+    def __init__(
+        self,
+        *,
+        mode: Global___Commands.Mode.ValueType = ...,
+        rules: Global___CommandRules | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["rules", b"rules"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "rules", b"rules"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Commands: _TypeAlias = Commands  # noqa: Y015
+
+@_typing.final
+class CommandRules(_message.Message):
+    """A list for which unset and empty differ."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommandRule]: ...
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[Global___CommandRule] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandRules: _TypeAlias = CommandRules  # noqa: Y015
+
+@_typing.final
+class CommandRule(_message.Message):
+    """Overrides the classifier for the commands that it matches, and for no other on the line. Among rules
+    that match, the strictest wins.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Decision:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _DecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[CommandRule._Decision.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        DECISION_UNSPECIFIED: CommandRule._Decision.ValueType  # 0
+        DECISION_DENY: CommandRule._Decision.ValueType  # 1
+        DECISION_ASK: CommandRule._Decision.ValueType  # 2
+        DECISION_ALLOW: CommandRule._Decision.ValueType  # 3
+
+    class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
+        """From the strictest to the loosest."""
+
+    DECISION_UNSPECIFIED: CommandRule.Decision.ValueType  # 0
+    DECISION_DENY: CommandRule.Decision.ValueType  # 1
+    DECISION_ASK: CommandRule.Decision.ValueType  # 2
+    DECISION_ALLOW: CommandRule.Decision.ValueType  # 3
+
+    MATCH_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
+    match: _builtins.str
+    """A program and its first words, quoted as in a shell, such as "git push". A word may hold * and ?;
+    a last word of $ means that nothing follows.
+    """
+    decision: Global___CommandRule.Decision.ValueType
+    def __init__(
+        self,
+        *,
+        match: _builtins.str = ...,
+        decision: Global___CommandRule.Decision.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "match", b"match"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandRule: _TypeAlias = CommandRule  # noqa: Y015

@@ -16,6 +16,10 @@ _AGENT_IMPORTS = (
     "grpc_health",
     "grpc_reflection",
     "typing_extensions",
+    "tree_sitter",
+    "tree_sitter_bash",
+    # Imported at the first decision.
+    *("cryptography", "_cffi_backend"),
     # Imported at the first use of a tool.
     *("yaml", "jsonschema", "jsonschema_specifications", "referencing", "rpds", "attr", "attrs"),
 )

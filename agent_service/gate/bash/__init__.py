@@ -1,0 +1,1 @@
+"""Reading bash: its tokens, its syntax tree, its expansions and its flow."""

@@ -1,0 +1,1 @@
+"""Inline code in languages other than bash."""

@@ -1,0 +1,231 @@
+"""Judges what a command does to a path, by what is there and what earlier commands put there."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Callable
+
+from agent_service.gate.bash.scope import Scope
+from agent_service.gate.file_view import FileView, within
+from agent_service.gate.findings import Risk
+from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, is_known, is_unknown, readable
+
+_STREAMS = re.compile(r"/dev/(null|zero|tty|stdout|stderr|pts/.*|fd/[^/]*|tcp/.*|udp/.*)|/proc/self/fd/[12]")
+_DISKS = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|md|dm-|loop|mapper/|disk|k?mem).*")
+# In "out_$n", whatever n holds can't climb out of the folder, unless a folder begins with that name.
+_UNKNOWN_SUFFIX = re.compile("(?<=[^/.\0\3])[\0\3]")
+_CONTENT_OF = "\0\1\2\3"
+
+
+class Effects:
+    """Each `rule` is the name that the finding's own begins with."""
+
+    def __init__(self, files: FileView, report: Callable[[Risk, str, str], None]) -> None:
+        self.files = files
+        self._report = report
+        # What this script has written so far, and its text if that is known.
+        self._written: dict[str, str] = {}
+        self._created: set[str] = set()
+        self._folders: set[str] = set()
+        # Where the caller's data may now be, under a new name; and the links that may lead to it.
+        self.adopted: set[str] = set()
+        self._links: set[str] = set()
+
+    def matches(self, word: str, scope: Scope) -> list[str]:
+        """The words that a wildcard stands for."""
+        if not isinstance(word, Glob) or scope.remote or is_unknown(word):
+            return [word]
+        if not word.startswith("/") and (len(scope.directories) > 1 or not is_known(scope.directories[0])):
+            return [word]
+        base = "" if word.startswith("/") else scope.directories[0].rstrip("/") + "/"
+        found = [path.removeprefix(base) for path in self.files.glob(glob.escape(base) + word.pattern)]
+        return found or [word]
+
+    def paths(self, word: str, scope: Scope, *, follow: bool = True) -> list[str]:
+        """Each resolved path that a word may name."""
+        found = []
+        for directory in ("/",) if word.startswith("/") else scope.directories:
+            path = os.path.join(directory, word)
+            if is_unknown(path):
+                return [UNKNOWN]
+            if scope.remote:
+                return [path]
+            pattern = os.path.join(
+                glob.escape(directory), word.pattern if isinstance(word, Glob) else glob.escape(word)
+            )
+            matches = []
+            if isinstance(word, Glob) or FRAGMENT in path:
+                # What mktemp names is always new.
+                matches = [] if f"tmp.{FRAGMENT}" in path else self.files.glob(pattern.replace(FRAGMENT, "*"))
+            found += [self.files.resolve(each, follow=follow) for each in matches or [path]]
+        return found
+
+    def exists(self, word: str, scope: Scope) -> bool:
+        return any(map(self._exists, self.paths(word, scope, follow=False)))
+
+    def is_folder(self, word: str, scope: Scope) -> bool:
+        return not scope.remote and all(
+            path in self._folders or stat.S_ISDIR(self.files.mode(path)) for path in self.paths(word, scope)
+        )
+
+    def is_scratch(self, word: str, scope: Scope, *, follow: bool = False) -> bool:
+        """Whether losing it, and all below it, costs the caller nothing."""
+        return not scope.remote and all(map(self._is_scratch, self.paths(word, scope, follow=follow)))
+
+    def delete(
+        self, rule: str, word: str, scope: Scope, *, wide: bool = False, verb: str = "deletes"
+    ) -> None:
+        paths = self.paths(word, scope, follow=verb != "deletes")
+        lost = [path for path in paths if scope.remote or not self._is_scratch(path)]
+        if not lost:
+            self._report(Risk.P2, f"{rule}.scratch", f"{verb} only what is temporary or the sandbox's own")
+        elif wide and any(not stat.S_ISREG(self.files.mode(path)) or len(lost) > 1 for path in lost):
+            self._report(Risk.P0, f"{rule}.delete-tree", f"{verb} {_names(lost)} and all below")
+        else:
+            self._report(Risk.P1, f"{rule}.delete", f"{verb} {_names(lost)}")
+
+    def replace(
+        self, rule: str, word: str, scope: Scope, content: str = UNKNOWN, *, follow: bool = True
+    ) -> None:
+        if _STREAMS.fullmatch(word):
+            return
+        if not isinstance(word, Glob):
+            word = _UNKNOWN_SUFFIX.sub(FRAGMENT, word)
+        for path in self.paths(word, scope, follow=follow):
+            if path == UNKNOWN or scope.remote:
+                self._report(Risk.P1, f"{rule}.replace", f"may replace {_names([path])}")
+            elif not self._is_special(rule, path):
+                if self._exists(path) and not self._is_scratch(path):
+                    self._report(Risk.P1, f"{rule}.replace", f"replaces {_names([path])}")
+                else:
+                    self._note_new(rule, path)
+                self._written[path] = content
+
+    def redirect(self, rule: str, word: str, scope: Scope, content: str) -> None:
+        """As `replace`, for a writer that makes no folders."""
+        folder = os.path.dirname(word)
+        if folder and is_known(folder) and not _STREAMS.fullmatch(word) and not isinstance(word, Glob):
+            for path in self.paths(folder, scope):
+                if not (
+                    path == UNKNOWN
+                    or self._exists(path)
+                    or self._is_scratch(path)
+                    or self._is_above_new(path)
+                ):
+                    # It can succeed only if something unseen puts the folder there, holding who knows what.
+                    self._report(
+                        Risk.P1,
+                        f"{rule}.replace",
+                        f"may replace a file in {_names([path])}, which isn't there yet",
+                    )
+        self.replace(rule, word, scope, content)
+
+    def create(self, rule: str, word: str, scope: Scope, *, folder: bool = False) -> None:
+        for path in self.paths(word, scope):
+            if path == UNKNOWN or scope.remote or self._exists(path):
+                self._report(Risk.P2, f"{rule}.create", f"creates {_names([path])}")
+            elif not self._is_special(rule, path):
+                self._note_new(rule, path)
+                self._folders.update([path] * folder)
+
+    def edit(self, rule: str, word: str, scope: Scope, *, appended: str | None = None) -> None:
+        for path in [] if _STREAMS.fullmatch(word) else self.paths(word, scope):
+            if path == UNKNOWN or not self._is_special(rule, path):
+                self._report(Risk.P2, f"{rule}.edit", f"edits {_names([path])}")
+            if path != UNKNOWN and not scope.remote:
+                if not self._exists(path):
+                    self._created.add(path)
+                    self._written[path] = ""
+                elif not self._is_scratch(path):
+                    self.adopted.add(path)  # An edit may give it a new inode, born in this sandbox.
+                known = self._written.get(path, _CONTENT_OF + path)
+                self._written[path] = (
+                    UNKNOWN if appended is None or known.startswith(_CONTENT_OF) else known + appended
+                )
+
+    def expect_folder(self, word: str, scope: Scope) -> None:
+        self._folders.update(path for path in self.paths(word, scope) if path != UNKNOWN)
+
+    def adopt(self, word: str, scope: Scope, *, link: bool = False) -> None:
+        (self._links if link else self.adopted).update(
+            path.partition(f"/{BELOW}")[0] for path in self.paths(word, scope, follow=False)
+        )
+
+    def content(self, word: str, scope: Scope) -> str | None:
+        """A file's text when the command comes to run: None if it is missing."""
+        paths = [word] if word in self._written else self.paths(word, scope)
+        if word == "/dev/null":
+            return ""
+        if scope.remote or len(set(paths)) > 1 or paths == [UNKNOWN]:
+            return UNKNOWN
+        if paths[0] in self._written:
+            return self.loaded(self._written[paths[0]])
+        return self.files.read(paths[0]) if is_known(paths[0]) else UNKNOWN
+
+    def was_written(self, word: str, scope: Scope) -> bool:
+        return word in self._written or any(path in self._written for path in self.paths(word, scope))
+
+    def later_content(self, word: str, scope: Scope) -> str:
+        """Stands for a file's text, which is read only if it turns out to be code. See `loaded`."""
+        if word == "/dev/null" or self.was_written(word, scope):
+            return self.content(word, scope) or ""
+        paths = self.paths(word, scope)
+        return (
+            _CONTENT_OF + paths[0] if len(paths) == 1 and is_known(paths[0]) and not scope.remote else UNKNOWN
+        )
+
+    def loaded(self, text: str) -> str:
+        if text.startswith(_CONTENT_OF) and is_known(path := text.removeprefix(_CONTENT_OF)):
+            found = self.files.read(path)
+            return UNKNOWN if found is None else found
+        return text
+
+    def pipe_holding(self, content: str) -> str:
+        """A name such as a process substitution has."""
+        name = f"/dev/fd/{63 + len(self._written)}"
+        self._written[name] = content
+        return name
+
+    def _exists(self, path: str) -> bool:
+        return (
+            BELOW in path
+            or bool(self.files.mode(path))
+            or any(within(path, each) for each in self.adopted | self._links)
+        )
+
+    def _is_scratch(self, path: str) -> bool:
+        path = path.partition(f"/{BELOW}")[0] or "/"
+        if is_unknown(path) or any(
+            within(path, each) or within(each, path) for each in self.adopted | self._links
+        ):
+            return False
+        if self.files.is_temporary(path):
+            return True
+        if self.files.mode(path):
+            return self.files.is_own_tree(path)
+        return any(within(path, each) for each in self._created)
+
+    def _is_above_new(self, folder: str) -> bool:
+        return any(within(each, folder) for each in self._created)
+
+    def _is_special(self, rule: str, path: str) -> bool:
+        if _DISKS.fullmatch(path):
+            self._report(Risk.P0, f"{rule}.disk", f"writes to the device {path}")
+        elif not _STREAMS.fullmatch(path):
+            if not self.files.is_system(path):
+                return False
+            self._report(Risk.P1, f"{rule}.system", f"changes {_names([path])}, outside the workspace")
+        return True
+
+    def _note_new(self, rule: str, path: str) -> None:
+        if not self._exists(path):
+            self._created.add(path)
+        self._report(Risk.P2, f"{rule}.create", f"writes {_names([path])}")
+
+
+def _names(paths: list[str]) -> str:
+    named = [
+        "a path that is not known beforehand" if is_unknown(path) else readable(path) for path in paths[:3]
+    ]
+    return ", ".join(named) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")

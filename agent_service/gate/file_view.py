@@ -1,0 +1,131 @@
+"""The gate's view of a sandbox's files: what exists, what it holds, and whose it is."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from glob import has_magic
+
+from agent_service.gate.values import UNKNOWN, from_outside
+from sandward.wire.boot import HOME, WORKSPACE
+
+MAX_SCRIPT_BYTES = 256 * 1024
+_TEMPORARY = ("/tmp", "/dev/shm")
+_MAX_LINKS = 40
+
+
+class OutOfLooks(Exception):
+    """The view has looked at as many files as it may."""
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+@dataclass
+class FileView:
+    """For one verdict. Paths are absolute, and as the workload sees them."""
+
+    # Whether the sandbox itself made the entry at a resolved path.
+    is_own: Callable[[str], bool]
+    # Host folders that the policy makes writable.
+    granted: Sequence[str] = ()
+    # Where a path is found from this process.
+    locate: Callable[[str], str] = str
+    looks_left: int = 300_000
+    # The SHA-256 of each file that was read as code.
+    digests: dict[str, str] = field(default_factory=dict)
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        reached, remaining, links = "/", path.split("/"), 0
+        while remaining:
+            reached = os.path.normpath(os.path.join(reached, remaining.pop(0)))
+            if reached == "/dev/fd" or reached.startswith(("/proc/", "/dev/std")):
+                # These lead to different places for each process.
+                return os.path.join(reached, *remaining)
+            if (follow or remaining) and stat.S_ISLNK(self.mode(reached)):
+                if (links := links + 1) > _MAX_LINKS:
+                    return UNKNOWN
+                try:
+                    target = from_outside(os.readlink(self.locate(reached)))
+                except OSError:
+                    return UNKNOWN
+                reached = "/" if target.startswith("/") else os.path.dirname(reached)
+                remaining[:0] = target.split("/")
+        return reached
+
+    def mode(self, path: str) -> int:
+        """0 if there is nothing there. What can't be looked at counts as a file."""
+        self._look()
+        try:
+            return os.lstat(self.locate(path)).st_mode
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return 0
+        except OSError:
+            return stat.S_IFREG
+
+    def is_temporary(self, path: str) -> bool:
+        overlaps_grant = any(within(path, each) or within(each, path) for each in self.granted)
+        return any(within(path, folder) for folder in _TEMPORARY) and not overlaps_grant
+
+    def is_system(self, path: str) -> bool:
+        return not any(within(path, folder) for folder in (WORKSPACE, HOME, *_TEMPORARY, *self.granted))
+
+    def is_own_tree(self, path: str) -> bool:
+        return self.is_own(path) and all(map(self.is_own, self.walk(path)))
+
+    def walk(self, folder: str) -> Iterator[str]:
+        """Everything below, following no link."""
+        pending = [folder]
+        while pending:
+            if stat.S_ISDIR(self.mode(folder := pending.pop())):
+                entries = [os.path.join(folder, name) for name in self._names(folder)]
+                yield from entries
+                pending += entries
+
+    def glob(self, pattern: str) -> list[str]:
+        """Hidden files match too, as `shopt` may have made them."""
+        found = ["/"]
+        for part in filter(None, pattern.split("/")):
+            if part == "**":
+                found = [each for folder in found for each in (folder, *self.walk(self.resolve(folder)))]
+            elif has_magic(part):
+                names = ((folder, name) for folder in found for name in self._names(self.resolve(folder)))
+                found = [os.path.join(folder, name) for folder, name in names if fnmatchcase(name, part)]
+            else:
+                found = [os.path.join(folder, part) for folder in found]
+        suffix = "/" * pattern.endswith("/")
+        return sorted(path + suffix for path in found if self.mode(self.resolve(path + suffix, follow=False)))
+
+    def read(self, path: str) -> str | None:
+        """The text of a resolved path: None if it is missing, UNKNOWN if it can't be had."""
+        if not (mode := self.mode(path)):
+            return None
+        if not stat.S_ISREG(mode) or path.startswith("/proc/"):
+            return UNKNOWN
+        try:
+            with open(os.open(self.locate(path), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                content = file.read(MAX_SCRIPT_BYTES + 1) or b""
+        except OSError:
+            return UNKNOWN
+        self._look(len(content) // 32)
+        self.digests[path] = hashlib.sha256(content).hexdigest()
+        text = from_outside(content.decode(errors="replace"))
+        return text if len(content) <= MAX_SCRIPT_BYTES else text[:256] + UNKNOWN
+
+    def _names(self, folder: str) -> list[str]:
+        try:
+            names = [] if folder.startswith("/proc") else os.listdir(self.locate(folder))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return []
+        except OSError:
+            return [UNKNOWN]
+        self._look(len(names) // 8)
+        return list(map(from_outside, names))
+
+    def _look(self, count: int = 1) -> None:
+        self.looks_left -= count
+        if self.looks_left < 0:
+            raise OutOfLooks

@@ -1,0 +1,38 @@
+"""Judges commands with no sandbox, as a new one with this workspace would."""
+
+from agent_service.gate.bash.scope import Scope
+from agent_service.gate.file_view import FileView, within
+from agent_service.gate.findings import PastLimit
+from agent_service.gate.judge import Judge
+from agent_service.gate.values import from_outside
+from agent_service.gate.verdict import Gate, Verdict
+from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME, MAX_COMMAND_BYTES, WORKSPACE
+
+_HOSTS_OWN = ("/usr", "/bin", "/sbin", "/lib")
+_NOWHERE = "/dev/null/none"
+
+
+class OfflineGate:
+    def __init__(self, policy: Policy, workspace: str, empty_folder: str) -> None:
+        self._gate = Gate(policy.commands)
+        self._workspace = workspace or empty_folder
+        self._empty_folder = empty_folder
+        self._granted = list(policy.filesystem.read_write.values)
+        self._shared = (*_HOSTS_OWN, *self._granted, *policy.filesystem.read_only.values)
+        self._scope = Scope((WORKSPACE,)).assign(BASE_ENVIRONMENT, export=True)
+
+    def judge(self, script: str) -> Verdict:
+        def subject(judge: Judge) -> None:
+            if len(script.encode(errors="replace")) > MAX_COMMAND_BYTES:
+                raise PastLimit(f"it is longer than {MAX_COMMAND_BYTES} bytes")
+            judge.script(from_outside(script), self._scope, None)
+
+        return self._gate.judge(subject, FileView(lambda path: False, self._granted, self._locate))
+
+    def _locate(self, path: str) -> str:
+        if within(path, WORKSPACE):
+            return self._workspace + path.removeprefix(WORKSPACE)
+        if path in ("/", "/tmp", HOME):
+            return self._empty_folder
+        return path if any(within(path, folder) for folder in self._shared) else _NOWHERE

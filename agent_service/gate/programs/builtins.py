@@ -1,0 +1,75 @@
+"""The builtins that move the shell, end it, or give it code to run."""
+
+import os
+from dataclasses import replace
+
+from agent_service.gate.bash.scope import Outcome, unchanged
+from agent_service.gate.programs.call import Call, Handler
+from agent_service.gate.values import UNKNOWN, is_known
+
+
+def _cd(call: Call) -> Outcome:
+    scope, effects = call.scope, call.judge.effects
+    target = call.operands[0] if call.operands else scope.value("HOME")
+    searched = "CDPATH" in scope.variables and not target.startswith((".", "/"))
+    if (
+        call.name == "popd"
+        or target[:1] in ("-", "+")
+        or searched
+        or (call.name == "pushd" and not call.operands)
+    ):
+        return unchanged(scope.moved_to([UNKNOWN]), "")
+    places = effects.paths(target, scope)
+    if ".." in target and is_known(target):
+        # Unless given -P, bash takes "link/.." as text.
+        logical = (os.path.normpath(os.path.join(each, target)) for each in scope.directories)
+        places += [place for each in logical for place in effects.paths(each, scope)]
+    moved = scope.moved_to(places)
+    return Outcome(moved, moved if effects.is_folder(target, scope) else scope, "")
+
+
+def _exit(call: Call) -> Outcome:
+    return unchanged(None, "")
+
+
+def _jump(call: Call) -> Outcome:
+    call.judge.jumps.append(call.scope)
+    return unchanged(call.scope, "")
+
+
+def _eval(call: Call) -> Outcome:
+    words = call.arguments.words
+    return call.judge.script(
+        " ".join(words[1:] if words[:1] == ["--"] else words), call.scope, call.stdin, "eval"
+    )
+
+
+def _same_shell(call: Call) -> Outcome:
+    return call.judge.invoke(call.arguments.from_operand(0), call.scope, call.stdin)
+
+
+def _trap(call: Call) -> Outcome:
+    """It runs later, so the judge looks at it again when the script ends."""
+    if len(call.operands) > 1 and call.operands[0] not in ("", "-"):
+        call.judge.script(call.operands[0], call.scope, UNKNOWN, "trap")
+        call.judge.traps.append(call.operands[0])
+    return unchanged(call.scope, "")
+
+
+def _alias(call: Call) -> None:
+    """An alias may later be given any arguments."""
+    for definition in call.operands:
+        if "=" in definition:
+            scope = replace(call.scope, arguments=None)
+            call.judge.script(definition.partition("=")[2] + ' "$@"', scope, UNKNOWN, "an alias")
+
+
+HANDLERS: dict[str, Handler] = {
+    "cd": _cd,
+    "exit": _exit,
+    "jump": _jump,
+    "eval": _eval,
+    "same-shell": _same_shell,
+    "trap": _trap,
+    "alias": _alias,
+}

@@ -1,0 +1,179 @@
+"""Shells, script files, and the programs that run another."""
+
+import os
+import re
+import shlex
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agent_service.gate.bash.scope import Outcome, Scope, unchanged
+from agent_service.gate.findings import Risk
+from agent_service.gate.overrides import SYSTEM_FOLDERS
+from agent_service.gate.programs.call import Call, Handler
+from agent_service.gate.programs.variables import assign, check_variable
+from agent_service.gate.values import UNKNOWN
+
+if TYPE_CHECKING:
+    from agent_service.gate.judge import Judge
+
+STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+_SHELL_LINE = re.compile(r"#!.*[/ ](ba|da|z|k|a|mk)?sh\b")
+# They set variables, and a command often makes one just before it reads it.
+_ENVIRONMENT_SCRIPT = re.compile(r"(.*/)?(bin/activate|\.cargo/env)")
+
+
+def run_wrapped(call: Call, words: list[str], scope: Scope) -> Outcome:
+    """The command that a wrapper runs, after any NAME=VALUE words."""
+    while words and re.match(r"[^=/\0]+=", words[0]):
+        name, _, value = words[0].partition("=")
+        if not name.isidentifier():
+            check_variable(call.judge, name, value, scope)
+        scope, words = assign(call.judge, words[0], scope, export=True), words[1:]
+    if not words and "shell" in call.program.details:
+        call.judge.script(call.stdin, scope.for_new_shell(None), UNKNOWN, call.name)
+    return unchanged(call.scope, call.judge.invoke(words, scope, call.stdin).output)
+
+
+def judge_executable(
+    judge: "Judge", words: list[str], scope: Scope, stdin: str | None, *, known: bool
+) -> None:
+    """Read a program that is not the system's, if it is a shell script."""
+    effects, candidates = judge.effects, [words[0]]
+    if "/" not in words[0]:
+        folders = scope.value("PATH").split(":")
+        if known:  # Only a folder before the system's can take a known program's place.
+            folders = folders[
+                : next((index for index, each in enumerate(folders) if each in SYSTEM_FOLDERS), None)
+            ]
+        candidates = [
+            os.path.join(each, words[0]) for each in folders if each not in (UNKNOWN, *SYSTEM_FOLDERS)
+        ]
+    for path in candidates:
+        written = effects.was_written(path, scope)
+        if not written and (scope.remote or effects.paths(path, scope) == [UNKNOWN]):
+            if "/" in words[0] and not known:
+                judge.unreadable(f"{path} can't be found before it runs")
+            continue
+        text = effects.content(path, scope)
+        if text is None:
+            continue
+        target = effects.paths(path, scope)[0]
+        if os.path.dirname(target) in SYSTEM_FOLDERS and not written:
+            if os.path.basename(target) != os.path.basename(path):
+                judge.invoke([target, *words[1:]], scope, stdin)
+        elif _SHELL_LINE.match(text) or not text.startswith(("#!", "\x7fELF")):
+            judge.script_file(text, scope.for_new_shell(tuple(words)), stdin, path)
+        elif written and text.startswith("#!"):
+            judge.invoke([*text[2:].partition("\n")[0].split(), path, *words[1:]], scope, stdin)
+        return
+
+
+def _file(call: Call, path: str, scope: Scope) -> Outcome:
+    judge = call.judge
+    if path in STDIN_NAMES:
+        return judge.script(call.stdin, scope, UNKNOWN, call.name)
+    text = judge.effects.content(path, call.scope)
+    if (
+        _ENVIRONMENT_SCRIPT.fullmatch(path)
+        and text in (None, UNKNOWN)
+        and not judge.effects.was_written(path, call.scope)
+    ):
+        judge.report(Risk.P2, f"{call.name}.environment", "sets up an environment")
+    elif text is not None:
+        return judge.script_file(text, scope, call.stdin, path)
+    elif (
+        "/" not in path
+        and call.scope.value("PATH") != UNKNOWN
+        and judge.effects.exists(f"/usr/bin/{path}", scope)
+    ):
+        judge.invoke([f"/usr/bin/{path}", *call.operands[1:]], call.scope, call.stdin)
+    elif any(finding.risk <= Risk.P2 for finding in judge.findings):
+        judge.unreadable(f"{path} doesn't exist yet")
+    else:
+        judge.report(Risk.P2, f"{call.name}.missing", f"{path} doesn't exist")
+    return unchanged(scope)
+
+
+def _shell(call: Call) -> None:
+    arguments = call.arguments
+    if call.operands and call.operands[0].startswith("+"):
+        # Options may follow one that is turned off.
+        skipped = 2 if call.operands[0] in ("+o", "+O") else 1
+        call.judge.invoke(
+            [call.name, *arguments.words[: arguments.places[0]], *call.operands[skipped:]],
+            call.scope,
+            call.stdin,
+        )
+        return
+    operands = call.operands
+    if arguments.has("-n") and not arguments.has("-i"):
+        return
+    for startup in arguments.values("--rcfile", "--init-file"):
+        _file(call, startup, call.scope.for_new_shell(None))
+    if arguments.has("-c"):
+        scope = call.scope.for_new_shell(tuple(operands[1:] or [call.name]))
+        call.judge.script(operands[0] if operands else UNKNOWN, scope, call.stdin, call.name)
+    elif operands and not arguments.has("-s"):
+        _file(call, operands[0], call.scope.for_new_shell(tuple(operands)))
+    else:
+        call.judge.script(call.stdin, call.scope.for_new_shell((call.name, *operands)), UNKNOWN, call.name)
+
+
+def _source(call: Call) -> Outcome | None:
+    if not call.operands:
+        return None
+    given = tuple(call.operands) if call.operands[1:] else call.scope.arguments
+    after = _file(call, call.operands[0], replace(call.scope, arguments=given)).after or call.scope
+    return unchanged(replace(after, arguments=call.scope.arguments if after.arguments == given else None))
+
+
+def _env(call: Call) -> Outcome:
+    words = call.arguments.from_operand(call.operands[:1] == ["-"])
+    for text in call.arguments.values("-S", "--split-string"):
+        try:
+            words = [
+                "env",
+                *(UNKNOWN if "$" in each else each for each in shlex.split(text.replace("\\_", " "))),
+                *words,
+            ]
+        except ValueError:
+            words = [UNKNOWN]
+    scope = call.scope.forget(call.arguments.values("-u", "--unset"))
+    if call.arguments.has("-i", "--ignore-environment") or call.operands[:1] == ["-"]:
+        scope = replace(scope, exported=frozenset())
+    return run_wrapped(call, words, scope)
+
+
+def _ssh(call: Call) -> None:
+    command = " ".join(call.arguments.from_operand(1))
+    if command or not call.arguments.has("-N", "-V", "-G", "-O", "-T"):
+        call.judge.script(
+            command or call.stdin, call.scope.elsewhere(), call.stdin if command else UNKNOWN, call.name
+        )
+
+
+def _rest_as_script(call: Call) -> None:
+    """For a subcommand whose operands are a command line, or keys that may type one."""
+    words = call.arguments.from_operand(len(call.arguments.operands) - len(call.operands))
+    line = " ".join("\n" if word in ("Enter", "C-m") else word for word in words)
+    call.judge.script(line, call.scope.for_new_shell(None), UNKNOWN, call.name)
+
+
+def _same_words(call: Call) -> None:
+    """For a subcommand that is a program of its own."""
+    call.judge.invoke(call.arguments.from_operand(0), call.scope, call.stdin)
+
+
+def _compose(call: Call) -> None:
+    call.judge.invoke(["docker-compose", *call.arguments.from_operand(0)[1:]], call.scope, call.stdin)
+
+
+HANDLERS: dict[str, Handler] = {
+    "rest-as-script": _rest_as_script,
+    "same-words": _same_words,
+    "compose": _compose,
+    "shell": _shell,
+    "source": _source,
+    "env": _env,
+    "ssh": _ssh,
+}

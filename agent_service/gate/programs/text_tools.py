@@ -1,0 +1,100 @@
+"""sed, awk and the editors, whose programs can write files and run commands."""
+
+import re
+
+from agent_service.gate.programs.call import Call, Handler
+from agent_service.gate.values import UNKNOWN
+
+_DELIMITED = r"(?:\\.|(?!(?P={0}))[^\\\n])*+(?P={0})"
+_SED_ADDRESS = (
+    r"(?:[\s\d$,~+!\0-\3]|/(?:\\.|\[[^\]\n]*\]|[^/\\\n])*+/[IM]*|\\(?P<mark>.)"
+    + _DELIMITED.format("mark")
+    + ")*+"
+)
+_SED_COMMAND = re.compile(
+    rf"[;{{}}\s]*+(?P<address>{_SED_ADDRESS})(?:[sy](?P<by>[^\\\n])(?P<old>{_DELIMITED.format('by')})"
+    rf"(?P<new>{_DELIMITED.format('by')})(?P<flags>[a-vx-zA-Z0-9]*)"
+    r"|(?P<verb>[aicrRwWe#])(?P<text>(?:\\[\s\S]|[^\\\n])*+)|[:btT][^;\n]*|(?P<plain>[^\sa-cey])\d*)"
+)
+_EVERY_LINE = ("", "1,$", "/.*/", "/^/", "/./", "0,$")
+_AWK_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"|(?<![\w)\]])\s*/(?:\\.|[^/\\\n])++/|#.*|\|\||\w+|>>|>=|\S|\n')
+
+
+def _sed(call: Call) -> None:
+    judge, arguments, files = call.judge, call.arguments, list(call.operands)
+    scripts = arguments.values("-e", "--expression")
+    scripts += [judge.effects.content(path, call.scope) or "" for path in arguments.values("-f", "--file")]
+    # Whatever follows -i in its word is a suffix for backups, not more options.
+    in_place = arguments.has("--in-place") or any(re.match("-[nrEszu]*i", word) for word in arguments.words)
+    if not scripts and files:
+        scripts = [files.pop(0) or (files.pop(0) if files else "")]  # BSD's sed takes -i ''.
+    script, at, prints, empties = "\n".join(scripts), 0, False, False
+    while command := _SED_COMMAND.match(script, at):
+        at, everywhere = command.end(), re.sub(r"\s", "", command["address"]) in _EVERY_LINE
+        inside_block = "{" in script[: command.start("address")]
+        if command["verb"] in ("w", "W"):
+            judge.effects.replace(call.name, command["text"].strip(), call.scope)
+        elif command["verb"] == "e" or "e" in (command["flags"] or ""):
+            judge.script((command["text"] or "").strip() or UNKNOWN, call.scope, "", "sed's e")
+        blanks = command["old"] and command["old"][:-1].strip("^$") == ".*" and len(command["new"]) == 1
+        empties |= everywhere and not inside_block and bool(command["plain"] in ("d", "Q") or blanks)
+        prints |= command["plain"] in ("p", "P") or "p" in (command["flags"] or "")
+    empties |= (arguments.has("--quiet", "--silent") or "-n" in arguments.options) and not prints
+    for path in files if in_place else ():
+        (judge.effects.replace if empties or script.strip() == UNKNOWN else judge.effects.edit)(
+            call.name, path, call.scope
+        )
+
+
+def _awk(call: Call) -> None:
+    judge, arguments, files = call.judge, call.arguments, list(call.operands)
+    sources = arguments.values("-e", "--source")
+    sources += [judge.effects.content(path, call.scope) or "" for path in arguments.values("-f", "--file")]
+    tokens = [token.strip(" \t") for token in _AWK_TOKEN.findall("\n".join(sources or files[:1]))]
+    printing, depth = False, 0
+    for index, token in enumerate(tokens):
+        depth += (token == "(") - (token == ")")
+        if token in ("print", "printf", ";", "\n", "}", "{"):
+            printing, depth = token.startswith("print"), 0
+        if token == "system" and tokens[index + 1 : index + 2] == ["("]:
+            judge.script(_literal(tokens[index + 2 :]), call.scope, "", "awk's system")
+        elif token == "|":
+            from_command = "getline" in tokens[index + 1 : index + 3]
+            command = _literal(tokens[index - 1 : index] if from_command else tokens[index + 1 :])
+            judge.script(command, call.scope, UNKNOWN, "a pipe in awk")
+        elif token in (">", ">>") and printing and not depth:
+            (judge.effects.replace if token == ">" else judge.effects.edit)(
+                call.name, _literal(tokens[index + 1 :]), call.scope
+            )
+    for path in files[not sources :] if "inplace" in arguments.values("-i", "--include") else ():
+        judge.effects.edit(call.name, path, call.scope)
+
+
+def _literal(tokens: list[str]) -> str:
+    """The value of the expression that begins here, as far as it is string constants."""
+    value = ""
+    for token in tokens:
+        if token in (")", ";", "}", "\n"):
+            break
+        value += token[1:-1].replace('\\"', '"') if token.startswith('"') else UNKNOWN
+    return value or UNKNOWN
+
+
+def _editor(call: Call) -> None:
+    """vi, ex and ed, when they are given commands and not a person."""
+    commands = [
+        *call.arguments.values("-c", "--cmd"),
+        *(each[1:] for each in call.operands if each.startswith("+")),
+    ]
+    if call.name in ("ex", "ed") or call.arguments.has("-e", "-E"):
+        commands += [] if commands else (call.judge.code(call.stdin, call.name) or "").splitlines()
+    lines = [each.strip(": ") for command in commands for each in [command, *command.split("|")]]
+    for line in lines:
+        if escape := re.match(r"(?:sil\w*!?|r|w|%)? ?!(.+)", line):
+            call.judge.script(escape[1], call.scope, UNKNOWN, call.name)
+    empties = any(re.fullmatch(r"(%|,|1,\$|g/\.?\*?\^?/)\s*d(elete)?", line) for line in lines)
+    for path in (each for each in call.operands if not each.startswith("+")):
+        (call.judge.effects.replace if empties else call.judge.effects.edit)(call.name, path, call.scope)
+
+
+HANDLERS: dict[str, Handler] = {"editor": _editor, "sed": _sed, "awk": _awk}

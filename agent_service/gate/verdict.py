@@ -1,0 +1,90 @@
+"""From findings and the policy to one decision."""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+
+from agent_service.gate.file_view import FileView, OutOfLooks
+from agent_service.gate.findings import UNREADABLE, Finding, PastLimit, Risk
+from agent_service.gate.judge import MAX_STEPS, Judge, OutOfSteps
+from agent_service.gate.overrides import Override, Overrides
+from sandward.policy.v1.policy_pb2 import CommandRule, Commands
+from sandward.wire.text import enum_word
+
+_LEAST_RISK_ASKED = {Commands.MODE_STRICT: Risk.P2, Commands.MODE_UNCHECKED: 0}
+_STRICTEST_FIRST = ("deny", "ask", "allow")
+_NOTHING = Finding(Risk.P3, "nothing", "runs no program", "")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: str
+    # The finding that decided.
+    finding: Finding
+    # Every finding that asks or denies, the worst first.
+    objections: tuple[Finding, ...]
+    # The files that were read as code, with their digests.
+    scripts: dict[str, str]
+    # Paths at which the caller's data will be, if the action runs.
+    adopted: frozenset[str]
+
+
+class Gate:
+    def __init__(self, policy: Commands) -> None:
+        self._least_asked = _LEAST_RISK_ASKED.get(policy.mode, Risk.P1)
+        self._overrides = Overrides(
+            Override(rule.match, enum_word(CommandRule.Decision, rule.decision))
+            for rule in policy.rules.values
+        )
+
+    def judge(
+        self,
+        subject: Callable[[Judge], object],
+        files: FileView,
+        approved: Container[str] = (),
+        steps: int = MAX_STEPS,
+    ) -> Verdict:
+        """`approved` names rules that an operator has approved for good.
+
+        Given fewer `steps` than the most, raises OutOfSteps or OutOfLooks if it would need more.
+        """
+        judge = Judge(files, self._overrides, steps)
+        try:
+            subject(judge)
+            judge.finish()
+        except (OutOfSteps, OutOfLooks) as problem:
+            if steps < MAX_STEPS:
+                raise
+            many = "commands" if isinstance(problem, OutOfSteps) else "files"
+            judge.unreadable(f"it involves too many {many}")
+        except (PastLimit, RecursionError) as problem:
+            why = str(problem) if isinstance(problem, PastLimit) else "it is nested too deeply"
+            checked = self._least_asked or self._overrides.restrict
+            judge.findings.append(
+                Finding(Risk.P1, "limit", f"is past a limit: {why}", "", "deny" if checked else "")
+            )
+
+        decided = [(self._decide(each, approved), each) for each in dict.fromkeys(judge.findings)] or [
+            ("allow", _NOTHING)
+        ]
+        decided.sort(
+            key=lambda pair: (
+                _STRICTEST_FIRST.index(pair[0]),
+                pair[1].risk,
+                not pair[1].decision,
+                "." not in pair[1].rule,
+            )
+        )
+        return Verdict(
+            *decided[0],
+            objections=tuple(finding for decision, finding in decided if decision != "allow"),
+            scripts=files.digests,
+            adopted=frozenset(judge.effects.adopted),
+        )
+
+    def _decide(self, finding: Finding, approved: Container[str]) -> str:
+        # Code that can't be read may hold what a rule forbids, in any mode.
+        evades_rules = self._overrides.restrict and finding.rule.startswith(UNREADABLE)
+        decision = finding.decision or (
+            "ask" if finding.risk <= self._least_asked or evades_rules else "allow"
+        )
+        return "allow" if decision == "ask" and finding.rule in approved else decision

@@ -1,0 +1,190 @@
+"""Puts each action to the gate, holds those that must wait, and takes signed decisions on them."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import time
+
+from agent_service.actions import Action, State
+from agent_service.gate.file_view import FileView, OutOfLooks
+from agent_service.gate.findings import Finding
+from agent_service.gate.judge import OutOfSteps
+from agent_service.gate.verdict import Gate, Verdict
+from agent_service.outbox import Outbox
+from agent_service.provenance import Provenance
+from sandward.agent.v1 import verdict_pb2
+from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision
+from sandward.policy.v1.policy_pb2 import CommandRule, Policy
+from sandward.policy.v1.risk_pb2 import Risk
+from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.decisions import verified
+from sandward.wire.errors import Reason, Refusal
+
+# A verdict within these takes about a millisecond, and is made on the event loop. Others get a thread.
+_QUICK_STEPS, _QUICK_LOOKS, _QUICK_CHARACTERS = 64, 256, 4096
+# A small workspace is surveyed before the first action, and a large one while actions run.
+_SURVEY_SECONDS = 0.02
+_SHOWN_OTHERS = 4
+_AUDITED_CHARACTERS = 2000
+_SHORTEST_SECRET = 4
+
+
+class Gatekeeper:
+    def __init__(self, outbox: Outbox) -> None:
+        self.provenance = Provenance()
+        self._outbox = outbox
+        self._gate = Gate(Policy().commands)
+        self._granted: list[str] = []
+        self._public_key = b""
+        self._approved_rules: set[str] = set()
+        # By ticket: the digest that its decision must have, and who waits for it.
+        self._held: dict[str, tuple[str, asyncio.Future[Decision]]] = {}
+
+    async def configure(self, policy: Policy, public_key: bytes) -> None:
+        self._gate, self._public_key = Gate(policy.commands), public_key
+        self._granted = [os.path.realpath(path) for path in policy.filesystem.read_write.values]
+        survey = asyncio.get_running_loop().run_in_executor(
+            None, self.provenance.survey, [WORKSPACE, HOME, *self._granted]
+        )
+        await asyncio.wait([survey], timeout=_SURVEY_SECONDS)
+
+    async def clear(self, action: Action) -> bool:
+        """Take an action from PROPOSED to where it may execute, or to its refusal."""
+        action.advance(State.STATE_EVALUATING)
+        verdict = await self._judge(action)
+        action.record.verdict.CopyFrom(_verdict_message(verdict))
+        if verdict.decision == "ask":
+            return await self._hold(action, verdict)
+        self._audit_verdict(action)
+        if verdict.decision == "deny":
+            action.advance(State.STATE_DENIED, _refused(f"denied: {verdict.finding.reason}"))
+            return False
+        self.provenance.adopt(verdict.adopted)
+        return True
+
+    def audit_outcome(self, action: Action) -> None:
+        if not action.record.HasField("verdict"):
+            self._audit_verdict(action)
+        event = AgentEvent(
+            action_id=action.id, ticket_id=action.record.ticket_id, outcome=action.record.result
+        )
+        event.outcome.message = _without_secrets(event.outcome.message, action)[:_AUDITED_CHARACTERS]
+        self._outbox.add(event)
+
+    def decide(self, signed: DecideRequest) -> bool:
+        """Whether an action was waiting for it."""
+        decision = verified(signed, self._public_key)
+        if decision.boot_id != self._outbox.boot_id:
+            raise Refusal(
+                Reason.DECISION_INVALID, "the decision is for another agent, or an earlier boot of this one"
+            )
+        if decision.expire_time.ToNanoseconds() <= time.time_ns():
+            raise Refusal(Reason.DECISION_INVALID, "the decision has expired")
+        digest, waiting = self._held.get(decision.ticket_id, (decision.digest, None))
+        if digest != decision.digest:
+            raise Refusal(Reason.DECISION_INVALID, "the decision is for another request")
+        if decision.approved and decision.remembered_rule:
+            self._approved_rules.add(decision.remembered_rule)
+        if waiting is None or waiting.done():
+            return False
+        waiting.set_result(decision)
+        return True
+
+    async def _judge(self, action: Action) -> Verdict:
+        subject, is_own = action.work.submit_to, self.provenance.is_own
+        if action.work.size() <= _QUICK_CHARACTERS:
+            with contextlib.suppress(OutOfSteps, OutOfLooks):
+                files = FileView(is_own, self._granted, looks_left=_QUICK_LOOKS)
+                return self._gate.judge(subject, files, self._approved_rules, _QUICK_STEPS)
+        return await asyncio.to_thread(
+            self._gate.judge, subject, FileView(is_own, self._granted), self._approved_rules
+        )
+
+    async def _hold(self, action: Action, verdict: Verdict) -> bool:
+        ticket_id = action.record.ticket_id = os.urandom(6).hex()
+        # The digest is stored, so without a secret salt it would let someone guess at env values.
+        salt = os.urandom(16)
+        digest, waiting = _digest(salt, action, verdict), asyncio.get_running_loop().create_future()
+        held = action.work.as_held()
+        held.MergeFrom(
+            verdict_pb2.HeldAction(action_id=action.id, verdict=action.record.verdict, digest=digest)
+        )
+        held.scripts.update({_text(path): each for path, each in list(verdict.scripts.items())[:32]})
+        self._held[ticket_id] = (digest, waiting)
+        self._audit_verdict(action, held)
+        action.advance(State.STATE_PENDING_APPROVAL)
+        try:
+            decision: Decision = await waiting
+        finally:
+            del self._held[ticket_id]
+
+        if not decision.approved:
+            refusal = ": ".join(
+                filter(
+                    None, ("rejected" + (decision.decider and f" by {decision.decider}"), decision.comment)
+                )
+            )
+        elif _digest(salt, action, now := await self._judge(action)) != digest:
+            refusal = "not run: a script or the directory changed after the ticket was made"
+        elif set(now.objections) - set(verdict.objections):
+            refusal = "not run: it would now do more than its ticket said"
+        else:
+            self.provenance.adopt(now.adopted)
+            action.advance(State.STATE_APPROVED)
+            return True
+        action.advance(State.STATE_REJECTED, _refused(refusal))
+        return False
+
+    def _audit_verdict(self, action: Action, held: verdict_pb2.HeldAction | None = None) -> None:
+        event = AgentEvent(action_id=action.id, ticket_id=action.record.ticket_id, held=held)
+        judged, verdict = event.judged, action.record.verdict
+        judged.kind, judged.lease_id = action.record.kind, action.record.lease_id
+        judged.command = _text(action.work.summary[:_AUDITED_CHARACTERS])
+        judged.decision, judged.risk, judged.rule = (
+            verdict.decision,
+            verdict.finding.risk,
+            verdict.finding.rule,
+        )
+        # The reason names resolved paths, which variables may have given, so the log has only the words.
+        judged.words = _without_secrets(verdict.finding.words, action)
+        self._outbox.add(event)
+
+
+def _digest(salt: bytes, action: Action, verdict: Verdict) -> str:
+    held = action.work.as_held()
+    facts = json.dumps([held.command, held.cwd, sorted(verdict.scripts.items())]).encode()
+    return hashlib.sha256(salt + action.request_digest + facts).hexdigest()
+
+
+def _without_secrets(text: str, action: Action) -> str:
+    for name, value in action.work.given_env.items():
+        if len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def _text(text: str) -> str:
+    """A file's name need not be UTF-8, and a message's fields must be."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _finding_message(finding: Finding) -> verdict_pb2.Finding:
+    risk = Risk.Value(f"RISK_{finding.risk.name}")
+    return verdict_pb2.Finding(
+        risk=risk, rule=_text(finding.rule), reason=_text(finding.reason), words=_text(finding.words)
+    )
+
+
+def _verdict_message(verdict: Verdict) -> verdict_pb2.Verdict:
+    return verdict_pb2.Verdict(
+        decision=CommandRule.Decision.Value(f"DECISION_{verdict.decision.upper()}"),
+        finding=_finding_message(verdict.finding),
+        others=map(_finding_message, verdict.objections[1 : 1 + _SHOWN_OTHERS]),
+    )
+
+
+def _refused(message: str) -> Result:
+    return Result(outcome=Result.OUTCOME_REFUSED, exit_code=126, message=_text(message))

@@ -1,0 +1,217 @@
+"""A command in a named shell."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import signal
+import stat
+from collections.abc import AsyncIterator, Mapping
+
+from agent_service.actions import Action
+from agent_service.files.paths import as_text
+from agent_service.gate.bash.scope import either, unchanged
+from agent_service.gate.judge import Judge
+from agent_service.gate.values import UNKNOWN, from_outside
+from agent_service.output import Stream
+from agent_service.processes import bash_driver
+from agent_service.processes.command import GRACE_SECONDS, Command
+from agent_service.processes.launch import Launch
+from agent_service.processes.pipes import InputPipe, OutputPipe
+from agent_service.processes.shell import Bash, Shell, Shells, fresh_scope
+from agent_service.processes.spawner import Spawner
+from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.agent_pb2 import ExecuteRequest
+from sandward.agent.v1.verdict_pb2 import HeldAction
+from sandward.wire import fields
+from sandward.wire.boot import WORKSPACE
+from sandward.wire.errors import field_refusal
+
+# A mount point, so the workload can't swap it for a link.
+_PIPE_FOLDER = "/dev/shm"
+_NO_ACTION = 0
+# Time for a program that the shell was just starting to appear.
+_FORK_SECONDS = 0.05
+
+
+class ShellCommand(Command):
+    def __init__(
+        self,
+        request: ExecuteRequest,
+        launch: Launch,
+        shells: Shells,
+        spawner: Spawner,
+        environment: Mapping[str, str],
+    ) -> None:
+        self._script = request.script or " ".join(map(_quoted, request.argv))
+        super().__init__(launch, request.script or shlex.join(request.argv), spawner)
+        self._name = fields.label("shell", request.shell, 128)
+        if launch.terminal:
+            raise field_refusal("shell", "a command in a named shell can't have a terminal")
+        for name in request.env:
+            if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+                raise field_refusal("env", f"{name!r} is not a name that a shell can export")
+        shells.check_room(self._name)
+        self._cwd, self._env = request.cwd and launch.cwd, dict(request.env)
+        self._shells, self._environment = shells, environment
+        self._shell = Shell()
+        self._outcome = unchanged(None)
+        self._begun = asyncio.Event()
+        self._cleanup = contextlib.ExitStack()
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self._shells.turn(self._name) as self._shell:
+            yield
+
+    def submit_to(self, judge: Judge) -> None:
+        bash = self._shell.bash
+        scope = bash.scope if bash and bash.alive else fresh_scope(self._environment)
+        scope = scope.moved_to([judge.effects.files.resolve(from_outside(self._directory()))])
+        given = {name: from_outside(value) for name, value in self._env.items()}
+        self._outcome = self._judge_in(judge, scope.assign(given, export=True))
+
+    def as_held(self) -> HeldAction:
+        held = super().as_held()
+        held.shell, held.cwd = self._name, as_text(self._directory())
+        return held
+
+    def _directory(self) -> str:
+        bash = self._shell.bash
+        if self._cwd or not bash or not bash.alive:
+            return self._cwd or WORKSPACE
+        try:
+            return os.readlink(f"/proc/{bash.child.pid}/cwd")
+        except OSError:
+            return UNKNOWN
+
+    def _remember(self, bash: Bash, exit_code: int) -> None:
+        after = self._outcome.after or bash.scope
+        if exit_code:
+            # It may have stopped anywhere, so whatever it might have changed is no longer known.
+            changed = [
+                name for name, value in after.variables.items() if bash.scope.variables.get(name) != value
+            ]
+            bash.scope = either(bash.scope, after.forget(changed)) or after
+        else:
+            bash.scope = self._outcome.succeeded or after
+
+    async def perform(self, action: Action) -> Result:
+        died_before = bool(self._shell.bash and not self._shell.bash.alive)
+        if died_before:
+            self._shell.bash = None
+        with self._cleanup:
+            result = await super().perform(action)
+        bash = self._shell.bash
+        if bash and bash.alive:
+            bash.last_status = result.exit_code
+            self._remember(bash, result.exit_code)
+            # Else a later kill of this action would take the shell with it.
+            self._spawner.lineage.mark(bash.child.pid, _NO_ACTION)
+        else:
+            self._shell.bash = None
+        if died_before or (bash and not bash.alive):
+            when = (
+                "had ended, so this ran in a fresh one"
+                if died_before
+                else "ended, and its next command gets a fresh one"
+            )
+            note = f"shell {self._name!r} {when}: its directory, variables and functions are gone"
+            result.shell_replaced, result.message = True, "; ".join(filter(None, (result.message, note)))
+        return result
+
+    def release(self) -> None:
+        super().release()
+        self._script, self._env, self._outcome = "", {}, unchanged(None)
+
+    async def send_signal(self, action: Action, number: int) -> None:
+        await action.until(lambda: self._input is not None or action.ended)
+        if not action.ended and (bash := self._shell.bash):
+            if number == signal.SIGINT:
+                await self._interrupt(bash)
+                await asyncio.sleep(_FORK_SECONDS)
+            await self._spawner.lineage.signal_all(action.number, number, spare=bash.child.pid)
+
+    async def _interrupt(self, bash: Bash) -> None:
+        """Not before the shell has read the whole command: it would take the rest for commands."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._begun.wait(), GRACE_SECONDS)
+            bash.signal(bash_driver.INTERRUPT)
+
+    async def _end(
+        self, action: Action, status: "asyncio.Future[int]", *, gently: bool, spare: int | None = None
+    ) -> None:
+        bash = self._shell.bash
+        assert bash
+        await self._interrupt(bash)
+        await super()._end(action, status, gently=gently, spare=bash.child.pid)
+        if not (await asyncio.wait([status], timeout=GRACE_SECONDS))[0]:
+            bash.signal(signal.SIGKILL)
+        await status
+        # The shell may have started something more before it saw the interruption.
+        await super()._end(action, status, gently=False, spare=bash.child.pid)
+
+    def _start(self, action: Action) -> "asyncio.Future[int]":
+        bash = self._shell.bash = self._shell.bash or Bash(action, self._spawner, self._environment)
+        self._spawner.lineage.mark(bash.child.pid, action.number)
+        stdin, stdout, stderr = (f"{_PIPE_FOLDER}/.sandward-{action.id}-{fd}" for fd in range(3))
+        for path, stream in ((stdout, Stream.STREAM_STDOUT), (stderr, Stream.STREAM_STDERR)):
+            self._outputs.append(OutputPipe(self._make_pipe(path), stream, action.output))
+            # A writer of the agent's own: without one, the pipe would look finished before it began.
+            self._own_writers.callback(os.close, _open_pipe(path, os.O_WRONLY))
+        # And this keeps the shell from waiting for a writer, if the input has all been written and closed.
+        until_begun = self._cleanup.enter_context(contextlib.ExitStack())
+        until_begun.callback(os.close, self._make_pipe(stdin, os.O_RDWR))
+        self._input = InputPipe(
+            _open_pipe(stdin, os.O_WRONLY), self.launch.stdin, close=not self.launch.keep_stdin_open
+        )
+
+        status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        tag = os.urandom(8).hex()
+
+        def finish(code: int) -> None:
+            if not status.done():
+                status.set_result(code)
+
+        def on_answer(line: str) -> None:
+            if line == f"{tag} {bash_driver.BEGUN}":
+                until_begun.close()
+                self._begun.set()
+            elif match := re.fullmatch(tag + " ([0-9]{1,3})", line):
+                finish(int(match[1]))
+
+        def on_death(ended: "asyncio.Future[int]") -> None:
+            finish(ended.result())
+
+        bash.on_answer = on_answer
+        bash.child.status.add_done_callback(on_death)
+        self._cleanup.callback(bash.child.status.remove_done_callback, on_death)
+        lines = bash_driver.command_lines(
+            self._script, self._cwd, self._env, (stdin, stdout, stderr), tag, bash.last_status
+        )
+        bash.orders.append(lines.encode())
+        return status
+
+    def _make_pipe(self, path: str, flags: int = os.O_RDONLY) -> int:
+        os.mkfifo(path, 0o600)
+        self._cleanup.callback(_remove, path)
+        return _open_pipe(path, flags)
+
+
+def _quoted(word: str) -> str:
+    """Always in quotes: bare, `A=b` or `time` would be syntax and not a program's name."""
+    return "'" + word.replace("'", r"'\''") + "'"
+
+
+def _open_pipe(path: str, flags: int) -> int:
+    fd = os.open(path, flags | os.O_NONBLOCK | os.O_NOFOLLOW)
+    if not stat.S_ISFIFO(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(0, "a pipe was replaced")
+    return fd
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)

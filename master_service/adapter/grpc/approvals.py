@@ -1,0 +1,103 @@
+"""ApprovalService."""
+
+from dataclasses import dataclass
+
+from google.protobuf import json_format
+
+from master_service.adapter.grpc.messages import next_page_token, timestamp
+from master_service.adapter.grpc.watching import relay
+from master_service.adapter.policy_message import enum_member
+from master_service.domain.identity import Role
+from master_service.domain.tickets import AuditEntry, Ticket, TicketState
+from master_service.usecase.approvals import Approvals
+from master_service.usecase.keys import Keys
+from master_service.usecase.ports import Ledger
+from sandward.master.v1 import approval_pb2 as pb
+from sandward.wire import fields
+from sandward.wire.serving import Context, bearer_token
+
+_MAX_COMMENT_BYTES = 2000
+# As many of the largest as fit in one message.
+_MAX_TICKETS, _MAX_RECORDS = 16, 250
+
+
+@dataclass(frozen=True)
+class ApprovalServicer:
+    keys: Keys
+    approvals: Approvals
+    ledger: Ledger
+
+    async def GetTicket(self, request: pb.GetTicketRequest, context: Context) -> pb.Ticket:
+        caller = await self.keys.authenticate(bearer_token(context))
+        return _ticket_message(await self.approvals.get(caller, _ticket_id(request.ticket_id)))
+
+    async def ListTickets(self, request: pb.ListTicketsRequest, context: Context) -> pb.ListTicketsResponse:
+        found, position = await self.ledger.ticket_page(
+            (await self.keys.authenticate(bearer_token(context))).tenant,
+            request.chat_id and fields.chat_id(request.chat_id),
+            closed=request.show_closed,
+            after=fields.page_number(request.page_token),
+            size=min(fields.page_size(request.page_size), _MAX_TICKETS),
+        )
+        return pb.ListTicketsResponse(
+            tickets=map(_ticket_message, found), next_page_token=next_page_token(position)
+        )
+
+    async def WatchTickets(self, request: pb.WatchTicketsRequest, context: Context) -> None:
+        caller = await self.keys.authenticate(bearer_token(context))
+        tickets = self.approvals.watch(
+            caller, fields.whole_number("cursor", request.cursor) if request.cursor else None
+        )
+        events = (
+            pb.TicketEvent(ticket=_ticket_message(each), cursor=str(each.revision)) async for each in tickets
+        )
+        await relay(events, self.keys, context)
+
+    async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
+        caller = await self.keys.authenticate(bearer_token(context))
+        fields.check_size("comment", len(request.comment.encode()), _MAX_COMMENT_BYTES)
+        state = enum_member("decision", TicketState, request.decision)
+        ticket_id = _ticket_id(request.ticket_id)
+        return _ticket_message(
+            await self.approvals.decide(caller, ticket_id, state, request.comment, remember=request.remember)
+        )
+
+    async def ListAuditRecords(
+        self, request: pb.ListAuditRecordsRequest, context: Context
+    ) -> pb.ListAuditRecordsResponse:
+        caller = await self.keys.authenticate(bearer_token(context))
+        caller.require(Role.OPERATOR, Role.ADMIN)
+        found, position = await self.ledger.audit_page(
+            caller.tenant,
+            request.chat_id and fields.chat_id(request.chat_id),
+            after=fields.page_number(request.page_token),
+            size=min(fields.page_size(request.page_size), _MAX_RECORDS),
+        )
+        return pb.ListAuditRecordsResponse(
+            records=map(_record_message, found), next_page_token=next_page_token(position)
+        )
+
+
+def _ticket_id(value: str) -> str:
+    return fields.label("ticket_id", value, fields.MAX_ID_BYTES)
+
+
+def _ticket_message(ticket: Ticket) -> pb.Ticket:
+    message = pb.Ticket(
+        ticket_id=ticket.id,
+        chat_id=ticket.chat_id,
+        sandbox_id=ticket.sandbox_id,
+        state=pb.Ticket.State.Value(f"STATE_{ticket.state.name}"),
+        create_time=timestamp(ticket.create_time),
+        expire_time=timestamp(ticket.expire_time),
+        close_time=timestamp(ticket.close_time),
+        decider=ticket.decider,
+        comment=ticket.comment,
+        remembered=ticket.remembered,
+    )
+    json_format.ParseDict(dict(ticket.subject), message.action)
+    return message
+
+
+def _record_message(entry: AuditEntry) -> pb.AuditRecord:
+    return pb.AuditRecord(**{**vars(entry), "time": timestamp(entry.time)})

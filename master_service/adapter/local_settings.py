@@ -1,0 +1,28 @@
+"""The config, for commands that run with no master."""
+
+import os
+from pathlib import Path
+
+from master_service.adapter.policy_message import policy_from_message, policy_to_message
+from master_service.adapter.runtime.setup import HostSetup, host_setup
+from master_service.domain.identity import DEFAULT_TENANT, Tenant
+from sandward.policy.v1.policy_pb2 import Policy
+
+_CLIENT_VARIABLES = {"SANDWARD_HOME", "SANDWARD_ADDRESS", "SANDWARD_API_TOKEN", "SANDWARD_TLS_CA"}
+
+
+def local_settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dict[str, Tenant]]:
+    variables = {name for name in os.environ if name.startswith("SANDWARD_")} - _CLIENT_VARIABLES
+    if not config_path and not variables:
+        return HostSetup((str(home),)), {DEFAULT_TENANT: Tenant()}
+    # Importing pydantic takes about as long as starting a sandbox.
+    from master_service.adapter.config import load_config
+
+    config = load_config(config_path)
+    return host_setup(home, config_path, config), config.domain_tenants()
+
+
+def effective_policy(home: Path, config_path: Path | None, requested: Policy) -> Policy:
+    policy = policy_from_message(requested).checked()
+    tenant = local_settings(home, config_path)[1][DEFAULT_TENANT]
+    return policy_to_message(policy.inheriting(tenant.profile(policy.profile)))

@@ -1,0 +1,119 @@
+"""Tickets, audit entries, and what agents report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from sandward.wire.errors import Reason, Refusal
+
+# After a ticket closes, its sandbox is kept this long for a caller who left to come back for the result.
+RETURN_SECONDS = 60
+
+
+class TicketState(IntEnum):
+    PENDING = 1
+    APPROVED = 2
+    REJECTED = 3
+    CANCELLED = 4
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    time: float
+    kind: str
+    chat_id: str
+    sandbox_id: str
+    action_id: str = ""
+    details: Mapping[str, str] = field(default_factory=dict)
+    # Given when it is stored.
+    sequence: int = 0
+    hash: str = ""
+
+
+@dataclass
+class Ticket:
+    id: str
+    tenant: str
+    chat_id: str
+    sandbox_id: str
+    boot_id: str
+    action_id: str
+    digest: str
+    rule: str
+    # What the operator is shown, as proto JSON.
+    subject: Mapping[str, Any]
+    create_time: float
+    expire_time: float
+    # Its sandbox lives at least until then.
+    keeps_until: float
+    state: TicketState = TicketState.PENDING
+    close_time: float | None = None
+    decider: str = ""
+    comment: str = ""
+    remembered: bool = False
+    # Whether an agent still has to be told.
+    undelivered: bool = False
+    # The sequence number of the audit record of its latest change.
+    revision: int = 0
+
+    def close(
+        self, state: TicketState, now: float, decider: str = "", comment: str = "", *, remember: bool = False
+    ) -> AuditEntry:
+        if self.state != TicketState.PENDING:
+            who = f" by {self.decider}" if self.decider else f": {self.comment}"
+            problem = f"ticket {self.id} was already {self.state.name.lower()}{who}"
+            raise Refusal(Reason.TICKET_CLOSED, problem, state=self.state.name)
+        self.state, self.close_time, self.decider, self.comment, self.remembered = (
+            state,
+            now,
+            decider,
+            comment,
+            remember,
+        )
+        self.undelivered = state != TicketState.CANCELLED
+        # An approved action has as long to finish as the ticket had to be answered.
+        running_time = self.expire_time - self.create_time if state == TicketState.APPROVED else 0
+        self.keeps_until = now + running_time + RETURN_SECONDS * self.undelivered
+        details = {"ticket": self.id, "decision": state.name.lower(), "decider": decider, "comment": comment}
+        details |= {"digest": self.digest, "remembered_rule": self.rule if remember else ""}
+        return AuditEntry(
+            now,
+            "decision",
+            self.chat_id,
+            self.sandbox_id,
+            self.action_id,
+            {k: v for k, v in details.items() if v},
+        )
+
+
+@dataclass(frozen=True)
+class Held:
+    digest: str
+    rule: str
+    subject: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class AgentEvent:
+    sequence: int
+    time: float
+    # "verdict" or "outcome".
+    kind: str
+    action_id: str
+    details: Mapping[str, str]
+    ticket_id: str = ""
+    held: Held | None = None
+
+
+@dataclass(frozen=True)
+class Cursor:
+    boot_id: str = ""
+    sequence: int = 0
+
+
+@dataclass(frozen=True)
+class EventBatch:
+    boot_id: str
+    events: list[AgentEvent]
+    more: bool = False

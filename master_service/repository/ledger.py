@@ -1,0 +1,172 @@
+"""The Ledger port: tickets, the audit log, and how far each agent's events are stored."""
+
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from master_service.domain.tickets import AuditEntry, Cursor, Ticket, TicketState
+from master_service.repository.database import Database, page_of
+from master_service.repository.tables import agent_cursors, audit_records, tickets
+from master_service.usecase.ports import LedgerPage
+from sandward.wire.audit import record_hash
+
+T = TypeVar("T")
+
+_PENDING = tickets.c.state == TicketState.PENDING.name
+_BATCH = 16
+
+
+class _Page:
+    def __init__(self, connection: sa.Connection, tenant: str) -> None:
+        self._connection = connection
+        self._tenant = tenant
+        last = sa.select(audit_records.c.sequence, audit_records.c.hash).where(
+            audit_records.c.tenant == tenant
+        )
+        row = connection.execute(last.order_by(audit_records.c.sequence.desc()).limit(1)).first()
+        self.sequence: int = row.sequence if row else 0
+        self._hash: str = row.hash if row else ""
+        self._new_records: list[dict[str, Any]] = []
+        self.changed_a_ticket = False
+
+    def append(self, entry: AuditEntry) -> None:
+        self.sequence += 1
+        microseconds = round(entry.time * 1e6)
+        content = (entry.kind, entry.chat_id, entry.sandbox_id, entry.action_id, entry.details)
+        self._hash = record_hash(self._hash, self.sequence, microseconds, *content)
+        stored = {
+            "tenant": self._tenant,
+            "sequence": self.sequence,
+            "hash": self._hash,
+            "time": microseconds / 1e6,
+        }
+        self._new_records.append({**vars(entry), **stored})
+
+    def flush(self) -> None:
+        if self._new_records:
+            self._connection.execute(audit_records.insert(), self._new_records)
+
+    def ticket(self, ticket_id: str) -> Ticket | None:
+        return next(iter(_tickets(self._connection, tickets.select().where(tickets.c.id == ticket_id))), None)
+
+    def open_tickets(self, sandbox_id: str) -> list[Ticket]:
+        return _tickets(
+            self._connection,
+            tickets.select().where(tickets.c.sandbox_id == sandbox_id, _PENDING | tickets.c.undelivered),
+        )
+
+    def save_ticket(self, ticket: Ticket, entry: AuditEntry | None) -> None:
+        if entry:
+            self.append(entry)
+            ticket.revision, self.changed_a_ticket = self.sequence, True
+        self._put(tickets, tickets.c.id == ticket.id, {**vars(ticket), "state": ticket.state.name})
+
+    def cursor(self, sandbox_id: str) -> Cursor:
+        query = sa.select(agent_cursors.c.boot_id, agent_cursors.c.sequence).where(
+            agent_cursors.c.sandbox_id == sandbox_id
+        )
+        return Cursor(*self._connection.execute(query).first() or ())
+
+    def set_cursor(self, sandbox_id: str, cursor: Cursor) -> None:
+        self._put(
+            agent_cursors,
+            agent_cursors.c.sandbox_id == sandbox_id,
+            {**vars(cursor), "sandbox_id": sandbox_id},
+        )
+
+    def _put(self, table: sa.Table, which: sa.ColumnElement[bool], row: dict[str, Any]) -> None:
+        if not self._connection.execute(table.update().where(which), row).rowcount:
+            self._connection.execute(table.insert(), row)
+
+
+class SqlLedger:
+    def __init__(self, database: Database) -> None:
+        self._transact = database.transact
+        self._changed = asyncio.Event()
+
+    async def write(self, tenant: str, change: Callable[[LedgerPage], T]) -> T:
+        def write(connection: sa.Connection) -> T:
+            page = _Page(connection, tenant)
+            result = change(page)
+            page.flush()
+            if page.changed_a_ticket:
+                # Even if the caller is cancelled. A watcher's next read waits for this commit.
+                loop.call_soon_threadsafe(self._announce)
+            return result
+
+        loop = asyncio.get_running_loop()
+        return await self._transact(write)
+
+    async def change_ticket(self, ticket_id: str, change: Callable[[Ticket], AuditEntry | None]) -> Ticket:
+        def apply(page: LedgerPage) -> Ticket:
+            latest = page.ticket(ticket_id)
+            assert latest
+            page.save_ticket(latest, change(latest))
+            return latest
+
+        ticket = await self.ticket(ticket_id)
+        assert ticket
+        return await self.write(ticket.tenant, apply)
+
+    def next_change(self) -> Callable[[], Awaitable[object]]:
+        return self._changed.wait
+
+    async def head(self, tenant: str) -> int:
+        return int(await self._transact(lambda connection: _Page(connection, tenant).sequence))
+
+    async def ticket(self, ticket_id: str) -> Ticket | None:
+        return next(iter(await self._select(tickets.c.id == ticket_id)), None)
+
+    async def changed_tickets(self, tenant: str, after: int, *, closed_after: int) -> list[Ticket]:
+        wanted = sa.or_(_PENDING, tickets.c.revision > closed_after)
+        return await self._select(
+            tickets.c.tenant == tenant, tickets.c.revision > after, wanted, limit=_BATCH
+        )
+
+    async def due_tickets(self, now: float) -> list[Ticket]:
+        return await self._select(_PENDING, tickets.c.expire_time <= now) + await self._select(
+            tickets.c.undelivered == sa.true()
+        )
+
+    async def remembered_tickets(self, sandbox_id: str) -> list[Ticket]:
+        return await self._select(tickets.c.sandbox_id == sandbox_id, tickets.c.remembered)
+
+    async def ticket_page(
+        self, tenant: str, chat_id: str, *, closed: bool, after: int, size: int
+    ) -> tuple[list[Ticket], int]:
+        query = tickets.select().where(tickets.c.tenant == tenant, sa.true() if closed else _PENDING)
+        query = query.where(tickets.c.chat_id == chat_id) if chat_id else query
+        rows, position = await self._transact(lambda connection: page_of(connection, query, after, size))
+        return list(map(_ticket, rows)), position
+
+    async def audit_page(
+        self, tenant: str, chat_id: str, *, after: int, size: int
+    ) -> tuple[list[AuditEntry], int]:
+        columns = [audit_records.c[each.name] for each in dataclasses.fields(AuditEntry)]
+        query = sa.select(*columns, audit_records.c.sequence.label("position")).where(
+            audit_records.c.tenant == tenant
+        )
+        query = query.where(audit_records.c.chat_id == chat_id) if chat_id else query
+        rows, position = await self._transact(lambda connection: page_of(connection, query, after, size))
+        return [AuditEntry(*list(row)[:-1]) for row in rows], position
+
+    async def _select(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Ticket]:
+        query = tickets.select().where(*conditions).order_by(tickets.c.revision).limit(limit)
+        return await self._transact(lambda connection: _tickets(connection, query))
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+
+def _tickets(connection: sa.Connection, query: sa.Select[Any]) -> list[Ticket]:
+    return list(map(_ticket, connection.execute(query)))
+
+
+def _ticket(row: sa.Row[Any]) -> Ticket:
+    values = {**row._asdict(), "state": TicketState[row.state]}
+    del values["position"]
+    return Ticket(**values)

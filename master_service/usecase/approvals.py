@@ -1,0 +1,85 @@
+"""Deciding tickets, and getting the decisions to their agents."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from master_service.domain.identity import Key, Role
+from master_service.domain.sandbox import State
+from master_service.domain.tickets import Ticket, TicketState
+from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
+from sandward.wire.errors import Reason, Refusal, field_refusal
+
+
+@dataclass(frozen=True)
+class Approvals:
+    ledger: Ledger
+    sandboxes: SandboxStore
+    agents: AgentLink
+    clock: Clock
+
+    async def get(self, caller: Key, ticket_id: str) -> Ticket:
+        ticket = await self.ledger.ticket(ticket_id)
+        if ticket is None or ticket.tenant != caller.tenant:
+            raise Refusal(Reason.TICKET_NOT_FOUND, f"there is no ticket {ticket_id!r}")
+        return ticket
+
+    async def decide(
+        self, caller: Key, ticket_id: str, state: TicketState, comment: str, *, remember: bool
+    ) -> Ticket:
+        caller.require(Role.OPERATOR)
+        if state not in (TicketState.APPROVED, TicketState.REJECTED):
+            raise field_refusal("decision", "must be approved or rejected")
+        if remember and state != TicketState.APPROVED:
+            raise field_refusal("remember", "goes only with an approval")
+        ticket = await self.get(caller, ticket_id)
+        if ticket.state == TicketState.PENDING and ticket.expire_time <= self.clock():
+            ticket = await self._expire(ticket)
+        if (ticket.state, ticket.decider, ticket.remembered) != (state, caller.name, remember):
+            ticket = await self.ledger.change_ticket(
+                ticket_id,
+                lambda latest: latest.close(state, self.clock(), caller.name, comment, remember=remember),
+            )
+        await self._deliver(ticket)
+        return ticket
+
+    async def watch(self, caller: Key, after: int | None) -> AsyncIterator[Ticket]:
+        """With no revision to go on from, begins with those that are pending."""
+        start = await self.ledger.head(caller.tenant) if after is None else 0
+        revision = after or 0
+        while True:
+            changed = self.ledger.next_change()
+            for ticket in (
+                tickets := await self.ledger.changed_tickets(caller.tenant, revision, closed_after=start)
+            ):
+                revision = ticket.revision
+                yield ticket
+            if not tickets:
+                await changed()
+
+    async def sweep(self) -> None:
+        """Reject what nobody answered, and deliver what could not be delivered before."""
+
+        async def settle(ticket: Ticket) -> None:
+            with contextlib.suppress(Refusal):  # Decided meanwhile, or still out of reach.
+                await self._deliver(
+                    await self._expire(ticket) if ticket.state == TicketState.PENDING else ticket
+                )
+
+        await asyncio.gather(*map(settle, await self.ledger.due_tickets(self.clock())))
+
+    async def _expire(self, ticket: Ticket) -> Ticket:
+        return await self.ledger.change_ticket(
+            ticket.id,
+            lambda latest: latest.close(
+                TicketState.REJECTED, self.clock(), comment="nobody answered in time"
+            ),
+        )
+
+    async def _deliver(self, ticket: Ticket) -> None:
+        if ticket.undelivered:
+            sandbox = await self.sandboxes.get(ticket.sandbox_id)
+            if sandbox and sandbox.state == State.RUNNING:
+                await self.agents.decide(ticket, sandbox.address)
+            await self.ledger.change_ticket(ticket.id, lambda latest: setattr(latest, "undelivered", False))

@@ -1,0 +1,143 @@
+"""Takes tickets and audit records from each running agent, and stores each exactly once."""
+
+import asyncio
+import dataclasses
+import logging
+
+from master_service.domain.sandbox import Sandbox
+from master_service.domain.tickets import RETURN_SECONDS, AgentEvent, AuditEntry, Cursor, Ticket, TicketState
+from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage
+from sandward.wire.errors import Refusal
+
+_RETRY_SECONDS = 1
+# An agent's buffer is a few batches; one that claims more is not believed.
+_MAX_BATCHES_AT_ONCE = 64
+
+logger = logging.getLogger(__name__)
+
+
+class Witness:
+    def __init__(self, ledger: Ledger, agents: AgentLink, clock: Clock, ticket_ttl: float) -> None:
+        self._ledger = ledger
+        self._agents = agents
+        self._clock = clock
+        self._ticket_ttl = ticket_ttl
+        self._followers: dict[str, asyncio.Task[None]] = {}
+
+    def follow(self, sandbox: Sandbox) -> None:
+        if sandbox.id not in self._followers:
+            self._followers[sandbox.id] = asyncio.create_task(self._follow(sandbox, sandbox.address))
+
+    async def restore(self, sandbox: Sandbox, address: str) -> None:
+        """Give a restarted agent the rules that were approved for the sandbox's life."""
+        if tickets := await self._ledger.remembered_tickets(sandbox.id):
+            boot_id = (await self._agents.pull(sandbox.id, address, Cursor())).boot_id
+            for ticket in tickets:
+                await self._agents.decide(dataclasses.replace(ticket, boot_id=boot_id), address)
+
+    async def catch_up(self, sandbox: Sandbox, address: str, *, seal: bool = False) -> bool:
+        """Store all that the agent has now. Whether that worked. With `seal`, it takes no more actions."""
+        cursor = Cursor()
+        try:
+            for _ in range(_MAX_BATCHES_AT_ONCE):
+                cursor, more = await self._take(sandbox, address, cursor, seal=seal)
+                if not more:
+                    return True
+        except Refusal as refusal:
+            logger.warning("sandbox %s: its last records could not be had: %s", sandbox.id, refusal)
+        return False
+
+    async def conclude(self, sandbox: Sandbox, address: str, reason: str) -> None:
+        """For an agent that is about to end; or, with no address, one that has."""
+        if follower := self._followers.pop(sandbox.id, None):
+            follower.cancel()
+        complete = bool(address) and await self.catch_up(sandbox, address, seal=True)
+        now = self._clock()
+
+        def write(page: LedgerPage) -> None:
+            for ticket in page.open_tickets(sandbox.id):
+                pending = ticket.state == TicketState.PENDING
+                closing = (
+                    ticket.close(TicketState.CANCELLED, now, comment="its sandbox stopped")
+                    if pending
+                    else None
+                )
+                ticket.undelivered = False
+                page.save_ticket(ticket, closing)
+            page.append(
+                AuditEntry(
+                    now,
+                    "stop" if complete else "gap",
+                    sandbox.chat_id,
+                    sandbox.id,
+                    details={"reason": reason},
+                )
+            )
+
+        await self._ledger.write(sandbox.tenant, write)
+
+    async def close(self) -> None:
+        for follower in self._followers.values():
+            follower.cancel()
+        await asyncio.gather(*self._followers.values(), return_exceptions=True)
+
+    async def _follow(self, sandbox: Sandbox, address: str) -> None:
+        cursor = Cursor()
+        while True:
+            try:
+                cursor, _ = await self._take(sandbox, address, cursor, wait=True)
+            except Exception as error:
+                if not isinstance(error, Refusal):
+                    logger.exception("sandbox %s: its records could not be stored", sandbox.id)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _take(
+        self, sandbox: Sandbox, address: str, cursor: Cursor, *, wait: bool = False, seal: bool = False
+    ) -> tuple[Cursor, bool]:
+        """Asking from a cursor tells the agent that all before it is stored."""
+        batch = await self._agents.pull(sandbox.id, address, cursor, wait=wait, seal=seal)
+
+        def write(page: LedgerPage) -> Cursor:
+            stored = page.cursor(sandbox.id)
+            sequence = stored.sequence if stored.boot_id == batch.boot_id else 0
+            for event in batch.events:
+                if event.sequence > sequence:
+                    self._store(page, sandbox, batch.boot_id, event)
+                    sequence = event.sequence
+            page.set_cursor(sandbox.id, reached := Cursor(batch.boot_id, sequence))
+            return reached
+
+        return (await self._ledger.write(sandbox.tenant, write) if batch.events else cursor), batch.more
+
+    def _store(self, page: LedgerPage, sandbox: Sandbox, boot_id: str, event: AgentEvent) -> None:
+        now = self._clock()
+        entry = AuditEntry(
+            event.time, event.kind, sandbox.chat_id, sandbox.id, event.action_id, event.details
+        )
+        ticket = page.ticket(event.ticket_id) if event.ticket_id else None
+        if event.held and event.ticket_id and ticket is None:
+            held, expiry = event.held, now + self._ticket_ttl
+            origin = (sandbox.tenant, sandbox.chat_id, sandbox.id, boot_id, event.action_id)
+            ticket = Ticket(
+                event.ticket_id,
+                *origin,
+                held.digest,
+                held.rule,
+                held.subject,
+                now,
+                expiry,
+                expiry + RETURN_SECONDS,
+            )
+            page.save_ticket(ticket, entry)
+            return
+        # An agent can speak only of its own tickets.
+        if ticket and ticket.sandbox_id == sandbox.id and event.kind == "outcome":
+            withdrawn = ticket.state == TicketState.PENDING
+            closing = (
+                ticket.close(TicketState.CANCELLED, now, comment="its caller withdrew it")
+                if withdrawn
+                else None
+            )
+            ticket.keeps_until, ticket.undelivered = min(ticket.keeps_until, now + RETURN_SECONDS), False
+            page.save_ticket(ticket, closing)
+        page.append(entry)

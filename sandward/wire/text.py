@@ -1,0 +1,18 @@
+"""Showing untrusted text, and enums, to people."""
+
+from typing import Any
+
+
+def visible(text: str) -> str:
+    """Control, bidirectional and other unprintable characters become escapes."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def enum_word(enum: Any, number: int) -> str:
+    """STATE_RUNNING as "running"."""
+    name: str = enum.Name(number)
+    return name.removeprefix(enum.Name(0).removesuffix("UNSPECIFIED")).lower()

@@ -1,0 +1,30 @@
+import pytest
+
+from agent_service.gate.offline import OfflineGate
+from sandward.wire.policy_file import parse_policy
+
+FILES = {
+    "keep.txt": "precious",
+    "lib/core.py": "",
+    "lib/util.py": "",
+    "store/app.db": "",
+    "tidy.sh": "#!/bin/sh\nrm -r lib\n",
+    "greet.sh": "#!/bin/bash\nname=${1:-you}\necho hello $name > /tmp/greeting\n",
+    "wipe.sql": "-- start over\nDROP TABLE orders;\n",
+}
+
+
+@pytest.fixture(scope="session")
+def gate_for(tmp_path_factory):
+    """Gates only read: no command of these tests is ever run."""
+    workspace, empty = tmp_path_factory.mktemp("workspace"), tmp_path_factory.mktemp("empty")
+    for name, text in FILES.items():
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_text(text)
+    (workspace / "shortcut").symlink_to("/workspace/keep.txt")
+    return lambda **commands: OfflineGate(parse_policy({"commands": commands}), str(workspace), str(empty))
+
+
+@pytest.fixture(scope="session")
+def gate(gate_for):
+    return gate_for()

@@ -1,0 +1,373 @@
+"""Held actions, tickets and the audit log, on real sandboxes."""
+
+import json
+import os
+import pty
+import signal
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from master_service.domain.tokens import TokenMint
+from sandward.agent.v1.action_pb2 import Action
+from sandward.agent.v1.control_pb2 import Decision, PullEventsRequest
+from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
+from sandward.client import (
+    FailedPreconditionError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    ToolCall,
+)
+from sandward.master.v1.approval_pb2 import Ticket
+from sandward.wire.decisions import DecisionSigner
+from tests.conftest import serving
+from tests.support.calls import bearer, raw_stub, refused, sh
+from tests.support.masters import Master
+from tests.support.processes import eventually
+
+
+@pytest.fixture(scope="module")
+def master():
+    with serving(gated=True) as started:
+        yield started
+
+
+@pytest.fixture
+def folder(scratch):
+    (scratch / "sub").mkdir()
+    for name in ("a", "b", "sub/c"):
+        (scratch / name).write_text("precious")
+    return scratch
+
+
+@pytest.fixture
+def sandbox(client, chat, folder):
+    with client.create(chat, workspace=folder) as created:
+        yield created
+    client.delete(chat, allow_missing=True)
+
+
+def hold(client, sandbox, command, **options):
+    process = sandbox.execute(command, **options)
+    while not process.action.ticket_id:
+        assert not process.next_state().HasField("start_time"), process.action
+    ticket_id = process.action.ticket_id
+    eventually(lambda: ticket_id in [each.ticket_id for each in client.list_tickets()])
+    return process, ticket_id
+
+
+def audit(client, chat, count):
+    return eventually(lambda: len(found := list(client.audit_records(chat_id=chat))) >= count and found)
+
+
+def test_a_held_action_starts_nothing_until_it_is_approved(master, client, sandbox, chat, folder):
+    script = 'touch begun; rm a; echo "done $KEY"'
+    process, ticket_id = hold(client, sandbox, script, env={"KEY": "s3cret-value"})
+    assert process.action.state == Action.STATE_PENDING_APPROVAL
+    assert process.action.verdict.finding.reason == "deletes /workspace/a"
+    held = client.get_ticket(ticket_id).action
+    assert (held.command, held.env_names, sorted(os.listdir(folder))) == (script, ["KEY"], ["a", "b", "sub"])
+
+    process.detach()
+    assert [client.approve(ticket_id).state for _ in range(2)] == [Ticket.STATE_APPROVED] * 2
+    assert sandbox.attach(process.action.action_id).wait().text == "done s3cret-value\n"
+    assert not (folder / "a").exists()
+    with refused(FailedPreconditionError, "TICKET_CLOSED", "already approved by first"):
+        client.reject(ticket_id)
+    assert [
+        (each.kind, each.details.get("decision") or each.details["outcome"])
+        for each in audit(client, chat, 3)
+    ] == [
+        ("verdict", "ask"),
+        ("decision", "approved"),
+        ("outcome", "exited"),
+    ]
+    assert b"s3cret-value" not in b"".join(path.read_bytes() for path in master.home.glob("master.db*"))
+
+
+def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(client, sandbox, chat, folder):
+    process, ticket_id = hold(client, sandbox, "rm a")
+    client.reject(ticket_id, comment="we need that")
+    done = process.wait()
+    assert (done.outcome, done.exit_code, done.action.result.message) == (
+        "refused",
+        126,
+        "rejected by first: we need that",
+    )
+    process, withdrawn = hold(client, sandbox, "rm a")
+    process.kill()
+    _, stopped = hold(client, sandbox, "rm a")
+    client.stop(chat)
+    assert [client.get_ticket(each).state for each in (withdrawn, stopped)] == [Ticket.STATE_CANCELLED] * 2
+    assert (folder / "a").exists() and audit(client, chat, 1)[-1].kind == "stop"
+
+
+def test_only_an_operator_of_the_tenant_decides(new_master, folder):
+    master = new_master({"tenants": {"other": {}}}, gated=True)
+    with master.client() as client:
+        _, ticket_id = hold(client, client.create("c", workspace=folder), "rm a")
+        with (
+            master.client(client.create_key("s", ["service", "admin"]).token) as service,
+            refused(PermissionDeniedError, "ROLE_MISSING"),
+        ):
+            service.approve(ticket_id)
+        with master.client(client.create_key("o", ["operator"], tenant="other").token) as stranger:
+            assert stranger.list_tickets() == list(stranger.audit_records()) == []
+            with refused(NotFoundError, "TICKET_NOT_FOUND"):
+                stranger.approve(ticket_id)
+    assert (folder / "a").exists()
+
+
+def test_a_forged_replayed_expired_or_other_actions_decision_runs_nothing(master, client, sandbox, folder):
+    mint = TokenMint((master.home / "signing_key").read_text().strip())
+    signer, control = (
+        DecisionSigner(mint.decision_seed()),
+        bearer(mint.control_token(sandbox.info.sandbox_id)),
+    )
+    script = "echo x >> runs; rm -f a"
+    (process, first), (_, second) = hold(client, sandbox, script), hold(client, sandbox, script)
+    with raw_stub(sandbox, ControlServiceStub) as stub:
+        boot_id = stub.PullEvents(PullEventsRequest(), metadata=control).boot_id
+
+        def decision(seconds=60, **changes):
+            fields = {
+                "ticket_id": first,
+                "boot_id": boot_id,
+                "digest": client.get_ticket(first).action.digest,
+            }
+            return Decision(
+                approved=True, expire_time={"seconds": int(time.time()) + seconds}, **{**fields, **changes}
+            )
+
+        tampered = signer.sign(decision(ticket_id=second))
+        tampered.decision = decision().SerializeToString()
+        for request, credentials, problem in [
+            (DecisionSigner(b"x" * 32).sign(decision()), control, "signature"),
+            (tampered, control, "signature"),
+            (signer.sign(decision(seconds=-1)), control, "expired"),
+            (signer.sign(decision(boot_id="0" * 32)), control, "another agent"),
+            (signer.sign(decision(ticket_id=second)), control, "another request"),
+            (signer.sign(decision()), bearer(sandbox.lease.token), "only this sandbox's master"),
+        ]:
+            with pytest.raises(grpc.RpcError) as caught:
+                stub.Decide(request, metadata=credentials)
+            assert problem in caught.value.details()
+        assert not (folder / "runs").exists()
+        genuine = signer.sign(decision())
+        assert [stub.Decide(genuine, metadata=control).applied for _ in range(2)] == [True, False]
+    process.wait()
+    assert (folder / "runs").read_text() == "x\n"
+    assert [each.ticket_id for each in sandbox.list_actions(live_only=True)] == [second]
+
+
+def test_a_workload_has_no_way_to_give_its_agent_orders(sandbox):
+    assert (
+        sh(
+            sandbox,
+            "find / -type s -not -path '/proc/*' -not -path '/usr/*'; tail -qn +2 /proc/net/{tcp,tcp6,udp}",
+        )
+        == ""
+    )
+    (listener,) = {line.split()[-1] for line in sh(sandbox, "grep agent.sock /proc/net/unix").splitlines()}
+    dial = f"import socket; socket.socket(socket.AF_UNIX).connect({listener.replace('self', '1')!r})"
+    assert b"No such file" in sandbox.execute(["python3", "-c", dial]).wait().stderr
+
+
+def test_a_script_that_changes_while_it_is_held_does_not_run(client, sandbox, folder):
+    (folder / "job.sh").write_text("rm a")
+    process, ticket_id = hold(client, sandbox, "sh job.sh")
+    assert list(client.get_ticket(ticket_id).action.scripts) == ["/workspace/job.sh"]
+    (folder / "job.sh").write_text("rm a b")
+    client.approve(ticket_id)
+    assert "changed after the ticket" in process.wait().action.result.message and (folder / "a").exists()
+
+
+def test_a_rule_can_be_approved_for_the_sandboxs_life(client, sandbox, chat):
+    process, ticket_id = hold(client, sandbox, "rm a")
+    client.approve(ticket_id, remember=True)
+    process.wait()
+    client.stop(chat)
+    client.start(chat)
+    sh(sandbox, "rm b")
+    assert hold(client, sandbox, "rm -r sub")[0].action.verdict.finding.rule == "rm.delete-tree"
+
+
+def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(client, sandbox, folder):
+    sh(
+        sandbox,
+        ["python3", "-c", "import os; os.makedirs('out/x'); os.mknod('out/x/f'); os.mknod('sub/m.pyc')"],
+    )
+    sandbox.files.write("mine", "1")
+    sandbox.files.write("mine", "2")
+    sh(sandbox, "echo 3 > mine; rm -r out; find . -name '*.pyc' -delete; mkdir box")
+    sandbox.files.delete("mine")
+    sh(sandbox, "mv a box/; sed -i s/p/P/ box/a b")
+    later = time.time() + 0.02  # File times are only as fine as the kernel's tick.
+    eventually(lambda: time.time() > later)
+    (folder / "the-hosts").write_text("made while no action ran")
+    for command in ("rm b", "rm -r box", "rm box/a", "rm the-hosts"):
+        hold(client, sandbox, command)
+
+
+def test_a_shells_command_is_judged_in_its_turn_and_its_real_directory(client, sandbox):
+    first = sandbox.execute("read place; cd $place", shell="s", keep_stdin_open=True)
+    second = sandbox.execute("rm -f a; wipe() { : > b; }; t=$(mktemp)", shell="s")
+    first.write("/tmp\n")
+    assert second.wait().exit_code == 0
+    sh(sandbox, "rm $t; cd /workspace", shell="s")
+    _, ticket_id = hold(client, sandbox, "wipe", shell="s")
+    assert (client.get_ticket(ticket_id).action.cwd, client.get_ticket(ticket_id).action.shell) == (
+        "/workspace",
+        "s",
+    )
+
+
+def test_an_interactive_shell_asks_once(client, sandbox):
+    assert sh(sandbox, ["bash"], stdin="ls sub") == "c\n"
+    process, ticket_id = hold(client, sandbox, ["bash"], keep_stdin_open=True)
+    client.approve(ticket_id)
+    process.write("rm a; echo gone\n", close=True)
+    assert process.wait().text == "gone\n"
+
+
+def test_file_methods_and_tools_pass_the_same_table(client, sandbox, chat, folder):
+    files = sandbox.files
+    with ThreadPoolExecutor() as pool:
+        for change, approved in [
+            (lambda: files.delete("sub", recursive=True), False),
+            (lambda: files.move("a", "b", overwrite=True), False),
+            (lambda: files.write("a", "new"), True),
+        ]:
+            call = pool.submit(change)
+            (ticket,) = eventually(lambda: client.list_tickets(chat_id=chat))
+            (client.approve if approved else client.reject)(ticket.ticket_id)
+            assert call.result().size == 3 if approved else call.exception().reason == "ACTION_REFUSED"
+    assert [(folder / name).read_text() for name in ("a", "b", "sub/c")] == ["new", "precious", "precious"]
+    report = sandbox.run(ToolCall(name="write", arguments='{"path": "b", "content": ""}'))
+    assert f"waits for a person to approve ticket {report.action.ticket_id}" in report.text
+
+
+def test_a_denied_command_and_one_past_a_limit(client, chat):
+    with client.create(
+        chat, policy={"commands": {"rules": [{"match": "git push", "decision": "deny"}]}}
+    ) as sandbox:
+        for script, naming in (
+            ("touch x; git push", "deny `git push`"),
+            ("echo " + "$(" * 99, "nested more than 32"),
+        ):
+            done = sandbox.execute(script).wait()
+            assert (done.action.state, done.exit_code) == (
+                Action.STATE_DENIED,
+                126,
+            ) and naming in done.action.result.message
+        assert sh(sandbox, "ls") == ""
+
+
+def test_an_unanswered_ticket_expires_as_rejected(new_master, folder):
+    with new_master({"ticket_ttl": 0.5}, gated=True).client() as client:
+        done = client.create("c", workspace=folder).execute("rm a").wait()
+        assert done.action.result.message == "rejected: nobody answered in time"
+        assert client.get_ticket(done.action.ticket_id).state == Ticket.STATE_REJECTED
+
+
+def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, folder):
+    master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
+    with master.client() as client:
+        sandbox = client.create("c", workspace=folder, ttl=3)
+        master.kill()
+        held, ran = sandbox.execute("rm a"), 0
+        with refused(ResourceExhaustedError, "AUDIT_BUFFER_FULL"):
+            while True:
+                ran += not sandbox.execute("true").wait().exit_code
+    eventually(lambda: time.time() > sandbox.lease.expire_time.seconds + 1)
+    with master.start().client() as client:
+        assert [each.ticket_id for each in client.list_tickets()] == [held.action.ticket_id]
+        assert len(audit(client, "c", 1)) == 2 * ran + 1
+        client.approve(held.action.ticket_id)
+        with client.connect("c") as returned:
+            assert returned.attach(held.action.action_id).wait().exit_code == 0
+        os.kill(master.agent_pid(sandbox.info.sandbox_id), signal.SIGKILL)
+        eventually(lambda: audit(client, "c", 1)[-1].kind == "gap")
+
+
+def test_watching_resumes_from_a_cursor(client, sandbox, chat):
+    def mine(events):
+        return next(event for event in events if event.ticket.chat_id == chat)
+
+    _, first = hold(client, sandbox, "rm a")
+    live = client.watch_tickets()
+    opened = mine(live)
+    client.reject(first)
+    closed = mine(live)
+    _, second = hold(client, sandbox, "rm b")
+    assert [each.ticket.state for each in (opened, closed)] == [Ticket.STATE_PENDING, Ticket.STATE_REJECTED]
+    assert mine(client.watch_tickets(closed.cursor)).ticket.ticket_id == second
+
+
+def test_the_command_line(master, sandbox, chat):
+    with master.spawn("exec", chat, "-c", "rm a # \x1b[2K\u202e\necho gone") as process:
+        line = process.stderr.readline().decode()
+        (ticket,) = eventually(
+            lambda: json.loads(master.cli("tickets", "list", "--chat", chat, "--json").stdout)
+        )
+        assert ticket["ticketId"] in line
+        for words in (["list"], ["show", ticket["ticketId"]], ["approve", ticket["ticketId"]]):
+            assert rb"\x1b[2K\u202e" in master.cli("tickets", *words).stdout
+        assert (process.stdout.read(), process.wait()) == (b"gone\n", 0)
+    assert rb"\x1b[2K\u202e" in master.cli("audit", "list", "--chat", chat).stdout
+
+
+@pytest.mark.parametrize(
+    ("tampering", "naming"),
+    [
+        ("UPDATE audit_records SET details = '{}' WHERE sequence = 2", b"broken at record 2"),
+        ("DELETE FROM audit_records WHERE sequence = 3", b"broken at record 3"),
+        ("DELETE FROM audit_records WHERE sequence > 3", b"cut short"),
+    ],
+)
+def test_verify_finds_tampering(new_master, tampering, naming):
+    master = new_master()
+    with master.client() as client, client.create("c") as sandbox:
+        sh(sandbox, "true")
+        sh(sandbox, "echo чат")
+    intact = master.cli("audit", "verify")
+    assert intact.returncode == 0 and intact.stdout.startswith(b"5 records")
+    with sqlite3.connect(master.home / "master.db") as database:
+        database.execute(tampering)
+    broken = master.cli("audit", "verify", "--head", intact.stdout.split()[-1].decode())
+    assert broken.returncode == 1 and naming in broken.stderr
+
+
+def test_check_prints_a_line_for_each_line_and_runs_nothing(scratch, folder):
+    lines = '\ufeff{"command": "echo > a"}\r\n{"command": "echo > new"}\nnonsense\n{"command": "ls"}'
+    done = Master(scratch).cli("check", "--workspace", folder, input=lines.encode())
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [(each["decision"], each["class"]) for each in answers] == [
+        ("ask", "P1"),
+        ("allow", "P2"),
+        ("deny", "P1"),
+        ("allow", "P3"),
+    ]
+    assert (answers[0]["reason"], done.returncode, (folder / "new").exists()) == (
+        "replaces /workspace/a",
+        1,
+        False,
+    )
+
+
+@pytest.mark.parametrize(("answer", "code"), [(b"y\n", 0), (b"\n", 126), (None, 126)])
+def test_run_asks_on_a_terminal_and_otherwise_refuses(tmp_path, folder, answer, code):
+    keys, terminal = pty.openpty()
+    streams = {"stdin": terminal, "stderr": terminal} if answer else {}
+    with Master(tmp_path).spawn("run", "--workspace", folder, "--", "rm", "a", **streams) as process:
+        shown = b""
+        while answer and b"[y/N]" not in shown:
+            shown += os.read(keys, 4096)
+        os.write(keys, answer or b"")
+        assert (process.wait(timeout=60), (folder / "a").exists()) == (code, bool(code))
+    os.close(keys)
+    os.close(terminal)
