@@ -9,11 +9,12 @@ run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
 	$(BIN)/sandward serve
 
-demo: setup  ## Run a small project's tests in a sandbox
-	$(BIN)/python examples/demo.py
+demo: setup  ## Run a small project's tests in a sandbox, then take five tasks along a chain
+	$(BIN)/python examples/demo_sandbox.py
+	$(BIN)/python examples/demo_escalation.py
 
 test: setup  ## Run the tests, on real sandboxes
-	@scripts/install-tools.sh --optional grpcurl
+	@scripts/install-tools.sh --optional grpcurl initdb
 	@scripts/install-tools.sh top vim
 	$(BIN)/pytest -n 2 $(ARGS)
 
@@ -34,7 +35,7 @@ proto: $(INSTALLED)  ## Compile protos/ into gen/
 	$(BIN)/python scripts/generate_stubs.py
 
 lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
-	$(BIN)/uv export --quiet --no-emit-project --no-header --output-file requirements.txt
+	$(BIN)/uv export --quiet --all-extras --no-emit-project --no-header --output-file requirements.txt
 
 setup: $(INSTALLED)
 	@scripts/install-tools.sh bwrap

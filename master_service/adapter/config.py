@@ -10,32 +10,19 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsError
 
+from master_service.adapter.config_types import ExistingPath, Folder, Seconds, Section, Size
+from master_service.adapter.escalation.config import EscalationConfig
 from master_service.adapter.policy_message import policy_from_message
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from master_service.domain.paths import overlap
 from master_service.domain.policy import Policy
 from master_service.domain.sandbox import Lifetimes
 from sandward.wire.boot import AgentSettings
-from sandward.wire.documents import parse_duration, parse_size, read_document
+from sandward.wire.documents import read_document
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.policy_file import parse_policy
 
 _ADDRESS = re.compile(r"([^\s:\[\]]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
-
-
-def _existing(path: Path) -> Path:
-    path = path.expanduser()
-    if not path.is_absolute():
-        raise ValueError(f"{path} must be an absolute path")
-    if not path.exists():
-        raise ValueError(f"{path} does not exist")
-    return path.resolve()
-
-
-def _folder(path: Path) -> Path:
-    if not path.is_dir():
-        raise ValueError(f"{path} is not a folder")
-    return path
 
 
 def _address(value: str) -> str:
@@ -59,23 +46,7 @@ def _profile(document: object) -> Policy:
     return policy
 
 
-Seconds = Annotated[float, BeforeValidator(parse_duration)]
-Size = Annotated[int, BeforeValidator(parse_size)]
-ExistingPath = Annotated[Path, AfterValidator(_existing)]
-Folder = Annotated[ExistingPath, AfterValidator(_folder)]
 Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_comma_separated)]
-
-
-class Section(pydantic.BaseModel, extra="forbid"):
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, given: Any) -> Any:
-        """A key with nothing after it, as when its lines are commented out, counts as left out."""
-        if isinstance(given, dict):
-            return {
-                key: value for key, value in given.items() if value is not None or key not in cls.model_fields
-            }
-        return {} if given is None else given
 
 
 class TlsConfig(Section):
@@ -107,6 +78,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     listen: Annotated[Addresses | None, NoDecode] = None
     allow_plaintext: bool = False
     tls: TlsConfig | None = None
+    database_url: pydantic.SecretStr | None = None
     deps_dir: Folder | None = None
     tools_dir: Folder | None = None
     reconcile_interval: Seconds = 30
@@ -114,6 +86,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     leases: LeaseConfig = LeaseConfig()
     agent: AgentConfig = AgentConfig()
     tenants: dict[str, TenantConfig] = {}
+    escalation: EscalationConfig = EscalationConfig()
 
     @classmethod
     def settings_customise_sources(

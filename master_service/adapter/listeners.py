@@ -1,22 +1,26 @@
 """Where the master listens."""
 
 import socket
-from pathlib import Path
 
 import grpc
 
 from master_service.adapter.config import Config
-from master_service.adapter.sockets import socket_address
 from sandward.wire.errors import Reason, Refusal
 
 DEFAULT_PORT = 7411
 
 
-def listen(server: grpc.aio.Server, config: Config, home: Path) -> list[str]:
+def listen(
+    server: grpc.aio.Server, config: Config, unix_socket: str | None, only_escalation: bool
+) -> list[str]:
     """Bind the unix socket and each configured address. Gives them as clients write them."""
-    bound = [socket_address(home, home / "master.sock")]
-    server.add_insecure_port(bound[0])
-    for address in [_default_address()] if config.listen is None else config.listen:
+    bound = []
+    if unix_socket:
+        server.add_insecure_port(unix_socket)
+        bound.append(unix_socket)
+    for address in (
+        [_default_address(DEFAULT_PORT + only_escalation)] if config.listen is None else config.listen
+    ):
         try:
             if config.tls:
                 pair = (config.tls.key.read_bytes(), config.tls.certificate.read_bytes())
@@ -32,9 +36,9 @@ def listen(server: grpc.aio.Server, config: Config, home: Path) -> list[str]:
     return bound
 
 
-def _default_address() -> str:
+def _default_address(port: int) -> str:
     try:
-        socket.create_server(("127.0.0.1", DEFAULT_PORT)).close()
+        socket.create_server(("127.0.0.1", port)).close()
     except OSError:
         return "127.0.0.1:0"
-    return f"127.0.0.1:{DEFAULT_PORT}"
+    return f"127.0.0.1:{port}"

@@ -8,7 +8,13 @@ from master_service.adapter.runtime.setup import HostSetup, host_setup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from sandward.policy.v1.policy_pb2 import Policy
 
-_CLIENT_VARIABLES = {"SANDWARD_HOME", "SANDWARD_ADDRESS", "SANDWARD_API_TOKEN", "SANDWARD_TLS_CA"}
+_CLIENT_VARIABLES = {
+    "SANDWARD_HOME",
+    "SANDWARD_ADDRESS",
+    "SANDWARD_API_TOKEN",
+    "SANDWARD_TLS_CA",
+    "SANDWARD_ESCALATION_ADDRESS",
+}
 
 
 def local_settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dict[str, Tenant]]:

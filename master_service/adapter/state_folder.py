@@ -21,16 +21,17 @@ class Secrets:
 
 
 @contextlib.contextmanager
-def claim(home: Path) -> Iterator[None]:
-    """Make the folder private, and keep any other master out of it."""
+def claim(home: Path, role: str) -> Iterator[bool]:
+    """Make the folder private. Gives whether this process is the only one with that role in it."""
     home.mkdir(parents=True, exist_ok=True)
     home.chmod(0o700)
-    with open(home / "lock", "w") as lock:
+    with open(home / f"{role}.lock", "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            alone = True
         except BlockingIOError:
-            raise Refusal(Reason.WRONG_STATE, f"another master is serving {home}") from None
-        yield
+            alone = False
+        yield alone
 
 
 def load_secrets(home: Path) -> Secrets:
@@ -53,8 +54,10 @@ def _secret(name: str, path: Path, generate: Callable[[], str]) -> str:
     for prefix in ("SANDWARD_", "APP_"):
         if value := os.environ.get(prefix + name, "").strip():
             return value
-    if not path.exists():
-        write_private(path, generate())
+    with open(path.with_name("secrets.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # An escalation worker may be starting at the same moment.
+        if not path.exists():
+            write_private(path, generate())
     if value := path.read_text("utf-8-sig").strip():
         return value
     raise Refusal(Reason.INVALID_FIELD, f"{path} is empty; restore it, or remove it to have a new one made")

@@ -1,16 +1,23 @@
-"""Puts the master together, and runs it."""
+"""Puts the master and escalation together, and runs them."""
 
 import asyncio
 import contextlib
 import logging
 import resource
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeAlias
+
+from google.protobuf.descriptor import ServiceDescriptor
 
 from master_service.adapter import state_folder
 from master_service.adapter.agent_link import GrpcAgentLink
-from master_service.adapter.config import load_config
+from master_service.adapter.config import Config, load_config
+from master_service.adapter.escalation.engine import build_engine
+from master_service.adapter.escalation.handlers import LocalCode, LocalHandler, RemoteHandler
+from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
@@ -18,7 +25,9 @@ from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.listeners import listen
 from master_service.adapter.runtime.process.runtime import ProcessRuntime
 from master_service.adapter.runtime.setup import host_setup
+from master_service.adapter.sockets import socket_address
 from master_service.domain.sandbox import Lifetimes
+from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
@@ -26,27 +35,51 @@ from master_service.repository.ledger import SqlLedger
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.approvals import Approvals
+from master_service.usecase.authentication import Authenticator
+from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.lifecycle import Lifecycle
-from master_service.usecase.ports import Clock
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes
 from master_service.usecase.witness import Witness
+from sandward.escalation.v1 import escalation_pb2
 from sandward.master.v1 import approval_pb2, key_pb2, sandbox_pb2
-from sandward.wire.home import ADDRESS_FILE
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
+
+# Makes a built-in agent from its settings, the master's address, and what gives a tenant's service key.
+BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], LocalCode]
 
 _COLLECT_INTERVAL_SECONDS = 1
 _STARTUP_RECONCILE_SECONDS = 5
 _SHUTDOWN_GRACE_SECONDS = 2
+_MASTER_SOCKET = "master.sock"
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Common:
+    home: Path
+    config: Config
+    database: Database
+    mint: TokenMint
+    authenticator: Authenticator
+    stack: contextlib.AsyncExitStack
+
+    def start(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        """It runs until the service stops."""
+        task = asyncio.create_task(work)
+        self.stack.push_async_callback(asyncio.wait, [task])
+        self.stack.callback(task.cancel)
+        return task
+
+
 @contextlib.asynccontextmanager
-async def running_master(
-    home: Path, config_path: Path | None, clock: Clock = time.time
+async def running_service(
+    home: Path, config_path: Path | None, built_ins: BuiltIns, *, only_escalation: bool = False
 ) -> AsyncIterator[list[str]]:
     """Serve while the body runs, giving it the addresses. Sandboxes go on afterwards."""
     config = load_config(config_path)
@@ -55,59 +88,96 @@ async def running_master(
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(state_folder.claim(home))
+        # Of several escalation workers on one home, the first has the socket.
+        is_first = stack.enter_context(
+            state_folder.claim(home, "escalation" if only_escalation else "master")
+        )
+        if not is_first and not only_escalation:
+            raise Refusal(Reason.WRONG_STATE, f"another master is serving {home}")
         secrets = state_folder.load_secrets(home)
-        database = stack.enter_context(contextlib.closing(Database(home / "master.db")))
-        installation = await database.open()
-        store, key_store = SqlSandboxStore(database), SqlKeyStore(database)
+        url = config.database_url and config.database_url.get_secret_value()
+        database = stack.enter_context(contextlib.closing(Database(url or home / "master.db")))
+        installation = await database.open(as_master=not only_escalation)
+        authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), time.time)
+        await authenticator.install_first(secrets.api_token)
+        common = _Common(home, config, database, TokenMint(secrets.signing_key), authenticator, stack)
 
-        setup, tenants = host_setup(home, config_path, config), config.domain_tenants()
-        runtimes = [ProcessRuntime(home, installation, setup)]
-        mint = TokenMint(secrets.signing_key)
-        agents = GrpcAgentLink(mint)
-        stack.push_async_callback(agents.aclose)
-        ledger = SqlLedger(database)
-        approvals = Approvals(ledger, store, agents, clock)
-        lifecycle = Lifecycle(
-            store, runtimes, agents, Witness(ledger, agents, clock, config.ticket_ttl), mint, clock
+        escalation = await _escalation(common, built_ins)
+        servicers: dict[ServiceDescriptor, object] = {
+            escalation_pb2.DESCRIPTOR.services_by_name["EscalationService"]: escalation
+        }
+        if not only_escalation:
+            servicers |= await _master(common, installation, config_path)
+        server = await build_server(servicers)
+        socket = home / ("escalation.sock" if only_escalation else _MASTER_SOCKET)
+        addresses = listen(
+            server, config, socket_address(home, socket) if is_first else None, only_escalation
         )
-        stack.push_async_callback(lifecycle.close)
-        leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
-        admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
-        sandboxes = Sandboxes(store, admission, lifecycle, leases, clock)
-        reconciler = Reconciler(store, key_store, runtimes, lifecycle, clock)
-        keys = Keys(key_store, tenants, reconciler, clock)
-        await keys.install_first(secrets.api_token)
-
-        server = await build_server(
-            {
-                sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
-                    keys, sandboxes, leases, reconciler, store, clock
-                ),
-                key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(keys),
-                approval_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalServicer(
-                    keys, approvals, ledger
-                ),
-            }
-        )
-        addresses = listen(server, config, home)
-
-        first_pass = asyncio.create_task(_logging_failure(reconciler.reconcile))
-        for task in (
-            first_pass,
-            asyncio.create_task(_repeat(reconciler.reconcile, config.reconcile_interval)),
-            asyncio.create_task(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS)),
-            asyncio.create_task(_repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS)),
-        ):
-            stack.callback(task.cancel)
-        # One hung sandbox must not keep the master from serving.
-        await asyncio.wait([first_pass], timeout=_STARTUP_RECONCILE_SECONDS)
-
         await server.start()
         stack.push_async_callback(server.stop, _SHUTDOWN_GRACE_SECONDS)
-        state_folder.write_private(home / ADDRESS_FILE, addresses[0])
-        stack.callback((home / ADDRESS_FILE).unlink, missing_ok=True)
+        # Started last and so stopped first: the built-in agents call this server.
+        common.start(escalation.tasks.worker.run())
+        if is_first:
+            address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
+            state_folder.write_private(address_file, addresses[0])
+            stack.callback(address_file.unlink, missing_ok=True)
         yield addresses
+
+
+async def _master(
+    common: _Common, installation: str, config_path: Path | None
+) -> dict[ServiceDescriptor, object]:
+    config, mint, callers, clock = common.config, common.mint, common.authenticator, time.time
+    store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
+    setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
+    runtimes = [ProcessRuntime(common.home, installation, setup)]
+    agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
+    lifecycle = Lifecycle(
+        store, runtimes, agents, Witness(ledger, agents, clock, config.ticket_ttl), mint, clock
+    )
+    common.stack.push_async_callback(lifecycle.close)
+    leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
+    sandboxes = Sandboxes(
+        store, Admission(tenants, runtimes, LocalPaths(), setup.private_paths), lifecycle, leases, clock
+    )
+    reconciler = Reconciler(store, callers.store, runtimes, lifecycle, clock)
+    approvals = Approvals(ledger, store, agents, clock)
+
+    first_pass = common.start(_logging_failure(reconciler.reconcile))
+    common.start(_repeat(reconciler.reconcile, config.reconcile_interval))
+    common.start(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS))
+    common.start(_repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS))
+    # One hung sandbox must not keep the master from serving.
+    await asyncio.wait([first_pass], timeout=_STARTUP_RECONCILE_SECONDS)
+    return {
+        sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
+            callers, sandboxes, leases, reconciler, store, clock
+        ),
+        key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
+            callers, Keys(callers.store, tenants, reconciler, clock)
+        ),
+        approval_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalServicer(
+            callers, approvals, ledger
+        ),
+    }
+
+
+async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationServicer:
+    config = common.config.escalation
+    master = config.master_address or socket_address(common.home, common.home / _MASTER_SOCKET)
+    agents: dict[str, tuple[Handler, AgentLimits]] = {}
+    for name, agent in config.agents.items():
+        handler: Handler
+        if agent.kind == "grpc":
+            handler = await common.stack.enter_async_context(contextlib.aclosing(RemoteHandler(agent)))
+        else:
+            handler = LocalHandler(built_ins(agent.model_dump(), master, common.mint.handler_token))
+        agents[name] = (handler, agent.limits())
+    if any(agent.kind != "grpc" for agent in config.agents.values()):
+        for tenant in common.authenticator.tenants:
+            await common.authenticator.install_for_handlers(tenant, common.mint.handler_token(tenant))
+    tasks = build_engine(common.database, config.domain_chains(), agents, config.claim_ttl, config.log_file)
+    return EscalationServicer(common.authenticator, tasks)
 
 
 async def _repeat(job: Callable[[], Awaitable[object]], interval: float) -> None:

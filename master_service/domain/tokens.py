@@ -15,6 +15,9 @@ class TokenMint:
     def control_token(self, sandbox_id: str) -> str:
         return "swc_" + self._derive(f"control {sandbox_id}").hex()
 
+    def handler_token(self, tenant: str) -> str:
+        return "swk_" + self._derive(f"handlers {tenant}").hex()
+
     def decision_seed(self) -> bytes:
         return self._derive("decisions")
 

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from master_service.domain.identity import Key, Role
-from master_service.repository.database import Database, page_of
+from master_service.repository.database import Database, lock_installation, page_of
 from master_service.repository.tables import api_keys
 from sandward.wire.errors import Reason, field_refusal
 
@@ -20,12 +20,18 @@ class SqlKeyStore:
         except sa.exc.IntegrityError:
             raise field_refusal("name", f"there is a key named {key.name!r}", Reason.KEY_EXISTS) from None
 
-    async def set_first(self, key: Key) -> None:
+    async def install(self, key: Key) -> None:
         def replace(connection: sa.Connection) -> None:
+            lock_installation(connection)
             same_token = api_keys.c.token_hash == key.token_hash
             connection.execute(
                 api_keys.update()
-                .where(api_keys.c.first, ~same_token)
+                .where(
+                    api_keys.c.tenant == key.tenant,
+                    api_keys.c.name == key.name,
+                    api_keys.c.revoke_time.is_(None),
+                    ~same_token,
+                )
                 .values(first=False, revoke_time=key.create_time)
             )
             promoted = {name: value for name, value in _row(key).items() if name not in ("id", "create_time")}

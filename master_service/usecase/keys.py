@@ -1,16 +1,15 @@
-"""API keys: who is calling, and making and revoking them."""
+"""Making and revoking API keys."""
 
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from master_service.domain.identity import DEFAULT_TENANT, Key, Role, new_id
+from master_service.domain.identity import Key, Role, new_id
+from master_service.usecase.authentication import FIRST_KEY_NAME, HANDLER_KEY_NAME
 from master_service.usecase.ports import Clock, KeyStore
 from master_service.usecase.reconciler import Reconciler
 from sandward.wire.errors import Reason, Refusal, field_refusal
-from sandward.wire.tokens import claimed_sandbox_id, token_hash
-
-FIRST_KEY_NAME = "first"
+from sandward.wire.tokens import token_hash
 
 
 def new_api_token() -> str:
@@ -24,26 +23,12 @@ class Keys:
     reconciler: Reconciler
     clock: Clock
 
-    async def install_first(self, token: str) -> None:
-        hashed = token_hash(token)
-        key = Key(new_id(), FIRST_KEY_NAME, DEFAULT_TENANT, frozenset(Role), hashed, self.clock(), first=True)
-        await self.store.set_first(key)
-
-    async def authenticate(self, token: str) -> Key:
-        key = await self.store.by_token_hash(token_hash(token))
-        if key is None:
-            what = "a lease token; this method needs" if claimed_sandbox_id(token) else "not"
-            raise Refusal(Reason.TOKEN_INVALID, f"the token is {what} an API key")
-        if key.revoke_time is not None:
-            raise Refusal(Reason.TOKEN_REVOKED, f"key {key.name!r} was revoked")
-        if key.tenant not in self.tenants:
-            raise Refusal(
-                Reason.TOKEN_INVALID, f"the key's tenant, {key.tenant!r}, is no longer in the config"
-            )
-        return key
-
     async def create(self, caller: Key, name: str, roles: frozenset[Role], tenant: str) -> tuple[Key, str]:
         tenant = self._managed_tenant(caller, tenant)
+        if name in (FIRST_KEY_NAME, HANDLER_KEY_NAME):
+            raise field_refusal(
+                "name", f"{name!r} is the name of a key that Sandward makes", Reason.KEY_EXISTS
+            )
         if not roles:
             raise field_refusal("roles", "needs at least one role")
         token = new_api_token()

@@ -116,8 +116,8 @@ class KeyStore(Protocol):
     async def add(self, key: Key) -> None:
         """KEY_EXISTS if the tenant has an active key of that name."""
 
-    async def set_first(self, key: Key) -> None:
-        """Make the key with this token the first key, and revoke the one that was."""
+    async def install(self, key: Key) -> None:
+        """Make this token the tenant's key of that name, and revoke the one that was."""
 
     async def revoke(self, key_id: str, now: float) -> None: ...
 

@@ -9,6 +9,8 @@ from typing import NoReturn
 
 from sandward.cli.parser import failure_code, parse
 
+_EXTRAS = {"rich": "console", "textual": "console", "openai": "model"}
+
 
 def main() -> NoReturn:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -37,6 +39,10 @@ def main() -> NoReturn:
         warn(str(error))
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        warn(f'this needs an extra: run pip install ".[{_EXTRAS[error.name]}]" in a checkout')
     except UnicodeEncodeError as error:
         warn(f"{error.object!r} is not valid UTF-8")
     sys.exit(code)

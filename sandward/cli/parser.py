@@ -84,7 +84,9 @@ def _command(
 
 
 def _group(commands: Any, name: str, summary: str) -> Any:
-    return commands.add_parser(name, help=summary).add_subparsers(required=True, metavar="COMMAND")
+    return commands.add_parser(name, help=summary).add_subparsers(
+        required=True, dest="subcommand", metavar="COMMAND"
+    )
 
 
 def _sandbox_options(parser: _Parser) -> None:
@@ -133,12 +135,35 @@ def _approval_commands(commands: Any) -> None:
     verify.add_argument("--head", metavar="HASH", help="an earlier head, which must still be in the chain")
 
 
+def _task_commands(commands: Any) -> None:
+    _command(commands, "console", "console:console", "a live inbox of tickets and escalated tasks")
+    tasks = _group(commands, "task", "submit, follow and settle tasks")
+    submit = _command(tasks, "submit", "tasks:submit", "submit a task, and print its id", "text", json=True)
+    for option in ("--agent-id", "--profile", "--chain", "--request-id"):
+        submit.add_argument(option, default="")
+    submit.add_argument("--wait", action="store_true", help="until it ends, and print it")
+    listing = _command(tasks, "list", "tasks:ls", "list tasks", json=True)
+    listing.add_argument("--state", action="append", help="such as human_working; repeatable")
+    for each in (submit, listing):
+        each.add_argument("--chat", metavar="CHAT", default="")
+    _command(tasks, "show", "tasks:change", "print a task with its history", "id", json=True)
+    claim = _command(tasks, "claim", "tasks:change", "keep other operators from settling it", "id", json=True)
+    claim.add_argument("--take-over", action="store_true", help="even from another operator")
+    _command(
+        tasks, "resolve", "tasks:change", "complete a task that is with a person", "id", "text", json=True
+    )
+    _command(tasks, "fail", "tasks:change", "fail a task that is with a person", "id", "reason", json=True)
+    _command(tasks, "cancel", "tasks:change", "end a task at any stage", "id", json=True)
+    _command(tasks, "recover", "tasks:change", "resume a task now, after a crash", "id", json=True)
+
+
 def _build() -> _Parser:
     parser = _Parser(prog="sandward", description="Sandboxes for AI agents that are not trusted.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     serve = _command(commands, "serve", "serve:serve", "run the master")
     serve.add_argument("--config", metavar="FILE", type=Path)
+    serve.add_argument("--only", choices=["escalation"], help="serve that alone")
     _command(commands, "doctor", "doctor:doctor", "say which backends work here, and how to mend the others")
 
     run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
@@ -186,6 +211,7 @@ def _build() -> _Parser:
     )
 
     _approval_commands(commands)
+    _task_commands(commands)
 
     keys = _group(commands, "keys", "manage API keys")
     new_key = _command(

@@ -8,9 +8,13 @@ import shutil
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from sandward.client import FailedPreconditionError
+from sandward.handlers.command import CommandAgent
+from sandward.handlers.functions import Agent
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
 from sandward.wire.text import visible
 
@@ -20,19 +24,36 @@ def serve(arguments: Namespace) -> None:
         raise FailedPreconditionError("the master needs Linux")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
     logging.getLogger("alembic").setLevel(logging.WARNING)
-    asyncio.run(_serve(sandward_home(), config_file(arguments.config)))
+    for chatty in ("httpx", "httpx2", "openai"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    transitions = logging.getLogger("sandward.transitions")
+    transitions.propagate = False  # Each line is JSON, with no prefix.
+    transitions.addHandler(logging.StreamHandler())
+    asyncio.run(_serve(sandward_home(), config_file(arguments.config), bool(arguments.only)))
 
 
-async def _serve(home: Path, config_path: Path | None) -> None:
-    from master_service.adapter.wiring import running_master
+async def _serve(home: Path, config_path: Path | None, only_escalation: bool) -> None:
+    from master_service.adapter.wiring import running_service
 
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    async with running_master(home, config_path) as addresses:
+    async with running_service(
+        home, config_path, _built_in_agent, only_escalation=only_escalation
+    ) as addresses:
         print(f"Sandward is serving {visible(str(home))} on {', '.join(addresses)}")
-        print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}", flush=True)
+        if not only_escalation:
+            print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}")
+        sys.stdout.flush()
         await stopping.wait()
+
+
+def _built_in_agent(settings: Mapping[str, Any], master: str, key_of: Callable[[str], str]) -> Agent:
+    if settings["kind"] == "command":
+        return CommandAgent(settings, master, key_of)
+    from sandward.handlers.model import ModelAgent  # Its package is an extra.
+
+    return ModelAgent(settings, master, key_of)
 
 
 def _grpcurl_line(home: Path, address: str) -> str:

@@ -15,12 +15,13 @@ from sandward.master.v1 import sandbox_pb2
 
 P = ParamSpec("P")
 A = TypeVar("A")
+A_co = TypeVar("A_co", covariant=True)
 T = TypeVar("T")
 W = TypeVar("W")
 
 
-class _Blocking(Generic[A]):
-    def __init__(self, twin: A) -> None:
+class _Blocking(Generic[A_co]):
+    def __init__(self, twin: A_co) -> None:
         self._twin = twin
 
 
@@ -167,6 +168,16 @@ class Client(_Blocking[AsyncClient]):
     approve = _calling(AsyncClient.approve)
     reject = _calling(AsyncClient.reject)
     audit_records = _iterating(AsyncClient.audit_records)
+    submit_task = _calling(AsyncClient.submit_task)
+    get_task = _calling(AsyncClient.get_task)
+    list_tasks = _calling(AsyncClient.list_tasks)
+    watch_tasks = _iterating(AsyncClient.watch_tasks)
+    wait_for_task = _calling(AsyncClient.wait_for_task)
+    claim_task = _calling(AsyncClient.claim_task)
+    resolve_task = _calling(AsyncClient.resolve_task)
+    fail_task = _calling(AsyncClient.fail_task)
+    cancel_task = _calling(AsyncClient.cancel_task)
+    recover_task = _calling(AsyncClient.recover_task)
     create_key = _calling(AsyncClient.create_key)
     list_keys = _calling(AsyncClient.list_keys)
     revoke_key = _calling(AsyncClient.revoke_key)

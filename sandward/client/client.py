@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 from google.protobuf.empty_pb2 import Empty
-from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
-from sandward.client.connection import duration
+from sandward.client.connection import MASTER_SECONDS, duration, enum_values
 from sandward.client.discovery import connect_to_master
-from sandward.client.errors import InvalidArgumentError, error_for
-from sandward.client.sandbox import MASTER_SECONDS, AsyncSandbox
+from sandward.client.errors import error_for
+from sandward.client.sandbox import AsyncSandbox
+from sandward.client.tasks import TaskMethods
 from sandward.client.transport import AsyncTransport, Transport
 from sandward.master.v1 import approval_pb2, key_pb2
 from sandward.master.v1 import sandbox_pb2 as pb
@@ -23,7 +23,7 @@ from sandward.wire.tokens import claimed_sandbox_id
 PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
 
 
-class AsyncClient:
+class AsyncClient(TaskMethods):
     """A connection to a master.
 
     `address` is a gRPC target, or grpcs://HOST:PORT for TLS. The arguments default to SANDWARD_ADDRESS,
@@ -36,6 +36,10 @@ class AsyncClient:
         self, address: str | None = None, token: str | None = None, *, ca_file: str | Path | None = None
     ) -> None:
         self._master = connect_to_master(self._transport, address, token, ca_file)
+        apart = not address and os.environ.get("SANDWARD_ESCALATION_ADDRESS")
+        self._escalation = (
+            connect_to_master(self._transport, apart, token, ca_file) if apart else self._master
+        )
 
     async def __aenter__(self) -> Self:
         return self
@@ -44,7 +48,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._master.close()
+        for connection in {self._master, self._escalation}:
+            await connection.close()
 
     async def create(
         self,
@@ -77,7 +82,7 @@ class AsyncClient:
         )
 
     async def connect(
-        self, chat_id: str, *, scopes: Iterable[str] = (), ttl: float | None = None
+        self, chat_id: str, *, scopes: Iterable[str] = (), ttl: float | None = None, request_id: str = ""
     ) -> AsyncSandbox:
         """Take a lease on the chat's live sandbox. Scopes are "read", "write" and "execute"; default all.
 
@@ -85,7 +90,9 @@ class AsyncClient:
         """
         if claimed_sandbox_id(self._master.token):
             return AsyncSandbox(self._transport, await self.get(chat_id), pb.Lease(token=self._master.token))
-        request = pb.CreateLeaseRequest(chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl))
+        request = pb.CreateLeaseRequest(
+            request_id=request_id, chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl)
+        )
         lease = await self._master.call("CreateLease", request, pb.Lease, MASTER_SECONDS)
         return AsyncSandbox(self._transport, await self.get(chat_id), lease, self._master, reused=True)
 
@@ -187,15 +194,6 @@ class AsyncClient:
         return await self._master.call(
             "RevokeKey", key_pb2.RevokeKeyRequest(key_id=key_id), key_pb2.Key, MASTER_SECONDS
         )
-
-
-def enum_values(enum: "type[Any] | EnumTypeWrapper", names: Iterable[str]) -> list[Any]:
-    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
-    known = {name.removeprefix(prefix).lower(): number for name, number in enum.items() if number}
-    try:
-        return [known[name.lower()] for name in ([names] if isinstance(names, str) else names)]
-    except KeyError as error:
-        raise InvalidArgumentError(f"{error} is not one of {', '.join(known)}", "INVALID_FIELD") from None
 
 
 def _policy(source: PolicySource | None) -> Policy | None:

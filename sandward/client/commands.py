@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from google.protobuf import json_format
-
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize, Tool, ToolCall
 from sandward.client.connection import duration
+from sandward.wire.json_values import from_message
 
 Command: TypeAlias = str | Sequence[str] | ToolCall
 
@@ -39,20 +38,11 @@ class Tools:
             {
                 "name": tool.name,
                 "description": tool.description,
-                "parameters": json_format.MessageToDict(tool.parameters),
+                "parameters": from_message(tool.parameters),
             }
             for tool in self.available
         )
-        return [{"type": "function", "function": _whole_numbers(function)} for function in functions]
-
-
-def _whole_numbers(value: Any) -> Any:
-    """A Struct holds every number as a float, and some APIs refuse a `maxLength` of 10.0."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_whole_numbers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        return [{"type": "function", "function": function} for function in functions]
 
 
 def execute_request(chat_id: str, command: Command, **options: Unpack[CommandOptions]) -> ExecuteRequest:

@@ -1,7 +1,7 @@
 """One channel and its credentials. Methods are called by their names in the protos."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import grpc
@@ -14,6 +14,8 @@ from sandward.wire.status import error_info
 
 M = TypeVar("M", bound=Message)
 
+# Starting a sandbox may wait ten minutes for its entrypoint.
+MASTER_SECONDS = 720
 _TLS_SCHEME = "grpcs://"
 _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
@@ -34,6 +36,15 @@ def duration(seconds: float | None) -> Duration | None:
     message = Duration()
     message.FromNanoseconds(round(seconds * 1e9))
     return message
+
+
+def enum_values(enum: Any, names: Iterable[str]) -> list[Any]:
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    known = {name.removeprefix(prefix).lower(): number for name, number in enum.items() if number}
+    try:
+        return [known[name.lower()] for name in ([names] if isinstance(names, str) else names)]
+    except KeyError as error:
+        raise InvalidArgumentError(f"{error} is not one of {', '.join(known)}", "INVALID_FIELD") from None
 
 
 class Connection:
@@ -81,8 +92,9 @@ class Connection:
         return pages
 
     async def close(self) -> None:
-        self.closed = True
-        await self.transport.result(self._channel.close())
+        if not self.closed:
+            self.closed = True
+            await self.transport.result(self._channel.close())
 
     def _start(
         self, name: str, sample: Message, payload: object, answer: type[M], timeout: float | None

@@ -1,11 +1,14 @@
-"""Tickets as text for an operator. Whatever came from a sandbox has its control characters made visible."""
+"""Tickets and tasks as text for an operator. Control characters in them are made visible."""
 
+import json
 import textwrap
 
 from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.verdict_pb2 import Finding, HeldAction
+from sandward.escalation.v1.task_pb2 import Task
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.policy.v1.risk_pb2 import Risk
+from sandward.wire.json_values import as_text, from_message
 from sandward.wire.text import enum_word, visible, visible_lines
 
 
@@ -28,10 +31,9 @@ def describe_held(action: HeldAction) -> str:
         "scripts": ", ".join(sorted(action.scripts)),
     }
     lines = [f"{name}: {visible(value)}" for name, value in facts.items() if value]
-    for name, text in (("command", action.command), ("input", action.stdin)):
-        if text:
-            # The bar keeps a line of the command from passing for a line of the ticket.
-            lines.append(f"{name}:\n" + textwrap.indent(visible_lines(text), "  | ", lambda _: True))
+    lines += [
+        _quoted(name, text) for name, text in (("command", action.command), ("input", action.stdin)) if text
+    ]
     lines += [describe_finding(each) for each in (action.verdict.finding, *action.verdict.others)]
     return "\n".join(lines) + "\n"
 
@@ -44,3 +46,35 @@ def describe_ticket(ticket: Ticket) -> str:
         + "\n"
         + describe_held(ticket.action)
     )
+
+
+def describe_task(task: Task) -> str:
+    heading = f"task {task.task_id}" + (task.chat_id and f" of chat {task.chat_id}") + f" is {task.status}"
+    heading += (task.waiting_for and f", waiting for {task.waiting_for}") + (
+        task.reason and f": {task.reason}"
+    )
+    if task.claimant and task.state == Task.STATE_HUMAN_WORKING:
+        heading += f", claimed by {task.claimant}"
+    lines = [visible(heading), _quoted("input", as_text(from_message(task.input)))]
+    for attempt in task.history:
+        seconds = (attempt.end_time.ToMilliseconds() - attempt.start_time.ToMilliseconds()) / 1000
+        lines.append(
+            visible(
+                f"{attempt.agent}, attempt {attempt.number}, {seconds:.1f} s: {attempt.error or 'succeeded'}"
+            )
+        )
+        for name, value in from_message(attempt.context).items():
+            text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
+            lines += [_barred(f"{name}: {text.rstrip()}")] if text else []
+    if task.HasField("result"):
+        lines.append(_quoted("result", as_text(from_message(task.result))))
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(name: str, text: str) -> str:
+    return f"{name}:\n{_barred(text)}"
+
+
+def _barred(text: str) -> str:
+    """The bar keeps a line of untrusted text from passing for one of Sandward's own."""
+    return textwrap.indent(visible_lines(text), "  | ", lambda _: True)

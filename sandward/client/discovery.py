@@ -7,7 +7,7 @@ from pathlib import Path
 from sandward.client.connection import Connection
 from sandward.client.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
 from sandward.client.transport import Transport
-from sandward.wire.home import ADDRESS_FILE, TOKEN_FILE, sandward_home
+from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE, TOKEN_FILE, sandward_home
 
 
 def connect_to_master(
@@ -15,6 +15,7 @@ def connect_to_master(
 ) -> Connection:
     home = sandward_home()
     address = address or os.environ.get("SANDWARD_ADDRESS") or _read(home / ADDRESS_FILE)
+    address = address or _read(home / ESCALATION_ADDRESS_FILE)
     if not address:
         raise UnavailableError(f"no master is serving {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
     token = token or os.environ.get("SANDWARD_API_TOKEN") or os.environ.get("APP_API_TOKEN")

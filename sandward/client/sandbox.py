@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 from sandward.agent.v1 import agent_pb2
 from sandward.agent.v1.action_pb2 import Action
 from sandward.client.commands import Command, CommandOptions, Tools, execute_request
-from sandward.client.connection import Connection, duration
+from sandward.client.connection import MASTER_SECONDS, Connection, duration
 from sandward.client.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
@@ -22,8 +22,6 @@ from sandward.client.process import AsyncProcess
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
 
-# Starting a sandbox may wait ten minutes for its entrypoint.
-MASTER_SECONDS = 720
 _RENEWAL_SECONDS = 10
 _RETRY_SECONDS = 1
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 ADDRESS_FILE = "address"
+ESCALATION_ADDRESS_FILE = "escalation_address"
 TOKEN_FILE = "api_token"
 CONFIG_FILE = "config.yaml"
 

@@ -267,8 +267,8 @@ def test_a_denied_command_and_one_past_a_limit(client, chat):
         assert sh(sandbox, "ls") == ""
 
 
-def test_an_unanswered_ticket_expires_as_rejected(new_master, folder):
-    with new_master({"ticket_ttl": 0.5}, gated=True).client() as client:
+def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_url):
+    with new_master({"ticket_ttl": 0.5, "database_url": database_url}, gated=True).client() as client:
         done = client.create("c", workspace=folder).execute("rm a").wait()
         assert done.action.result.message == "rejected: nobody answered in time"
         assert client.get_ticket(done.action.ticket_id).state == Ticket.STATE_REJECTED

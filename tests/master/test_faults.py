@@ -17,7 +17,7 @@ from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Lifetimes, State
 from master_service.domain.tickets import EventBatch
 from master_service.domain.tokens import TokenMint
-from master_service.repository import tables
+from master_service.repository import task_tables
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
@@ -96,8 +96,8 @@ class FakeBackend:
 
 
 @pytest.fixture
-async def world(tmp_path):
-    with contextlib.closing(Database(tmp_path / "master.db")) as database:
+async def world(tmp_path, database_url):
+    with contextlib.closing(Database(database_url or tmp_path / "master.db")) as database:
         await database.open()
         world = SimpleNamespace(
             now=1000.0, backend=FakeBackend(), store=SqlSandboxStore(database), database=database
@@ -137,6 +137,7 @@ async def test_a_started_sandbox_is_removed_when_it_cannot_be_reached(world, ste
     assert ((await world.latest()).state, step in (await world.latest()).reason) == (State.FAILED, True)
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 async def test_a_started_sandbox_is_removed_when_saving_it_fails(world):
     trigger = """CREATE TRIGGER failing BEFORE UPDATE ON sandboxes WHEN NEW.state = 'RUNNING'
         BEGIN SELECT RAISE(ABORT, 'no'); END"""
@@ -237,11 +238,12 @@ async def test_pages_cover_every_sandbox_once(world):
     assert ([each.chat_id for each in first + second], end) == (list("abcde"), 0)
 
 
-async def test_the_migrations_make_the_declared_tables_on_a_durable_database(world):
+async def test_the_migrations_make_the_declared_tables_on_a_durable_database(world, database_url):
     def inspect(connection):
-        pragmas = [
-            connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")
-        ]
-        return compare_metadata(MigrationContext.configure(connection), tables.metadata), pragmas
+        checks = (
+            ["SHOW synchronous_commit"] if database_url else ["PRAGMA journal_mode", "PRAGMA synchronous"]
+        )
+        settings = [connection.exec_driver_sql(each).scalar() for each in checks]
+        return compare_metadata(MigrationContext.configure(connection), task_tables.metadata), settings
 
-    assert await world.database.transact(inspect) == ([], ["wal", 2])
+    assert await world.database.transact(inspect) == ([], ["on"] if database_url else ["wal", 2])

@@ -13,7 +13,8 @@ from tests.support.processes import end_agents
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SANDWARD = [sys.executable, "-m", "sandward.cli"]
-ORDINARY_UID = 54321
+# "nobody": PostgreSQL needs a user who has a name.
+ORDINARY_UID = 65534
 
 
 def as_ordinary_user(argv):
@@ -37,7 +38,9 @@ def clean_environment(**extra):
 
 
 class Master:
-    def __init__(self, folder, config=None, *, ordinary_user=False, home="home", env=None, gated=False):
+    def __init__(
+        self, folder, config=None, *, ordinary_user=False, home="home", env=None, gated=False, only=None
+    ):
         self.folder = folder
         self.home = folder / home
         self.config = {"listen": ["127.0.0.1:0"], **(config or {})}
@@ -47,6 +50,7 @@ class Master:
                 self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
             )
             profiles.setdefault("default", {"commands": {"mode": "unchecked"}})
+        self.only = ["--only", only] if only else []
         self.ordinary_user = ordinary_user
         self.env = clean_environment(SANDWARD_HOME=self.home, MASTER_ONLY_SECRET="hunter2", **(env or {}))
         self.process = None
@@ -67,7 +71,7 @@ class Master:
         config.write_text(yaml.safe_dump(self.config))
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command("serve", "--config", config),
+                self.command("serve", "--config", config, *self.only),
                 env=self.env,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -76,7 +80,7 @@ class Master:
                 text=True,
                 start_new_session=True,
             )
-        self.banner = [self.process.stdout.readline().strip() for _ in range(3)]
+        self.banner = [self.process.stdout.readline().strip() for _ in range(1 if self.only else 3)]
         assert " on " in self.banner[0], self.log.read_text()
         self.address, *self.tcp_addresses = self.banner[0].rpartition(" on ")[2].split(", ")
         return self

@@ -10,10 +10,11 @@ from master_service.adapter.policy_message import enum_member
 from master_service.domain.identity import Role
 from master_service.domain.tickets import AuditEntry, Ticket, TicketState
 from master_service.usecase.approvals import Approvals
-from master_service.usecase.keys import Keys
+from master_service.usecase.authentication import Authenticator
 from master_service.usecase.ports import Ledger
 from sandward.master.v1 import approval_pb2 as pb
 from sandward.wire import fields
+from sandward.wire.errors import field_refusal
 from sandward.wire.serving import Context, bearer_token
 
 _MAX_COMMENT_BYTES = 2000
@@ -23,7 +24,7 @@ _MAX_TICKETS, _MAX_RECORDS = 16, 250
 
 @dataclass(frozen=True)
 class ApprovalServicer:
-    keys: Keys
+    keys: Authenticator
     approvals: Approvals
     ledger: Ledger
 
@@ -56,6 +57,8 @@ class ApprovalServicer:
     async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
         caller = await self.keys.authenticate(bearer_token(context))
         fields.check_size("comment", len(request.comment.encode()), _MAX_COMMENT_BYTES)
+        if "\0" in request.comment:
+            raise field_refusal("comment", "holds a NUL character")
         state = enum_member("decision", TicketState, request.decision)
         ticket_id = _ticket_id(request.ticket_id)
         return _ticket_message(

@@ -10,7 +10,7 @@ from master_service.adapter.grpc.messages import lease_message, next_page_token,
 from master_service.adapter.policy_message import enum_member, policy_from_message
 from master_service.domain.identity import Key, Role
 from master_service.domain.sandbox import Scope, State
-from master_service.usecase.keys import Keys
+from master_service.usecase.authentication import Authenticator
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
 from master_service.usecase.reconciler import Reconciler
@@ -24,7 +24,7 @@ from sandward.wire.tokens import claimed_sandbox_id
 
 @dataclass(frozen=True)
 class SandboxServicer:
-    keys: Keys
+    keys: Authenticator
     sandboxes: Sandboxes
     leases: Leases
     reconciler: Reconciler

@@ -1,0 +1,1 @@
+"""What connects escalation to the world."""

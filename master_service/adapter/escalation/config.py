@@ -1,0 +1,88 @@
+"""The `escalation` section of the config."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from master_service.adapter.config_types import Seconds, Section
+from master_service.domain.tasks import HUMAN, AgentLimits, Chain
+from master_service.usecase.escalation.tasks import MAX_ATTEMPTS
+
+_REQUIRED = {"grpc": ("address",), "command": ("argv",), "model": ("base_url", "model")}
+_OPTIONAL = {
+    "grpc": ("token_env", "ca_file"),
+    "command": (),
+    "model": ("api_key_env", "system_prompt", "max_steps"),
+}
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+class ChainAgentConfig(Section, coerce_numbers_to_str=True):
+    kind: Annotated[Literal["grpc", "command", "model"], BeforeValidator(_lower)] = "grpc"
+    max_attempts: Annotated[int, Field(ge=1, le=MAX_ATTEMPTS)] = AgentLimits.max_attempts
+    timeout: Seconds = AgentLimits.timeout
+    backoff: Seconds = AgentLimits.backoff
+    concurrency: Annotated[int, Field(ge=1, le=10_000)] = AgentLimits.concurrency
+    max_redeliveries: Annotated[int, Field(ge=0)] = AgentLimits.max_redeliveries
+    max_wait: Seconds = AgentLimits.max_wait
+
+    address: str = ""
+    token_env: str = ""
+    ca_file: Path | None = None
+
+    argv: list[str] = []
+
+    base_url: str = ""
+    model: str = ""
+    api_key_env: str = ""
+    system_prompt: str = ""
+    max_steps: Annotated[int, Field(ge=1, le=1000)] = 30
+
+    @pydantic.model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        for key in _REQUIRED[self.kind]:
+            if not getattr(self, key):
+                raise ValueError(f"an agent of kind {self.kind} needs {key}")
+        for kind in _REQUIRED.keys() - {self.kind}:
+            for key in self.model_fields_set.intersection(_REQUIRED[kind] + _OPTIONAL[kind]):
+                raise ValueError(f"{key} is for an agent of kind {kind}, not {self.kind}")
+        return self
+
+    def limits(self) -> AgentLimits:
+        return AgentLimits(**{name: getattr(self, name) for name in vars(AgentLimits())})
+
+
+class ChainConfig(Section):
+    agents: list[str] = []
+    human_timeout: Seconds | None = None
+
+
+def _as_section(value: Any) -> Any:
+    return {"agents": value} if isinstance(value, list) else value
+
+
+class EscalationConfig(Section):
+    agents: dict[Annotated[str, Field(pattern="^[A-Za-z0-9_-]{1,64}$")], ChainAgentConfig] = {}
+    chains: dict[str, Annotated[ChainConfig, BeforeValidator(_as_section)]] = {}
+    claim_ttl: Seconds = 30
+    log_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    master_address: str = ""
+
+    @pydantic.model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if HUMAN in self.agents:
+            raise ValueError(f"agents: {HUMAN} stands for the person at the end of every chain")
+        for name, chain in self.chains.items():
+            for agent in set(chain.agents) - self.agents.keys():
+                raise ValueError(f"chains.{name}: there is no agent {agent!r}")
+        if self.agents and not self.chains:
+            raise ValueError("agents do nothing until one of `chains` lists them")
+        return self
+
+    def domain_chains(self) -> dict[str, Chain]:
+        return {name: Chain(tuple(chain.agents), chain.human_timeout) for name, chain in self.chains.items()}

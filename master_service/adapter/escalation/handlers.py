@@ -1,0 +1,78 @@
+"""The Handler port: a gRPC server, or code in this process."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Protocol
+
+import grpc
+
+from master_service.adapter.escalation.config import ChainAgentConfig
+from master_service.adapter.escalation.messages import handle_request, outcome_of
+from master_service.domain.tasks import Deferral, Failure, Success, Task
+from master_service.usecase.escalation.ports import Delivery
+from sandward.escalation.v1.handler_pb2 import HandleRequest, HandleResponse
+from sandward.escalation.v1.handler_pb2_grpc import TaskHandlerServiceStub
+from sandward.wire.errors import field_refusal
+
+_CHANNEL_OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 1000)]
+# So that the worker's own timeout comes first, and names the cause.
+_DEADLINE_SLACK_SECONDS = 1
+
+
+class LocalCode(Protocol):
+    """What sandward.handlers provides."""
+
+    async def answer(
+        self, request: HandleRequest, save: Callable[[Mapping[str, Any]], Awaitable[None]]
+    ) -> HandleResponse: ...
+
+    async def abandon(self, request: HandleRequest) -> None: ...
+
+
+class LocalHandler:
+    def __init__(self, code: LocalCode) -> None:
+        self._code = code
+
+    async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
+        return outcome_of(
+            await self._code.answer(handle_request(delivery.task, delivery.earlier), delivery.save)
+        )
+
+    async def abandon(self, task: Task) -> None:
+        await self._code.abandon(handle_request(task, []))
+
+
+class RemoteHandler:
+    def __init__(self, config: ChainAgentConfig) -> None:
+        token = os.environ.get(config.token_env, "").strip()
+        if config.token_env and not token:
+            raise field_refusal("token_env", f"{config.token_env} is not set")
+        self._credentials = (("authorization", f"Bearer {token}"),) if token else ()
+        target = config.address.removeprefix("grpcs://")
+        if target == config.address:
+            self._channel = grpc.aio.insecure_channel(target, _CHANNEL_OPTIONS)
+        else:
+            trusted = grpc.ssl_channel_credentials(config.ca_file.read_bytes() if config.ca_file else None)
+            self._channel = grpc.aio.secure_channel(target, trusted, _CHANNEL_OPTIONS)
+        self._stub = TaskHandlerServiceStub(self._channel)
+
+    async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
+        request, seconds = (
+            handle_request(delivery.task, delivery.earlier),
+            delivery.seconds + _DEADLINE_SLACK_SECONDS,
+        )
+        try:
+            return outcome_of(await self._stub.Handle(request, metadata=self._credentials, timeout=seconds))
+        except grpc.aio.AioRpcError as error:
+            # gRPC gives this code to an oversized message too, which no wait will mend.
+            if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" not in (
+                error.details() or ""
+            ):
+                return Deferral(f"capacity: {error.details()}")
+            return Failure(f"{error.code().name}: {error.details()}")
+
+    async def abandon(self, task: Task) -> None:
+        """Its server sees the call cancelled."""
+
+    async def aclose(self) -> None:
+        await self._channel.close()

@@ -1,0 +1,126 @@
+"""EscalationService."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.struct_pb2 import Struct, Value
+
+from master_service.adapter.escalation.messages import storable, task_message
+from master_service.adapter.grpc.watching import relay
+from master_service.adapter.policy_message import enum_member
+from master_service.domain.identity import Key
+from master_service.domain.tasks import MAX_MESSAGE_CHARACTERS, TaskState
+from master_service.usecase.authentication import Authenticator
+from master_service.usecase.escalation.tasks import Submission, Tasks
+from sandward.escalation.v1 import escalation_pb2 as pb
+from sandward.escalation.v1.task_pb2 import Task
+from sandward.wire import fields
+from sandward.wire.errors import field_refusal
+from sandward.wire.serving import Context, bearer_token
+
+_MAX_PAGE_SIZE, _MAX_PAGE_BYTES = 100, 2**20
+
+
+@dataclass(frozen=True)
+class EscalationServicer:
+    keys: Authenticator
+    tasks: Tasks
+
+    async def SubmitTask(self, request: pb.SubmitTaskRequest, context: Context) -> Task:
+        caller = await self._caller(context)
+        names = {
+            each: _optional(each, getattr(request, each))
+            for each in ("chat_id", "agent_id", "profile", "chain")
+        }
+        submission = Submission(
+            _data("input", request.input),
+            **names,
+            max_attempts=request.max_attempts,
+            human_timeout=fields.seconds("human_timeout", request.human_timeout),
+            request_id=fields.request_id(request.request_id),
+        )
+        return task_message(await self.tasks.submit(caller, submission))
+
+    async def GetTask(self, request: pb.GetTaskRequest, context: Context) -> Task:
+        return task_message(await self.tasks.get(await self._caller(context), _task_id(request.task_id)))
+
+    async def ListTasks(self, request: pb.ListTasksRequest, context: Context) -> pb.ListTasksResponse:
+        size, after = (
+            min(fields.page_size(request.page_size), _MAX_PAGE_SIZE),
+            fields.page_number(request.page_token),
+        )
+        found, number = await self.tasks.store.page(
+            (await self._caller(context)).tenant,
+            [enum_member("states", TaskState, state) for state in request.states],
+            _optional("chat_id", request.chat_id),
+            after=after,
+            size=size + 1,
+        )
+        response, page_bytes = pb.ListTasksResponse(cursor=str(number)), 0
+        for position, task in found:
+            if len(response.tasks) == size or page_bytes > _MAX_PAGE_BYTES:
+                response.next_page_token = fields.page_token(after)
+                break
+            response.tasks.append(task_message(task))
+            after, page_bytes = position, page_bytes + response.tasks[-1].ByteSize()
+        return response
+
+    async def WatchTasks(self, request: pb.WatchTasksRequest, context: Context) -> None:
+        caller, after = await self._caller(context), fields.whole_number("cursor", request.cursor or "0")
+        events = (
+            pb.TaskEvent(status=status, task=task_message(task), cursor=str(number))
+            async for number, status, task in self.tasks.watch(
+                caller, _optional("task_id", request.task_id), after
+            )
+        )
+        await relay(events, self.keys, context)
+
+    async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> Task:
+        caller = await self._caller(context)
+        return task_message(
+            await self.tasks.claim(caller, _task_id(request.task_id), take_over=request.take_over)
+        )
+
+    async def ResolveTask(self, request: pb.ResolveTaskRequest, context: Context) -> Task:
+        caller = await self._caller(context)
+        return task_message(
+            await self.tasks.conclude(caller, _task_id(request.task_id), _data("result", request.result))
+        )
+
+    async def FailTask(self, request: pb.FailTaskRequest, context: Context) -> Task:
+        caller = await self._caller(context)
+        return task_message(
+            await self.tasks.conclude(caller, _task_id(request.task_id), None, _reason(request.reason))
+        )
+
+    async def CancelTask(self, request: pb.CancelTaskRequest, context: Context) -> Task:
+        caller = await self._caller(context)
+        return task_message(
+            await self.tasks.cancel(caller, _task_id(request.task_id), _reason(request.reason))
+        )
+
+    async def RecoverTask(self, request: pb.RecoverTaskRequest, context: Context) -> Task:
+        return task_message(await self.tasks.recover(await self._caller(context), _task_id(request.task_id)))
+
+    async def _caller(self, context: Context) -> Key:
+        return await self.keys.authenticate(bearer_token(context))
+
+
+def _task_id(value: str) -> str:
+    return fields.label("task_id", value, fields.MAX_ID_BYTES)
+
+
+def _optional(field: str, value: str) -> str:
+    return fields.label(field, value, fields.MAX_ID_BYTES, required=False)
+
+
+def _reason(value: str) -> str:
+    fields.check_size("reason", len(value.encode()), MAX_MESSAGE_CHARACTERS)
+    return value
+
+
+def _data(field: str, message: Struct | Value) -> Any:
+    try:
+        return storable(message)
+    except ValueError as error:
+        raise field_refusal(field, f"is not plain JSON: {error}") from None

@@ -1,0 +1,299 @@
+"""A task, and the one table of its states."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from sandward.wire.errors import Reason, Refusal
+
+HUMAN = "human"
+MAX_DATA_BYTES = 256 * 1024
+MAX_MESSAGE_CHARACTERS = 4000
+_MAX_CONTEXT_BYTES = 64 * 1024
+# So that a task with a long history still fits in a message.
+_MAX_HISTORY_CONTEXT_BYTES = 512 * 1024
+_MAX_BACKOFF_SECONDS = 300
+_MAX_POLL_SECONDS = 10
+
+
+class TaskState(IntEnum):
+    INIT = 1
+    AGENT_WORKING = 2
+    HUMAN_WORKING = 3
+    COMPLETED = 4
+    FAILED = 5
+    CANCELLED = 6
+
+
+TRANSITIONS: dict[TaskState, set[TaskState]] = {
+    TaskState.INIT: {TaskState.AGENT_WORKING, TaskState.HUMAN_WORKING},
+    # To itself: another attempt, or the next agent.
+    TaskState.AGENT_WORKING: {
+        TaskState.AGENT_WORKING,
+        TaskState.HUMAN_WORKING,
+        TaskState.COMPLETED,
+        TaskState.CANCELLED,
+    },
+    # To itself: an operator's claim.
+    TaskState.HUMAN_WORKING: {
+        TaskState.HUMAN_WORKING,
+        TaskState.COMPLETED,
+        TaskState.FAILED,
+        TaskState.CANCELLED,
+    },
+    TaskState.COMPLETED: set(),
+    TaskState.FAILED: set(),
+    TaskState.CANCELLED: set(),
+}
+
+
+def json_size(data: Any) -> int:
+    return len(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class AgentLimits:
+    """Times are in seconds."""
+
+    max_attempts: int = 3
+    # For an attempt, over all its deliveries.
+    timeout: float = 600
+    # Before the second attempt. It doubles for each later one.
+    backoff: float = 1
+    concurrency: int = 8
+    max_redeliveries: int = 5
+    # An attempt that is still being deferred after this long has failed.
+    max_wait: float = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Chain:
+    agents: tuple[str, ...] = ()
+    human_timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Stage:
+    agent: str
+    max_attempts: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    agent: str
+    number: int
+    start_time: float
+    end_time: float
+    error: str = ""
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Success:
+    result: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    context: Mapping[str, Any] = field(default_factory=dict)
+    final: bool = False
+
+
+@dataclass(frozen=True)
+class Deferral:
+    reason: str
+    retry_after: float | None = None
+    checkpoint: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Transition:
+    status: str
+    # Whose work led to it, and how long that took.
+    agent: str
+    duration: float
+    error: str = ""
+
+
+@dataclass
+class Progress:
+    """Of the attempt in hand."""
+
+    start_time: float
+    spent: float = 0
+    interruptions: int = 0
+    waiting_for: str = ""
+    checkpoint: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Task:
+    id: str
+    tenant: str
+    input: Any
+    chain: str
+    stages: tuple[Stage, ...]
+    create_time: float
+    update_time: float
+    chat_id: str = ""
+    agent_id: str = ""
+    profile: str = ""
+    request_id: str = ""
+    request_digest: str = ""
+    human_timeout: float | None = None
+    state: TaskState = TaskState.INIT
+    stage: int = 0
+    attempt: int = 1
+    history: list[Attempt] = field(default_factory=list)
+    result: Mapping[str, Any] | None = None
+    reason: str = ""
+    claimant: str = ""
+    progress: Progress | None = None
+    # When something next has to happen: a delivery, the end of a worker's claim, or the deadline.
+    due_time: float | None = None
+    # Whether a worker has it. Its answer counts only while the fence is the one that it was given.
+    claimed: bool = False
+    fence: int = 0
+    # Those that are not stored yet.
+    transitions: list[Transition] = field(default_factory=list)
+
+    @property
+    def agent(self) -> str:
+        return self.stages[self.stage].agent if self.state == TaskState.AGENT_WORKING else ""
+
+    @property
+    def status(self) -> str:
+        if self.state != TaskState.AGENT_WORKING:
+            return self.state.name
+        return f"AGENT_{self.agent.upper().replace('-', '_').removeprefix('AGENT_')}_WORKING"
+
+    @property
+    def idempotency_key(self) -> str:
+        return f"{self.id}-{self.stage + 1}-{self.attempt}"
+
+    def begin(self, now: float) -> None:
+        self.transitions.append(Transition(self.status, "", 0))
+        self._enter_stage(0, now, Transition("", "", 0))
+
+    def claim(self, now: float, until: float, limits: AgentLimits) -> bool:
+        """Whether to deliver it. An attempt that was interrupted too often fails instead."""
+        progress = self.progress = self.progress or Progress(now)
+        progress.interruptions += self.claimed
+        if progress.interruptions > limits.max_redeliveries:
+            self.settle(Failure(f"it was interrupted {progress.interruptions} times"), now, 0, limits)
+            return False
+        self.claimed, self.fence, self.due_time = True, self.fence + 1, until
+        return True
+
+    def release(self, now: float) -> None:
+        """Its worker is shutting down, which is not the attempt's fault."""
+        self.claimed, self.fence, self.due_time = False, self.fence + 1, now
+
+    def recover(self, now: float) -> None:
+        if self.state == TaskState.AGENT_WORKING:
+            self.fence, self.due_time = self.fence + 1, now
+
+    def settle(
+        self, outcome: Success | Failure | Deferral, now: float, spent: float, limits: AgentLimits
+    ) -> None:
+        progress = self.progress or Progress(now)
+        if isinstance(outcome, Success) and json_size(outcome.result) > MAX_DATA_BYTES:
+            outcome = Failure(f"its result is larger than {MAX_DATA_BYTES} bytes")
+        if isinstance(outcome, Deferral) and now - progress.start_time > limits.max_wait:
+            outcome = Failure(f"it waited more than {limits.max_wait:g} s for {outcome.reason}", final=True)
+        if isinstance(outcome, Deferral):
+            waited = now - progress.start_time
+            progress.waiting_for, progress.spent = (
+                outcome.reason[:MAX_MESSAGE_CHARACTERS],
+                progress.spent + spent,
+            )
+            progress.checkpoint = outcome.checkpoint or progress.checkpoint
+            self.release(
+                now + min(outcome.retry_after or min(1 + waited / 10, _MAX_POLL_SECONDS), limits.max_wait)
+            )
+            return
+        if isinstance(outcome, Success):
+            self.result = outcome.result
+            self._move(TaskState.COMPLETED, now, self._record(self.agent, progress.start_time, now))
+            return
+        done = self._record(
+            self.agent, progress.start_time, now, outcome.message or "it failed", outcome.context
+        )
+        if outcome.final or self.attempt >= self.stages[self.stage].max_attempts:
+            self._enter_stage(self.stage + 1, now, done)
+        else:
+            pause = min(limits.backoff * 2 ** (self.attempt - 1), max(limits.backoff, _MAX_BACKOFF_SECONDS))
+            self.attempt += 1
+            self._move(TaskState.AGENT_WORKING, now, done, due_time=now + pause)
+
+    def take(self, operator: str, now: float, *, take_over: bool) -> None:
+        self._require_person(self.claimant if take_over else operator)
+        if self.claimant != operator:
+            self.claimant = operator
+            self._move(TaskState.HUMAN_WORKING, now, Transition("", HUMAN, 0), due_time=self.due_time)
+
+    def conclude(self, operator: str, now: float, result: Mapping[str, Any] | None, reason: str) -> None:
+        """A person's answer: a result, or else the reason for failing."""
+        if not TRANSITIONS[self.state] and (self.claimant, self.result, self.reason) == (
+            operator,
+            result,
+            reason,
+        ):
+            return
+        self._require_person(operator)
+        self.claimant, self.result, self.reason = operator, result, reason
+        start = self.history[-1].end_time if self.history else self.create_time
+        done = self._record(HUMAN, start, now, reason, {"operator": operator})
+        self._move(TaskState.FAILED if result is None else TaskState.COMPLETED, now, done)
+
+    def expire(self, now: float) -> None:
+        self.reason = f"no person settled it within {self.human_timeout:g} s"
+        self._move(TaskState.FAILED, now, Transition("", HUMAN, self.human_timeout or 0, self.reason))
+
+    def cancel(self, now: float, reason: str) -> None:
+        if self.state != TaskState.CANCELLED:
+            agent, started = self.agent, self.progress and self.progress.start_time
+            self._move(TaskState.CANCELLED, now, Transition("", agent, now - self.update_time, reason))
+            if started:
+                self._record(agent, started, now, reason)
+            self.reason = reason
+
+    def _require_person(self, operator: str) -> None:
+        if self.state != TaskState.HUMAN_WORKING:
+            raise Refusal(Reason.WRONG_STATE, f"task {self.id} is {self.status}, not with a person")
+        if self.claimant not in ("", operator):
+            raise Refusal(Reason.TASK_CLAIMED, f"task {self.id} is claimed by {self.claimant}")
+
+    def _record(
+        self, agent: str, start: float, now: float, error: str = "", context: Mapping[str, Any] | None = None
+    ) -> Transition:
+        room = min(
+            _MAX_CONTEXT_BYTES,
+            _MAX_HISTORY_CONTEXT_BYTES - sum(json_size(each.context) for each in self.history),
+        )
+        if context and (size := json_size(context)) > room:
+            context = {"left_out": f"a context of {size} bytes was too large to keep"}
+        error = error[:MAX_MESSAGE_CHARACTERS]
+        self.history.append(
+            Attempt(agent, 1 if agent == HUMAN else self.attempt, start, now, error, context or {})
+        )
+        return Transition("", agent, now - start, error)
+
+    def _enter_stage(self, stage: int, now: float, cause: Transition) -> None:
+        self.stage, self.attempt = stage, 1
+        if stage < len(self.stages):
+            self._move(TaskState.AGENT_WORKING, now, cause, due_time=now)
+        else:
+            self._move(
+                TaskState.HUMAN_WORKING, now, cause, due_time=self.human_timeout and now + self.human_timeout
+            )
+
+    def _move(self, state: TaskState, now: float, cause: Transition, due_time: float | None = None) -> None:
+        if state not in TRANSITIONS[self.state]:
+            raise Refusal(Reason.WRONG_STATE, f"task {self.id} is already {self.status}")
+        self.state, self.update_time, self.due_time = state, now, due_time
+        self.progress, self.claimed, self.fence = None, False, self.fence + 1
+        self.transitions.append(Transition(self.status, cause.agent, cause.duration, cause.error))

@@ -1,0 +1,42 @@
+"""Escalation."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.create_table("task_counter", sa.Column("last_number", sa.BigInteger, nullable=False))
+    op.execute("INSERT INTO task_counter VALUES (0)")
+
+    op.create_table(
+        "tasks",
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("chat_id", sa.Text, nullable=False),
+        sa.Column("request_id", sa.Text),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("agent", sa.Text, nullable=False),
+        sa.Column("turn", sa.BigInteger, nullable=False),
+        sa.Column("due_time", sa.Double),
+        sa.Column("claimed", sa.Boolean, nullable=False),
+        sa.Column("fence", sa.BigInteger, nullable=False),
+        sa.Column("document", sa.JSON, nullable=False),
+        sa.Index("one_task_for_a_request", "tenant", "request_id", unique=True),
+        sa.Index("tasks_by_due_time", "due_time", "agent"),
+        sa.Index("tasks_by_turn", "agent", "turn", "position"),
+        sa.Index("tasks_by_claim", "agent", "claimed", "due_time"),
+        sa.Index("tasks_by_chat", "tenant", "chat_id", "agent", "turn"),
+        sa.Index("tasks_by_state", "tenant", "state", "position"),
+    )
+
+    op.create_table(
+        "task_transitions",
+        sa.Column("tenant", sa.Text, primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True),
+        sa.Column("task_id", sa.Text, sa.ForeignKey("tasks.id"), nullable=False, index=True),
+        sa.Column("status", sa.Text, nullable=False),
+    )

@@ -1,0 +1,44 @@
+"""Who is calling. The master and escalation both ask."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from master_service.domain.identity import DEFAULT_TENANT, Key, Role, new_id
+from master_service.usecase.ports import Clock, KeyStore
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.tokens import claimed_sandbox_id, token_hash
+
+FIRST_KEY_NAME = "first"
+HANDLER_KEY_NAME = "built-in agents"
+
+
+@dataclass(frozen=True)
+class Authenticator:
+    store: KeyStore
+    tenants: Collection[str]
+    clock: Clock
+
+    async def install_first(self, token: str) -> None:
+        hashed = token_hash(token)
+        await self.store.install(
+            Key(new_id(), FIRST_KEY_NAME, DEFAULT_TENANT, frozenset(Role), hashed, self.clock(), first=True)
+        )
+
+    async def install_for_handlers(self, tenant: str, token: str) -> None:
+        roles = frozenset([Role.SERVICE])
+        await self.store.install(
+            Key(new_id(), HANDLER_KEY_NAME, tenant, roles, token_hash(token), self.clock())
+        )
+
+    async def authenticate(self, token: str) -> Key:
+        key = await self.store.by_token_hash(token_hash(token))
+        if key is None:
+            what = "a lease token; this method needs" if claimed_sandbox_id(token) else "not"
+            raise Refusal(Reason.TOKEN_INVALID, f"the token is {what} an API key")
+        if key.revoke_time is not None:
+            raise Refusal(Reason.TOKEN_REVOKED, f"key {key.name!r} was revoked")
+        if key.tenant not in self.tenants:
+            raise Refusal(
+                Reason.TOKEN_INVALID, f"the key's tenant, {key.tenant!r}, is no longer in the config"
+            )
+        return key

@@ -1,0 +1,1 @@
+"""Escalation. It knows handlers, not sandboxes."""

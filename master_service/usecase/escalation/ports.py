@@ -1,0 +1,69 @@
+"""What escalation needs from the world."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from master_service.domain.tasks import Deferral, Failure, Success, Task, TaskState
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    task: Task
+    # The chat's last completed tasks, oldest first.
+    earlier: list[Task]
+    seconds: float
+    # Stores a checkpoint, which any later delivery of this attempt gets.
+    save: Callable[[Mapping[str, Any]], Awaitable[None]]
+
+
+class Handler(Protocol):
+    async def handle(self, delivery: Delivery) -> Success | Failure | Deferral: ...
+
+    async def abandon(self, task: Task) -> None:
+        """The task's attempt is over, though not by the handler's own answer: end what it left running."""
+
+
+class TaskPage(Protocol):
+    """One transaction. No two overlap, even between workers."""
+
+    def get(self, task_id: str) -> Task | None: ...
+
+    def by_request(self, tenant: str, request_id: str) -> Task | None: ...
+
+    def save(self, task: Task) -> None:
+        """With its transitions."""
+
+    def agents_due(self, now: float) -> list[str]: ...
+
+    def running(self, agent: str, now: float) -> int:
+        """How many of its tasks are under a claim that has not run out."""
+
+    def due(self, agent: str, now: float, limit: int, only: str | None) -> list[Task]:
+        """Taking the chats in turn. Agent "" stands for people."""
+
+    def extend(self, fences: Mapping[str, int], until: float) -> set[str]:
+        """Renew claims. Gives the tasks whose fence still held."""
+
+    def next_due(self, now: float) -> float | None: ...
+
+    def earlier(self, task: Task, limit: int) -> list[Task]: ...
+
+
+class TaskStore(Protocol):
+    async def write(self, change: Callable[[TaskPage], T]) -> T: ...
+
+    async def get(self, task_id: str) -> Task | None: ...
+
+    async def page(
+        self, tenant: str, states: Collection[TaskState], chat_id: str, *, after: int, size: int
+    ) -> tuple[list[tuple[int, Task]], int]:
+        """Tasks with their positions, and the number of the latest transition that they reflect."""
+
+    async def transitions(self, tenant: str, task_id: str, after: int) -> list[tuple[int, str, Task]]:
+        """The next few: each one's number and status, and its task as it is now."""
+
+    def next_change(self) -> Callable[[], Awaitable[object]]:
+        """What waits for this process to change a task after this call."""

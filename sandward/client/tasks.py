@@ -1,0 +1,95 @@
+"""EscalationService's methods."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from typing import Any
+
+from google.protobuf.message import Message
+
+from sandward.client.connection import MASTER_SECONDS, Connection, duration, enum_values
+from sandward.client.errors import InvalidArgumentError
+from sandward.escalation.v1 import escalation_pb2 as pb
+from sandward.escalation.v1.task_pb2 import Task
+from sandward.wire.json_values import to_value
+
+_FINAL = (Task.STATE_COMPLETED, Task.STATE_FAILED, Task.STATE_CANCELLED)
+
+
+class TaskMethods:
+    _escalation: Connection
+
+    async def submit_task(
+        self,
+        input: Any,
+        *,
+        chat_id: str = "",
+        agent_id: str = "",
+        profile: str = "",
+        chain: str = "",
+        max_attempts: int = 0,
+        human_timeout: float | None = None,
+        request_id: str = "",
+    ) -> Task:
+        """`input` is text, or any JSON data."""
+        request = pb.SubmitTaskRequest(
+            input=_json("input", input),
+            chat_id=chat_id,
+            agent_id=agent_id,
+            profile=profile,
+            chain=chain,
+            max_attempts=max_attempts,
+            human_timeout=duration(human_timeout),
+            request_id=request_id,
+        )
+        return await self._task("SubmitTask", request)
+
+    async def get_task(self, task_id: str) -> Task:
+        return await self._task("GetTask", pb.GetTaskRequest(task_id=task_id))
+
+    async def list_tasks(self, *, states: Iterable[str] = (), chat_id: str = "") -> tuple[list[Task], str]:
+        """The tasks, and a cursor to watch from. States are such as "human_working" and "completed"."""
+        request = pb.ListTasksRequest(states=enum_values(Task.State, states), chat_id=chat_id)
+        pages = await self._escalation.pages("ListTasks", request, pb.ListTasksResponse, MASTER_SECONDS)
+        return [task for page in pages for task in page.tasks], pages[0].cursor
+
+    def watch_tasks(self, cursor: str = "", *, task_id: str = "") -> AsyncGenerator[pb.TaskEvent, None]:
+        return self._escalation.stream(
+            "WatchTasks", pb.WatchTasksRequest(cursor=cursor, task_id=task_id), pb.TaskEvent
+        )
+
+    async def wait_for_task(self, task_id: str, *, until_human: bool = False) -> Task:
+        """Until it has ended; or, with `until_human`, has reached a person."""
+        async with contextlib.aclosing(self.watch_tasks(task_id=task_id)) as events:
+            while (task := (await anext(events)).task).state not in _FINAL:
+                if until_human and task.state == Task.STATE_HUMAN_WORKING:
+                    break
+        return task
+
+    async def claim_task(self, task_id: str, *, take_over: bool = False) -> Task:
+        return await self._task("ClaimTask", pb.ClaimTaskRequest(task_id=task_id, take_over=take_over))
+
+    async def resolve_task(self, task_id: str, result: str | Mapping[str, Any]) -> Task:
+        """Text becomes {"text": ...}."""
+        data = _json("result", {"text": result} if isinstance(result, str) else dict(result))
+        return await self._task(
+            "ResolveTask", pb.ResolveTaskRequest(task_id=task_id, result=data.struct_value)
+        )
+
+    async def fail_task(self, task_id: str, reason: str) -> Task:
+        return await self._task("FailTask", pb.FailTaskRequest(task_id=task_id, reason=reason))
+
+    async def cancel_task(self, task_id: str, reason: str = "") -> Task:
+        return await self._task("CancelTask", pb.CancelTaskRequest(task_id=task_id, reason=reason))
+
+    async def recover_task(self, task_id: str) -> Task:
+        return await self._task("RecoverTask", pb.RecoverTaskRequest(task_id=task_id))
+
+    async def _task(self, method: str, request: Message) -> Task:
+        return await self._escalation.call(method, request, Task, MASTER_SECONDS)
+
+
+def _json(field: str, data: Any) -> Any:
+    try:
+        return to_value(data)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"{field}: is not plain JSON: {error}", "INVALID_FIELD") from None

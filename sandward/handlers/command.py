@@ -1,0 +1,51 @@
+"""The built-in `command` agent: a program in the chat's sandbox, with the task as JSON on its stdin."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sandward.handlers.functions import AgentError, Save, Task
+from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, is_known
+
+_GIVEN = ("id", "input", "chat_id", "history", "attempt", "idempotency_key")
+_MAX_OUTPUT_BYTES = 256 * 1024
+_KEPT_CHARACTERS = 4000
+
+
+class CommandAgent(SandboxedAgent):
+    def __init__(self, settings: Mapping[str, Any], master: str, key_of: Callable[[str], str]) -> None:
+        super().__init__(master, key_of)
+        self._argv = settings["argv"]
+
+    async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
+        given = json.dumps(
+            {name: value for name, value in dataclasses.asdict(task).items() if name in _GIVEN}
+        )
+        request_id = f"{task.idempotency_key}/command"
+        async with self.sandbox(task) as sandbox:
+            if not task.checkpoint:
+                await save({"sent": True})
+            elif not await is_known(sandbox, request_id):
+                raise AgentError("it was interrupted, and its sandbox can't say whether the command ran")
+            process = await sandbox.execute(self._argv, stdin=given, request_id=request_id)
+            while not (process.action.HasField("start_time") or process.action.HasField("result")):
+                defer_if_held(process.action)
+                await process.next_state()
+            done = await process.wait(capture_bytes=8 * _MAX_OUTPUT_BYTES)
+
+        if done.exit_code or done.missing_bytes:
+            problem = done.action.result.message or (
+                f"exit code {done.exit_code}" if done.exit_code else "too much output"
+            )
+            tails = {
+                "stdout": done.text[-_KEPT_CHARACTERS:],
+                "stderr": done.stderr.decode(errors="replace")[-_KEPT_CHARACTERS:],
+            }
+            # Asking a person the same thing again would only annoy them.
+            raise AgentError(problem, tails, final=done.outcome in ("refused", "failed_to_start"))
+        try:
+            result = json.loads(done.stdout)
+        except (ValueError, RecursionError):
+            result = None
+        return result if isinstance(result, dict) else {"text": done.text.strip()}

@@ -1,0 +1,81 @@
+"""What the built-in agents share: the task's sandbox, with service rights in the task's tenant."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from sandward.agent.v1.action_pb2 import Action
+from sandward.client import (
+    AsyncClient,
+    AsyncSandbox,
+    NotFoundError,
+    ResourceExhaustedError,
+    SandwardError,
+    UnavailableError,
+)
+from sandward.escalation.v1.handler_pb2 import HandleRequest
+from sandward.handlers.functions import Agent, AgentError, Defer, Task
+from sandward.master.v1.sandbox_pb2 import Sandbox
+from sandward.policy.v1.policy_pb2 import Policy
+
+
+def defer_if_held(action: Action) -> None:
+    if action.state == Action.STATE_PENDING_APPROVAL:
+        raise Defer(f"approval of ticket {action.ticket_id}")
+
+
+class SandboxedAgent(Agent):
+    """Each of its actions has a request_id that begins with the attempt's key, so none runs twice."""
+
+    def __init__(self, master: str, key_of: Callable[[str], str]) -> None:
+        self._master = master
+        self._key_of = key_of
+
+    @contextlib.asynccontextmanager
+    async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
+        try:
+            client = AsyncClient(self._master, self._key_of(task.tenant))
+            async with client, await _lease(client, task) as sandbox:
+                await sandbox.renew()
+                try:
+                    yield sandbox
+                finally:
+                    # Closed first, it leaves the lease to run out: the chat's next task finds its sandbox.
+                    await client.close()
+        except (UnavailableError, ResourceExhaustedError) as error:
+            raise Defer(f"the sandbox: {error}") from None
+        except SandwardError as error:
+            raise AgentError(f"the sandbox: {error}") from None
+
+    async def abandon(self, request: HandleRequest) -> None:
+        task = Task.from_request(request)
+        with contextlib.suppress(NotFoundError):
+            async with (
+                AsyncClient(self._master, self._key_of(task.tenant)) as client,
+                await client.connect(_chat(task)) as sandbox,
+            ):
+                for action in await sandbox.list_actions(live_only=True):
+                    if action.request_id.startswith(f"{task.idempotency_key}/"):
+                        await (await sandbox.attach(action.action_id, snapshot=True)).kill()
+
+
+def _chat(task: Task) -> str:
+    return task.chat_id or f"task-{task.id}"
+
+
+async def _lease(client: AsyncClient, task: Task) -> AsyncSandbox:
+    """The chat's own sandbox if it has one that fits the task, whatever its workspace."""
+    with contextlib.suppress(NotFoundError):
+        live = await client.get(_chat(task))
+        fits = task.agent_id in ("", live.agent_id) and task.profile in ("", live.policy.profile)
+        if fits and live.state != Sandbox.STATE_FAILED:
+            if live.state != Sandbox.STATE_RUNNING:
+                await client.start(live.chat_id)
+            return await client.connect(live.chat_id, request_id=task.idempotency_key)
+    policy = Policy(profile=task.profile)
+    return await client.create(
+        _chat(task), agent_id=task.agent_id, policy=policy, request_id=task.idempotency_key
+    )
+
+
+async def is_known(sandbox: AsyncSandbox, request_id: str) -> bool:
+    return any(action.request_id == request_id for action in await sandbox.list_actions())

@@ -1,0 +1,56 @@
+"""Serves a function as TaskHandlerService."""
+
+import asyncio
+import contextlib
+import hmac
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from sandward.escalation.v1 import handler_pb2
+from sandward.handlers.functions import FunctionAgent, HandlerFunction
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.serving import Context, bearer_token, build_server
+
+
+class _Servicer:
+    def __init__(self, function: HandlerFunction, token: str | None) -> None:
+        self._agent = FunctionAgent(function)
+        self._token = token
+
+    async def Handle(
+        self, request: handler_pb2.HandleRequest, context: Context
+    ) -> handler_pb2.HandleResponse:
+        if self._token is not None and not hmac.compare_digest(
+            bearer_token(context).encode(), self._token.encode()
+        ):
+            raise Refusal(Reason.TOKEN_INVALID, "the token is not this handler's")
+        return await self._agent.answer(request, _no_store)
+
+
+async def _no_store(checkpoint: Mapping[str, Any]) -> None:
+    raise NotImplementedError("a remote handler's checkpoint travels with Defer")
+
+
+@contextlib.asynccontextmanager
+async def serving(function: HandlerFunction, address: str, *, token: str | None = None) -> AsyncIterator[int]:
+    """Serve while the body runs, giving it the port. With `token`, only a caller who has it is served."""
+    server = await build_server(
+        {handler_pb2.DESCRIPTOR.services_by_name["TaskHandlerService"]: _Servicer(function, token)}
+    )
+    port = server.add_insecure_port(address)
+    await server.start()
+    try:
+        yield port
+    finally:
+        await server.stop(None)
+
+
+def serve(function: HandlerFunction, address: str, *, token: str | None = None) -> None:
+    """Serve until interrupted."""
+
+    async def forever() -> None:
+        async with serving(function, address, token=token):
+            await asyncio.Event().wait()
+
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(forever())

@@ -1,0 +1,170 @@
+"""The `command` and `model` agents on real sandboxes. The model is a scripted server."""
+
+import http.server
+import json
+import threading
+
+import pytest
+
+from sandward.master.v1.approval_pb2 import Ticket
+from sandward.master.v1.key_pb2 import ROLE_SERVICE
+from tests.support.calls import sh
+from tests.support.processes import eventually
+
+
+class Model(http.server.ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Endpoint)
+        self.script, self.requests = [], []
+
+    def told(self):
+        return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
+
+
+class Endpoint(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        assert self.headers["authorization"] == "Bearer model-secret"
+        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        step = self.server.script.pop(0)
+        message = {"role": "assistant", "content": step} if isinstance(step, str) else step
+        body = json.dumps(
+            {"error": {"message": "scripted"}}
+            if isinstance(step, int)
+            else {"choices": [{"message": message}]}
+        )
+        self.send_response(step if isinstance(step, int) else 200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+
+def calls(*functions):
+    listed = [
+        {"id": f"c{n}", "type": "function", "function": {"name": name, "arguments": text}}
+        for n, (name, text) in enumerate(functions)
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": listed}
+
+
+def shell(command):
+    return calls(("shell", json.dumps({"command": command})))
+
+
+@pytest.fixture
+def model():
+    with Model() as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def start(new_master, model):
+    def start(argv=None, **limits):
+        agent = {"kind": "command", "argv": argv}
+        if not argv:
+            agent = {
+                "kind": "model",
+                "base_url": f"http://127.0.0.1:{model.server_port}",
+                "model": "m",
+                "api_key_env": "MODEL_KEY",
+            }
+        escalation = {
+            "agents": {"a": {**agent, "max_attempts": 1, **limits}},
+            "chains": {"default": ["a"]},
+            "claim_ttl": 1,
+        }
+        return new_master(
+            {"escalation": escalation}, gated=True, env={"MODEL_KEY": "model-secret", "NO_PROXY": "*"}
+        )
+
+    return start
+
+
+def tried(client, text, **options):
+    return client.wait_for_task(client.submit_task(text, chat_id="c", **options).task_id, until_human=True)
+
+
+def test_a_command_gets_the_task_and_gives_the_result(start):
+    program = "import json, os; print(json.dumps({os.environ['AGENT_ID']: 6 // json.load(open(0))['input']}))"
+    with start(["python3", "-c", program]).client() as client:
+        assert dict(tried(client, 2, agent_id="me").result) == {"me": 3}
+        (attempt,) = tried(client, 0).history
+        assert attempt.error == "exit code 1" and "ZeroDivisionError" in attempt.context["stderr"]
+        assert [list(key.roles) for key in client.list_keys()][1:] == [[ROLE_SERVICE]]
+
+
+def test_a_command_that_times_out_is_ended(start):
+    with start(["sleep", "300"], timeout=3).client() as client:
+        sandbox = client.create("c")
+        assert tried(client, "job").history[0].error == "it timed out after 3 s"
+        assert [each.result.exit_code for each in sandbox.list_actions()] == [137]
+
+
+def test_the_model_uses_tools_survives_its_own_mistakes_and_remembers_the_chat(start, model):
+    mistakes = calls(("shell", "{not json"), ("nonesuch", "{}"), ("read", '{"file": 1}'))
+    model.script += [429, 500, mistakes, shell("env; seq 100000"), "It is done.", "Again."]
+    with start().client() as client:
+        task = tried(client, "count")
+        assert (task.result["text"], len(task.history)) == ("It is done.", 1)
+        told = model.told()
+        assert [each[:6] for each in told[:3]] == ["Error:"] * 3 and "last 50 lines" in told[3]
+        assert "model-secret" not in sh(client.connect("c"), "env; cat /proc/*/cmdline")
+        tried(client, "and now?")
+    assert [each["content"] for each in model.requests[-1]["messages"][1:]] == [
+        "count",
+        "It is done.",
+        "and now?",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        ([calls(("give_up", '{"reason": "no access"}'))], "it gave up: no access"),
+        ([shell("true")], "it had no answer after 2 steps"),
+        ([500] * 3, "the model's server failed"),
+        ([{"role": "assistant", "tool_calls": [{"id": "x"}]}], "did not answer with a chat completion"),
+    ],
+)
+def test_a_model_that_fails_leaves_what_it_tried(start, model, ending, error):
+    model.script += [shell("echo looked"), *ending]
+    with start(max_steps=2).client() as client:
+        (attempt,) = tried(client, "job").history
+    assert error in attempt.error and "looked" in attempt.context["tried"][0]["result"]
+
+
+def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejection(start, model, scratch):
+    (scratch / "a").write_text("precious")
+    model.script += [shell("rm a"), shell("rm a"), "Removed.", shell("pkill x")]
+    with start(timeout=4).client() as client:
+        client.create("c", workspace=scratch)
+        task_id = client.submit_task("tidy", chat_id="c").task_id
+        (first,) = eventually(client.list_tickets)
+        eventually(lambda: first.ticket_id in client.get_task(task_id).waiting_for)
+        threading.Event().wait(4.5)  # Longer than the budget, which is the point.
+        client.reject(first.ticket_id, comment="ask me again")
+        client.approve(eventually(client.list_tickets)[0].ticket_id)
+        assert client.wait_for_task(task_id, until_human=True).result["text"] == "Removed."
+        assert "rejected by first: ask me again" in model.told()[0] and not (scratch / "a").exists()
+
+        task_id = client.submit_task("stop it", chat_id="c").task_id
+        (last,) = eventually(client.list_tickets)
+        client.cancel_task(task_id)
+        eventually(lambda: client.get_ticket(last.ticket_id).state == Ticket.STATE_CANCELLED)
+
+
+@pytest.mark.parametrize("kind", ["model", "command"])
+def test_a_redelivered_attempt_does_not_run_its_command_twice(start, model, scratch, kind):
+    script = "echo x >> runs; until [ -e go ]; do sleep 0.05; done; echo finished"
+    model.script += [shell(script), "finished"]
+    master = start(["bash", "-c", script] if kind == "command" else None)
+    with master.client() as client:
+        client.create("c", workspace=scratch)
+        task_id = client.submit_task("job", chat_id="c").task_id
+    eventually((scratch / "runs").exists)
+    master.kill()
+    (scratch / "go").touch()
+    with master.start().client() as client:
+        assert client.wait_for_task(task_id, until_human=True).result["text"] == "finished"
+    assert (scratch / "runs").read_text() == "x\n" and (kind == "command" or "finished" in model.told()[0])

@@ -1,0 +1,170 @@
+"""The engine on real databases, with handlers and a clock that the test controls."""
+
+import asyncio
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+
+from master_service.adapter.escalation.engine import build_engine
+from master_service.domain.identity import Key, Role
+from master_service.domain.tasks import AgentLimits, Chain, Deferral, Failure, Success
+from master_service.repository.database import Database
+from master_service.usecase.escalation.tasks import Submission
+from sandward.wire.errors import Refusal
+
+ANN, BOB = (Key(name, name, "default", frozenset(Role), "", 0) for name in ("ann", "bob"))
+DAY = 86400
+
+
+class Scripted:
+    """Each delivery waits until the test answers it."""
+
+    def __init__(self):
+        self.calls, self.abandoned = asyncio.Queue(), []
+
+    async def handle(self, delivery):
+        answer = asyncio.get_running_loop().create_future()
+        self.calls.put_nowait((delivery, answer))
+        return await answer
+
+    async def abandon(self, task):
+        self.abandoned.append(task.idempotency_key)
+
+
+@pytest.fixture
+async def world(tmp_path, database_url):
+    world = SimpleNamespace(now=1000.0, handler=Scripted())
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def engine(**limits):
+            database = stack.enter_context(
+                contextlib.closing(Database(database_url or tmp_path / "tasks.db"))
+            )
+            await database.open()
+            agents = dict.fromkeys("ab", (world.handler, AgentLimits(**limits)))
+            tasks = build_engine(
+                database, {"default": Chain(("a", "b")), "none": Chain()}, agents, 30, None, lambda: world.now
+            )
+            stack.push_async_callback(tasks.worker._let_go)
+            return tasks
+
+        async def deliveries(tasks):
+            await tasks.worker.step()
+            for _ in range(3):
+                await asyncio.sleep(0)
+            return [world.handler.calls.get_nowait() for _ in range(world.handler.calls.qsize())]
+
+        async def answer(tasks, call, outcome):
+            changed = tasks.store.next_change()
+            call[1].set_result(outcome)
+            await changed()
+            return await tasks.get(ANN, call[0].task.id)
+
+        world.engine, world.deliveries, world.answer = engine, deliveries, answer
+        yield world
+
+
+async def test_retries_back_off_and_each_stage_gets_the_whole_history(world):
+    tasks = await world.engine(backoff=10)
+    await tasks.submit(ANN, Submission("job"))
+    for number, pause in ((1, 10), (2, 20), (3, 0)):
+        (call,) = await world.deliveries(tasks)
+        await world.answer(tasks, call, Failure(f"no {number}", {"n": number}))
+        if pause:
+            world.now += pause - 1
+            assert await world.deliveries(tasks) == []
+            world.now += 1
+    (call,) = await world.deliveries(tasks)
+    assert call[0].task.status == "AGENT_B_WORKING"
+    assert [(each.agent, each.error, each.context) for each in call[0].task.history] == [
+        ("a", f"no {n}", {"n": n}) for n in (1, 2, 3)
+    ]
+    assert (await world.answer(tasks, call, Failure("never", final=True))).status == "HUMAN_WORKING"
+
+
+async def test_a_late_answer_cannot_overwrite_a_newer_one(world):
+    slow, other = await world.engine(), await world.engine()
+    task = await slow.submit(ANN, Submission("job"))
+    (first,) = await world.deliveries(slow)
+    world.now += 29
+    assert await world.deliveries(slow) == []  # It renews its claim.
+    world.now += 29
+    assert await world.deliveries(other) == []
+    world.now += 2
+    (second,) = await world.deliveries(other)
+    assert second[0].task.idempotency_key == first[0].task.idempotency_key
+    first[1].set_result(Success({"by": "slow"}))
+    await asyncio.wait(slow.worker._background)
+    assert (await slow.get(ANN, task.id)).result is None
+    done = await world.answer(other, second, Success({"by": "other"}))
+    assert (done.result, len(done.history)) == ({"by": "other"}, 1)
+
+
+async def test_an_interrupted_attempt_is_redelivered_a_bounded_number_of_times(world):
+    tasks = await world.engine(max_redeliveries=2, max_attempts=1)
+    task, keys = await tasks.submit(ANN, Submission("job")), []
+    for _ in range(4):
+        keys += [call[0].task.idempotency_key for call in await world.deliveries(tasks)]
+        await tasks.recover(ANN, task.id)
+    task = await tasks.get(ANN, task.id)
+    assert keys == [f"{task.id}-1-1"] * 3
+    assert (task.status, task.history[0].error) == ("AGENT_B_WORKING", "it was interrupted 3 times")
+
+
+async def test_waiting_uses_up_neither_attempts_nor_time(world):
+    tasks = await world.engine(timeout=100, max_attempts=1)
+    await tasks.submit(ANN, Submission("job"))
+    for checkpoint, seconds in (({"step": 1}, 100), (None, 95), (None, 95)):
+        (call,) = await world.deliveries(tasks)
+        assert call[0].seconds == seconds
+        world.now += 5
+        task = await world.answer(tasks, call, Deferral("a quota", 3600, checkpoint))
+        world.now += 3600
+    assert (task.history, task.progress.checkpoint) == ([], {"step": 1})
+    world.now += DAY
+    (call,) = await world.deliveries(tasks)
+    assert "waited more than" in (await world.answer(tasks, call, Deferral("a quota"))).history[0].error
+
+
+async def test_the_cap_holds_across_workers_and_chats_take_turns(world):
+    one, two = await world.engine(concurrency=2), await world.engine(concurrency=2)
+    for chat in "xxxxxxyz":
+        await one.submit(ANN, Submission("job", chat_id=chat))
+    order = ""
+    while calls := await world.deliveries(one):
+        assert len(calls) == 2 and await world.deliveries(two) == []
+        for call in calls:
+            order += (await world.answer(one, call, Success({}))).chat_id
+    assert sorted(order[:4]) == list("xxyz") and len(order) == 8
+
+
+async def test_a_person_claims_and_settles_it_days_later(world):
+    tasks = await world.engine()
+    task = await tasks.submit(ANN, Submission("job", chain="none"))
+    limited = await tasks.submit(ANN, Submission("job", chain="none", human_timeout=2 * DAY))
+    await tasks.claim(ANN, task.id, take_over=False)
+    world.now += 3 * DAY
+    await world.deliveries(tasks)
+    assert "no person settled it" in (await tasks.get(ANN, limited.id)).reason
+    with pytest.raises(Refusal, match="claimed by ann"):
+        await tasks.conclude(BOB, task.id, {"text": "mine"})
+    await tasks.claim(BOB, task.id, take_over=True)
+    first, again = [await tasks.conclude(BOB, task.id, {"text": "mine"}) for _ in range(2)]
+    assert first == again and (first.status, first.history[0].context) == ("COMPLETED", {"operator": "bob"})
+    with pytest.raises(Refusal, match="already COMPLETED"):
+        await tasks.cancel(ANN, task.id, "")
+
+
+async def test_cancelling_and_timing_out_end_the_attempt(world):
+    tasks = await world.engine()
+    task = await tasks.submit(ANN, Submission("job"))
+    (call,) = await world.deliveries(tasks)
+    assert (await tasks.cancel(ANN, task.id, "no need")).reason == "cancelled by ann: no need"
+    assert call[1].cancelled() and world.handler.abandoned == [f"{task.id}-1-1"]
+
+    hasty = await world.engine(timeout=0.01)
+    task = await hasty.submit(ANN, Submission("job"))
+    await hasty.worker.step()
+    await asyncio.wait(hasty.worker._background)
+    assert (await hasty.get(ANN, task.id)).history[0].error == "it timed out after 0.01 s"

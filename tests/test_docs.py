@@ -1,0 +1,43 @@
+"""The manual's examples work."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from master_service.adapter.config import Config
+from sandward.wire.policy_file import parse_policy
+from tests.support.masters import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+
+
+def examples(language):
+    found = (
+        (page, text)
+        for page in PAGES
+        for text in re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    )
+    return [pytest.param(text, id=page.name) for page, text in found if "\nserve(" not in text]
+
+
+@pytest.mark.parametrize("source", examples("python"))
+def test_python_examples_run(master, scratch, source):
+    subprocess.run([sys.executable, "-c", source], env=master.env, cwd=scratch, check=True, timeout=60)
+
+
+@pytest.mark.parametrize("text", examples("yaml"))
+def test_yaml_examples_are_a_config_or_a_policy(text):
+    document = yaml.safe_load(text)
+    assert (
+        Config(**document)
+        if document.keys() <= Config.model_fields.keys()
+        else parse_policy(document).ByteSize()
+    )
+
+
+def test_links_lead_somewhere():
+    links = ((page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text()))
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
