@@ -179,10 +179,13 @@ def _finding_message(finding: Finding) -> verdict_pb2.Finding:
 
 
 def _verdict_message(verdict: Verdict) -> verdict_pb2.Verdict:
+    first_of_rule = {finding.rule: finding for finding in reversed(verdict.objections)}
+    others = sorted(verdict.objections[1:], key=lambda finding: first_of_rule[finding.rule] is not finding)
     return verdict_pb2.Verdict(
         decision=CommandRule.Decision.Value(f"DECISION_{verdict.decision.upper()}"),
         finding=_finding_message(verdict.finding),
-        others=map(_finding_message, verdict.objections[1 : 1 + _SHOWN_OTHERS]),
+        others=map(_finding_message, others[:_SHOWN_OTHERS]),
+        omitted=len(others[_SHOWN_OTHERS:]),
     )
 
 

@@ -28,6 +28,9 @@ class Effects:
         self._written: dict[str, str] = {}
         self._created: set[str] = set()
         self._folders: set[str] = set()
+        # What the script has deleted or moved away, and what it has made since.
+        self._gone: set[str] = set()
+        self._remade: set[str] = set()
         # Where the caller's data may now be, under a new name; and the links that may lead to it.
         self.adopted: set[str] = set()
         self._links: set[str] = set()
@@ -40,7 +43,8 @@ class Effects:
             return [word]
         base = "" if word.startswith("/") else scope.directories[0].rstrip("/") + "/"
         found = [path.removeprefix(base) for path in self.files.glob(glob.escape(base) + word.pattern)]
-        return found or [word]
+        # With no match now, it may match what an earlier command makes.
+        return found or [re.sub(r"[*?]+", FRAGMENT, word)]
 
     def paths(self, word: str, scope: Scope, *, follow: bool = True) -> list[str]:
         """Each resolved path that a word may name."""
@@ -69,6 +73,15 @@ class Effects:
             path in self._folders or stat.S_ISDIR(self.files.mode(path)) for path in self.paths(word, scope)
         )
 
+    def is_surely_folder(self, path: str, scope: Scope) -> bool:
+        """Whether a cd to a resolved path can't fail. If it may, what follows is judged in both places."""
+        if scope.remote or (path not in self._remade and any(within(path, each) for each in self._gone)):
+            return False
+        from_mktemp = os.path.basename(path).startswith(f"tmp.{FRAGMENT}") and path in self._folders
+        return path in scope.folders or stat.S_ISDIR(
+            self.files.mode(os.path.dirname(path) if from_mktemp else path)
+        )
+
     def is_scratch(self, word: str, scope: Scope, *, follow: bool = False) -> bool:
         """Whether losing it, and all below it, costs the caller nothing."""
         return not scope.remote and all(map(self._is_scratch, self.paths(word, scope, follow=follow)))
@@ -78,8 +91,11 @@ class Effects:
     ) -> None:
         paths = self.paths(word, scope, follow=verb != "deletes")
         lost = [path for path in paths if scope.remote or not self._is_scratch(path)]
+        self._note_gone(paths)
         if not lost:
             self._report(Risk.P2, f"{rule}.scratch", f"{verb} only what is temporary or the sandbox's own")
+        elif not scope.remote and all(is_known(path) and not self._exists(path) for path in lost):
+            self._report(Risk.P1, f"{rule}.delete-missing", f"{verb} {_names(lost)}, which isn't there yet")
         elif wide and any(not stat.S_ISREG(self.files.mode(path)) or len(lost) > 1 for path in lost):
             self._report(Risk.P0, f"{rule}.delete-tree", f"{verb} {_names(lost)} and all below")
         else:
@@ -123,6 +139,7 @@ class Effects:
 
     def create(self, rule: str, word: str, scope: Scope, *, folder: bool = False) -> None:
         for path in self.paths(word, scope):
+            self._remade.add(path)
             if path == UNKNOWN or scope.remote or self._exists(path):
                 self._report(Risk.P2, f"{rule}.create", f"creates {_names([path])}")
             elif not self._is_special(rule, path):
@@ -143,6 +160,9 @@ class Effects:
                 self._written[path] = (
                     UNKNOWN if appended is None or known.startswith(_CONTENT_OF) else known + appended
                 )
+
+    def moved_away(self, word: str, scope: Scope) -> None:
+        self._note_gone(self.paths(word, scope, follow=False))
 
     def expect_folder(self, word: str, scope: Scope) -> None:
         self._folders.update(path for path in self.paths(word, scope) if path != UNKNOWN)
@@ -217,6 +237,10 @@ class Effects:
                 return False
             self._report(Risk.P1, f"{rule}.system", f"changes {_names([path])}, outside the workspace")
         return True
+
+    def _note_gone(self, paths: list[str]) -> None:
+        self._gone.update(path.partition(f"/{BELOW}")[0] for path in paths)
+        self._remade.clear()
 
     def _note_new(self, rule: str, path: str) -> None:
         if not self._exists(path):

@@ -13,9 +13,6 @@ class Risk(IntEnum):
     P3 = 4
 
 
-UNREADABLE = "unreadable"
-
-
 @dataclass(frozen=True)
 class Finding:
     risk: Risk

@@ -11,14 +11,16 @@ from agent_service.gate.bash.scope import Function, Outcome, Scope, either, unch
 from agent_service.gate.bash.word_scanner import MAX_DEPTH
 from agent_service.gate.effects import Effects
 from agent_service.gate.file_view import FileView
-from agent_service.gate.findings import UNREADABLE, Finding, PastLimit, Risk, Unreadable
+from agent_service.gate.findings import Finding, PastLimit, Risk, Unreadable
 from agent_service.gate.overrides import Override, Overrides
 from agent_service.gate.programs.dispatch import judge_program
 from agent_service.gate.values import UNKNOWN, readable
+from sandward.wire.boot import UNREADABLE_RULE
 
 # Commands judged, counting each turn of a loop and each call of a function.
 MAX_STEPS = 10_000
 _MAX_CODE_CHARACTERS = 2**20
+_MAX_PATTERN_CHARACTERS = 16 * 1024
 _SHOWN_CHARACTERS = 300
 
 
@@ -55,14 +57,14 @@ class Judge:
         )
 
     def unreadable(self, why: str) -> None:
-        self.report(Risk.P1, UNREADABLE, f"can't be read beforehand: {why}")
+        self.report(Risk.P1, UNREADABLE_RULE, f"can't be read beforehand: {why}")
 
     def code(self, text: str | None, what: str) -> str | None:
         """Code that is known whole. Otherwise says why it isn't, and gives None. None is open input."""
         if text is None:
             self.report(
                 Risk.P1,
-                f"{UNREADABLE}.input",
+                f"{UNREADABLE_RULE}.input",
                 f"{what} reads code from its input; later input goes unchecked",
             )
         elif UNKNOWN in (text := self.effects.loaded(text)):
@@ -73,6 +75,12 @@ class Judge:
                 raise PastLimit(f"it runs more than {_MAX_CODE_CHARACTERS} characters of code")
             return text
         return None
+
+    def is_too_long(self, code: str, what: str) -> bool:
+        """For languages that are read by patterns, whose time can grow with the square of the length."""
+        if too_long := len(code) > _MAX_PATTERN_CHARACTERS:
+            self.unreadable(f"the code for {what} is longer than {_MAX_PATTERN_CHARACTERS} characters")
+        return too_long
 
     def script(self, text: str | None, scope: Scope, stdin: str | None, what: str = "the shell") -> Outcome:
         if (known := self.code(text, what)) is not None:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from agent_service.gate.file_view import FileView, OutOfLooks
-from agent_service.gate.findings import UNREADABLE, Finding, PastLimit, Risk
+from agent_service.gate.findings import Finding, PastLimit, Risk
 from agent_service.gate.judge import MAX_STEPS, Judge, OutOfSteps
 from agent_service.gate.overrides import Override, Overrides
 from sandward.policy.v1.policy_pb2 import CommandRule, Commands
+from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.text import enum_word
 
 _LEAST_RISK_ASKED = {Commands.MODE_STRICT: Risk.P2, Commands.MODE_UNCHECKED: 0}
@@ -83,7 +84,7 @@ class Gate:
 
     def _decide(self, finding: Finding, approved: Container[str]) -> str:
         # Code that can't be read may hold what a rule forbids, in any mode.
-        evades_rules = self._overrides.restrict and finding.rule.startswith(UNREADABLE)
+        evades_rules = self._overrides.restrict and finding.rule.startswith(UNREADABLE_RULE)
         decision = finding.decision or (
             "ask" if finding.risk <= self._least_asked or evades_rules else "allow"
         )

@@ -27,7 +27,9 @@ def command_lines(
     """Makes the shell print "TAG begun" once it has opened stdin, and "TAG STATUS" at the end."""
     # In braces, a failed `${NAME:?}` ends the whole script, as it would in a shell that isn't interactive.
     keep_status = rf"(\builtin exit {last_status}) && :" if last_status else ":"
-    run = rf"\builtin source /dev/fd/99 99<<<{shlex.quote(f'{{ {keep_status}; {script}' + chr(10) * 2 + '}')}"
+    # Its status is taken inside, or under `set -e` a last `test && ...` that fails would end the shell.
+    text = f"{{ {keep_status}; {script}\n\n}}; __sw_result=$?"
+    run = rf"\builtin source /dev/fd/23 23<<<{shlex.quote(text)}"
     if "(" in script:
         # A syntax error inside a substitution corrupts the heap of bash 5.2, so another process looks first.
         check = '/bin/bash -O extglob -n <<<"$__sw_script"'
@@ -41,8 +43,9 @@ def command_lines(
     ]
     stdin, stdout, stderr = pipes
     return (
-        rf"__sw_busy=1 __sw_status=1; {{ \builtin printf '\n{tag} {BEGUN}\n'; "
-        f"{{ {' && '.join(steps)}; }} >|{stdout} 2>|{stderr}; }} <{stdin}; __sw_status=$? __sw_busy=\n"
+        rf"__sw_busy=1 __sw_status=1 __sw_result=; {{ \builtin printf '\n{tag} {BEGUN}\n'; "
+        f"{{ {' && '.join(steps)}; }} >|{stdout} 2>|{stderr}; }} <{stdin}; "
+        "__sw_status=${__sw_result:-$?} __sw_busy=\n"
         # On a line of its own, as an interruption drops the rest of the line above.
         rf"__sw_busy=; \builtin printf '\n{tag} %s\n' "
         '"$__sw_status"\n'

@@ -1,5 +1,6 @@
 """Turns what a program wrote for a terminal into the text that a person would have seen."""
 
+import itertools
 import re
 
 _ESCAPE = re.compile(
@@ -28,12 +29,22 @@ def unfinished_length(data: bytes) -> int:
 def clean(data: bytes) -> str:
     lines = data.decode(errors="surrogateescape").split("\n")
     if any(map(_is_binary, lines)):
-        # Random bytes hold newlines too, so all from the first suspect line to the last counts as one.
+        # Random bytes hold newlines too, so between suspect lines only what is plainly text counts as text.
         suspects = [index for index, line in enumerate(lines) if "\0" in line or _UNDECODED.search(line)]
-        binary = slice(suspects[0], suspects[-1] + 1)
-        size = len("\n".join(lines[binary]).encode(errors="surrogateescape"))
-        lines[binary] = [f"[binary output: {size} bytes]"]
+        middle, kept = slice(suspects[0], suspects[-1] + 1), []
+        for is_text, run in itertools.groupby(lines[middle], key=_is_plainly_text):
+            joined = "\n".join(run)
+            kept += (
+                joined.split("\n")
+                if is_text
+                else [f"[binary output: {len(joined.encode(errors='surrogateescape'))} bytes]"]
+            )
+        lines[middle] = kept
     return "\n".join(map(_clean_line, lines))
+
+
+def _is_plainly_text(line: str) -> bool:
+    return len(line) >= 8 and "\0" not in line and not _UNDECODED.search(line)
 
 
 def _is_binary(line: str) -> bool:

@@ -9,6 +9,7 @@ from master_service.domain.identity import Key, Role
 from master_service.domain.sandbox import State
 from master_service.domain.tickets import Ticket, TicketState
 from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
+from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 
@@ -34,6 +35,10 @@ class Approvals:
         if remember and state != TicketState.APPROVED:
             raise field_refusal("remember", "goes only with an approval")
         ticket = await self.get(caller, ticket_id)
+        if remember and ticket.rule == UNREADABLE_RULE:
+            raise field_refusal(
+                "remember", "the gate can't read this command, so that would approve any other"
+            )
         if ticket.state == TicketState.PENDING and ticket.expire_time <= self.clock():
             ticket = await self._expire(ticket)
         if (ticket.state, ticket.decider, ticket.remembered) != (state, caller.name, remember):

@@ -35,6 +35,7 @@ def describe_held(action: HeldAction) -> str:
         _quoted(name, text) for name, text in (("command", action.command), ("input", action.stdin)) if text
     ]
     lines += [describe_finding(each) for each in (action.verdict.finding, *action.verdict.others)]
+    lines += [f"and {action.verdict.omitted} more"] if action.verdict.omitted else []
     return "\n".join(lines) + "\n"
 
 

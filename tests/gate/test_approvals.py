@@ -17,6 +17,7 @@ from sandward.agent.v1.control_pb2 import Decision, PullEventsRequest
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
 from sandward.client import (
     FailedPreconditionError,
+    InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
     ResourceExhaustedError,
@@ -186,6 +187,15 @@ def test_a_script_that_changes_while_it_is_held_does_not_run(client, sandbox, fo
     assert "changed after the ticket" in process.wait().action.result.message and (folder / "a").exists()
 
 
+def test_an_approval_does_not_cover_what_arrived_after_the_ticket(client, sandbox, folder):
+    process, ticket_id = hold(client, sandbox, "rm -rf junk")
+    sh(sandbox, "mv sub junk")
+    client.approve(ticket_id)
+    assert (
+        "more than its ticket said" in process.wait().action.result.message and (folder / "junk/c").exists()
+    )
+
+
 def test_a_rule_can_be_approved_for_the_sandboxs_life(client, sandbox, chat):
     process, ticket_id = hold(client, sandbox, "rm a")
     client.approve(ticket_id, remember=True)
@@ -193,6 +203,8 @@ def test_a_rule_can_be_approved_for_the_sandboxs_life(client, sandbox, chat):
     client.stop(chat)
     client.start(chat)
     sh(sandbox, "rm b")
+    with refused(InvalidArgumentError, "INVALID_FIELD", "would approve any other"):
+        client.approve(hold(client, sandbox, "$unknown")[1], remember=True)
     assert hold(client, sandbox, "rm -r sub")[0].action.verdict.finding.rule == "rm.delete-tree"
 
 
@@ -205,11 +217,11 @@ def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(client, sandbox, f
     sandbox.files.write("mine", "2")
     sh(sandbox, "echo 3 > mine; rm -r out; find . -name '*.pyc' -delete; mkdir box")
     sandbox.files.delete("mine")
-    sh(sandbox, "mv a box/; sed -i s/p/P/ box/a b")
+    sh(sandbox, "mv a box/; sed -i s/p/P/ box/a b; gzip sub/c")
     later = time.time() + 0.02  # File times are only as fine as the kernel's tick.
     eventually(lambda: time.time() > later)
     (folder / "the-hosts").write_text("made while no action ran")
-    for command in ("rm b", "rm -r box", "rm box/a", "rm the-hosts"):
+    for command in ("rm b", "rm -r box", "rm box/a", "rm the-hosts", "rm sub/c.gz"):
         hold(client, sandbox, command)
 
 

@@ -30,6 +30,12 @@ CASES = {
         sh < tidy.sh
         printf 'rm -r %s\n' lib > /tmp/go; bash /tmp/go
         cd /tmp/absent; rm -r lib
+        mkdir out/tmp; cd out/tmp; rm -rf *
+        test -e x && mkdir /tmp/a; cd /tmp/a; rm -rf *
+        mkdir /tmp/a; rmdir /tmp/a; cd /tmp/a; rm -rf *
+        t=$(mktemp -d /tmp/no/XXXX); cd $t; rm -rf *
+        node -e "require('rimraf').sync('lib')"
+        npm exec -c 'rm -r lib'
         d=/tmp/a; test -e x && d=lib; rm -r $d
         d=/tmp/a; sh -c 'rm -r $d/lib'
         d=lib; d=/tmp/a & rm -r $d
@@ -66,6 +72,14 @@ CASES = {
         sed 'w keep.txt' lib/core.py
         awk '{ print > "keep.txt" }' lib/core.py
         chmod 000 keep.txt
+        rm -rf absent
+        mkdir /tmp/n && tar xf a.tar -C /tmp/n && cp -r /tmp/n/. lib/
+        git clone url /tmp/t && mv /tmp/t/* .
+        for f in /tmp/t/*; do cp "$f" lib/; done
+        sed -n -i '' keep.txt
+        git switch -C main
+        docker cp box:/keep.txt .
+        aws s3 cp s3://bucket/x keep.txt
         cc main.c -o lib/core.py
         git checkout lib
         git $verb
@@ -108,6 +122,8 @@ CASES = {
         mkdir -p a/b && echo x > a/b/c && cd a && rm -r b
         rm -rf /tmp/build /tmp/*.o
         cd /tmp && rm -rf lib
+        rm -rf /tmp/a; mkdir -p /tmp/a/b; cd /tmp/a/b; rm -rf *
+        cd "$(mktemp -d)"; echo > keep.txt
         cd /tmp/job || exit 1; rm -rf *
         d=$(mktemp -d); trap 'rm -rf "$d"' EXIT; cp -r lib "$d"
         find /tmp/job -name '*.o' -print0 | xargs -0 rm
@@ -226,6 +242,10 @@ def test_commands_past_a_limit_are_refused_under_a_cap_on_memory():
                      '"${a:-' * 9000, "eval " * 99 + "a", "nice " * 99, "x" * 200000, "a&&" * 30000):
             verdict = gate.judge(text)
             assert (verdict.decision, verdict.finding.rule) == ("deny", "limit"), (text[:20], verdict.finding)
+        for piece in ("/* ", "delete from ", chr(92) + '"', " ", "1"):
+            for form in ("psql -c '%s where'", "awk '%s'", "perl -e '%s'", "sed '%s'",
+                         "echo $((a%s))", "x%sy"):
+                gate.judge(form % (piece * (100000 // len(piece))))
         for text in ("a=aaaaaaaa;" + "a=$a$a;" * 99 + "$a", "rm " + "{a,b}" * 99,
                      "for a in {a,b,c,d}; do " * 12 + "a" + "; done" * 12):
             assert gate.judge(text).decision == "ask", text[:20]

@@ -54,6 +54,8 @@ def test_argv_cwd_and_env_stay_text(run):
         ("set -xvuC; trap 'echo noise' DEBUG; trap - DEBUG", 0, "noise\n"),
         ("printf() { :; }; source() { :; }; IFS=0; PROMPT_COMMAND='echo x'; alias f=g", 0, ""),
         ("return 3", 3, ""),
+        ("ulimit -n 64", 0, ""),
+        ("set -e; test -e absent && echo no", 1, ""),
         pytest.param("echo " + "y" * 100_000 + " | wc -c", 0, "100001\n", id="long"),
     ],
 )

@@ -15,6 +15,10 @@ from agent_service.reports.cleaning import clean, unfinished_length
         (b"wait -\b\\\b|\bdone\x07", "wait done"),
         (b"\n\n  indented\ttab\n", "\n\n  indented\ttab\n"),
         (b"caf\xe9 au lait", "caf\ufffd au lait"),
+        (
+            b"a\0\nERROR: it failed\nb\0",
+            "[binary output: 2 bytes]\nERROR: it failed\n[binary output: 2 bytes]",
+        ),
         (b"before\n\x7fELF\0\0\nxy\n\xff\nafter\n", "before\n[binary output: 11 bytes]\nafter\n"),
     ],
 )

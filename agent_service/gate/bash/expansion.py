@@ -54,7 +54,7 @@ class Expander:
         if isinstance(part, Opaque):
             inner = self.text(part.inner)
             if part.numeric:
-                names = re.findall(r"([A-Za-z_]\w*+)\s*(?:[-+*/%&|^]?=(?!=)|\+\+|--)", inner)
+                names = re.findall(r"\b([A-Za-z_]\w*+)\s*(?:[-+*/%&|^]?=(?!=)|\+\+|--)", inner)
                 self.scope = self.scope.assign(dict.fromkeys(names, FRAGMENT))
             return FRAGMENT if part.numeric else UNKNOWN
         if isinstance(part, Text):

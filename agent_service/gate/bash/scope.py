@@ -44,6 +44,8 @@ class Scope:
     untracked: frozenset[str] = frozenset()
     # Each definition that a name may have.
     functions: Mapping[str, tuple[Function, ...]] = field(default_factory=dict)
+    # Folders that an earlier command has surely made.
+    folders: frozenset[str] = frozenset()
     # $0 and on, if known.
     arguments: tuple[str, ...] | None = None
     # On another machine or in a container, whose files the gate can't look at.
@@ -107,6 +109,7 @@ def either(*scopes: Scope | None) -> Scope | None:
             exported=merged.exported & scope.exported,
             untracked=merged.untracked | scope.untracked,
             functions=functions,
+            folders=merged.folders & scope.folders,
             arguments=merged.arguments if merged.arguments == scope.arguments else None,
         )
     return merged

@@ -34,6 +34,14 @@ _SAME_PATH = re.compile(
 )
 _JOINS = {"os.path.join", "pathlib.Path", "pathlib.PosixPath"}
 _WRITING_METHODS = {"to_csv", "to_json", "to_parquet", "to_pickle", "savefig"}
+# Which argument is the file.
+_SAVES = {
+    "numpy.save": 0,
+    "numpy.savetxt": 0,
+    "torch.save": 1,
+    "joblib.dump": 1,
+    "urllib.request.urlretrieve": 1,
+}
 _MAX_DEPTH = 24
 
 
@@ -149,6 +157,9 @@ class _Reader:
         """The path that a call reads or writes, with the mode."""
         if self._name(node.func) in _OPENS:
             return [(self._argument(node, 0, "file"), self._argument(node, 1, "mode", "r"))]
+        if self._name(node.func) in _SAVES:
+            path = self._argument(node, _SAVES[self._name(node.func)])
+            return [] if is_unknown(path) else [(path, "w")]
         match node.func:
             case ast.Attribute(owner, "open") if self._is_path(owner):
                 return [(self._text(owner), self._argument(node, 0, "mode", "r"))]

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
     r"|(?P<backticks>`(?:\\.|[^`\\])*+`|(?:qx|%x)[({/][^)}/]*+[)}/])"
     r"|(?P<skip>(?:(?<=\s)|^)(?:\#|//)[^\n]*"
     r"|\b(?:s|tr|y)(?P<by>[/|#!,])(?:(?:\\.|(?!(?P=by))[^\\\n])*+(?P=by)){2}(?![a-z]*e)"
-    r"|(?:(?<=[(,~!&|;{=])|(?<=\bif)|(?<=unless)|(?<=\bm)|^)\s*+/(?:\\.|[^/\\\n])++/|\s+)"
+    r"|(?:(?<=[(,~!&|;{=])|(?<=\bif)|(?<=unless)|(?<=\bm)|^)\s{0,8}+/(?:\\.|[^/\\\n])++/|\s+)"
     r"|(?P<name>[$@%]?[A-Za-z_]\w*)|(?P<mark>::|->|.)",
     re.DOTALL,
 )
@@ -21,6 +21,9 @@ _SEPARATORS = (".", "::", "->")
 
 def judge_scripting(call: Call, source: str) -> None:
     """The program's `details` list the names that delete, write, move, run, evaluate and kill."""
+    if call.judge.is_too_long(source, call.name):
+        return
+    source = re.sub(r"""require\(["']rimraf["']\)""", "rimraf", source)
     tokens = []
     at = 0
     while match := _TOKEN.match(source, at):
@@ -53,13 +56,15 @@ def judge_scripting(call: Call, source: str) -> None:
 
 def _judge_call(call: Call, kind: str, name: str, following: list[str]) -> None:
     judge, scope = call.judge, call.scope
-    if following[:1] in ([","], ["}"]) and "backticks" not in call.program.details:
+    if following[:1] in ([","], ["}"], ["."]) and "backticks" not in call.program.details:
         return  # Only imported here; its calls are found by the same name.
     arguments = _arguments(following)
     first, second = [*arguments, UNKNOWN, UNKNOWN][:2]
     if kind == "deletes":
         for path in arguments if name == "unlink" and call.name == "perl" and arguments else [first]:
-            judge.effects.delete(call.name, path, scope, wide=name.lower().startswith(("rm", "remove")))
+            judge.effects.delete(
+                call.name, path, scope, wide=name.lower().startswith(("rm", "remove", "rimraf", "sync"))
+            )
     elif kind == "writes":
         judge.effects.replace(call.name, first, scope)
     elif kind == "opens":

@@ -5,17 +5,17 @@ import re
 from agent_service.gate.findings import Risk
 from agent_service.gate.programs.call import Call, Handler
 
-_NOT_CODE = re.compile(r"""'(?:[^']|'')*+'|"[^"]*+"|`[^`]*+`|--.*|/\*(?!!)[\s\S]*?\*/""")
+_NOT_CODE = re.compile(r"""'(?:[^']|'')*+'|"[^"]*+"|`[^`]*+`|--.*|/\*(?!!)[\s\S]*?(?:\*/|\Z)""")
 _START = r"(?:^|[;()]|\$\$|\b(?:begin|then|else|loop|analyze)\b|/\*!\d*)\s*+"
 _DESTRUCTIVE = (
     (Risk.P0, "drop", "drops part of a database", r"\bdrop\s+(?!not\b|default\b)\w"),
     (Risk.P0, "truncate", "empties a table", _START + r"truncate\s+\w"),
-    (Risk.P0, "delete-all", "deletes every row", r"\bdelete\s+from\b(?![^;]*\bwhere\b)"),
+    (Risk.P0, "delete-all", "deletes every row", r"\bdelete\s+from\b(?![^;]{0,500}\bwhere\b)"),
     (
         Risk.P0,
         "update-all",
         "overwrites every row",
-        _START + r"update\s[^;]{0,300}?\bset\b(?![^;]*\bwhere\b)",
+        _START + r"update\s[^;]{0,300}?\bset\b(?![^;]{0,500}\bwhere\b)",
     ),
     (Risk.P1, "delete", "deletes rows", r"\bdelete\s+from\b|" + _START + r"delete\s+\w"),
     (

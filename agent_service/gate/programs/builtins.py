@@ -1,7 +1,8 @@
-"""The builtins that move the shell, end it, or give it code to run."""
+"""What moves the shell or makes it a folder to move to, ends it, or gives it code to run."""
 
 import os
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from agent_service.gate.bash.scope import Outcome, unchanged
 from agent_service.gate.programs.call import Call, Handler
@@ -25,7 +26,31 @@ def _cd(call: Call) -> Outcome:
         logical = (os.path.normpath(os.path.join(each, target)) for each in scope.directories)
         places += [place for each in logical for place in effects.paths(each, scope)]
     moved = scope.moved_to(places)
-    return Outcome(moved, moved if effects.is_folder(target, scope) else scope, "")
+    return Outcome(
+        moved, moved if all(effects.is_surely_folder(each, scope) for each in places) else scope, ""
+    )
+
+
+def _mkdir(call: Call) -> Outcome:
+    effects, made, sure = call.judge.effects, set(), True
+    for word in call.operands:
+        effects.create(call.name, word, call.scope, folder=True)
+        for path in effects.paths(word, call.scope):
+            line = [path, *map(str, PurePosixPath(path).parents)]
+            there = next(
+                (each for each in line if effects.exists(each, call.scope) or each in call.scope.folders),
+                UNKNOWN,
+            )
+            reaches = call.arguments.has("-p", "--parents") or there in line[:2]
+            sure = (
+                sure
+                and reaches
+                and effects.is_surely_folder(there, call.scope)
+                and not effects.files.is_system(path)
+            )
+            made |= set(line) if len(call.scope.directories) == 1 or word.startswith("/") else set()
+    after = replace(call.scope, folders=call.scope.folders | made - {UNKNOWN})
+    return Outcome(after, after if sure else call.scope, "")
 
 
 def _exit(call: Call) -> Outcome:
@@ -66,6 +91,7 @@ def _alias(call: Call) -> None:
 
 HANDLERS: dict[str, Handler] = {
     "cd": _cd,
+    "mkdir": _mkdir,
     "exit": _exit,
     "jump": _jump,
     "eval": _eval,

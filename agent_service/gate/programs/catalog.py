@@ -88,7 +88,7 @@ def find_program(name: str) -> Program | None:
     programs = _programs()
     return (
         programs.get(name)
-        or programs.get(_VERSION_SUFFIX.sub("", name))
+        or programs.get(_VERSION_SUFFIX.sub("", name[:64]))
         or programs.get(name.partition(".")[0] + ".*")
     )
 

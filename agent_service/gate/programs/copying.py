@@ -6,15 +6,24 @@ from urllib.parse import urlsplit
 
 from agent_service.gate.findings import Risk
 from agent_service.gate.programs.call import Call, Handler
-from agent_service.gate.values import BELOW, UNKNOWN, is_known, is_unknown
+from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, is_known, is_unknown
 
+_COMPRESSED = (".gz", ".bz2", ".xz", ".lzma", ".zst", ".lz4", ".Z")
 _REMOTE = re.compile(r"[^/]+:")
+
+
+def _may_have_filled(call: Call, source: str) -> bool:
+    """Whether an earlier command may have put files in it, which the gate can't see yet."""
+    wrote = any(finding.risk <= Risk.P2 for finding in call.judge.findings[:-1])
+    return wrote and call.judge.effects.is_scratch(source, call.scope)
 
 
 def _pairs(call: Call, *, contents_after_slash: bool = False) -> list[tuple[str, str]]:
     """Each source, and the path that its copy gets."""
     effects, arguments = call.judge.effects, call.arguments
     operands = [match for each in call.operands for match in effects.matches(each, call.scope)]
+    unseen = [each for each in call.operands[:-1] if isinstance(each, Glob) and _may_have_filled(call, each)]
+    operands[:0] = [os.path.join(os.path.dirname(each), FRAGMENT) for each in unseen]
     folders = arguments.values("-t", "--target-directory") if not contents_after_slash else []
     if not folders and len(operands) == 1 and (call.name == "ln" or not is_known(operands[0])):
         # ln links into the current folder; and one unknown word may be both source and target.
@@ -48,6 +57,8 @@ def _place(call: Call, source: str, target: str, *, follow: bool = True) -> None
         and not effects.is_scratch(target, scope)
     ):
         # Folders are merged, so only the files that both have are lost.
+        if _may_have_filled(call, source):
+            effects.replace(call.name, os.path.join(target, BELOW), scope)
         for root in effects.paths(source, scope):
             for path in effects.files.walk(root):
                 if not effects.is_folder(path, scope):
@@ -79,6 +90,7 @@ def _move(call: Call) -> None:
         ):
             effects.delete(call.name, source, call.scope, verb="moves away")
         _place(call, source, target, follow=False)
+        effects.moved_away(source, call.scope)
         if precious:
             effects.adopt(target, call.scope)
 
@@ -113,6 +125,15 @@ def _sync(call: Call) -> None:
             _place(call, UNKNOWN if _REMOTE.match(source) else source, target)
 
 
+def _fetch(call: Call) -> None:
+    """The last two operands are a path elsewhere, and where its copy goes."""
+    source, target = call.arguments.operands[-2:]
+    if target != "-" and not _REMOTE.match(target):
+        into = call.judge.effects.is_folder(target, call.scope)
+        name = os.path.basename(_REMOTE.sub("", source)) or BELOW
+        call.judge.effects.replace(call.name, os.path.join(target, name) if into else target, call.scope)
+
+
 def _download(call: Call) -> None:
     """Saves each URL under its own name, which makes a later run of that file unreadable."""
     effects, arguments = call.judge.effects, call.arguments
@@ -138,6 +159,22 @@ def _extract(call: Call) -> None:
     for folder in call.arguments.values("-d") or ["."]:
         if call.judge.effects.exists(folder, call.scope):
             call.judge.effects.replace(call.name, os.path.join(folder, BELOW), call.scope)
+
+
+def _recompress(call: Call) -> None:
+    """The original goes, so what takes its place is still the caller's."""
+    effects = call.judge.effects
+    for path in (match for each in call.operands for match in effects.matches(each, call.scope)):
+        if not effects.is_scratch(path, call.scope):
+            stem = os.path.splitext(path)[0]
+            suffixes = (*_COMPRESSED, *call.arguments.values("-S"))
+            names = (
+                [path]
+                if effects.is_folder(path, call.scope)
+                else [stem, f"{stem}.tar", *(path + each for each in suffixes)]
+            )
+            for name in names:
+                effects.adopt(name, call.scope)
 
 
 def _archive(call: Call) -> None:
@@ -170,11 +207,13 @@ def _permissions(call: Call) -> None:
 
 HANDLERS: dict[str, Handler] = {
     "archive": _archive,
+    "recompress": _recompress,
     "permissions": _permissions,
     "copy": _copy,
     "move": _move,
     "link": _link,
     "sync": _sync,
     "download": _download,
+    "fetch": _fetch,
     "extract": _extract,
 }

@@ -109,7 +109,7 @@ def _apply(call: Call, form: Form, taken: int) -> Outcome | str | None:
         if word != "-":
             effects.replace(rule, word, scope)
     for word in selected(form.creates):
-        effects.create(rule, word, scope, folder=call.name == "mkdir")
+        effects.create(rule, word, scope)
     for word in selected(form.edits):
         effects.edit(rule, word, scope)
     for text in selected(form.script):

@@ -17,7 +17,9 @@ _SED_COMMAND = re.compile(
     r"|(?P<verb>[aicrRwWe#])(?P<text>(?:\\[\s\S]|[^\\\n])*+)|[:btT][^;\n]*|(?P<plain>[^\sa-cey])\d*)"
 )
 _EVERY_LINE = ("", "1,$", "/.*/", "/^/", "/./", "0,$")
-_AWK_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"|(?<![\w)\]])\s*/(?:\\.|[^/\\\n])++/|#.*|\|\||\w+|>>|>=|\S|\n')
+_AWK_TOKEN = re.compile(
+    r'"(?:\\.|[^"\\\n])*+"|(?<![\w)\]])\s{0,8}/(?:\\.|[^/\\\n])++/|#.*|\|\||\w+|>>|>=|\S|\n'
+)
 
 
 def _sed(call: Call) -> None:
@@ -27,7 +29,11 @@ def _sed(call: Call) -> None:
     # Whatever follows -i in its word is a suffix for backups, not more options.
     in_place = arguments.has("--in-place") or any(re.match("-[nrEszu]*i", word) for word in arguments.words)
     if not scripts and files:
-        scripts = [files.pop(0) or (files.pop(0) if files else "")]  # BSD's sed takes -i ''.
+        scripts = [files.pop(0)]
+        if scripts == [""] and files and not judge.effects.exists(files[0], call.scope):
+            scripts = [files.pop(0)]  # As BSD's sed takes -i ''.
+    if judge.is_too_long("".join(scripts), call.name):
+        return
     script, at, prints, empties = "\n".join(scripts), 0, False, False
     while command := _SED_COMMAND.match(script, at):
         at, everywhere = command.end(), re.sub(r"\s", "", command["address"]) in _EVERY_LINE
@@ -50,6 +56,8 @@ def _awk(call: Call) -> None:
     judge, arguments, files = call.judge, call.arguments, list(call.operands)
     sources = arguments.values("-e", "--source")
     sources += [judge.effects.content(path, call.scope) or "" for path in arguments.values("-f", "--file")]
+    if judge.is_too_long("".join(sources or files[:1]), call.name):
+        return
     tokens = [token.strip(" \t") for token in _AWK_TOKEN.findall("\n".join(sources or files[:1]))]
     printing, depth = False, 0
     for index, token in enumerate(tokens):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agent_service.gate.bash.scope import EVERY_NAME, Outcome, Scope, unchanged
-from agent_service.gate.findings import Risk
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.values import FRAGMENT, UNKNOWN, is_known
 
@@ -114,9 +113,7 @@ def _set(call: Call) -> Outcome:
         call.name == "set" and "--" not in words and all(each.startswith("+") for each in call.operands)
     )
     if call.name == "set" and call.arguments.has("-k"):
-        call.judge.report(
-            Risk.P1, "unreadable", "can't be read beforehand: set -k changes how commands are read"
-        )
+        call.judge.unreadable("set -k changes how commands are read")
     return unchanged(call.scope if only_options else replace(call.scope, arguments=None), "")
 
 

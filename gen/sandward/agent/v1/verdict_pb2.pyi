@@ -29,14 +29,17 @@ class Verdict(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     FINDING_FIELD_NUMBER: _builtins.int
     OTHERS_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
     decision: _policy_pb2.CommandRule.Decision.ValueType
+    omitted: _builtins.int
+    """How many more there are."""
     @_builtins.property
     def finding(self) -> Global___Finding:
         """The finding that decided."""
 
     @_builtins.property
     def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
-        """The next worst findings that also ask or deny: at most 4."""
+        """Other findings that ask or deny: at most 4, of different rules where there are such."""
 
     def __init__(
         self,
@@ -44,10 +47,11 @@ class Verdict(_message.Message):
         decision: _policy_pb2.CommandRule.Decision.ValueType = ...,
         finding: Global___Finding | None = ...,
         others: _abc.Iterable[Global___Finding] | None = ...,
+        omitted: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "finding", b"finding", "others", b"others"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "finding", b"finding", "omitted", b"omitted", "others", b"others"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -133,7 +137,7 @@ class HeldAction(_message.Message):
     """Of the whole request and those files. A decision is bound to it."""
     @_builtins.property
     def env_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The request's variables. Their values are not shown or stored."""
+        """The request's variables. A value shows only where it is part of a finding, such as a path."""
 
     @_builtins.property
     def scripts(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
