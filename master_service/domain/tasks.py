@@ -63,6 +63,8 @@ class AgentLimits:
     # Before the second attempt. It doubles for each later one.
     backoff: float = 1
     concurrency: int = 8
+    # With this many more attempts deferred, no new one begins: each may hold a ticket and a sandbox.
+    max_deferred: int = 50
     max_redeliveries: int = 5
     # An attempt that is still being deferred after this long has failed.
     max_wait: float = 24 * 3600
@@ -219,9 +221,9 @@ class Task:
             self.result = outcome.result
             self._move(TaskState.COMPLETED, now, self._record(self.agent, progress.start_time, now))
             return
-        done = self._record(
-            self.agent, progress.start_time, now, outcome.message or "it failed", outcome.context
-        )
+        left = progress.checkpoint.get("context")
+        context = outcome.context or (left if isinstance(left, Mapping) else {})
+        done = self._record(self.agent, progress.start_time, now, outcome.message or "it failed", context)
         if outcome.final or self.attempt >= self.stages[self.stage].max_attempts:
             self._enter_stage(self.stage + 1, now, done)
         else:

@@ -43,7 +43,8 @@ class _Page:
         transitions, task.transitions, self.saved = task.transitions, [], True
         row = {name: getattr(task, name) for name in ("agent", "due_time", "claimed", "fence")}
         row |= {"state": task.state.name, "document": _TASK.dump_python(task, mode="json")}
-        if transitions and task.agent:
+        row["begun"] = task.progress is not None
+        if task.agent and not task.claimed:
             row["turn"] = self._next_turn(task)
         if not self._execute(tasks.update().where(tasks.c.id == task.id), row).rowcount:
             fixed = {
@@ -77,9 +78,15 @@ class _Page:
         )
         return self._execute(query).scalar_one()
 
-    def due(self, agent: str, now: float, limit: int, only: str | None) -> list[Task]:
+    def begun(self, agent: str) -> int:
+        query = sa.select(sa.func.count()).where(tasks.c.agent == agent, tasks.c.begun == sa.true())
+        return self._execute(query).scalar_one()
+
+    def due(self, agent: str, now: float, limit: int, only: str | None, *, fresh: int) -> list[Task]:
         query = sa.select(*_LOADED).where(tasks.c.agent == agent, tasks.c.due_time <= now)
         query = query.where(tasks.c.id == only) if only else query
+        query = query if fresh > 0 else query.where(tasks.c.begun == sa.true())
+        limit = min(limit, fresh) if fresh > 0 else limit
         order = (tasks.c.turn, tasks.c.position) if agent else (tasks.c.due_time,)
         return list(map(_task, self._execute(query.order_by(*order).limit(limit)))) if limit else []
 
@@ -106,9 +113,7 @@ class _Page:
     def _next_turn(self, task: Task) -> int:
         """An agent's queue goes in rounds, with one task of each chat in a round."""
         queued = (tasks.c.agent == task.agent, tasks.c.id != task.id)
-        current = sa.select(tasks.c.turn).where(
-            *queued, ~tasks.c.claimed, tasks.c.due_time <= task.update_time
-        )
+        current = sa.select(tasks.c.turn).where(*queued, ~tasks.c.claimed, tasks.c.due_time <= task.due_time)
         chats_last = sa.select(sa.func.max(tasks.c.turn)).where(*queued, _same_chat(task))
         both = sa.select(
             current.order_by(tasks.c.turn).limit(1).scalar_subquery(), chats_last.scalar_subquery()

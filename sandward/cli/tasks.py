@@ -1,11 +1,13 @@
 """task."""
 
+import contextlib
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Callable
 
-from sandward.cli.printing import local_time, print_json, print_list, shortened
-from sandward.client import Client
+from sandward.cli.printing import local_time, print_json, print_list, shortened, warn
+from sandward.client import Client, UnavailableError
 from sandward.client.descriptions import describe_task
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.wire.json_values import as_text, from_message
@@ -25,12 +27,20 @@ def submit(arguments: Namespace) -> int:
     with Client() as client:
         task = client.submit_task(arguments.text, chat_id=arguments.chat, **options)
         if arguments.wait:
-            task = client.wait_for_task(task.task_id)
+            warn(f"waiting for task {task.task_id}")
+            task = _outlast_restarts(client, task.task_id)
     if arguments.wait or arguments.json:
         _print(task, arguments)
     else:
         print(task.task_id)
     return int(task.state in (Task.STATE_FAILED, Task.STATE_CANCELLED) and arguments.wait)
+
+
+def _outlast_restarts(client: Client, task_id: str) -> Task:
+    while True:
+        with contextlib.suppress(UnavailableError):
+            return client.wait_for_task(task_id)
+        time.sleep(1)
 
 
 def ls(arguments: Namespace) -> None:

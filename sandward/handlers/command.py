@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from sandward.client import ResourceExhaustedError
 from sandward.handlers.functions import AgentError, Save, Task
 from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, is_known
 
@@ -24,11 +25,15 @@ class CommandAgent(SandboxedAgent):
         )
         request_id = f"{task.idempotency_key}/command"
         async with self.sandbox(task) as sandbox:
-            if not task.checkpoint:
+            if not task.checkpoint.get("sent"):
                 await save({"sent": True})
             elif not await is_known(sandbox, request_id):
                 raise AgentError("it was interrupted, and its sandbox can't say whether the command ran")
-            process = await sandbox.execute(self._argv, stdin=given, request_id=request_id)
+            try:
+                process = await sandbox.execute(self._argv, stdin=given, request_id=request_id)
+            except ResourceExhaustedError:
+                await save({"sent": False})
+                raise
             while not (process.action.HasField("start_time") or process.action.HasField("result")):
                 defer_if_held(process.action)
                 await process.next_state()

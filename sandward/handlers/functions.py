@@ -1,5 +1,7 @@
 """What a handler function gets and raises, and how that becomes Handle's messages."""
 
+import asyncio
+import inspect
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -122,7 +124,9 @@ class Agent:
             if not isinstance(result, Mapping):
                 return _failure(f"it returned {type(result).__name__}, not a dict", {})
             return HandleResponse(result=to_struct(result))
-        except Exception as crash:
+        except (Exception, asyncio.CancelledError) as crash:
+            if (running := asyncio.current_task()) and running.cancelling():
+                raise  # Otherwise the cancellation is that of something that the handler awaited.
             logger.exception("task %s: its handler crashed", request.task.task_id)
             return _failure(f"it crashed: {crash!r}", {})
 
@@ -132,7 +136,11 @@ class FunctionAgent(Agent):
         self._function = function
 
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
-        return await self._function(task)
+        if inspect.iscoroutinefunction(self._function):
+            return await self._function(task)  # type: ignore[no-any-return]
+        # A plain function must not block the other tasks.
+        answer: Any = await asyncio.to_thread(self._function, task)
+        return await answer if inspect.isawaitable(answer) else answer  # type: ignore[no-any-return]
 
 
 def _failure(message: str, context: Mapping[str, Any], *, final: bool = False) -> HandleResponse:

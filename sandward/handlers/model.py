@@ -20,6 +20,7 @@ from sandward.client import (
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
+    ResourceExhaustedError,
     ToolCall,
 )
 from sandward.handlers.functions import AgentError, Defer, Save, Task
@@ -65,40 +66,42 @@ class ModelAgent(SandboxedAgent):
 
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
         messages: list[dict[str, Any]] = list(task.checkpoint.get("messages", []))
-        try:
-            async with self.sandbox(task) as sandbox:
-                return await self._converse(task, sandbox, messages, save)
-        except AgentError as error:
-            raise AgentError(str(error), {"tried": _tried(messages)}, final=error.final) from None
 
-    async def _converse(
-        self, task: Task, sandbox: AsyncSandbox, messages: list[dict[str, Any]], save: Save
-    ) -> Mapping[str, Any]:
-        tools = [*(await sandbox.list_tools()).definitions(), _GIVE_UP]
+        async def keep(*, unsent: bool = False) -> None:
+            await save(
+                {"messages": _shrunk(messages), "unsent": unsent, "context": {"tried": _tried(messages)}}
+            )
+
         # Only the first unanswered call of a saved conversation can have been sent before.
-        maybe_sent = bool(messages)
-        while True:
-            for call in _unanswered(messages):
-                request_id = f"{task.idempotency_key}/{len(messages)}"
-                if call["function"]["name"] == "give_up":
-                    raise AgentError(f"it gave up: {_reason(call['function']['arguments'])}", final=True)
-                if maybe_sent and not await is_known(sandbox, request_id):
-                    answer = _UNSURE
-                else:
-                    answer = await _use_tool(sandbox, call["function"], request_id)
-                messages.append({"role": "tool", "tool_call_id": call["id"], "content": answer})
+        maybe_sent = bool(messages) and not task.checkpoint.get("unsent")
+        if task.checkpoint.get("unsent"):
+            await keep()
+        async with self.sandbox(task) as sandbox:
+            tools = [*(await sandbox.list_tools()).definitions(), _GIVE_UP]
+            while True:
+                for call in _unanswered(messages):
+                    request_id = f"{task.idempotency_key}/{len(messages)}"
+                    try:
+                        unsure = maybe_sent and not await is_known(sandbox, request_id)
+                        answer = await _use_tool(sandbox, call["function"], request_id, unsure=unsure)
+                    except ResourceExhaustedError:
+                        await keep(unsent=True)
+                        raise
+                    messages.append({"role": "tool", "tool_call_id": call["id"], "content": answer})
+                    maybe_sent = False
+                    await keep()
                 maybe_sent = False
-                await save({"messages": _shrunk(messages)})
-            maybe_sent = False
-            if sum(message["role"] == "assistant" for message in messages) >= self._settings["max_steps"]:
-                raise AgentError(f"it had no answer after {self._settings['max_steps']} steps", final=True)
-            reply = await self._ask([*self._opening(task), *messages], tools, len(messages))
-            if not reply.get("tool_calls"):
-                if not reply["content"].strip():
-                    raise AgentError("the model's answer was empty")
-                return {"text": reply["content"]}
-            messages.append(reply)
-            await save({"messages": _shrunk(messages)})
+                if sum(message["role"] == "assistant" for message in messages) >= self._settings["max_steps"]:
+                    raise AgentError(
+                        f"it had no answer after {self._settings['max_steps']} steps", final=True
+                    )
+                reply = await self._ask([*self._opening(task), *messages], tools, len(messages))
+                if not reply.get("tool_calls"):
+                    if not reply["content"].strip():
+                        raise AgentError("the model's answer was empty")
+                    return {"text": reply["content"]}
+                messages.append(reply)
+                await keep()
 
     def _opening(self, task: Task) -> list[dict[str, Any]]:
         opening = [{"role": "system", "content": self._settings["system_prompt"] or _SYSTEM_PROMPT}]
@@ -122,16 +125,17 @@ class ModelAgent(SandboxedAgent):
                 raise Defer(
                     "the model's quota", min(int(after), 3600) if after.isdecimal() else None
                 ) from None
-            except (openai.InternalServerError, openai.APIConnectionError) as error:
+            except (openai.APIError, ValueError) as error:
+                status = getattr(error, "status_code", 500)
+                if 400 <= status < 500 and status != 408:
+                    # Its text may quote part of the key.
+                    detail = "" if status in (401, 403) else f": {error}"
+                    raise AgentError(
+                        f"the model's server refused with {status}{detail}", final=True
+                    ) from None
                 if not retries_left:
                     raise AgentError(f"the model's server failed: {error}") from None
                 await asyncio.sleep(0.5 / retries_left)
-            except openai.APIStatusError as error:
-                # Its text may quote part of the key.
-                detail = "" if error.status_code in (401, 403) else f": {error.message}"
-                raise AgentError(
-                    f"the model's server refused with {error.status_code}{detail}", final=True
-                ) from None
         raise AssertionError("every retry returns or raises")
 
 
@@ -144,19 +148,24 @@ def _reply(completion: Any, position: int) -> dict[str, Any]:
                 "id": str(call.id or f"call_{position}_{index}"),
                 "type": "function",
                 "function": {
-                    "name": str(call.function.name or ""),
-                    "arguments": as_text(call.function.arguments or "{}"),
+                    "name": _text(call.function.name or ""),
+                    "arguments": _text(call.function.arguments or "{}"),
                 },
             }
             for index, call in enumerate(message.tool_calls or ())
         ]
         return {
             "role": "assistant",
-            "content": as_text(message.content or ""),
+            "content": _text(message.content or ""),
             **({"tool_calls": calls} if calls else {}),
         }
     except (AttributeError, IndexError, TypeError):
         raise AgentError("the model's server did not answer with a chat completion") from None
+
+
+def _text(value: object) -> str:
+    """A reply that was cut short can end in half a character."""
+    return as_text(value).encode(errors="replace").decode()
 
 
 def _unanswered(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -166,7 +175,11 @@ def _unanswered(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return []
 
 
-async def _use_tool(sandbox: AsyncSandbox, function: dict[str, str], request_id: str) -> str:
+async def _use_tool(sandbox: AsyncSandbox, function: dict[str, str], request_id: str, *, unsure: bool) -> str:
+    if function["name"] == "give_up":
+        raise AgentError(f"it gave up: {_reason(function['arguments'])}", final=True)
+    if unsure:
+        return _UNSURE
     try:
         report: Report = await sandbox.run(ToolCall(**function), request_id=request_id)
     except (InvalidArgumentError, NotFoundError, PermissionDeniedError, FailedPreconditionError) as error:

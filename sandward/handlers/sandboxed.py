@@ -1,5 +1,6 @@
 """What the built-in agents share: the task's sandbox, with service rights in the task's tenant."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
@@ -36,11 +37,17 @@ class SandboxedAgent(Agent):
             client = AsyncClient(self._master, self._key_of(task.tenant))
             async with client, await _lease(client, task) as sandbox:
                 await sandbox.renew()
+                keep = bool(task.chat_id)
                 try:
                     yield sandbox
+                except (Defer, UnavailableError, ResourceExhaustedError, asyncio.CancelledError):
+                    keep = True
+                    raise
                 finally:
-                    # Closed first, it leaves the lease to run out: the chat's next task finds its sandbox.
-                    await client.close()
+                    if (
+                        keep
+                    ):  # Closed first, it leaves the lease to run out: the next delivery finds its sandbox.
+                        await client.close()
         except (UnavailableError, ResourceExhaustedError) as error:
             raise Defer(f"the sandbox: {error}") from None
         except SandwardError as error:

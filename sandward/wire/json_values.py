@@ -11,11 +11,16 @@ from google.protobuf.struct_pb2 import Struct, Value
 def to_value(data: Any) -> Value:
     """Raises TypeError or ValueError for what isn't JSON."""
     try:
-        return json_format.Parse(
-            json.dumps(data, allow_nan=False, ensure_ascii=False), Value(), max_recursion_depth=64
-        )
+        plain = json.loads(json.dumps(data, allow_nan=False), parse_int=_exact)
+        return json_format.ParseDict(plain, Value(), max_recursion_depth=64)
     except (json_format.ParseError, RecursionError, OverflowError) as error:
         raise ValueError(str(error)) from None
+
+
+def _exact(digits: str) -> int:
+    if abs(number := int(digits)) > 2**53:
+        raise ValueError(f"{digits} would be rounded, as every number is a float here; send it as text")
+    return number
 
 
 def to_struct(data: Mapping[str, Any]) -> Struct:

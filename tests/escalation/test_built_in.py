@@ -60,7 +60,7 @@ def model():
 
 @pytest.fixture
 def start(new_master, model):
-    def start(argv=None, **limits):
+    def start(argv=None, live_actions=64, **limits):
         agent = {"kind": "command", "argv": argv}
         if not argv:
             agent = {
@@ -75,7 +75,9 @@ def start(new_master, model):
             "claim_ttl": 1,
         }
         return new_master(
-            {"escalation": escalation}, gated=True, env={"MODEL_KEY": "model-secret", "NO_PROXY": "*"}
+            {"escalation": escalation, "agent": {"live_actions": live_actions}},
+            gated=True,
+            env={"MODEL_KEY": "model-secret", "NO_PROXY": "*"},
         )
 
     return start
@@ -145,7 +147,8 @@ def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejec
         threading.Event().wait(4.5)  # Longer than the budget, which is the point.
         client.reject(first.ticket_id, comment="ask me again")
         client.approve(eventually(client.list_tickets)[0].ticket_id)
-        assert client.wait_for_task(task_id, until_human=True).result["text"] == "Removed."
+        task = client.wait_for_task(task_id, until_human=True)
+        assert dict(task.result) == {"text": "Removed."}, task.history
         assert "rejected by first: ask me again" in model.told()[0] and not (scratch / "a").exists()
 
         task_id = client.submit_task("stop it", chat_id="c").task_id
@@ -168,3 +171,28 @@ def test_a_redelivered_attempt_does_not_run_its_command_twice(start, model, scra
     with master.start().client() as client:
         assert client.wait_for_task(task_id, until_human=True).result["text"] == "finished"
     assert (scratch / "runs").read_text() == "x\n" and (kind == "command" or "finished" in model.told()[0])
+
+
+@pytest.mark.parametrize("kind", ["model", "command"])
+def test_a_full_sandbox_costs_no_attempt(start, model, kind):
+    model.script += [shell("echo ran"), "ran"]
+    with start(["echo", "ran"] if kind == "command" else None, live_actions=1).client() as client:
+        occupant = client.create("c").execute("sleep 300")
+        task_id = client.submit_task("job", chat_id="c").task_id
+        eventually(lambda: "limit" in client.get_task(task_id).waiting_for)
+        occupant.kill()
+        assert client.wait_for_task(task_id, until_human=True).result["text"] == "ran"
+    assert kind == "command" or model.told()[0].startswith("ran")
+
+
+def test_a_model_that_times_out_leaves_what_it_tried(start, model):
+    model.script += [shell("echo learned"), shell("sleep 300")]
+    with start(timeout=6).client() as client:
+        (attempt,) = tried(client, "job").history
+    assert "timed out" in attempt.error and "learned" in attempt.context["tried"][0]["result"]
+
+
+def test_a_task_with_no_chat_leaves_no_sandbox(start):
+    with start(["true"]).client() as client:
+        assert client.wait_for_task(client.submit_task("job").task_id).status == "COMPLETED"
+        assert client.list_sandboxes() == []

@@ -168,3 +168,22 @@ async def test_cancelling_and_timing_out_end_the_attempt(world):
     await hasty.worker.step()
     await asyncio.wait(hasty.worker._background)
     assert (await hasty.get(ANN, task.id)).history[0].error == "it timed out after 0.01 s"
+
+
+async def test_deferred_tasks_give_way_to_other_chats_and_are_capped(world):
+    tasks = await world.engine(concurrency=1, max_deferred=2)
+    for _ in range(2):
+        await tasks.submit(ANN, Submission("job", chat_id="waits"))
+    served = []
+    for step in range(16):
+        if step in (4, 8):
+            await tasks.submit(ANN, Submission("job", chat_id="quick"))
+        if step == 12:
+            for chat in "pq":
+                await tasks.submit(ANN, Submission("job", chat_id=chat))
+        (call,) = await world.deliveries(tasks)
+        served.append(call[0].task.chat_id)
+        await world.answer(tasks, call, Success({}) if served[-1] == "quick" else Deferral("a ticket", 1))
+        world.now += 2
+    assert (served[4:8].count("quick"), served[8:12].count("quick")) == (1, 1)
+    assert "p" in served and "q" not in served

@@ -240,6 +240,10 @@ def test_requests_roles_and_tenants(new_master):
             assert stranger.list_tasks()[0] == []
             with refused(NotFoundError, "TASK_NOT_FOUND"):
                 stranger.cancel_task(task.task_id)
+        with refused(InvalidArgumentError, "INVALID_FIELD", "send it as text"):
+            client.submit_task({"id": 2**60})
+        with refused(InvalidArgumentError, "INVALID_FIELD", "result: is empty"):
+            client.resolve_task(task.task_id, " ")
         client.cancel_task(task.task_id)
         with refused(FailedPreconditionError, "WRONG_STATE", "CANCELLED"):
             client.resolve_task(task.task_id, "late")
@@ -265,6 +269,17 @@ async def test_the_same_functions_run_with_no_server(tmp_path):
         {"text": "dc"},
         ["agent_a", "agent_b"],
     )
+
+
+async def test_a_plain_function_works_and_a_stray_cancellation_is_a_crash(tmp_path):
+    async def stray(task):
+        raise asyncio.CancelledError
+
+    def plain(task):
+        return {"ok": True}
+
+    task = await FallbackChain([stray, plain], tmp_path / "tasks.db", max_attempts=1).run("job")
+    assert task.result == {"ok": True} and "CancelledError" in task.history[0].error
 
 
 async def test_the_console_shows_a_live_inbox_and_acts_on_it(new_master, monkeypatch):

@@ -28,6 +28,7 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     timeout: Seconds = AgentLimits.timeout
     backoff: Seconds = AgentLimits.backoff
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = AgentLimits.concurrency
+    max_deferred: Annotated[int, Field(ge=0)] = AgentLimits.max_deferred
     max_redeliveries: Annotated[int, Field(ge=0)] = AgentLimits.max_redeliveries
     max_wait: Seconds = AgentLimits.max_wait
 

@@ -41,8 +41,11 @@ class TaskPage(Protocol):
     def running(self, agent: str, now: float) -> int:
         """How many of its tasks are under a claim that has not run out."""
 
-    def due(self, agent: str, now: float, limit: int, only: str | None) -> list[Task]:
-        """Taking the chats in turn. Agent "" stands for people."""
+    def begun(self, agent: str) -> int:
+        """How many of its attempts are running or deferred."""
+
+    def due(self, agent: str, now: float, limit: int, only: str | None, *, fresh: int) -> list[Task]:
+        """Taking the chats in turn, with at most `fresh` new attempts. Agent "" stands for people."""
 
     def extend(self, fences: Mapping[str, int], until: float) -> set[str]:
         """Renew claims. Gives the tasks whose fence still held."""

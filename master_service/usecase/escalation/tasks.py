@@ -101,6 +101,8 @@ class Tasks:
         caller.require(Role.OPERATOR)
         if result is None and not reason.strip():
             raise field_refusal("reason", "is required")
+        if result is not None and not any(str(value).strip() for value in result.values()):
+            raise field_refusal("result", "is empty")
         fields.check_size("result", json_size(result), MAX_DATA_BYTES)
         return await self._change(
             caller, task_id, lambda task, now: task.conclude(caller.name, now, result, reason)

@@ -16,6 +16,7 @@ _EARLIER_TURNS = 10
 _MAX_CHECKPOINT_BYTES = 2**20
 _OVERDUE_AT_ONCE = 100
 _ABANDON_SECONDS = 10
+_UNKNOWN_AGENT_SECONDS = 300
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +72,8 @@ class Worker:
             for agent in page.agents_due(now):
                 limits = self._limits.get(agent, AgentLimits())
                 room = limits.concurrency - page.running(agent, now) if agent else _OVERDUE_AT_ONCE
-                for task in page.due(agent, now, max(room, 0), only):
+                fresh = limits.concurrency + limits.max_deferred - page.begun(agent)
+                for task in page.due(agent, now, max(room, 0), only, fresh=fresh):
                     before = copy.copy(task)
                     if not agent:
                         task.expire(now)
@@ -147,6 +149,9 @@ class Worker:
 
     async def _call(self, delivery: Delivery, limits: AgentLimits) -> Success | Failure | Deferral:
         if (handler := self._handlers.get(delivery.task.agent)) is None:
+            # While a change of config rolls out, another worker may have it.
+            if self._clock() - delivery.task.update_time < _UNKNOWN_AGENT_SECONDS:
+                return Deferral("a worker that has this agent in its config")
             return Failure("the agent is no longer in the config", final=True)
         deadline = asyncio.timeout(delivery.seconds)
         try:

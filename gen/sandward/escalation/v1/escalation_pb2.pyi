@@ -248,7 +248,7 @@ class ResolveTaskRequest(_message.Message):
     task_id: _builtins.str
     @_builtins.property
     def result(self) -> _struct_pb2.Struct:
-        """At most 256 KiB as JSON. By convention, an answer in words is under "text"."""
+        """Not empty, and at most 256 KiB as JSON. By convention, an answer in words is under "text"."""
 
     def __init__(
         self,
