@@ -3,7 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: run demo test lint format proto lock setup
+COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
+
+.PHONY: run demo up down image wheels test test-all test-setup lint format proto lock setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -13,10 +15,36 @@ demo: setup  ## Run a small project's tests in a sandbox, then take five tasks a
 	$(BIN)/python examples/demo_sandbox.py
 	$(BIN)/python examples/demo_escalation.py
 
-test: setup  ## Run the tests, on real sandboxes
-	@scripts/install-tools.sh --optional grpcurl initdb
-	@scripts/install-tools.sh top vim
+up: image  ## Start the services with PostgreSQL, in containers
+	@scripts/write-env.sh .env workspaces
+	$(COMPOSE) up --detach --wait
+
+down:  ## Stop them, and keep their data
+	$(COMPOSE) down
+
+image:  ## Build the images sandward-agent and sandward-server
+	for target in agent server; do \
+	  docker build -f deploy/Dockerfile $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) \
+	    --target $$target -t sandward-$$target . || exit; \
+	done
+
+wheels: build/wheels/.complete  ## Download what `make image` installs, so that it needs no network
+
+build/wheels/.complete: requirements.txt pyproject.toml | $(BIN)/uv
+	rm -rf $(@D) && mkdir -p $(@D)
+	$(BIN)/python deploy/requirements.py > build/wanted.txt
+	$(BIN)/pip wheel --quiet --wheel-dir $(@D) -r build/wanted.txt
+	touch $@
+
+test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-all:  ## The same, beside a private Docker engine, so that none is skipped; needs root
+	tests/hosts/with-docker.sh $(MAKE) test
+
+test-setup: setup
+	@scripts/install-tools.sh --optional grpcurl
+	@scripts/install-tools.sh top vim
 
 lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from agent_service.output import OutputBudget, OutputLog
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.verdict_pb2 import HeldAction
+from sandward.wire.tracing import trace_parent
 
 Kind: TypeAlias = action_pb2.Action.Kind
 State: TypeAlias = action_pb2.Action.State
@@ -72,6 +73,7 @@ class Action:
         self.id = os.urandom(6).hex()
         self.work = work
         self.request_digest = b""
+        self.trace_parent = trace_parent()
         self.output = OutputLog(budget, self._notify)
         # Where the latest report ended: an offset, and the number of newlines before it.
         self.reported = (0, 0)

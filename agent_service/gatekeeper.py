@@ -33,8 +33,8 @@ _SHORTEST_SECRET = 4
 
 
 class Gatekeeper:
-    def __init__(self, outbox: Outbox) -> None:
-        self.provenance = Provenance()
+    def __init__(self, outbox: Outbox, provenance: Provenance) -> None:
+        self.provenance = provenance
         self._outbox = outbox
         self._gate = Gate(Policy().commands)
         self._granted: list[str] = []
@@ -69,7 +69,11 @@ class Gatekeeper:
         if not action.record.HasField("verdict"):
             self._audit_verdict(action)
         event = AgentEvent(
-            action_id=action.id, ticket_id=action.record.ticket_id, outcome=action.record.result
+            action_id=action.id,
+            ticket_id=action.record.ticket_id,
+            outcome=action.record.result,
+            create_time=action.record.create_time,
+            trace_parent=action.trace_parent,
         )
         event.outcome.message = _without_secrets(event.outcome.message, action)[:_AUDITED_CHARACTERS]
         self._outbox.add(event)

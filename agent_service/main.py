@@ -4,44 +4,66 @@ import asyncio
 import contextlib
 import logging
 import os
+import resource
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from agent_service.access import Access
 from agent_service.confine.privileges import drop_privileges
-from agent_service.confine.seccomp import install_filter
+from agent_service.confine.seccomp import RLIMIT_LOCKS, install_filter
 from agent_service.dispatcher import Dispatcher
 from agent_service.entrypoint import Entrypoint
 from agent_service.gatekeeper import Gatekeeper
 from agent_service.outbox import Outbox
 from agent_service.ports import Ports
+from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
+from agent_service.processes.memory import MemoryGuard, memory_guard
+from agent_service.processes.posix_spawn import PosixSpawn
 from agent_service.processes.spawner import Spawner, open_child_signals
-from agent_service.profile import Profile
+from agent_service.profile import Profile, workload_environment
 from agent_service.proposals import Proposals
+from agent_service.provenance import Provenance
 from agent_service.reports.reporter import Reporter
 from agent_service.rpc.commands import AgentServicer
 from agent_service.rpc.control import ControlServicer
 from agent_service.rpc.files import FileServicer
 from agent_service.tools.catalog import Catalog
 from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2
-from sandward.wire.boot import READY_LINE, SOCKET_NAME, Boot
+from sandward.wire.boot import (
+    AGENT_PORT,
+    BOOT_VARIABLE,
+    READY_LINE,
+    SOCKET_FOLDER,
+    SOCKET_NAME,
+    WORKSPACE,
+    Boot,
+)
 from sandward.wire.serving import build_server
+
+_WORKER_THREADS = 4
 
 
 def main() -> None:
-    line = sys.stdin.buffer.readline()
+    line = os.environ.get(BOOT_VARIABLE) or sys.stdin.buffer.readline()
     if not line:
         # The launcher died before it had recorded this sandbox, so nobody could ever find it.
         sys.exit("no boot line on stdin")
     boot = Boot.from_line(line)
-    _close_inherited(keep={boot.socket_folder_fd, boot.tether_fd})
+    _close_inherited(keep={boot.socket_folder_fd, boot.tether_fd, boot.proc_fd, boot.memory_events_fd})
     os.umask(0o022)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    socket_folder = boot.socket_folder_fd or (None if boot.tcp else os.open(SOCKET_FOLDER, os.O_PATH))
+    memory = memory_guard(boot)
 
     limit_key = int.from_bytes(os.urandom(8))
-    drop_privileges(boot.owner)
-    install_filter(limit_key)
-    asyncio.run(_serve(boot, Lineage(limit_key), open_child_signals()))
+    drop_privileges(boot)
+    if boot.in_container and not os.access(WORKSPACE, os.W_OK | os.X_OK, effective_ids=True):
+        sys.exit(f"user {os.geteuid()} can't write the workspace: give it an owner other than root")
+    mark = resource.RLIMIT_RSS if boot.guest else RLIMIT_LOCKS
+    install_filter(limit_key, mark)
+    asyncio.run(_serve(boot, socket_folder, Lineage(limit_key, mark), open_child_signals(), memory))
 
 
 def _close_inherited(keep: set[int | None]) -> None:
@@ -53,13 +75,27 @@ def _close_inherited(keep: set[int | None]) -> None:
                 os.close(fd)
 
 
-async def _serve(boot: Boot, lineage: Lineage, child_signals: int) -> None:
+def _reserve_threads() -> None:
+    """A workload can take every process id that the limit leaves."""
+    workers, all_started = ThreadPoolExecutor(_WORKER_THREADS), threading.Barrier(_WORKER_THREADS)
+    for _ in range(_WORKER_THREADS):
+        workers.submit(all_started.wait)
+    asyncio.get_running_loop().set_default_executor(workers)
+
+
+async def _serve(
+    boot: Boot, socket_folder: int | None, lineage: Lineage, child_signals: int, memory: MemoryGuard
+) -> None:
+    if boot.processes:
+        _reserve_threads()
+    memory.start()
     access = Access()
     outbox = Outbox(boot.settings.audit_buffer_bytes)
-    gatekeeper = Gatekeeper(outbox)
+    gatekeeper = Gatekeeper(outbox, Provenance(birth_times=not boot.guest))
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox)
-    spawner = Spawner(lineage, child_signals)
-    profile = Profile()
+    start = ForkSpawn(boot.processes) if boot.guest else PosixSpawn(lineage.continue_newest)
+    spawner = Spawner(start, lineage, child_signals, memory)
+    profile = Profile(workload_environment(boot.image_environment))
     ports = Ports(profile)
     catalog = Catalog(profile)
     reporter = Reporter(boot.settings)
@@ -76,10 +112,13 @@ async def _serve(boot: Boot, lineage: Lineage, child_signals: int) -> None:
             control_pb2.DESCRIPTOR.services_by_name["ControlService"]: control,
         }
     )
-    # Bound through the descriptor, the socket is in no mount that the workload can see.
-    server.add_insecure_port(f"unix:/proc/self/fd/{boot.socket_folder_fd}/{SOCKET_NAME}")
+    if socket_folder is None:
+        server.add_insecure_port(f"0.0.0.0:{AGENT_PORT}")
+    else:
+        # Bound through the descriptor, the socket is in no place that the workload can reach.
+        server.add_insecure_port(f"unix:/proc/self/fd/{socket_folder}/{SOCKET_NAME}")
+        os.close(socket_folder)
     await server.start()
-    os.close(boot.socket_folder_fd)
     if boot.tether_fd is not None:
         asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)
     os.write(sys.stdout.fileno(), READY_LINE)

@@ -49,7 +49,7 @@ class Ports:
     async def _dial(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         hosts = ["127.0.0.1", "::1"]
         if self._profile.policy.network.mode == Network.MODE_OPEN:
-            # The loopback is then the host's, with the master's port on it and other sandboxes'.
+            # The loopback then has the agent's own port, or is the host's, with the master's and others'.
             hosts = await asyncio.to_thread(_hosts_served_by_workload, port)
         for host in hosts:
             with contextlib.suppress(OSError):

@@ -24,7 +24,9 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, _BTIME_OFFSET = -100, 0x100, 0x80
 
 
 class Provenance:
-    def __init__(self) -> None:
+    def __init__(self, *, birth_times: bool = True) -> None:
+        # gVisor keeps none, so there the time of a file's last change stands in.
+        self._birth_time = _birth_time if birth_times else _change_time
         # The sorted hashes of every path that was there at the start. None until they have all been seen.
         self._baseline: array.array[int] | None = None
         self._adopted: set[str] = set()
@@ -82,7 +84,13 @@ class Provenance:
             if folder in self._adopted:
                 return False
             folder = os.path.dirname(folder)
-        return bisect.bisect(self._edges, _birth_time(path)) % 2 == 1
+        return bisect.bisect(self._edges, self._birth_time(path)) % 2 == 1
+
+
+def _change_time(path: str) -> float:
+    with contextlib.suppress(OSError):
+        return os.lstat(path).st_ctime
+    return 0
 
 
 def _birth_time(path: str) -> float:

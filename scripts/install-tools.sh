@@ -4,7 +4,7 @@
 set -euo pipefail
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
-for folder in /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
+PATH=$PATH:/usr/sbin
 
 has() { command -v "$1" >/dev/null; }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
@@ -35,7 +35,10 @@ install() {
     grpcurl)
       from_conda_forge grpcurl grpcurl ||
         { has go && GOBIN=$tools/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; } ;;
-    initdb) from_conda_forge postgresql initdb || from_system postgresql ;;
+    docker-compose) from_conda_forge docker-compose docker-compose ;;
+    dockerd) from_system docker.io ;;
+    busybox) from_system busybox-static ;;
+    ip) from_system iproute2 ;;
     top) from_system procps ;;
     *) from_system "$1" ;;
   esac

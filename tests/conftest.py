@@ -1,8 +1,7 @@
 import contextlib
+import functools
 import os
 import shutil
-import signal
-import subprocess
 import tempfile
 import uuid
 from pathlib import Path
@@ -12,12 +11,17 @@ import pytest
 from hypothesis import settings
 
 from master_service.adapter.runtime.storage import remove_tree
-from tests.support.masters import CHECKOUT, Master, as_ordinary_user
-from tests.support.processes import eventually
+from tests.support.engine import BACKENDS, engine_address
+from tests.support.masters import CHECKOUT, Master
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 os.environ["PATH"] += f"{os.pathsep}{CHECKOUT}/.tools/bin"
+
+
+def pytest_generate_tests(metafunc):
+    if (marker := metafunc.definition.get_closest_marker("backends")) and "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", marker.args or BACKENDS, indirect=True)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -51,38 +55,38 @@ def scratch():
         yield folder
 
 
-@pytest.fixture(scope="session")
-def master():
-    """Shared between tests, which keep apart by using chats of their own."""
-    with serving() as shared:
-        yield shared
+@pytest.fixture
+def backend(request):
+    return getattr(request, "param", "process")
 
 
 @pytest.fixture(scope="session")
-def ordinary_master():
-    with serving(ordinary_user=True) as shared:
-        yield shared
+def shared_master():
+    """Tests keep apart by using chats of their own."""
+
+    @functools.cache
+    def start(backend, tools_dir=None, **options):
+        return stack.enter_context(serving({"tools_dir": tools_dir}, backend=backend, **options))
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def master(shared_master, backend):
+    return shared_master(backend)
 
 
 @pytest.fixture(scope="session")
-def postgres_socket_folder():
-    os.environ["PATH"] += "".join(f"{os.pathsep}{each}" for each in Path("/usr/lib/postgresql").glob("*/bin"))
-    programs = Path(shutil.which("initdb") or pytest.skip("PostgreSQL is not installed")).resolve().parent
-    with scratch_folder() as folder:
-        Master(folder, ordinary_user=True)
-        subprocess.run(
-            as_ordinary_user([programs / "initdb", "-NU", "test", "-E", "UTF8", folder / "data"]),
-            check=True,
-            cwd="/",
-        )
-        argv = as_ordinary_user([programs / "postgres", "-D", folder / "data", "-k", folder, "-h", ""])
-        with subprocess.Popen(argv, cwd="/", start_new_session=True) as server:
-            eventually(
-                lambda: subprocess.run([programs / "pg_isready", "-qh", folder, "-U", "test"]).returncode == 0
-            )
-            yield folder
-            os.killpg(server.pid, signal.SIGQUIT)
-        eventually(lambda: not (folder / "data/postmaster.pid").exists())
+def postgres():
+    engine_address()
+    os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"  # Its image can't be pulled.
+    os.environ["TESTCONTAINERS_CONNECTION_MODE"] = "docker_host"
+    os.environ["TESTCONTAINERS_HOST_OVERRIDE"] = "127.0.0.1"
+    from testcontainers.community.postgres import PostgresContainer
+
+    with PostgresContainer("local/postgres:15", driver=None) as container:
+        yield container
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -90,16 +94,18 @@ def database_url(request):
     """An empty PostgreSQL database, or None for SQLite."""
     if request.param == "sqlite":
         return None
-    name, folder = f"test_{uuid.uuid4().hex}", request.getfixturevalue("postgres_socket_folder")
-    with psycopg.connect(host=str(folder), user="test", dbname="postgres", autocommit=True) as connection:
+    name, url = f"test_{uuid.uuid4().hex}", request.getfixturevalue("postgres").get_connection_url()
+    with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
-    return f"postgresql://test@/{name}?host={folder}"
+    return f"{url.rpartition('/')[0]}/{name}"
 
 
 @pytest.fixture
-def new_master():
+def new_master(backend):
     with contextlib.ExitStack() as stack:
-        yield lambda config=None, **options: stack.enter_context(serving(config, **options))
+        yield lambda config=None, **options: stack.enter_context(
+            serving(config, **{"backend": backend, **options})
+        )
 
 
 @pytest.fixture

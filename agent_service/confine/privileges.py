@@ -1,42 +1,54 @@
 """Gives up what the launch needed, and puts the agent out of the workload's reach."""
 
 import contextlib
+import errno
 import os
 import signal
 import stat
 import struct
 
 from agent_service import libc
+from sandward.wire.boot import Boot
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_KEEPCAPS = 8
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
-_CAP_SETPCAP = 8
+_CAP_SETPCAP, _CAP_SYS_PTRACE, _CAP_SYS_RESOURCE = 8, 19, 24
+_GUEST_AGENT_UID = 65530
 _CAPABILITY_VERSION_3 = 0x20080522
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND = 1, 32, 4096
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
 _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1
 
 
-def drop_privileges(owner: tuple[int, int] | None) -> None:
+def drop_privileges(boot: Boot) -> None:
     """Call while the process has one thread: capabilities belong to threads."""
     # PID 1 gets no signal from its own namespace unless it has a handler, and Python installs one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with open("/proc/sys/kernel/cap_last_cap") as last_capability:
-        for capability in range(int(last_capability.read()) + 1):
+    for capability in range(64):
+        try:
             libc.prctl(_PR_CAPBSET_DROP, capability)
-    if owner:
-        _seal_devices()
-        uid, gid = owner
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # That one is past this kernel's last.
+                raise
+    if boot.owner:
+        if not boot.in_container:
+            _seal_devices()
+        uid, gid = boot.owner
+        # gVisor lets PID 1 be killed. But only its real or saved user may signal a process, and files
+        # go by the effective one.
+        real_uid = (_GUEST_AGENT_UID + (uid == _GUEST_AGENT_UID)) if boot.guest else uid
         libc.prctl(_PR_SET_KEEPCAPS, 1)
         os.setgroups([])
         os.setresgid(gid, gid, gid)
-        os.setresuid(uid, uid, uid)
+        os.setresuid(real_uid, uid, real_uid)
+    # As another user, it needs these to read a process's mark and directory.
+    effective = (1 << _CAP_SYS_RESOURCE | 1 << _CAP_SYS_PTRACE) if boot.guest else 0
     # One capability stays permitted but never effective, and exec drops it. The kernel lets no process
     # trace, renice or reschedule another that holds a capability which it lacks.
     header = struct.pack("II", _CAPABILITY_VERSION_3, 0)
-    libc.call("capset", header, struct.pack("6I", 0, 1 << _CAP_SETPCAP, 0, 0, 0, 0))
+    libc.call("capset", header, struct.pack("6I", effective, effective | 1 << _CAP_SETPCAP, 0, 0, 0, 0))
     libc.prctl(_PR_SET_NO_NEW_PRIVS, 1)
     libc.prctl(_PR_SET_DUMPABLE, 0)
     _hide_abstract_sockets()

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from agent_service import libc
 from agent_service.confine.syscalls import AUDIT_ARCH, SYSCALLS
+from sandward.wire.boot import ROOT_STAND_IN
 
 # Linux ignores this limit, so it is free to mark each action's processes. See processes/lineage.py.
 RLIMIT_LOCKS = 10
@@ -68,13 +69,13 @@ class _Program(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 
 
-def install_filter(limit_key: int) -> None:
-    """`limit_key` is a secret 64-bit number. As an extra argument of prlimit64, it lifts the filter."""
-    code = b"".join(_compile(_rules(limit_key)))
+def install_filter(limit_key: int, mark: int) -> None:
+    """`mark` is the limit that only the holder of `limit_key`, a secret 64-bit number, may change."""
+    code = b"".join(_compile(_rules(limit_key, mark)))
     libc.prctl(_PR_SET_SECCOMP, _MODE_FILTER, ctypes.byref(_Program(len(code) // 8, code)))
 
 
-def _rules(limit_key: int) -> Iterator[_Rule]:
+def _rules(limit_key: int, mark: int) -> Iterator[_Rule]:
     yield from (_Rule(name) for name in _FORBIDDEN.split())
     yield from (_Rule(name, verdict=_ERRNO | errno.ENOSYS) for name in _ABSENT.split())
     yield _Rule("clone", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY),))
@@ -88,7 +89,7 @@ def _rules(limit_key: int) -> Iterator[_Rule]:
 
     # A setuid file left in a workspace would lend its owner's rights to anyone on the host.
     # Shared folders are setgid, and tools copy that bit, so only root's group is guarded.
-    set_id = stat.S_ISUID | (stat.S_ISGID if os.getegid() == 0 else 0)
+    set_id = stat.S_ISUID | (stat.S_ISGID if os.getegid() in (0, ROOT_STAND_IN) else 0)
     yield from (_Rule(name, (_Test(mode, _HAS_BITS, set_id),)) for name, mode in _MODE_ARGUMENT.items())
     for name, flags in _OPEN_FLAGS_ARGUMENT.items():
         creates = _Test(flags, _HAS_BITS, os.O_CREAT | _O_TMPFILE_BIT)
@@ -99,8 +100,8 @@ def _rules(limit_key: int) -> Iterator[_Rule]:
     yield _Rule("prlimit64", has_key, _ALLOW)
     yield _Rule("prlimit64", (_Test(2, _EQUALS, 0), _Test(2, _EQUALS, 0, high=True)), _ALLOW)
     yield _Rule("prlimit64", (_Test(0, _EQUALS, 0, holds=False),))
-    yield _Rule("prlimit64", (_Test(1, _EQUALS, RLIMIT_LOCKS),))
-    yield _Rule("setrlimit", (_Test(0, _EQUALS, RLIMIT_LOCKS),))
+    yield _Rule("prlimit64", (_Test(1, _EQUALS, mark),))
+    yield _Rule("setrlimit", (_Test(0, _EQUALS, mark),))
 
 
 def _instruction(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:

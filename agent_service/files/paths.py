@@ -109,7 +109,7 @@ def describe_entry(folder: int, name: str, path: str) -> FileInfo:
     with contextlib.suppress(ValueError):  # A file can be dated past what a Timestamp holds.
         info.modify_time.FromNanoseconds(status.st_mtime_ns)
     if info.type == FileInfo.TYPE_DIRECTORY:
-        info.locked = not os.access(name, os.R_OK | os.X_OK, dir_fd=folder)
+        info.locked = not os.access(name, os.R_OK | os.X_OK, dir_fd=folder, effective_ids=True)
     if info.type == FileInfo.TYPE_SYMLINK:
         info.link_target = as_text(os.readlink(name, dir_fd=folder))
     return info
@@ -130,5 +130,5 @@ def check_removable(resolved: str) -> None:
                 raise Refusal(
                     Reason.PATH_FORBIDDEN, f"{resolved}: is or holds a fixed part of the sandbox, {point}"
                 )
-    if not os.access(os.path.dirname(resolved), os.W_OK):
+    if not os.access(os.path.dirname(resolved), os.W_OK, effective_ids=True):
         raise Refusal(Reason.PATH_FORBIDDEN, f"{resolved}: is in a folder that is not writable")

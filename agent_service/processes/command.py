@@ -76,6 +76,7 @@ class Command(Work):
         return judge.command(list(map(from_outside, launch.argv)), scope, stdin)
 
     async def perform(self, action: Action) -> Result:
+        kills_before = self._spawner.memory.kills()
         try:
             status = self._start(action)
         except (StartFailure, OSError) as error:
@@ -100,6 +101,17 @@ class Command(Work):
             return Result(outcome=Result.OUTCOME_TIMED_OUT, exit_code=124, message=message)
         if cancelled:
             return cancellation()
+        if code and self._spawner.memory.kills() > kills_before:
+            if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
+                message = "killed: the sandbox ran out of memory"
+                return Result(
+                    outcome=Result.OUTCOME_OUT_OF_MEMORY, exit_code=128 + signal.SIGKILL, message=message
+                )
+            if code > 0:
+                message = (
+                    f"exit code {code}; meanwhile the sandbox ran out of memory, and a process was killed"
+                )
+                return Result(outcome=Result.OUTCOME_EXITED, exit_code=code, message=message)
         if code < 0:
             message = f"ended by signal {-code} ({signal.strsignal(-code)})"
             return Result(outcome=Result.OUTCOME_SIGNALED, exit_code=128 - code, message=message)

@@ -1,7 +1,7 @@
 """Finds every process that descends from an action, with no cgroup and no extra parent process.
 
-Each action's processes carry a number in RLIMIT_LOCKS. Linux ignores that limit, hands it on through
-fork, exec and setsid, and the seccomp filter lets only the agent change it.
+Each action's processes carry a number in RLIMIT_LOCKS, or on gVisor in RLIMIT_RSS. The kernel ignores that
+limit, hands it on through fork, exec and setsid, and the seccomp filter lets only the agent change it.
 """
 
 import asyncio
@@ -12,7 +12,6 @@ import signal
 import struct
 
 from agent_service import libc
-from agent_service.confine.seccomp import RLIMIT_LOCKS
 from agent_service.confine.syscalls import SYSCALLS
 
 # Far above any real count, for programs that look at the limit.
@@ -21,22 +20,23 @@ _MAX_SWEEPS = 500
 
 
 class Lineage:
-    def __init__(self, limit_key: int) -> None:
+    def __init__(self, limit_key: int, limit: int) -> None:
+        self._limit = limit
         self._limit_key = limit_key
-        self._hard_limit = resource.getrlimit(RLIMIT_LOCKS)[1]
+        self._hard_limit = resource.getrlimit(self._limit)[1]
         self._base = _FIRST_MARK if self._hard_limit == resource.RLIM_INFINITY else 0
 
     def mark(self, pid: int, number: int) -> None:
         """Give the number to a process (0: the agent), and so to those that it starts from now on."""
         limits = struct.pack("qq", self._base + number, self._hard_limit)
-        libc.call("syscall", SYSCALLS["prlimit64"], pid, RLIMIT_LOCKS, limits, None, self._limit_key)
+        libc.call("syscall", SYSCALLS["prlimit64"], pid, self._limit, limits, None, self._limit_key)
 
     def continue_newest(self) -> None:
         """Continue the processes that have the agent's own mark: those of the action that it started last."""
-        own = resource.getrlimit(RLIMIT_LOCKS)[0]
-        for pid in _pids():
+        own = resource.getrlimit(self._limit)[0]
+        for pid in process_ids():
             with contextlib.suppress(ProcessLookupError):
-                if resource.prlimit(pid, RLIMIT_LOCKS)[0] == own:
+                if resource.prlimit(pid, self._limit)[0] == own:
                     os.kill(pid, signal.SIGCONT)
 
     async def signal_all(self, number: int, signal_number: int, *, spare: int | None = None) -> None:
@@ -44,10 +44,10 @@ class Lineage:
         seen = {os.getpid(), spare}
         for _ in range(_MAX_SWEEPS):
             settled = True
-            for pid in _pids() - seen:
+            for pid in process_ids() - seen:
                 seen.add(pid)
                 try:
-                    if resource.prlimit(pid, RLIMIT_LOCKS)[0] == self._base + number:
+                    if resource.prlimit(pid, self._limit)[0] == self._base + number:
                         os.kill(pid, signal_number)
                         settled = False
                 except ProcessLookupError:
@@ -57,5 +57,5 @@ class Lineage:
             await asyncio.sleep(0)
 
 
-def _pids() -> set[int]:
+def process_ids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}

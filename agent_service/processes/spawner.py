@@ -6,13 +6,16 @@ import errno
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from agent_service import libc
 from agent_service.actions import Action, State
 from agent_service.processes.lineage import Lineage
-from agent_service.processes.posix_spawn import PosixSpawn
+from agent_service.processes.memory import MemoryGuard
+
+# Starts a program with its argv, environment and standard streams, and gives its id.
+Start = Callable[[str, Sequence[str], Mapping[str, str], Sequence[int | str]], int]
 
 
 class StartFailure(Exception):
@@ -38,9 +41,10 @@ def open_child_signals() -> int:
 
 
 class Spawner:
-    def __init__(self, lineage: Lineage, child_signals: int) -> None:
+    def __init__(self, start: Start, lineage: Lineage, child_signals: int, memory: MemoryGuard) -> None:
         self.lineage = lineage
-        self._posix_spawn = PosixSpawn(lineage.continue_newest)
+        self.memory = memory
+        self._start = start
         self._children: dict[int, Child] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(child_signals, self._reap, child_signals)
@@ -65,7 +69,8 @@ class Spawner:
             if program is None:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
             self.lineage.mark(0, action.number)
-            pid = self._posix_spawn(program, argv, env, streams)
+            with self.memory.spawning():
+                pid = self._start(program, argv, env, streams)
         except OSError as error:
             raise StartFailure(argv[0], error) from None
         finally:

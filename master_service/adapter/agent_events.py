@@ -63,4 +63,6 @@ def _event(message: control_pb2.AgentEvent) -> AgentEvent:
         Held(_id(held.digest), held.verdict.finding.rule, json_format.MessageToDict(held))
         if message.HasField("held")
         else None,
+        message.trace_parent[:_MAX_DETAIL_CHARACTERS],
+        min(max(message.create_time.seconds + message.create_time.nanos / 1e9, 0), _LAST_SECOND),
     )

@@ -4,7 +4,7 @@ import ipaddress
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from master_service.adapter.config_types import ExistingPath, Folder, Seconds, Section, Size
 from master_service.adapter.escalation.config import EscalationConfig
 from master_service.adapter.policy_message import policy_from_message
+from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from master_service.domain.paths import overlap
 from master_service.domain.policy import Policy
@@ -36,6 +37,18 @@ def _comma_separated(value: object) -> object:
     return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
 
 
+def _engine_address(value: str) -> str:
+    if not value.startswith("unix:///"):
+        raise ValueError("must be unix:///PATH: the engine and the master have to share their files")
+    return value
+
+
+def _own_network(value: str) -> str:
+    if value in ("host", "none") or value.startswith("container:"):
+        raise ValueError("must be a network that gives each container an address of its own")
+    return value
+
+
 def _profile(document: object) -> Policy:
     try:
         policy = policy_from_message(parse_policy(document or {})).checked()
@@ -47,6 +60,8 @@ def _profile(document: object) -> Policy:
 
 
 Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_comma_separated)]
+Backend = Annotated[Literal["process", "docker"], BeforeValidator(lambda name: str(name).lower())]
+Backends = Annotated[list[Backend], BeforeValidator(_comma_separated), Field(min_length=1)]
 
 
 class TlsConfig(Section):
@@ -69,6 +84,23 @@ class AgentConfig(Section):
     audit_buffer_bytes: Annotated[Size, Field(ge=4096, le=32 * 2**20)] = AgentSettings.audit_buffer_bytes
 
 
+class DockerConfig(Section):
+    """What is left out has the default of DockerSettings."""
+
+    host: Annotated[str, AfterValidator(_engine_address)] | None = None
+    image: str | None = None
+    network: Annotated[str, AfterValidator(_own_network)] | None = None
+    virtualized_runtime: str | None = None
+    in_container: bool | None = None
+    timeout: Seconds | None = None
+
+
+class StorageConfig(Section):
+    min_free_bytes: Size = 256 * 2**20
+    tmp_bytes: Annotated[Size, Field(ge=2**20)] = HostSetup.tmp_bytes
+    idle_ttl: Seconds | None = None
+
+
 class TenantConfig(Section):
     workspace_roots: list[Folder] = []
     profiles: dict[str, Annotated[Policy, PlainValidator(_profile)]] = {}
@@ -79,6 +111,10 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     allow_plaintext: bool = False
     tls: TlsConfig | None = None
     database_url: pydantic.SecretStr | None = None
+    metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
+    backends: Annotated[Backends | None, NoDecode] = None
+    docker: DockerConfig | None = None
+    storage: StorageConfig = StorageConfig()
     deps_dir: Folder | None = None
     tools_dir: Folder | None = None
     reconcile_interval: Seconds = 30

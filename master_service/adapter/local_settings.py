@@ -32,3 +32,11 @@ def effective_policy(home: Path, config_path: Path | None, requested: Policy) ->
     policy = policy_from_message(requested).checked()
     tenant = local_settings(home, config_path)[1][DEFAULT_TENANT]
     return policy_to_message(policy.inheriting(tenant.profile(policy.profile)))
+
+
+def offered_isolations(home: Path, config_path: Path | None) -> list[tuple[str, str]]:
+    """Each backend's name, with each isolation that it offers."""
+    from master_service.adapter.runtime.backends import build_runtimes  # The rest works on macOS too.
+
+    runtimes = build_runtimes(home, "", local_settings(home, config_path)[0])
+    return [(runtime.name, each.name.lower()) for runtime in runtimes for each in runtime.isolations]

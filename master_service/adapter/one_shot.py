@@ -19,7 +19,7 @@ from master_service.adapter.agent_link import GrpcAgentLink
 from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.local_settings import local_settings
 from master_service.adapter.policy_message import policy_from_message
-from master_service.adapter.runtime.process.runtime import ProcessRuntime
+from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.storage import remove_tree
 from master_service.adapter.sockets import alias_of
 from master_service.domain.identity import DEFAULT_TENANT, new_id
@@ -27,9 +27,10 @@ from master_service.domain.sandbox import Lease, Plan, Sandbox, Scope, State
 from master_service.domain.tickets import Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission
-from master_service.usecase.ports import SandboxSpec
+from master_service.usecase.ports import Runtime, SandboxSpec
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.errors import Refusal
 from sandward.wire.tokens import token_hash
 
 T = TypeVar("T")
@@ -75,21 +76,29 @@ def one_shot_sandbox(
 ) -> Iterator[AgentAccess]:
     """Enter before this process has used gRPC or started a thread, as it forks."""
     setup, tenants = local_settings(home, config_path)
-    scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{new_id()}"
-    setup = replace(setup, private_paths=(*setup.private_paths, str(scratch)))
-    with _janitor(scratch) as tether:
-        runtime = ProcessRuntime(scratch, "once", setup, tether)
-        admission = Admission(tenants, [runtime], LocalPaths(), setup.private_paths)
+    installation = new_id()
+    scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
+    setup = replace(setup, state_paths=(*setup.state_paths, str(scratch)))
+    with _janitor(scratch, lambda: build_runtimes(scratch, installation, setup)) as tether:
+        runtimes = {each.name: each for each in build_runtimes(scratch, installation, setup, tether)}
+        admission = Admission(tenants, [*runtimes.values()], LocalPaths(), setup.private_paths)
         plan = admission.admit(DEFAULT_TENANT, policy_from_message(policy), workspace, admin=True)
         scratch.mkdir(mode=0o700)
-        sandbox_id = new_id()
+        runtime, sandbox_id = runtimes[plan.policy.backend or ""], new_id()
         try:
             yield asyncio.run(_start(runtime, sandbox_id, plan))
         finally:
-            asyncio.run(runtime.stop(sandbox_id))
+            asyncio.run(runtime.deprovision(sandbox_id))
 
 
-async def _start(runtime: ProcessRuntime, sandbox_id: str, plan: Plan) -> AgentAccess:
+async def _remove_sandboxes(runtimes: list[Runtime]) -> None:
+    for runtime in runtimes:
+        with contextlib.suppress(Refusal):
+            for sandbox_id in await runtime.list_ids():
+                await runtime.deprovision(sandbox_id)
+
+
+async def _start(runtime: Runtime, sandbox_id: str, plan: Plan) -> AgentAccess:
     mint, now, lease_id = TokenMint(secrets.token_hex(32)), time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
     sandbox = Sandbox(sandbox_id, DEFAULT_TENANT, "", "", "only", plan, State.STARTING, now, end)
@@ -104,8 +113,8 @@ async def _start(runtime: ProcessRuntime, sandbox_id: str, plan: Plan) -> AgentA
 
 
 @contextlib.contextmanager
-def _janitor(scratch: Path) -> Iterator[int]:
-    """A process that removes the folder once every holder of the descriptor has ended, however it did."""
+def _janitor(scratch: Path, runtimes: Callable[[], list[Runtime]]) -> Iterator[int]:
+    """A process that removes all that is left once every holder of the descriptor has ended."""
     ended, tether = os.pipe()
     pid = os.fork()
     if pid == 0:
@@ -115,6 +124,7 @@ def _janitor(scratch: Path) -> Iterator[int]:
                 signal.signal(number, signal.SIG_IGN)
             os.close(tether)
             os.read(ended, 1)
+            asyncio.run(_remove_sandboxes(runtimes()))
             alias_of(scratch).unlink(missing_ok=True)
             remove_tree(scratch)
         finally:

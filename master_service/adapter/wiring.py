@@ -21,14 +21,22 @@ from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
+from master_service.adapter.grpc.workspaces import WorkspaceServicer
 from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.listeners import listen
-from master_service.adapter.runtime.process.runtime import ProcessRuntime
+from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.setup import host_setup
+from master_service.adapter.runtime.storage import LocalStorage
 from master_service.adapter.sockets import socket_address
+from master_service.adapter.telemetry.export import providers
+from master_service.adapter.telemetry.interceptors import tracing_interceptors
+from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
+from master_service.adapter.telemetry.recorder import Recorder
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint
+from master_service.repository.census import Census
+from master_service.repository.chats import SqlChatStore
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
@@ -43,8 +51,9 @@ from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes
 from master_service.usecase.witness import Witness
+from master_service.usecase.workspaces import Workspaces
 from sandward.escalation.v1 import escalation_pb2
-from sandward.master.v1 import approval_pb2, key_pb2, sandbox_pb2
+from sandward.master.v1 import approval_pb2, key_pb2, sandbox_pb2, workspace_pb2
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
@@ -67,6 +76,7 @@ class _Common:
     database: Database
     mint: TokenMint
     authenticator: Authenticator
+    recorder: Recorder
     stack: contextlib.AsyncExitStack
 
     def start(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
@@ -89,9 +99,8 @@ async def running_service(
 
     async with contextlib.AsyncExitStack() as stack:
         # Of several escalation workers on one home, the first has the socket.
-        is_first = stack.enter_context(
-            state_folder.claim(home, "escalation" if only_escalation else "master")
-        )
+        role = "escalation" if only_escalation else "master"
+        is_first = stack.enter_context(state_folder.claim(home, role))
         if not is_first and not only_escalation:
             raise Refusal(Reason.WRONG_STATE, f"another master is serving {home}")
         secrets = state_folder.load_secrets(home)
@@ -100,7 +109,12 @@ async def running_service(
         installation = await database.open(as_master=not only_escalation)
         authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), time.time)
         await authenticator.install_first(secrets.api_token)
-        common = _Common(home, config, database, TokenMint(secrets.signing_key), authenticator, stack)
+        # Closed in a thread: its last export reads the gauges, on this loop.
+        exporting = contextlib.ExitStack()
+        stack.push_async_callback(asyncio.to_thread, exporting.close)
+        telemetry = exporting.enter_context(providers(f"sandward-{role}", config.metrics_listen))
+        mint = TokenMint(secrets.signing_key)
+        common = _Common(home, config, database, mint, authenticator, Recorder(telemetry), stack)
 
         escalation = await _escalation(common, built_ins)
         servicers: dict[ServiceDescriptor, object] = {
@@ -108,7 +122,7 @@ async def running_service(
         }
         if not only_escalation:
             servicers |= await _master(common, installation, config_path)
-        server = await build_server(servicers)
+        server = await build_server(servicers, tracing_interceptors(telemetry.tracers))
         socket = home / ("escalation.sock" if only_escalation else _MASTER_SOCKET)
         addresses = listen(
             server, config, socket_address(home, socket) if is_first else None, only_escalation
@@ -130,21 +144,25 @@ async def _master(
     config, mint, callers, clock = common.config, common.mint, common.authenticator, time.time
     store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
-    runtimes = [ProcessRuntime(common.home, installation, setup)]
+    recorder, storage = common.recorder, LocalStorage(common.home, config.storage.min_free_bytes)
+    runtimes = [measured_runtime(each, recorder) for each in build_runtimes(common.home, installation, setup)]
     agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
-    lifecycle = Lifecycle(
-        store, runtimes, agents, Witness(ledger, agents, clock, config.ticket_ttl), mint, clock
-    )
+    witness = Witness(ledger, agents, clock, config.ticket_ttl, recorder)
+    lifecycle = Lifecycle(store, runtimes, agents, witness, mint, clock, recorder)
     common.stack.push_async_callback(lifecycle.close)
     leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
-    sandboxes = Sandboxes(
-        store, Admission(tenants, runtimes, LocalPaths(), setup.private_paths), lifecycle, leases, clock
-    )
+    admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
+    sandboxes = Sandboxes(store, admission, lifecycle, leases, clock, storage, recorder)
+    workspaces = Workspaces(SqlChatStore(common.database), storage, lifecycle, clock, config.storage.idle_ttl)
     reconciler = Reconciler(store, callers.store, runtimes, lifecycle, clock)
     approvals = Approvals(ledger, store, agents, clock)
+    census = Census(common.database, tenants)
+    recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
+    recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
 
     first_pass = common.start(_logging_failure(reconciler.reconcile))
     common.start(_repeat(reconciler.reconcile, config.reconcile_interval))
+    common.start(_repeat(workspaces.expire, config.reconcile_interval))
     common.start(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS))
     common.start(_repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS))
     # One hung sandbox must not keep the master from serving.
@@ -153,6 +171,7 @@ async def _master(
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
             callers, sandboxes, leases, reconciler, store, clock
         ),
+        workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(callers, workspaces),
         key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
             callers, Keys(callers.store, tenants, reconciler, clock)
         ),
@@ -172,11 +191,20 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
             handler = await common.stack.enter_async_context(contextlib.aclosing(RemoteHandler(agent)))
         else:
             handler = LocalHandler(built_ins(agent.model_dump(), master, common.mint.handler_token))
-        agents[name] = (handler, agent.limits())
+        agents[name] = (TracedHandler(handler, common.recorder), agent.limits())
     if any(agent.kind != "grpc" for agent in config.agents.values()):
         for tenant in common.authenticator.tenants:
             await common.authenticator.install_for_handlers(tenant, common.mint.handler_token(tenant))
-    tasks = build_engine(common.database, config.domain_chains(), agents, config.claim_ttl, config.log_file)
+    tasks = build_engine(
+        common.database,
+        config.domain_chains(),
+        agents,
+        config.claim_ttl,
+        config.log_file,
+        observer=common.recorder.task_transition,
+    )
+    census = Census(common.database, common.authenticator.tenants)
+    common.recorder.gauge("sandward.task.oldest_age", "s", lambda: census.oldest_task_age(time.time()))
     return EscalationServicer(common.authenticator, tasks)
 
 

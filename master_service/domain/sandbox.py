@@ -83,6 +83,17 @@ class Plan:
     host_paths: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class KeptFiles:
+    """What a chat has between its sandboxes."""
+
+    tenant: str
+    chat_id: str
+    storage_id: str
+    # None while it has a live sandbox.
+    idle_since: float | None
+
+
 @dataclass
 class Sandbox:
     id: str

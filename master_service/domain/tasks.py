@@ -145,6 +145,8 @@ class Task:
     profile: str = ""
     request_id: str = ""
     request_digest: str = ""
+    # Its submitter's, so that every attempt is in one trace.
+    trace_parent: str = ""
     human_timeout: float | None = None
     state: TaskState = TaskState.INIT
     stage: int = 0

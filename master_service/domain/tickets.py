@@ -104,6 +104,9 @@ class AgentEvent:
     details: Mapping[str, str]
     ticket_id: str = ""
     held: Held | None = None
+    # With an outcome, if the action's caller was in a trace.
+    trace_parent: str = ""
+    create_time: float = 0
 
 
 @dataclass(frozen=True)

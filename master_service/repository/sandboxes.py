@@ -30,6 +30,8 @@ class SqlSandboxStore:
         def add(connection: sa.Connection) -> None:
             if _storage_id(connection, sandbox.tenant, sandbox.chat_id) != sandbox.storage_id:
                 connection.execute(chats.insert(), chat)
+            else:
+                _note_idleness(connection, sandbox)
             connection.execute(
                 sandboxes.insert(), {**fixed, **_changing(sandbox), "version": sandbox.version}
             )
@@ -49,6 +51,8 @@ class SqlSandboxStore:
                 update, {**_changing(sandbox), "version": sandbox.version + 1}
             ).rowcount:
                 raise _concurrent_change(sandbox)
+            if not sandbox.live:
+                _note_idleness(connection, sandbox)
             connection.execute(leases.delete().where(leases.c.sandbox_id == sandbox.id))
             _insert_leases(connection, sandbox)
 
@@ -100,6 +104,11 @@ def _storage_id(connection: sa.Connection, tenant: str, chat_id: str) -> str | N
     query = sa.select(chats.c.storage_id).where(chats.c.tenant == tenant, chats.c.chat_id == chat_id)
     found: str | None = connection.scalar(query)
     return found
+
+
+def _note_idleness(connection: sa.Connection, sandbox: Sandbox) -> None:
+    update = chats.update().where(chats.c.storage_id == sandbox.storage_id)
+    connection.execute(update, {"idle_since": sandbox.end_time})
 
 
 def _changing(sandbox: Sandbox) -> dict[str, Any]:

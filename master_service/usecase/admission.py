@@ -37,30 +37,42 @@ class Admission:
             raise policy_refusal("allow", "has no effect unless network.mode is allowlist")
         if not admin:
             check_narrows(policy, profile, self.host.resolve)
-        runtime = self._choose_runtime(policy)
-        return Plan(
-            policy=dataclasses.replace(policy, backend=runtime.name, isolation=runtime.isolation),
-            workspace=workspace and self._workspace(tenant, workspace, admin),
-            host_paths={
-                path: self._grant(tenant, field_name(attribute), path)
-                for attribute in ("read_only", "read_write")
-                for path in getattr(policy, attribute)
-                if not is_chat_path(path)
-            },
-        )
+        workspace = workspace and self._workspace(tenant, workspace, admin)
+        host_paths = {
+            path: self._grant(tenant, field_name(attribute), path)
+            for attribute in ("read_only", "read_write")
+            for path in getattr(policy, attribute)
+            if not is_chat_path(path)
+        }
+        return Plan(self._placed(policy), workspace, host_paths)
 
-    def _choose_runtime(self, policy: Policy) -> Runtime:
-        candidates = sorted(self.runtimes, key=lambda runtime: runtime.isolation)
-        on_offer = ", ".join(f"{each.name} ({each.isolation.name.lower()} isolation)" for each in candidates)
-        for attribute, offered in (("backend", "name"), ("isolation", "isolation")):
+    def _placed(self, policy: Policy) -> Policy:
+        """With the lightest backend and isolation that can enforce it."""
+        runtimes = {runtime.name: runtime for runtime in self.runtimes}
+        offers = sorted(
+            (
+                dataclasses.replace(policy, backend=runtime.name, isolation=isolation)
+                for runtime in self.runtimes
+                for isolation in runtime.isolations
+            ),
+            key=lambda offer: offer.isolation or 0,
+        )
+        for attribute in ("backend", "isolation"):
             if wanted := getattr(policy, attribute):
-                candidates = [each for each in candidates if getattr(each, offered) == wanted]
-                if not candidates:
+                offers = [each for each in offers if getattr(each, attribute) == wanted]
+                if not offers:
+                    on_offer = ", ".join(
+                        f"{name} ({' or '.join(each.name.lower() for each in runtime.isolations)} isolation)"
+                        for name, runtime in runtimes.items()
+                    )
                     problem = f"no backend here offers that; there is {on_offer}"
                     raise policy_refusal(attribute, problem, Reason.POLICY_UNENFORCEABLE)
-        closest = min(candidates, key=lambda runtime: len(runtime.unenforceable(policy)))
-        for attribute, why in closest.unenforceable(policy).items():
-            problem = f"the {closest.name} backend can't enforce this: {why}"
+        closest, problems = min(
+            ((offer, runtimes[offer.backend or ""].unenforceable(offer)) for offer in offers),
+            key=lambda judged: len(judged[1]),
+        )
+        for attribute, why in problems.items():
+            problem = f"the {closest.backend} backend can't enforce this: {why}"
             raise policy_refusal(attribute, problem, Reason.POLICY_UNENFORCEABLE)
         return closest
 

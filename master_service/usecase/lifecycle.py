@@ -7,8 +7,17 @@ from typing import TypeVar
 
 from master_service.domain.sandbox import Sandbox, State
 from master_service.domain.tokens import TokenMint
+from master_service.usecase.background import in_background
 from master_service.usecase.chat_locks import ChatLocks
-from master_service.usecase.ports import AgentLink, Clock, NotRunning, Runtime, SandboxSpec, SandboxStore
+from master_service.usecase.ports import (
+    AgentLink,
+    Clock,
+    NotRunning,
+    Runtime,
+    SandboxSpec,
+    SandboxStore,
+    Telemetry,
+)
 from master_service.usecase.witness import Witness
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash
@@ -29,6 +38,7 @@ class Lifecycle:
         witness: Witness,
         mint: TokenMint,
         clock: Clock,
+        telemetry: Telemetry,
     ) -> None:
         self._store = store
         self._runtimes = {runtime.name: runtime for runtime in runtimes}
@@ -36,6 +46,7 @@ class Lifecycle:
         self._witness = witness
         self._mint = mint
         self._clock = clock
+        self._telemetry = telemetry
         self._locks = ChatLocks()
         self._synced: dict[str, int] = {}
         # Those whose agent missed a change, by id.
@@ -84,13 +95,14 @@ class Lifecycle:
         await self._runtime(sandbox).stop(sandbox.id)
         await self._enter(sandbox, State.STOPPED)
 
-    async def delete(self, sandbox: Sandbox, reason: str) -> None:
+    async def delete(self, sandbox: Sandbox, reason: str, *, expired: bool = False) -> None:
         address, may_have_run = (
             sandbox.address,
             sandbox.state in (State.RUNNING, State.STOPPING, State.DELETING),
         )
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
+            self._telemetry.sandbox_event("expired" if expired else "deleted", sandbox)
         if may_have_run:
             await self._witness.conclude(sandbox, address, reason)
         await self._let_go(sandbox)
@@ -101,7 +113,7 @@ class Lifecycle:
         """Save a change to the leases, and put it in force before returning."""
         await self._store.save(sandbox)
         if lapse := await self._lapse(sandbox):
-            await self.delete(sandbox, lapse)
+            await self.delete(sandbox, lapse, expired=True)
         else:
             await self.sync(sandbox)
 
@@ -114,13 +126,15 @@ class Lifecycle:
         if not sandbox.live:
             return
         if reason := (sandbox.reason if sandbox.state == State.DELETING else await self._lapse(sandbox)):
-            await self.delete(sandbox, reason)
+            await self.delete(sandbox, reason, expired=True)
         elif sandbox.state == State.PROVISIONING:
             await self.launch(sandbox)
         elif sandbox.state in (State.STARTING, State.STOPPING):
             # A half-started sandbox was never handed out, so nothing in it is worth keeping.
             await self.stop(sandbox)
         elif sandbox.state == State.RUNNING:
+            # Its agent may well answer, even while its backend does not.
+            self._watch(sandbox)
             observed = await self._runtime(sandbox).inspect(sandbox.id)
             if isinstance(observed, NotRunning):
                 await self._fail(sandbox, observed.reason)
@@ -128,7 +142,7 @@ class Lifecycle:
             if observed.address != sandbox.address:
                 sandbox.address = observed.address
                 await self._store.save(sandbox)
-            self._watch(sandbox)
+                self._witness.follow(sandbox)
 
     async def close(self) -> None:
         """Leaves the sandboxes running."""
@@ -154,6 +168,8 @@ class Lifecycle:
         sandbox.move_to(state, self._clock(), reason)
         await self._store.save(sandbox)
         logger.info("sandbox %s of chat %r is %s %s", sandbox.id, sandbox.chat_id, state.name.lower(), reason)
+        if state == State.FAILED:
+            self._telemetry.sandbox_event("failed", sandbox)
 
     async def _adopt(self, sandbox: Sandbox, address: str) -> None:
         await self._agents.sync(sandbox, address)
@@ -190,8 +206,8 @@ class Lifecycle:
             # The copy in hand may be ahead of a save that failed.
             if saved := await self._store.get(sandbox.id):
                 await self._enter(saved, State.FAILED, f"it could not be started: {reason}")
-        except Exception:
-            logger.exception("sandbox %s is left for reconciliation", sandbox.id)
+        except Exception as error:
+            log_unfinished(sandbox, error)
 
     async def _let_go(self, sandbox: Sandbox) -> None:
         self._synced.pop(sandbox.id, None)
@@ -204,7 +220,7 @@ class Lifecycle:
         self._witness.follow(sandbox)
         watcher = self._watchers.get(sandbox.id)
         if watcher is None or watcher.done():
-            self._watchers[sandbox.id] = asyncio.create_task(self._notice_death(sandbox))
+            self._watchers[sandbox.id] = in_background(self._notice_death(sandbox))
 
     async def _notice_death(self, sandbox: Sandbox) -> None:
         async def settle(latest: Sandbox | None) -> None:
@@ -214,5 +230,10 @@ class Lifecycle:
         try:
             await self._runtime(sandbox).wait(sandbox.id)
             await self.change(sandbox.tenant, sandbox.chat_id, settle)
-        except Exception:
-            logger.exception("sandbox %s is left for reconciliation", sandbox.id)
+        except Exception as error:
+            log_unfinished(sandbox, error)
+
+
+def log_unfinished(sandbox: Sandbox, error: Exception) -> None:
+    unforeseen = not isinstance(error, Refusal)
+    logger.warning("sandbox %s is left for reconciliation: %s", sandbox.id, error, exc_info=unforeseen)

@@ -2,17 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Literal, Protocol, TypeAlias, TypeVar
 
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
-from master_service.domain.sandbox import Plan, Sandbox
-from master_service.domain.tickets import AuditEntry, Cursor, EventBatch, Ticket
+from master_service.domain.sandbox import KeptFiles, Plan, Sandbox
+from master_service.domain.tickets import AgentEvent, AuditEntry, Cursor, EventBatch, Ticket
 
 T = TypeVar("T")
 
 # Seconds since the epoch.
 Clock: TypeAlias = Callable[[], float]
+SandboxEvent: TypeAlias = Literal["created", "reused", "conflicting", "deleted", "expired", "failed"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Runtime(Protocol):
     """A backend. Every method may be repeated, and stop and deprovision accept a missing sandbox."""
 
     name: str
-    isolation: Isolation
+    isolations: tuple[Isolation, ...]
 
     def unenforceable(self, policy: Policy) -> dict[str, str]:
         """Each attribute of the policy that this backend can't enforce, with the reason."""
@@ -80,6 +81,37 @@ class AgentLink(Protocol):
         """Returns when the agent has the ticket's signed decision."""
 
     async def disconnect(self, sandbox_id: str) -> None: ...
+
+
+class Telemetry(Protocol):
+    def sandbox_event(self, event: SandboxEvent, sandbox: Sandbox) -> None: ...
+
+    def agent_event(self, event: AgentEvent, sandbox: Sandbox) -> None: ...
+
+
+class Storage(Protocol):
+    """The files that are kept for chats."""
+
+    def require_room(self) -> None:
+        """NO_SPACE if there is too little for another sandbox."""
+
+    async def size(self, storage_id: str) -> int | None: ...
+
+    async def discard(self, storage_id: str) -> None:
+        """At once, and whole. The space comes back with `purge`."""
+
+    async def purge(self) -> None: ...
+
+
+class ChatStore(Protocol):
+    async def get(self, tenant: str, chat_id: str) -> KeptFiles | None: ...
+
+    async def page(self, tenant: str, *, after: str, size: int) -> list[KeptFiles]:
+        """In the order of their storage ids."""
+
+    async def idle_since(self, time: float) -> list[KeptFiles]: ...
+
+    async def remove(self, storage_id: str) -> None: ...
 
 
 class HostPaths(Protocol):

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from master_service.domain.sandbox import Sandbox, State
-from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.lifecycle import Lifecycle, log_unfinished
 from master_service.usecase.ports import Clock, KeyStore, Runtime, SandboxStore
-from sandward.wire.errors import Refusal
+from sandward.wire.errors import Reason, Refusal
 
 _AT_ONCE = 32
 
@@ -55,8 +55,7 @@ class Reconciler:
                         sandbox.tenant, sandbox.chat_id, self._mend
                     )
                 except Exception as error:
-                    unforeseen = not isinstance(error, Refusal)
-                    logger.warning("sandbox %s is left for now: %s", sandbox.id, error, exc_info=unforeseen)
+                    log_unfinished(sandbox, error)
                     return sandbox.tenant, None
 
         return collections.Counter(await asyncio.gather(*map(mend, sandboxes)))
@@ -64,7 +63,16 @@ class Reconciler:
     async def _mend(self, sandbox: Sandbox | None) -> State:
         if sandbox is None:
             return State.DELETED
-        await self.lifecycle.settle(sandbox)
+        try:
+            await self.lifecycle.settle(sandbox)
+        except Refusal as refusal:
+            if refusal.reason == Reason.BACKEND_UNAVAILABLE and sandbox.state == State.RUNNING:
+                await self._enforce_leases(sandbox)  # A revocation must not wait for the backend.
+            raise
+        await self._enforce_leases(sandbox)
+        return sandbox.state
+
+    async def _enforce_leases(self, sandbox: Sandbox) -> None:
         if sandbox.live:
             active = [lease for lease in sandbox.leases if lease.is_active(self.clock())]
             revoked_keys = await self.keys.revoked_among({lease.key_id for lease in active})
@@ -72,7 +80,6 @@ class Reconciler:
                 if lease.key_id in revoked_keys:
                     sandbox.revoke(lease)
             await (self.lifecycle.publish(sandbox) if revoked_keys else self.lifecycle.sync(sandbox))
-        return sandbox.state
 
     async def _remove_orphans(self, runtime: Runtime) -> int:
         removed = 0

@@ -10,7 +10,7 @@ from master_service.domain.sandbox import Plan, Sandbox, State
 from master_service.usecase.admission import Admission
 from master_service.usecase.leases import Grant, Leases, require_live
 from master_service.usecase.lifecycle import Lifecycle
-from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.ports import Clock, SandboxStore, Storage, Telemetry
 from sandward.wire.errors import Reason, field_refusal
 
 
@@ -37,6 +37,8 @@ class Sandboxes:
     lifecycle: Lifecycle
     leases: Leases
     clock: Clock
+    storage: Storage
+    telemetry: Telemetry
 
     async def create(self, caller: Key, request: SandboxRequest) -> tuple[Grant, bool]:
         """The lease, and whether its sandbox was reused."""
@@ -87,6 +89,7 @@ class Sandboxes:
         return await self.lifecycle.change(caller.tenant, chat_id, change)
 
     async def _make(self, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+        self.storage.require_room()
         now = self.clock()
         sandbox = Sandbox(
             id=new_id(),
@@ -102,6 +105,7 @@ class Sandboxes:
         grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
         await self.store.add(sandbox)
         await self.lifecycle.launch(sandbox)
+        self.telemetry.sandbox_event("created", sandbox)
         return grant
 
     async def _reuse(self, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
@@ -112,10 +116,12 @@ class Sandboxes:
         else:
             field, current = plan.policy.first_difference(sandbox.plan.policy) or "", "another value"
         if field:
+            self.telemetry.sandbox_event("conflicting", sandbox)
             problem = f"chat {sandbox.chat_id!r} has a live sandbox with {current}; delete it first"
             raise field_refusal(field, problem, Reason.SANDBOX_CONFLICT)
         grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
         await self.lifecycle.publish(sandbox)
         if not request.provision_only:
             await self.lifecycle.start(sandbox)
+        self.telemetry.sandbox_event("reused", sandbox)
         return grant

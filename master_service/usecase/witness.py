@@ -6,7 +6,8 @@ import logging
 
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import RETURN_SECONDS, AgentEvent, AuditEntry, Cursor, Ticket, TicketState
-from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage
+from master_service.usecase.background import in_background
+from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage, Telemetry
 from sandward.wire.errors import Refusal
 
 _RETRY_SECONDS = 1
@@ -17,16 +18,24 @@ logger = logging.getLogger(__name__)
 
 
 class Witness:
-    def __init__(self, ledger: Ledger, agents: AgentLink, clock: Clock, ticket_ttl: float) -> None:
+    def __init__(
+        self, ledger: Ledger, agents: AgentLink, clock: Clock, ticket_ttl: float, telemetry: Telemetry
+    ) -> None:
         self._ledger = ledger
         self._agents = agents
         self._clock = clock
         self._ticket_ttl = ticket_ttl
-        self._followers: dict[str, asyncio.Task[None]] = {}
+        self._telemetry = telemetry
+        # By sandbox: the address that is followed, and the task that does it.
+        self._followers: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
     def follow(self, sandbox: Sandbox) -> None:
-        if sandbox.id not in self._followers:
-            self._followers[sandbox.id] = asyncio.create_task(self._follow(sandbox, sandbox.address))
+        if self._followers.get(sandbox.id, ("",))[0] != sandbox.address:
+            self._unfollow(sandbox)
+            self._followers[sandbox.id] = (
+                sandbox.address,
+                in_background(self._follow(sandbox, sandbox.address)),
+            )
 
     async def restore(self, sandbox: Sandbox, address: str) -> None:
         """Give a restarted agent the rules that were approved for the sandbox's life."""
@@ -49,8 +58,7 @@ class Witness:
 
     async def conclude(self, sandbox: Sandbox, address: str, reason: str) -> None:
         """For an agent that is about to end; or, with no address, one that has."""
-        if follower := self._followers.pop(sandbox.id, None):
-            follower.cancel()
+        self._unfollow(sandbox)
         complete = bool(address) and await self.catch_up(sandbox, address, seal=True)
         now = self._clock()
 
@@ -77,9 +85,14 @@ class Witness:
         await self._ledger.write(sandbox.tenant, write)
 
     async def close(self) -> None:
-        for follower in self._followers.values():
+        followers = [follower for _, follower in self._followers.values()]
+        for follower in followers:
             follower.cancel()
-        await asyncio.gather(*self._followers.values(), return_exceptions=True)
+        await asyncio.gather(*followers, return_exceptions=True)
+
+    def _unfollow(self, sandbox: Sandbox) -> None:
+        if followed := self._followers.pop(sandbox.id, None):
+            followed[1].cancel()
 
     async def _follow(self, sandbox: Sandbox, address: str) -> None:
         cursor = Cursor()
@@ -103,6 +116,7 @@ class Witness:
             for event in batch.events:
                 if event.sequence > sequence:
                     self._store(page, sandbox, batch.boot_id, event)
+                    self._telemetry.agent_event(event, sandbox)
                     sequence = event.sequence
             page.set_cursor(sandbox.id, reached := Cursor(batch.boot_id, sequence))
             return reached

@@ -1,14 +1,13 @@
 """doctor."""
 
 import shutil
+import subprocess
 import sys
+import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from sandward.cli.one_shot import throwaway_sandbox
-from sandward.client import SandwardError
-from sandward.policy.v1.policy_pb2 import Policy
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.home import config_file, sandward_home
 from sandward.wire.text import visible
 
 _INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
@@ -25,23 +24,51 @@ _BLOCKING_SETTINGS = (
 
 
 def doctor(arguments: Namespace) -> int:
-    try:
-        with throwaway_sandbox(Policy(backend="process")) as (sandbox, _):
-            done = sandbox.execute("true", timeout=30).wait()
-        if done.exit_code:
-            raise SandwardError(done.action.result.message or done.stderr.decode(errors="replace"))
-    except (SandwardError, Refusal, OSError) as error:
-        if isinstance(error, Refusal) and error.reason != Reason.LAUNCH_FAILED:
-            raise  # The config is at fault, not the backend.
-        print(f"process: does not work: {visible(str(error))}\n  to mend it: {_remedy(str(error))}")
+    """Fails only if no backend works."""
+    if sys.platform != "linux":
+        print("sandboxes need Linux: run `make up`, or use a master on another machine")
         return 1
-    print("process: works (started a sandbox, and ran a command in it)")
-    return 0
+    from master_service.adapter.local_settings import offered_isolations
+
+    working = [_try(*offer) for offer in offered_isolations(sandward_home(), config_file())]
+    return 0 if any(working) else 1
+
+
+def _try(backend: str, isolation: str) -> bool:
+    """In a process of its own: a one-shot sandbox must be made before gRPC has been used."""
+    name = backend if backend == isolation else f"{backend} ({isolation})"
+    with tempfile.NamedTemporaryFile("w") as policy:
+        policy.write(f"{{backend: {backend}, isolation: {isolation}}}")
+        policy.flush()
+        argv = [
+            sys.executable,
+            "-I",
+            "-m",
+            "sandward.cli",
+            "run",
+            "--policy",
+            policy.name,
+            "--timeout",
+            "30",
+            "--",
+            "true",
+        ]
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    if done.returncode == 0:
+        print(f"{name}: works (started a sandbox, and ran a command in it)")
+        return True
+    error = done.stderr.strip().removeprefix("sandward: ")
+    print(f"{name}: does not work: {visible(error)}")
+    if backend == "process":
+        print(f"  to mend it: {_remedy(error)}")
+    elif "does not answer" in error:
+        print("  to mend it: start the engine, and let this user reach its socket")
+    return False
 
 
 def _remedy(error: str) -> str:
-    if sys.platform != "linux":
-        return "run the master on Linux, and use it from here"
     if not shutil.which("bwrap"):
         installer = next(filter(shutil.which, _INSTALLERS), "apt-get")
         return f"sudo {installer} {_INSTALLERS[installer]} bubblewrap"

@@ -210,6 +210,10 @@ def _build() -> _Parser:
         "--local-port", metavar="PORT", type=_port, help="default: the same one, else a free one"
     )
 
+    workspaces = _group(commands, "workspaces", "show and free the files that chats keep")
+    _command(workspaces, "list", "workspaces:ls", "list them, largest first", json=True)
+    _command(workspaces, "rm", "workspaces:rm", "remove a chat's files for good", "chat")
+
     _approval_commands(commands)
     _task_commands(commands)
 

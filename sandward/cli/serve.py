@@ -1,7 +1,6 @@
 """serve."""
 
 import asyncio
-import logging
 import os
 import shlex
 import shutil
@@ -16,19 +15,14 @@ from sandward.client import FailedPreconditionError
 from sandward.handlers.command import CommandAgent
 from sandward.handlers.functions import Agent
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
+from sandward.wire.logs import start_logging
 from sandward.wire.text import visible
 
 
 def serve(arguments: Namespace) -> None:
     if sys.platform != "linux":
         raise FailedPreconditionError("the master needs Linux")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
-    logging.getLogger("alembic").setLevel(logging.WARNING)
-    for chatty in ("httpx", "httpx2", "openai"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
-    transitions = logging.getLogger("sandward.transitions")
-    transitions.propagate = False  # Each line is JSON, with no prefix.
-    transitions.addHandler(logging.StreamHandler())
+    start_logging()
     asyncio.run(_serve(sandward_home(), config_file(arguments.config), bool(arguments.only)))
 
 

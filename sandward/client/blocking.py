@@ -162,6 +162,8 @@ class Client(_Blocking[AsyncClient]):
     list_leases = _calling(AsyncClient.list_leases)
     revoke_lease = _calling(AsyncClient.revoke_lease)
     reconcile = _calling(AsyncClient.reconcile)
+    list_workspaces = _calling(AsyncClient.list_workspaces)
+    delete_workspace = _calling(AsyncClient.delete_workspace)
     get_ticket = _calling(AsyncClient.get_ticket)
     list_tickets = _calling(AsyncClient.list_tickets)
     watch_tickets = _iterating(AsyncClient.watch_tickets)

@@ -13,7 +13,7 @@ from sandward.client.errors import error_for
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.tasks import TaskMethods
 from sandward.client.transport import AsyncTransport, Transport
-from sandward.master.v1 import approval_pb2, key_pb2
+from sandward.master.v1 import approval_pb2, key_pb2, workspace_pb2
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.policy.v1.scope_pb2 import Scope
@@ -131,6 +131,18 @@ class AsyncClient(TaskMethods):
         return await self._master.call(
             "Reconcile", pb.ReconcileRequest(), pb.ReconcileResponse, MASTER_SECONDS
         )
+
+    async def list_workspaces(self) -> list[workspace_pb2.Workspace]:
+        request = workspace_pb2.ListWorkspacesRequest()
+        pages = await self._master.pages(
+            "ListWorkspaces", request, workspace_pb2.ListWorkspacesResponse, MASTER_SECONDS
+        )
+        return [workspace for page in pages for workspace in page.workspaces]
+
+    async def delete_workspace(self, chat_id: str, *, allow_missing: bool = False) -> None:
+        """Remove the files that are kept for a chat with no live sandbox. A caller's own folder stays."""
+        request = workspace_pb2.DeleteWorkspaceRequest(chat_id=chat_id, allow_missing=allow_missing)
+        await self._master.call("DeleteWorkspace", request, Empty, MASTER_SECONDS)
 
     async def get_ticket(self, ticket_id: str) -> approval_pb2.Ticket:
         request = approval_pb2.GetTicketRequest(ticket_id=ticket_id)

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for
 from sandward.client.transport import Transport
 from sandward.wire.status import error_info
+from sandward.wire.tracing import trace_headers
 
 M = TypeVar("M", bound=Message)
 
@@ -112,7 +113,7 @@ class Connection:
                 response_deserializer=answer.FromString,
             )
         return self._methods[name](
-            payload, metadata=(("authorization", f"Bearer {self.token}"),), timeout=timeout
+            payload, metadata=(("authorization", f"Bearer {self.token}"), *trace_headers()), timeout=timeout
         )
 
     def _dial(self) -> None:

@@ -137,7 +137,7 @@ class FunctionAgent(Agent):
 
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
         if inspect.iscoroutinefunction(self._function):
-            return await self._function(task)  # type: ignore[no-any-return]
+            return await self._function(task)
         # A plain function must not block the other tasks.
         answer: Any = await asyncio.to_thread(self._function, task)
         return await answer if inspect.isawaitable(answer) else answer  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""A sandbox's fixed places, and what a backend tells its agent at launch: a line of JSON on stdin."""
+"""A sandbox's fixed places, and the line of JSON that a backend gives its agent at launch."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -6,6 +6,13 @@ from dataclasses import asdict, dataclass, field
 PROTOCOL_VERSION = 1
 READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
+# A container's agent gets the line in this variable; any other, on stdin.
+BOOT_VARIABLE = "SANDWARD_BOOT"
+# In a container. Its parent is open only to root, which the agent stops being.
+SOCKET_FOLDER = "/run/sandward/socket"
+AGENT_PORT = 7410
+# A container's user and group, where they would otherwise be root's.
+ROOT_STAND_IN = 65532
 WORKSPACE = "/workspace"
 HOME = "/chat"
 TOOLS = "/opt/tools"
@@ -36,17 +43,34 @@ class AgentSettings:
 @dataclass(frozen=True)
 class Boot:
     control_token_hash: str
-    socket_folder_fd: int
     # Set when the agent starts as root, and must become this user and group.
     owner: tuple[int, int] | None = None
+    settings: AgentSettings = field(default_factory=AgentSettings)
+    memory: int | None = None
+    processes: int | None = None
+
+    # Under bubblewrap.
+    socket_folder_fd: int | None = None
     # If set, the sandbox ends when the agent's stdin closes, and holds this descriptor until then.
     tether_fd: int | None = None
-    settings: AgentSettings = field(default_factory=AgentSettings)
+    # With a memory limit: a writable /proc, and the cgroup's file that counts kills.
+    proc_fd: int | None = None
+    memory_events_fd: int | None = None
+
+    # In a container.
+    image_environment: dict[str, str] = field(default_factory=dict)
+    tcp: bool = False
+    # It has a kernel of its own, which may be gVisor: see agent_service/confine/privileges.py.
+    guest: bool = False
+
+    @property
+    def in_container(self) -> bool:
+        return self.socket_folder_fd is None
 
     def to_line(self) -> bytes:
         return json.dumps(asdict(self)).encode() + b"\n"
 
     @classmethod
-    def from_line(cls, line: bytes) -> "Boot":
+    def from_line(cls, line: str | bytes) -> "Boot":
         values = json.loads(line)
         return cls(**{**values, "settings": AgentSettings(**values["settings"])})

@@ -1,7 +1,9 @@
 """What every Sandward server does alike: errors, credentials, health checks and reflection."""
 
+import contextlib
+import inspect
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import grpc
@@ -10,11 +12,12 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from sandward.wire import tracing
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.status import abort
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
-_Method: TypeAlias = Callable[[Any, Context], Awaitable[Any]]
+_Method: TypeAlias = Callable[[Any, Context], Any]
 
 _HANDLER_FACTORIES: dict[tuple[bool, bool], Callable[..., Any]] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
@@ -26,19 +29,26 @@ _HANDLER_FACTORIES: dict[tuple[bool, bool], Callable[..., Any]] = {
 logger = logging.getLogger(__name__)
 
 
+def header(context: Context, name: str) -> str:
+    return next((str(value) for key, value in context.invocation_metadata() or () if key == name), "")
+
+
 def bearer_token(context: Context) -> str:
-    for key, value in context.invocation_metadata() or ():
-        if key == "authorization":
-            scheme, _, token = str(value).partition(" ")
-            if scheme.lower() == "bearer" and token.strip():
-                return token.strip()
+    scheme, _, token = header(context, "authorization").partition(" ")
+    if scheme.lower() == "bearer" and token.strip():
+        return token.strip()
     raise Refusal(Reason.TOKEN_MISSING, "the call has no `authorization: Bearer TOKEN` header")
 
 
-async def build_server(servicers: Mapping[ServiceDescriptor, object]) -> grpc.aio.Server:
-    """A server on which each servicer's methods, named as in its proto, answer that service."""
+async def build_server(
+    servicers: Mapping[ServiceDescriptor, object], interceptors: Sequence[grpc.aio.ServerInterceptor] = ()
+) -> grpc.aio.Server:
+    """A server on which each servicer's methods, named as in its proto, answer that service.
+
+    Under interceptors, a method that answers with a stream must yield it, not write it.
+    """
     # With SO_REUSEPORT, a second server would silently share a port that is in use.
-    server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+    server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0)])
     health_servicer = health.aio.HealthServicer()
     for service, servicer in servicers.items():
         handlers = {each.name: _handler(each, getattr(servicer, each.name)) for each in service.methods}
@@ -51,20 +61,32 @@ async def build_server(servicers: Mapping[ServiceDescriptor, object]) -> grpc.ai
 
 
 def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
-    async def answer(request: Any, context: Context) -> Any:
-        try:
-            return await method(request, context)
-        except Refusal as refusal:
-            await abort(context, refusal)
-        except Exception:
-            if context.cancelled() or context.done():
-                return None  # A write to a caller who has left.
+    async def refuse(context: Context, error: Exception) -> None:
+        if isinstance(error, Refusal):
+            await abort(context, error)
+        if not (context.cancelled() or context.done()):  # Else it was a write to a caller who has left.
             # grpc.aio would send the exception's own text to the caller.
-            logger.exception("%s failed", descriptor.full_name)
+            logger.error("%s failed", descriptor.full_name, exc_info=error)
             await abort(context, Refusal(Reason.INTERNAL, "internal error; the server's log has the cause"))
 
+    async def answer(request: Any, context: Context) -> Any:
+        tracing.incoming.set(header(context, tracing.HEADER))
+        try:
+            return await method(request, context)
+        except Exception as error:
+            await refuse(context, error)
+
+    async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
+        tracing.incoming.set(header(context, tracing.HEADER))
+        try:
+            async with contextlib.aclosing(method(request, context)) as messages:
+                async for message in messages:
+                    yield message
+        except Exception as error:
+            await refuse(context, error)
+
     return _HANDLER_FACTORIES[descriptor.client_streaming, descriptor.server_streaming](
-        answer,
+        stream if inspect.isasyncgenfunction(method) else answer,
         request_deserializer=message_factory.GetMessageClass(descriptor.input_type).FromString,
         response_serializer=message_factory.GetMessageClass(descriptor.output_type).SerializeToString,
     )

@@ -25,16 +25,16 @@ from sandward.client import (
 )
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.decisions import DecisionSigner
-from tests.conftest import serving
 from tests.support.calls import bearer, raw_stub, refused, sh
 from tests.support.masters import Master
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.backends()
 
-@pytest.fixture(scope="module")
-def master():
-    with serving(gated=True) as started:
-        yield started
+
+@pytest.fixture
+def master(shared_master, backend):
+    return shared_master(backend, gated=True)
 
 
 @pytest.fixture

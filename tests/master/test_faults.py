@@ -12,12 +12,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from master_service.adapter.host_paths import LocalPaths
+from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
 from master_service.domain.identity import Key, Role, Tenant
 from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Lifetimes, State
 from master_service.domain.tickets import EventBatch
 from master_service.domain.tokens import TokenMint
 from master_service.repository import task_tables
+from master_service.repository.chats import SqlChatStore
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
@@ -29,25 +31,29 @@ from master_service.usecase.ports import NotRunning, Running
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest
 from master_service.usecase.witness import Witness
+from master_service.usecase.workspaces import Workspaces
 from sandward.wire.errors import Reason, Refusal
 
 CALLER = Key("k", "caller", "default", frozenset(Role), "hash", 0)
 
 
 class FakeBackend:
-    """The Runtime and AgentLink ports."""
+    """The Runtime, AgentLink and Telemetry ports."""
 
-    name, isolation = "fake", Isolation.PROCESS
+    name, isolations = "fake", (Isolation.PROCESS,)
 
     def __init__(self):
         self.present, self.running, self.pushed = set(), set(), {}
-        self.broken = set()
+        self.broken, self.events = set(), []
         self.may_start = asyncio.Event()
         self.may_start.set()
 
     def _check(self, step, reason=Reason.BACKEND_UNAVAILABLE):
         if step in self.broken:
             raise Refusal(reason, f"{step} is broken")
+
+    def sandbox_event(self, event, sandbox):
+        self.events.append(event)
 
     def unenforceable(self, policy):
         return {}
@@ -111,13 +117,18 @@ async def world(tmp_path, database_url):
             world.store,
             backends,
             world.backend,
-            Witness(SqlLedger(database), world.backend, clock, 60),
+            Witness(SqlLedger(database), world.backend, clock, 60, world.backend),
             mint,
             clock,
+            world.backend,
         )
         world.leases = Leases(world.store, lifecycle, mint, Lifetimes(10, 100, 250), clock)
         admission = Admission({"default": Tenant()}, backends, LocalPaths(), [])
-        world.sandboxes = Sandboxes(world.store, admission, lifecycle, world.leases, clock)
+        storage = LocalStorage(tmp_path, 0)
+        world.sandboxes = Sandboxes(
+            world.store, admission, lifecycle, world.leases, clock, storage, world.backend
+        )
+        world.workspaces = Workspaces(SqlChatStore(database), storage, lifecycle, clock, idle_ttl=50)
         world.reconciler = Reconciler(world.store, SqlKeyStore(database), backends, lifecycle, clock)
 
         async def create(chat="c", **options):
@@ -228,6 +239,39 @@ async def test_the_database_refuses_a_second_live_sandbox_and_a_stale_save(world
             await write
         assert caught.value.reason == Reason.CONCURRENT_CHANGE
     assert await world.store.live() == [sandbox]
+
+
+async def test_a_revoked_key_loses_its_leases_while_the_backend_is_down(world):
+    keys, other = (
+        SqlKeyStore(world.database),
+        dataclasses.replace(CALLER, id="o", name="other", token_hash="o"),
+    )
+    await keys.add(other)
+    kept = await world.create()
+    await world.sandboxes.create(other, SandboxRequest("c"))
+    world.backend.broken.add("inspect")
+    await keys.revoke(other.id, world.now)
+    await world.reconciler.collect()
+    assert world.backend.pushed[kept.sandbox.id] == {kept.lease.id}
+
+
+async def test_only_files_that_stay_idle_expire(world, tmp_path):
+    folders = {}
+    for chat in ("idle", "back", "busy"):
+        storage = ChatStorage.of(tmp_path, (await world.create(chat, ttl=100)).sandbox.storage_id)
+        storage.prepare(tmp_path)
+        folders[chat] = storage.folder
+    for chat in ("idle", "back"):
+        await world.sandboxes.delete(CALLER, chat)
+    world.now += 49
+    await world.workspaces.expire()
+    assert all(folder.exists() for folder in folders.values())
+    await world.create("back")
+    world.now += 2
+    await world.workspaces.expire()
+    assert [chat for chat, folder in folders.items() if folder.exists()] == ["back", "busy"]
+    assert not list((tmp_path / "trash").iterdir())
+    assert (await world.create("idle")).sandbox.storage_id != folders["idle"].name
 
 
 async def test_pages_cover_every_sandbox_once(world):

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import signal
 import sqlite3
@@ -14,19 +15,28 @@ from sandward.client import (
     PermissionDeniedError,
 )
 from sandward.master.v1.sandbox_pb2 import Sandbox
-from sandward.policy.v1.policy_pb2 import ISOLATION_PROCESS, Network, Policy
+from sandward.policy.v1.policy_pb2 import Isolation, Network, Policy
 from tests.support.calls import read_until, refused, sh
 from tests.support.processes import eventually, is_alive
+
+pytestmark = pytest.mark.backends()
 
 
 def records(client, chat):
     return [each for each in client.list_sandboxes(show_ended=True) if each.chat_id == chat]
 
 
-def test_a_sandbox_reports_its_backend_and_effective_policy(sandbox):
+def test_a_sandbox_reports_its_backend_and_effective_policy(master, sandbox):
     info = sandbox.info
-    assert (info.state, info.backend, info.policy.profile) == (Sandbox.STATE_RUNNING, "process", "default")
-    assert (info.policy.isolation, info.policy.network.mode) == (ISOLATION_PROCESS, Network.MODE_NONE)
+    assert (info.state, info.backend, info.policy.profile) == (
+        Sandbox.STATE_RUNNING,
+        master.backend_name,
+        "default",
+    )
+    assert (info.policy.isolation, info.policy.network.mode) == (
+        Isolation.Value(f"ISOLATION_{master.isolation.upper()}"),
+        Network.MODE_NONE,
+    )
 
 
 def test_a_matching_create_reuses_the_sandbox(client, sandbox, chat):
@@ -83,14 +93,14 @@ def test_the_five_phases(master, client, chat):
     with refused(FailedPreconditionError, "WRONG_STATE", "stopped"):
         sandbox.execute("true")
     client.start(chat)
-    assert sh(sandbox, "cat w ~/c; ls /tmp; pgrep -c sleep || true") == "w\nc\n0\n"
+    assert sh(sandbox, "cat w ~/c; cd /tmp; ls; pgrep -c sleep || true") == "w\nc\n0\n"
 
     client.delete(chat)
     client.delete(chat, allow_missing=True)
     for call in (client.delete, client.get, client.start, client.stop, client.connect, sandbox.execute):
         with refused(NotFoundError, "SANDBOX_NOT_FOUND", "deleted it"):
             call(chat)
-    assert not list(master.home.glob(f"run/*/{sandbox.info.sandbox_id}"))
+    assert not list(master.home.glob(f"*/*/{sandbox.info.sandbox_id}"))
     with client.create(chat) as later:
         assert sh(later, "cat w ~/c") == "w\nc\n"
 
@@ -132,16 +142,23 @@ def test_work_survives_kill_9_of_the_master(new_master):
 def test_orphans_are_removed_but_not_another_installations(new_master):
     master = new_master()
     with master.client() as client:
-        orphan, foreign = (client.create(name).info.sandbox_id for name in ("orphan", "foreign"))
+        foreign = client.create("foreign").info.sandbox_id
     master.kill(signal.SIGTERM)
-    (master.home / "run/other").mkdir()
-    next(master.home.glob(f"run/*/{foreign}")).rename(master.home / "run/other" / foreign)
-    with sqlite3.connect(master.home / "master.db") as database:
-        database.executescript("DELETE FROM leases; DELETE FROM sandboxes")
+    forget_sandboxes(master, "UPDATE installation SET id = 'another'")
+    with master.start().client() as client:
+        orphan = client.create("orphan").info.sandbox_id
+    master.kill(signal.SIGTERM)
+    forget_sandboxes(master)
     pids = [master.agent_pid(orphan), master.agent_pid(foreign)]
     assert list(map(is_alive, pids)) == [True, True]
     master.start()
-    assert list(map(is_alive, pids)) == [False, True]
+    eventually(lambda: not is_alive(pids[0]))
+    assert is_alive(pids[1])
+
+
+def forget_sandboxes(master, more=""):
+    with contextlib.closing(sqlite3.connect(master.home / "master.db")) as database:
+        database.executescript(f"DELETE FROM leases; DELETE FROM sandboxes; {more}")
 
 
 def test_an_agent_under_another_signing_key_is_ended_with_a_reason(new_master):
@@ -217,12 +234,10 @@ def test_bad_creates_name_the_cause_and_change_nothing(client, chat, options, er
 @pytest.mark.parametrize(
     ("policy", "field"),
     [
-        ({"isolation": "virtualized"}, "isolation"),
         ({"backend": "other"}, "backend"),
-        ({"image": "mine:1"}, "image"),
         ({"filesystem": {"denied": ["/proc/cpuinfo"]}}, "filesystem.denied"),
         ({"filesystem": {"denied": ["/"]}}, "filesystem.denied"),
-        ({"limits": {"memory": "1GiB"}}, "limits.memory"),
+        ({"limits": {"memory": "1KiB"}}, "limits.memory"),
         ({"filesystem": {"staged": True}}, "filesystem.staged"),
         ({"network": {"mode": "allowlist"}}, "network.mode"),
     ],
@@ -231,6 +246,13 @@ def test_what_cannot_be_enforced_is_refused_by_field(client, chat, policy, field
     with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", f"policy.{field}: "):
         client.create(chat, policy=policy)
     assert records(client, chat) == []
+
+
+@pytest.mark.backends("process")
+@pytest.mark.parametrize("policy", [{"isolation": "container"}, {"image": "mine:1"}])
+def test_what_needs_another_backend_is_refused(client, chat, policy):
+    with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", f"policy.{next(iter(policy))}: "):
+        client.create(chat, policy=policy)
 
 
 def test_no_path_may_lie_in_the_state_folder(master, client, sandbox, chat, scratch):

@@ -15,6 +15,8 @@ from sandward.client import (
 from tests.support.calls import bearer, raw_stub, read_until, refused, sh, workload
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.backends()
+
 ESCAPE_ARTISTS = """
 sleep 301 &
 setsid sleep 302 &

@@ -20,6 +20,8 @@ from sandward.client import (
 from tests.support.calls import bearer, raw_stub, refused, sh
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.backends()
+
 
 @pytest.mark.parametrize("size", [0, 19_000, 4 * 2**20 + 1, 200_000_000])
 def test_uploads_and_downloads_match_by_hash(sandbox, size):

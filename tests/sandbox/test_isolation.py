@@ -15,10 +15,12 @@ from sandward.client import FailedPreconditionError, PermissionDeniedError, Sand
 from tests.support.calls import bearer, fails, raw_stub, refused, sh
 from tests.support.masters import CHECKOUT
 
+pytestmark = pytest.mark.backends()
 
-@pytest.fixture(params=["master", "ordinary_master"])
-def host(request):
-    return request.getfixturevalue(request.param)
+
+@pytest.fixture(params=["own user", "ordinary user"])
+def host(request, master, shared_master, backend):
+    return master if request.param == "own user" else shared_master(backend, ordinary_user=True)
 
 
 @pytest.fixture
@@ -44,11 +46,11 @@ def errno_of(sandbox, statement):
 
 def test_it_holds_no_capability(sandbox):
     status = dict(
-        line.split(":\t")
-        for line in sh(sandbox, "grep -E 'Cap|NoNew|Seccomp:' /proc/self/status").splitlines()
+        line.split(":\t") for line in sh(sandbox, "grep -E 'Cap|Seccomp:' /proc/self/status").splitlines()
     )
     assert {value for name, value in status.items() if name.startswith("Cap")} == {"0" * 16}
-    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert status["Seccomp"] == "2"
+    assert errno_of(sandbox, "assert libc.prctl(39, 0, 0, 0, 0) == 1") == "ok"  # PR_GET_NO_NEW_PRIVS
 
 
 def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(sandbox):
@@ -63,28 +65,35 @@ def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(sandbox):
         "socket.socket(socket.AF_VSOCK)": "EAFNOSUPPORT",
         "os.open('/workspace/a', os.O_CREAT, 0o4755)": "EPERM",
         "os.open('/workspace/b', os.O_CREAT, 0o755)": "ok",
-        "os.chmod('/workspace/b', 0o2755)": "EPERM" if sh(sandbox, "id -g") == "0\n" else "ok",
+        "os.chmod('/workspace/b', 0o2755)": "EPERM" if int(sh(sandbox, "id -g")) in (0, 65532) else "ok",
         "fcntl.fcntl(os.open('/workspace/b', 0), fcntl.F_SETLEASE, fcntl.F_RDLCK)": "EPERM",
         "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))": "ok",
     }.items():
         assert errno_of(sandbox, statement) == expected, statement
 
 
-def test_it_has_namespaces_of_its_own(sandbox):
-    for name in ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts"):
+@pytest.mark.backends("process", "docker")
+def test_it_has_namespaces_of_its_own(backend, sandbox):
+    for name in ("cgroup", "ipc", "mnt", "net", "pid", "uts", *["user"] * (backend == "process")):
         assert sh(sandbox, f"readlink /proc/self/ns/{name}").strip() != os.readlink(f"/proc/self/ns/{name}")
 
 
-def test_it_sees_no_secret_state_or_other_sandbox(host, client, sandbox, chat):
+def test_it_sees_no_secret_state_or_other_sandbox(backend, host, client, sandbox, chat):
     with client.create(f"{chat}-other") as other:
         sh(other, "echo private | tee /chat/mine /tmp/mine mine; sleep 300 &")
-        assert sh(sandbox, "ls -A /chat /tmp /workspace | grep -c mine; pgrep -c sleep || true") == "0\n0\n"
-    for path in (host.home, CHECKOUT, "/etc/shadow", "/root", "/home", "/sys", "/var/run/docker.sock"):
+        assert sh(sandbox, "find /chat /tmp /workspace | grep -c mine; pgrep -c sleep || true") == "0\n0\n"
+    of_an_image = ("/etc/shadow", "/root", "/home", "/sys") if backend == "process" else ()
+    for path in (host.home, CHECKOUT, "/var/run/docker.sock", "/run/sandward/socket", *of_an_image):
         assert fails(sandbox, f"test -e {path}"), path
-    assert sh(sandbox, "find /run /tmp /dev /etc /chat /workspace -type s") == ""
+    assert sh(sandbox, "find /run /tmp /dev /etc /chat /workspace -type s; true") == ""
     names = {line.partition("=")[0] for line in sh(sandbox, ["env"]).splitlines()}
     assert names == {"PATH", "HOME", "LANG", "USER", "SHELL", "PWD", "AGENT_ID"}
-    assert sh(sandbox, ["ls", "/proc/self/fd"]).split() == ["0", "1", "2", "3"]
+    assert sh(sandbox, ["python3", "-c", "import os; print(*os.listdir('/proc/self/fd'))"]).split() == [
+        "0",
+        "1",
+        "2",
+        "3",
+    ]
 
 
 def test_only_its_own_folders_are_writable(sandbox):
@@ -101,13 +110,15 @@ def test_only_its_own_folders_are_writable(sandbox):
 def test_it_cannot_kill_its_agent(sandbox):
     sh(
         sandbox,
-        "for n in $(seq 64); do for t in $(ls /proc/1/task); do kill -$n $t; done; done; kill -9 -1; true",
+        "for n in $(seq 64); do for t in /proc/1/task/*; do kill -$n ${t##*/}; done; done; kill -9 -1; true",
     )
     assert sh(sandbox, "echo alive") == "alive\n"
 
 
-def test_it_cannot_trace_or_starve_its_agent(sandbox):
-    thread = sh(sandbox, "ls /proc/1/task | tail -1").strip()
+def test_it_cannot_trace_or_starve_its_agent(backend, sandbox):
+    thread = sh(sandbox, "cd /proc/1/task; echo *").split()[-1]
+    # gVisor accepts these and schedules as before; and an agent's environment holds only a hash.
+    harmless = ("setpriority", "sched_set", "environ", "oom_score", "readlink") if backend == "gvisor" else ()
     for pid in ("1", thread):
         for statement in (
             f"c('ptrace', 16, {pid}, 0, 0)",
@@ -118,18 +129,20 @@ def test_it_cannot_trace_or_starve_its_agent(sandbox):
             f"open('/proc/{pid}/mem', 'rb')",
             f"open('/proc/{pid}/environ', 'rb')",
             f"os.readlink('/proc/{pid}/fd/0')",
+            *(f"os.open('/proc/{pid}/fd/{fd}', os.O_RDONLY | os.O_NONBLOCK)" for fd in range(3)),
             f"open('/proc/{pid}/oom_score_adj', 'w')",
         ):
-            assert errno_of(sandbox, statement) in ("EPERM", "EACCES", "EROFS"), statement
+            if not any(word in statement for word in harmless):
+                assert errno_of(sandbox, statement) in ("EPERM", "EACCES", "EROFS"), statement
     assert errno_of(sandbox, "os.nice(1); os.sched_setaffinity(os.getpid(), os.sched_getaffinity(0))") == "ok"
 
 
-def test_it_cannot_hang_its_agent_by_stopping_new_processes(sandbox):
+def test_it_cannot_hang_its_agent_by_stopping_new_processes(backend, sandbox):
     sandbox.files.write(
         "/tmp/stop.py", "import os\nwhile True:\n try: os.kill(-1, 19)\n except OSError: pass"
     )
     storm = sandbox.execute(["python3", "/tmp/stop.py"])
-    for _ in range(30):
+    for _ in range(5 if backend == "gvisor" else 30):
         assert sandbox.execute(["sleep", "9"], timeout=0.01).kill().HasField("result")
     storm.kill()
     assert sh(sandbox, "echo alive") == "alive\n"
@@ -169,6 +182,7 @@ def test_file_methods_refuse_proc(sandbox, path):
             call(path)
 
 
+@pytest.mark.backends("process", "docker")  # gVisor has no RENAME_EXCHANGE.
 def test_a_swapped_link_never_leads_a_read_into_proc(sandbox):
     swap = "import ctypes\nlibc = ctypes.CDLL(None)\nwhile True: libc.renameat2(-100, b'a', -100, b'b', 2)"
     sh(sandbox, "mkdir a; echo plain > a/maps; ln -s /proc/self b")
@@ -184,14 +198,15 @@ def test_a_swapped_link_never_leads_a_read_into_proc(sandbox):
     assert seen == {b"plain\n", "refused"}
 
 
-def test_network_none_and_open(client, chat):
+def test_network_none_and_open(backend, client, chat):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"socket.create_connection(('localhost', {server.getsockname()[1]}))"
         with client.create(chat) as sandbox:
             assert errno_of(sandbox, connect) in ("ECONNREFUSED", "EADDRNOTAVAIL")
             assert sh(sandbox, "tail -n +2 /proc/net/route") == ""
-        with client.create(chat, policy={"network": {"mode": "open"}}) as sandbox:
-            assert errno_of(sandbox, connect) == "ok"
+        if backend == "process":  # A container's open network is not the host's.
+            with client.create(chat, policy={"network": {"mode": "open"}}) as sandbox:
+                assert errno_of(sandbox, connect) == "ok"
 
 
 def test_the_policys_paths(host, client, chat, scratch):

@@ -9,6 +9,8 @@ from sandward.client import AsyncClient, InvalidArgumentError
 from tests.support.calls import read_until, refused, sh
 from tests.support.processes import status_number
 
+pytestmark = pytest.mark.backends()
+
 NUMBERS = b"".join(b"%d\n" % number for number in range(1, 300_001))
 
 

@@ -6,6 +6,8 @@ from sandward.client import InvalidArgumentError
 from tests.support.calls import refused
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.backends()
+
 
 def test_a_short_command_is_reported_whole(sandbox):
     report = sandbox.run("echo one; echo two; exit 3")

@@ -17,6 +17,8 @@ from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.support.calls import bearer, raw_stub, read_until, refused, sh
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.backends()
+
 ECHO_SERVER = """
 from websockets.sync.server import serve
 def echo(connection):

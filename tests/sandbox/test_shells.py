@@ -5,6 +5,8 @@ from sandward.client import InvalidArgumentError, ResourceExhaustedError
 from tests.support.calls import read_until, refused, sh, workload
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.backends()
+
 
 @pytest.fixture
 def run(sandbox):

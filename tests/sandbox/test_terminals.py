@@ -1,9 +1,13 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from sandward.client import FailedPreconditionError, InvalidArgumentError
 from tests.support.calls import read_until, refused, sh, workload
 from tests.support.processes import eventually, status_number
+
+pytestmark = pytest.mark.backends()
 
 SIZE = (24, 80)
 

@@ -5,9 +5,11 @@ import jsonschema
 import pytest
 
 from sandward.client import FailedPreconditionError, InvalidArgumentError, NotFoundError, ToolCall
-from tests.conftest import scratch_folder, serving
+from tests.conftest import scratch_folder
 from tests.support.calls import refused, sh
 from tests.support.masters import CHECKOUT
+
+pytestmark = pytest.mark.backends()
 
 BUILT_IN = ["shell", "resume", "read", "write", "edit", "list", "search"]
 MANIFESTS = {
@@ -21,14 +23,18 @@ MANIFESTS = {
 
 
 @pytest.fixture(scope="module")
-def master():
+def tools_dir():
     with scratch_folder() as folder:
         shutil.copytree(CHECKOUT / "examples/tools", folder, dirs_exist_ok=True)
         for name, text in MANIFESTS.items():
             (folder / name).mkdir()
             (folder / name / "tool.yaml").write_text(f"\ufeffname: {name}\n{text}")
-        with serving({"tools_dir": str(folder)}) as started:
-            yield started
+        yield str(folder)
+
+
+@pytest.fixture
+def master(shared_master, backend, tools_dir):
+    return shared_master(backend, tools_dir=tools_dir)
 
 
 def call(sandbox, name, /, **arguments):

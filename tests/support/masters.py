@@ -1,5 +1,6 @@
 """A real master in a process of its own, as the tests' user or as an ordinary one."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -7,8 +8,10 @@ import sys
 from pathlib import Path
 
 import yaml
+from docker.errors import NotFound
 
 from sandward.client import Client
+from tests.support.engine import containers_of, engine, engine_address, engine_socket
 from tests.support.processes import end_agents
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -17,7 +20,7 @@ SANDWARD = [sys.executable, "-m", "sandward.cli"]
 ORDINARY_UID = 65534
 
 
-def as_ordinary_user(argv):
+def as_ordinary_user(argv, groups="--clear-groups"):
     """Root's Python may lie in a private folder, so the user gets a view in which it doesn't."""
     if os.geteuid():
         return argv
@@ -29,30 +32,50 @@ def as_ordinary_user(argv):
             view += [] if closed in opened else ["--tmpfs", closed]
             view += ["--dir", needed, "--ro-bind", needed, needed]
             opened.add(closed)
-    return [*view, "setpriv", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", "--clear-groups", *argv]
+    return [*view, "setpriv", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", groups, *argv]
 
 
 def clean_environment(**extra):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("SANDWARD_", "APP_"))}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("SANDWARD_", "APP_", "OTEL_"))
+    }
     return {**kept, **{name: str(value) for name, value in extra.items()}}
 
 
 class Master:
     def __init__(
-        self, folder, config=None, *, ordinary_user=False, home="home", env=None, gated=False, only=None
+        self,
+        folder,
+        config=None,
+        *,
+        ordinary_user=False,
+        home="home",
+        env=None,
+        gated=False,
+        only=None,
+        backend="process",
     ):
         self.folder = folder
         self.home = folder / home
         self.config = {"listen": ["127.0.0.1:0"], **(config or {})}
-        if not gated:
-            # Most tests are about something else, and have nobody to approve their commands.
-            profiles = (
-                self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
-            )
-            profiles.setdefault("default", {"commands": {"mode": "unchecked"}})
+        self.backend, self.backend_name = backend, "docker" if backend == "gvisor" else backend
+        self.isolation = {"process": "process", "docker": "container", "gvisor": "virtualized"}[backend]
+        profiles = self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
+        # Most tests are about something else, and have nobody to approve their commands.
+        profiles.setdefault("default", {} if gated else {"commands": {"mode": "unchecked"}})
+        if backend != "process":
+            own = {"host": engine_address(), "virtualized_runtime": "runsc", "network": "bridge"}
+            self.config["docker"] = own | self.config.get("docker", {})
+        if backend == "gvisor":
+            for profile in profiles.values():
+                profile["isolation"] = "virtualized"
         self.only = ["--only", only] if only else []
         self.ordinary_user = ordinary_user
-        self.env = clean_environment(SANDWARD_HOME=self.home, MASTER_ONLY_SECRET="hunter2", **(env or {}))
+        self.env = clean_environment(SANDWARD_HOME=self.home, MASTER_ONLY_SECRET="hunter2")
+        self.env["SANDWARD_BACKENDS"] = ",".join(self.config.get("backends") or [self.backend_name])
+        self.env |= {name: str(value) for name, value in (env or {}).items()}
         self.process = None
         self.give(folder)
 
@@ -64,7 +87,10 @@ class Master:
 
     def command(self, *words):
         argv = [*SANDWARD, *map(str, words)]
-        return as_ordinary_user(argv) if self.ordinary_user else argv
+        groups = (
+            "--clear-groups" if self.backend == "process" else f"--groups={engine_socket().stat().st_gid}"
+        )
+        return as_ordinary_user(argv, groups) if self.ordinary_user else argv
 
     def start(self):
         config = self.folder / "config.yaml"
@@ -94,6 +120,9 @@ class Master:
     def close(self):
         self.kill()
         end_agents(self.home)
+        for container in containers_of(self.home):
+            with contextlib.suppress(NotFound):  # The master had asked for that before it died.
+                container.remove(force=True)
         if (
             "/tmp/sandward-" in self.address
             and Path(self.address.removeprefix("unix://")).parent.is_symlink()
@@ -126,4 +155,7 @@ class Master:
         return subprocess.Popen([*prefix, *self.command(*words)], env=self.env, **options)
 
     def agent_pid(self, sandbox_id):
+        """On gVisor, the process that is the whole sandbox."""
+        if self.backend != "process":
+            return engine().containers.get(f"sandward-{sandbox_id}").attrs["State"]["Pid"]
         return int(next(self.home.glob(f"run/*/{sandbox_id}/process")).read_text().split()[0])

@@ -1,10 +1,11 @@
 import contextlib
 import os
+import select
 import signal
 import time
 from pathlib import Path
 
-from master_service.adapter.runtime.process import handle
+from master_service.adapter.runtime.process import cgroups, handle
 
 
 def eventually(condition, seconds=30):
@@ -36,4 +37,6 @@ def end_agents(home):
         if (pidfd := handle.open_pidfd(record)) is not None:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+            select.select([pidfd], [], [], 30)
             os.close(pidfd)
+        cgroups.remove(record.with_name("cgroups"))

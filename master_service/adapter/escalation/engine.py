@@ -14,10 +14,11 @@ from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.escalation.worker import Worker
 from sandward.wire.json_values import as_text
+from sandward.wire.logs import TRANSITIONS_LOGGER
 
 _LOGGED_CHARACTERS = 200
 
-logger = logging.getLogger("sandward.transitions")
+logger = logging.getLogger(TRANSITIONS_LOGGER)
 
 
 def build_engine(
@@ -27,8 +28,11 @@ def build_engine(
     claim_ttl: float,
     log_file: Path | None,
     clock: Callable[[], float] = time.time,
+    observer: Callable[[Task, Transition], None] | None = None,
 ) -> Tasks:
     def log(task: Task, transition: Transition) -> None:
+        if observer:
+            observer(task, transition)
         line = {
             "time": datetime.fromtimestamp(task.update_time, UTC).isoformat(timespec="milliseconds"),
             "task_id": task.id,
@@ -38,6 +42,8 @@ def build_engine(
             "error": transition.error[:_LOGGED_CHARACTERS],
             "input": as_text(task.input)[:_LOGGED_CHARACTERS],
         }
+        if task.trace_parent:
+            line["trace_id"] = task.trace_parent.split("-")[1]
         if log_file is None:
             logger.info("%s", json.dumps(line))
             return

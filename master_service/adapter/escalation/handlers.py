@@ -13,6 +13,7 @@ from master_service.usecase.escalation.ports import Delivery
 from sandward.escalation.v1.handler_pb2 import HandleRequest, HandleResponse
 from sandward.escalation.v1.handler_pb2_grpc import TaskHandlerServiceStub
 from sandward.wire.errors import field_refusal
+from sandward.wire.tracing import trace_headers
 
 _CHANNEL_OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 1000)]
 # So that the worker's own timeout comes first, and names the cause.
@@ -62,7 +63,11 @@ class RemoteHandler:
             delivery.seconds + _DEADLINE_SLACK_SECONDS,
         )
         try:
-            return outcome_of(await self._stub.Handle(request, metadata=self._credentials, timeout=seconds))
+            return outcome_of(
+                await self._stub.Handle(
+                    request, metadata=(*self._credentials, *trace_headers()), timeout=seconds
+                )
+            )
         except grpc.aio.AioRpcError as error:
             # gRPC gives this code to an oversized message too, which no wait will mend.
             if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" not in (

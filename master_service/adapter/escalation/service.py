@@ -1,12 +1,13 @@
 """EscalationService."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.struct_pb2 import Struct, Value
 
 from master_service.adapter.escalation.messages import storable, task_message
-from master_service.adapter.grpc.watching import relay
+from master_service.adapter.grpc.watching import while_authorised
 from master_service.adapter.policy_message import enum_member
 from master_service.domain.identity import Key
 from master_service.domain.tasks import MAX_MESSAGE_CHARACTERS, TaskState
@@ -17,6 +18,7 @@ from sandward.escalation.v1.task_pb2 import Task
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal
 from sandward.wire.serving import Context, bearer_token
+from sandward.wire.tracing import trace_parent
 
 _MAX_PAGE_SIZE, _MAX_PAGE_BYTES = 100, 2**20
 
@@ -39,7 +41,7 @@ class EscalationServicer:
             human_timeout=fields.seconds("human_timeout", request.human_timeout),
             request_id=fields.request_id(request.request_id),
         )
-        return task_message(await self.tasks.submit(caller, submission))
+        return task_message(await self.tasks.submit(caller, submission, trace_parent=trace_parent()))
 
     async def GetTask(self, request: pb.GetTaskRequest, context: Context) -> Task:
         return task_message(await self.tasks.get(await self._caller(context), _task_id(request.task_id)))
@@ -65,15 +67,13 @@ class EscalationServicer:
             after, page_bytes = position, page_bytes + response.tasks[-1].ByteSize()
         return response
 
-    async def WatchTasks(self, request: pb.WatchTasksRequest, context: Context) -> None:
+    async def WatchTasks(
+        self, request: pb.WatchTasksRequest, context: Context
+    ) -> AsyncIterator[pb.TaskEvent]:
         caller, after = await self._caller(context), fields.whole_number("cursor", request.cursor or "0")
-        events = (
-            pb.TaskEvent(status=status, task=task_message(task), cursor=str(number))
-            async for number, status, task in self.tasks.watch(
-                caller, _optional("task_id", request.task_id), after
-            )
-        )
-        await relay(events, self.keys, context)
+        transitions = self.tasks.watch(caller, _optional("task_id", request.task_id), after)
+        async for number, status, task in while_authorised(transitions, self.keys, context):
+            yield pb.TaskEvent(status=status, task=task_message(task), cursor=str(number))
 
     async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> Task:
         caller = await self._caller(context)

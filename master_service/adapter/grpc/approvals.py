@@ -1,11 +1,12 @@
 """ApprovalService."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from google.protobuf import json_format
 
 from master_service.adapter.grpc.messages import next_page_token, timestamp
-from master_service.adapter.grpc.watching import relay
+from master_service.adapter.grpc.watching import while_authorised
 from master_service.adapter.policy_message import enum_member
 from master_service.domain.identity import Role
 from master_service.domain.tickets import AuditEntry, Ticket, TicketState
@@ -44,15 +45,15 @@ class ApprovalServicer:
             tickets=map(_ticket_message, found), next_page_token=next_page_token(position)
         )
 
-    async def WatchTickets(self, request: pb.WatchTicketsRequest, context: Context) -> None:
+    async def WatchTickets(
+        self, request: pb.WatchTicketsRequest, context: Context
+    ) -> AsyncIterator[pb.TicketEvent]:
         caller = await self.keys.authenticate(bearer_token(context))
         tickets = self.approvals.watch(
             caller, fields.whole_number("cursor", request.cursor) if request.cursor else None
         )
-        events = (
-            pb.TicketEvent(ticket=_ticket_message(each), cursor=str(each.revision)) async for each in tickets
-        )
-        await relay(events, self.keys, context)
+        async for each in while_authorised(tickets, self.keys, context):
+            yield pb.TicketEvent(ticket=_ticket_message(each), cursor=str(each.revision))
 
     async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
         caller = await self.keys.authenticate(bearer_token(context))

@@ -1,5 +1,8 @@
 """The domain's entities as the messages that callers see."""
 
+import contextlib
+from collections.abc import Iterator
+
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from master_service.adapter.policy_message import numbers, policy_to_message
@@ -7,6 +10,7 @@ from master_service.domain.identity import Key
 from master_service.domain.sandbox import Lease, Sandbox
 from sandward.master.v1 import key_pb2, sandbox_pb2
 from sandward.wire import fields
+from sandward.wire.errors import Refusal
 
 
 def timestamp(seconds: float | None) -> Timestamp | None:
@@ -19,6 +23,15 @@ def timestamp(seconds: float | None) -> Timestamp | None:
 
 def next_page_token(position: int) -> str:
     return fields.page_token(position) if position else ""
+
+
+@contextlib.contextmanager
+def missing_allowed(allowed: bool) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if not allowed or refusal.reason.code != "NOT_FOUND":
+            raise
 
 
 def sandbox_message(sandbox: Sandbox) -> sandbox_pb2.Sandbox:

@@ -1,12 +1,15 @@
 """SandboxService."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
-from master_service.adapter.grpc.messages import lease_message, next_page_token, sandbox_message
+from master_service.adapter.grpc.messages import (
+    lease_message,
+    missing_allowed,
+    next_page_token,
+    sandbox_message,
+)
 from master_service.adapter.policy_message import enum_member, policy_from_message
 from master_service.domain.identity import Key, Role
 from master_service.domain.sandbox import Scope, State
@@ -17,7 +20,6 @@ from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest, visible
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.wire import fields
-from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, bearer_token
 from sandward.wire.tokens import claimed_sandbox_id
 
@@ -80,7 +82,7 @@ class SandboxServicer:
         return sandbox_message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
 
     async def DeleteSandbox(self, request: pb.DeleteSandboxRequest, context: Context) -> Empty:
-        with _missing_allowed(request.allow_missing):
+        with missing_allowed(request.allow_missing):
             await self.sandboxes.delete(await self._caller(context), fields.chat_id(request.chat_id))
         return Empty()
 
@@ -100,7 +102,7 @@ class SandboxServicer:
         return lease_message(lease, chat_id, self.clock())
 
     async def RevokeLease(self, request: pb.RevokeLeaseRequest, context: Context) -> Empty:
-        with _missing_allowed(request.allow_missing):
+        with missing_allowed(request.allow_missing):
             await self.leases.revoke(
                 await self._caller(context), fields.chat_id(request.chat_id), request.lease_id
             )
@@ -129,12 +131,3 @@ class SandboxServicer:
 
     async def _caller(self, context: Context) -> Key:
         return await self.keys.authenticate(bearer_token(context))
-
-
-@contextlib.contextmanager
-def _missing_allowed(allowed: bool) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        if not allowed or refusal.reason not in (Reason.SANDBOX_NOT_FOUND, Reason.LEASE_NOT_FOUND):
-            raise

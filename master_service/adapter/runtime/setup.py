@@ -1,5 +1,6 @@
 """What the operator has set for every sandbox on this host."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,20 +11,51 @@ from sandward.wire.boot import TOOLS, AgentSettings
 if TYPE_CHECKING:
     from master_service.adapter.config import Config
 
+_DEFAULT_ENGINE = "unix:///var/run/docker.sock"
+
+
+@dataclass(frozen=True)
+class DockerSettings:
+    host: str = field(default_factory=lambda: os.environ.get("DOCKER_HOST") or _DEFAULT_ENGINE)
+    image: str = "sandward-agent"
+    network: str | None = None
+    virtualized_runtime: str | None = None
+    in_container: bool = False
+    timeout: float = 30
+
+    @property
+    def socket(self) -> str | None:
+        return (
+            os.path.realpath(self.host.removeprefix("unix://")) if self.host.startswith("unix://") else None
+        )
+
 
 @dataclass(frozen=True)
 class HostSetup:
-    # Sandward's own state and secrets, which no sandbox sees.
-    private_paths: tuple[str, ...]
+    # Sandward's own state and secrets.
+    state_paths: tuple[str, ...]
     # Read-only in every sandbox: the place inside, and the folder on the host.
     shared_folders: dict[str, str] = field(default_factory=dict)
     agent: AgentSettings = field(default_factory=AgentSettings)
+    tmp_bytes: int = 2**30
+    # None leaves it to what this host has.
+    backends: tuple[str, ...] | None = None
+    docker: DockerSettings | None = None
+
+    @property
+    def private_paths(self) -> tuple[str, ...]:
+        """What no sandbox sees. Whoever can reach an engine's socket is root."""
+        engines = (self.docker, DockerSettings(), DockerSettings(_DEFAULT_ENGINE))
+        return (*self.state_paths, *{each.socket for each in engines if each and each.socket})
 
 
 def host_setup(home: Path, config_path: Path | None, config: "Config") -> HostSetup:
     shared = {DEPS: config.deps_dir, TOOLS: config.tools_dir}
     return HostSetup(
-        private_paths=tuple(str(path) for path in (home, config_path, config.tls and config.tls.key) if path),
+        state_paths=tuple(str(path) for path in (home, config_path, config.tls and config.tls.key) if path),
         shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
         agent=AgentSettings(**config.agent.model_dump()),
+        tmp_bytes=config.storage.tmp_bytes,
+        backends=tuple(config.backends) if config.backends else None,
+        docker=DockerSettings(**config.docker.model_dump(exclude_none=True)) if config.docker else None,
     )

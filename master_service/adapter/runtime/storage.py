@@ -1,14 +1,28 @@
 """The folders that are kept for a chat. Their contents are the workload's, so no link is followed."""
 
+import asyncio
+import contextlib
 import os
+import shutil
 import subprocess
+import threading
 from dataclasses import dataclass
 from pathlib import Path
+
+from master_service.domain.identity import new_id
+from master_service.domain.sandbox import Plan
+from sandward.wire.errors import Reason, Refusal
+
+_MEASURE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class ChatStorage:
     folder: Path
+
+    @classmethod
+    def of(cls, home: Path, storage_id: str) -> "ChatStorage":
+        return cls(home / "chats" / storage_id)
 
     @property
     def home(self) -> Path:
@@ -18,17 +32,71 @@ class ChatStorage:
     def workspace(self) -> Path:
         return self.folder / "workspace"
 
-    def prepare(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.home, self.workspace):
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o755)  # The last workload may have locked itself out.
+    def prepare(self, run_folder: Path) -> None:
+        try:
+            for private in (self.folder, run_folder):
+                private.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.home, self.workspace):
+                folder.mkdir(exist_ok=True)
+                folder.chmod(0o755)  # The last workload may have locked itself out.
+        except OSError as error:
+            raise Refusal(Reason.LAUNCH_FAILED, f"its folders can't be made: {error.strerror}") from error
 
-    def give_home_to(self, uid: int, gid: int) -> None:
+    def give_to(self, uid: int, gid: int) -> None:
         """For a master that is root, while the chat has no running sandbox."""
-        status = self.home.stat()
-        if (status.st_uid, status.st_gid) != (uid, gid):
-            _run("chown", "-R", "-h", f"+{uid}:+{gid}", "--", self.home)
+        for folder in (self.home, self.workspace):
+            status = folder.stat()
+            if (status.st_uid, status.st_gid) != (uid, gid):
+                _run("chown", "-R", "-h", f"+{uid}:+{gid}", "--", folder)
+
+
+def workload_owner(plan: Plan) -> tuple[int, int]:
+    """Who owns the workload's files on the host: with no capability, only a folder's owner can use it."""
+    if os.geteuid() == 0 and plan.workspace:
+        status = os.stat(plan.workspace)
+        return status.st_uid, status.st_gid
+    return os.geteuid(), os.getegid()
+
+
+class LocalStorage:
+    """The Storage port, in the state folder."""
+
+    def __init__(self, home: Path, min_free_bytes: int) -> None:
+        self._home = home
+        self._trash = home / "trash"
+        self._min_free_bytes = min_free_bytes
+        self._emptying = threading.Lock()
+
+    def require_room(self) -> None:
+        if (free := shutil.disk_usage(self._home).free) < self._min_free_bytes:
+            problem = (
+                f"the master's disk has {free // 2**20} MiB free, which is below storage.min_free_bytes; "
+                "`sandward workspaces list` shows what chats keep"
+            )
+            raise Refusal(Reason.NO_SPACE, problem)
+
+    async def size(self, storage_id: str) -> int | None:
+        argv = ["du", "-sxB1", "--", str(ChatStorage.of(self._home, storage_id).folder)]
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            # It still gives a total if a file vanishes meanwhile, or a folder is locked.
+            done = await asyncio.to_thread(
+                subprocess.run, argv, capture_output=True, timeout=_MEASURE_SECONDS
+            )
+            return int(done.stdout.partition(b"\t")[0] or 0)
+        return None
+
+    async def discard(self, storage_id: str) -> None:
+        self._trash.mkdir(exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            ChatStorage.of(self._home, storage_id).folder.rename(self._trash / new_id())
+
+    async def purge(self) -> None:
+        def purge() -> None:
+            with self._emptying:
+                for folder in self._trash.glob("*"):
+                    remove_tree(folder)
+
+        await asyncio.to_thread(purge)
 
 
 def remove_tree(folder: Path) -> None:

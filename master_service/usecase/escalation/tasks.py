@@ -40,7 +40,9 @@ class Tasks:
     worker: Worker
     clock: Callable[[], float]
 
-    async def submit(self, caller: Key, request: Submission, task_id: str = "") -> Task:
+    async def submit(
+        self, caller: Key, request: Submission, task_id: str = "", *, trace_parent: str = ""
+    ) -> Task:
         caller.require_service()
         if request.input in (None, ""):
             raise field_refusal("input", "is required")
@@ -66,7 +68,7 @@ class Tasks:
             now = self.clock()
             task = Task(task_id or new_id(), caller.tenant, request.input, name, stages, now, now)
             task.chat_id, task.agent_id, task.profile = request.chat_id, request.agent_id, request.profile
-            task.request_id, task.request_digest = request.request_id, digest
+            task.request_id, task.request_digest, task.trace_parent = request.request_id, digest, trace_parent
             task.human_timeout = request.human_timeout or chains[name].human_timeout
             task.begin(now)
             page.save(task)

@@ -174,6 +174,8 @@ class Result(_message.Message):
         """The file could not be changed."""
         OUTCOME_REFUSED: Result._Outcome.ValueType  # 7
         """The policy or a person refused it. Nothing ran."""
+        OUTCOME_OUT_OF_MEMORY: Result._Outcome.ValueType  # 8
+        """Killed because the sandbox reached its memory limit."""
 
     class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
         """The ways to end."""
@@ -192,6 +194,8 @@ class Result(_message.Message):
     """The file could not be changed."""
     OUTCOME_REFUSED: Result.Outcome.ValueType  # 7
     """The policy or a person refused it. Nothing ran."""
+    OUTCOME_OUT_OF_MEMORY: Result.Outcome.ValueType  # 8
+    """Killed because the sandbox reached its memory limit."""
 
     OUTCOME_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int

@@ -244,10 +244,13 @@ class AgentEvent(_message.Message):
     JUDGED_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    TRACE_PARENT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 in each boot."""
     action_id: _builtins.str
     ticket_id: _builtins.str
+    trace_parent: _builtins.str
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -257,6 +260,10 @@ class AgentEvent(_message.Message):
     @_builtins.property
     def held(self) -> _verdict_pb2.HeldAction:
         """With `judged`, if the action needs a ticket."""
+
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """With `outcome`, for the action's span: when it was proposed, and its caller's W3C traceparent."""
 
     def __init__(
         self,
@@ -268,10 +275,12 @@ class AgentEvent(_message.Message):
         judged: Global___Judged | None = ...,
         outcome: _action_pb2.Result | None = ...,
         held: _verdict_pb2.HeldAction | None = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        trace_parent: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "held", b"held", "judged", b"judged", "outcome", b"outcome", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "event", b"event", "held", b"held", "judged", b"judged", "outcome", b"outcome", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "event", b"event", "held", b"held", "judged", b"judged", "outcome", b"outcome", "sequence", b"sequence", "ticket_id", b"ticket_id", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "create_time", b"create_time", "event", b"event", "held", b"held", "judged", b"judged", "outcome", b"outcome", "sequence", b"sequence", "ticket_id", b"ticket_id", "time", b"time", "trace_parent", b"trace_parent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["judged", "outcome"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from master_service.domain.paths import AGENT_CODE, within
 
-_AGENT_IMPORTS = (
+AGENT_IMPORTS = (
     "agent_service",
     "sandward",
     "google",
@@ -39,8 +39,8 @@ class AgentCode:
 def agent_code() -> AgentCode:
     mounts: dict[str, str] = {}
     search_path: dict[str, str] = {}
-    for module in _AGENT_IMPORTS:
-        for location in _locations(module):
+    for module in AGENT_IMPORTS:
+        for location in locations(module):
             folder, name = os.path.split(location)
             inside = search_path.setdefault(folder, f"{AGENT_CODE}/lib{len(search_path)}")
             mounts[f"{inside}/{name}"] = os.path.realpath(location)
@@ -48,7 +48,7 @@ def agent_code() -> AgentCode:
     prefix = os.path.realpath(sys.base_prefix)
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     environment = {"GRPC_ENABLE_FORK_SUPPORT": "0", "LANG": "C.UTF-8", "MALLOC_ARENA_MAX": "1"}
-    own_code = [*mounts.values(), *map(os.path.realpath, _locations("master_service"))]
+    own_code = [*mounts.values(), *map(os.path.realpath, locations("master_service"))]
     if sys.prefix != sys.base_prefix:
         own_code.append(os.path.realpath(sys.prefix))
     if not within(prefix, "/usr"):
@@ -67,7 +67,7 @@ def agent_code() -> AgentCode:
     )
 
 
-def _locations(module: str) -> list[str]:
+def locations(module: str) -> list[str]:
     spec = importlib.util.find_spec(module)
     if spec is None:
         raise ModuleNotFoundError(module)

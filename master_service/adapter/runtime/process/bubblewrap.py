@@ -3,14 +3,15 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from master_service.adapter.runtime.process.layout import Layout
+from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files, open_exactly
 from master_service.domain.paths import within
-from sandward.wire.boot import HOME
-from sandward.wire.errors import Reason, Refusal
 
-HOSTNAME = "sandbox"
+_NAME_FILES = {
+    "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+}
 
 
 class Arguments:
@@ -43,15 +44,15 @@ class Arguments:
         for capability in ("SETPCAP", *(("SETUID", "SETGID", "SYS_ADMIN") if as_root else ())):
             self.add("--cap-add", f"CAP_{capability}")
 
-    def mount(self, layout: Layout, uid: int, gid: int) -> None:
+    def mount(self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int) -> None:
         self.add("--proc", "/proc")
         for path in _privileged_proc_files():
             self.add("--ro-bind", "/dev/null", path)
         self.add("--remount-ro", "/proc", "--dev", "/dev")
-        for folder in ("/tmp", "/dev/shm"):
-            self.add("--perms", "1777", "--tmpfs", folder)
-        for path, text in _identity_files(uid, gid).items():
-            if not layout.mount_of(path) and not any(within(path, each) for each in layout.withheld):
+        for folder, size in scratch_sizes.items():
+            self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
+        for path, text in (identity_files(uid, gid) | _NAME_FILES).items():
+            if layout.has_room_for(path):
                 self._make_parents(path, layout)
                 self.add("--perms", "0644", "--file", self.data(text.encode()), path)
         for inside, bind in sorted(layout.binds.items()):
@@ -79,15 +80,6 @@ class Arguments:
             self.add("--dir", parent)
 
 
-def open_exactly(resolved: str) -> int:
-    """A descriptor of a path that was checked, unless a link has been swapped into it since."""
-    fd = os.open(resolved, os.O_PATH)
-    if os.readlink(f"/proc/self/fd/{fd}") != resolved:
-        os.close(fd)
-        raise Refusal(Reason.PATH_FORBIDDEN, f"{resolved} leads elsewhere than when it was checked")
-    return fd
-
-
 def _privileged_proc_files() -> Iterator[str]:
     """A workload that is uid 0 would read these as their owner, with no capability."""
     for entry in os.scandir("/proc"):
@@ -95,12 +87,3 @@ def _privileged_proc_files() -> Iterator[str]:
             readable_by_all = entry.stat().st_mode & stat.S_IROTH
             if entry.name == "keys" or (os.geteuid() == 0 and not readable_by_all):
                 yield entry.path
-
-
-def _identity_files(uid: int, gid: int) -> dict[str, str]:
-    return {
-        "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-        "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
-        "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
-        "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-    }

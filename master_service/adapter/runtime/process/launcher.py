@@ -9,15 +9,18 @@ import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from master_service.adapter.runtime.process import handle
+from master_service.adapter.runtime.endings import LAST_WORDS_BYTES, last_words
+from master_service.adapter.runtime.layout import Bind, plan_layout
+from master_service.adapter.runtime.limits import scratch_sizes
+from master_service.adapter.runtime.process import cgroups, handle
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments
-from master_service.adapter.runtime.process.layout import plan_layout
+from master_service.adapter.runtime.process.system import system_layout
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.runtime.storage import ChatStorage
-from master_service.domain.policy import NetworkMode
+from master_service.adapter.runtime.storage import ChatStorage, workload_owner
+from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.usecase.ports import SandboxSpec
 from sandward.wire.boot import READY_LINE, SOCKET_NAME, Boot
 from sandward.wire.errors import Reason, Refusal
@@ -40,14 +43,17 @@ class RunFolder:
         return self.path / "process"
 
     @property
+    def cgroups(self) -> Path:
+        return self.path / "cgroups"
+
+    @property
     def log(self) -> Path:
         return self.path / "agent.log"
 
     def last_words(self) -> str:
         with contextlib.suppress(FileNotFoundError), self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - 500))
-            line = log.read(500).decode(errors="replace").strip().rpartition("\n")[2]
-            return "".join(filter(str.isprintable, line))
+            log.seek(max(0, self.log.stat().st_size - LAST_WORDS_BYTES))
+            return last_words(log.read(LAST_WORDS_BYTES))
         return ""
 
 
@@ -61,17 +67,16 @@ class Launcher:
         bubblewrap = shutil.which("bwrap")
         if bubblewrap is None:
             raise Refusal(Reason.LAUNCH_FAILED, "bubblewrap is not installed; `sandward doctor` says how")
-        workspace = spec.plan.workspace or str(storage.workspace)
-        as_root = os.geteuid() == 0
-        uid, gid = os.geteuid(), os.getegid()
+        policy, as_root = spec.plan.policy, os.geteuid() == 0
+        uid, gid = workload_owner(spec.plan)
         if as_root:
-            # Without capabilities, only the folder's owner can work in it.
-            status = os.stat(workspace)
-            uid, gid = status.st_uid, status.st_gid
-            storage.give_home_to(uid, gid)
+            storage.give_to(uid, gid)
             os.chown(folder.path, uid, gid)
         folder.socket.unlink(missing_ok=True)
         code = agent_code()
+        layout = plan_layout(system_layout(policy), spec.plan, storage, self.setup, code.host_paths)
+        layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
+        memory_events = _make_cgroups(spec.id, policy, folder)
 
         with contextlib.ExitStack() as ours:
             info_fd, info_end = os.pipe()
@@ -82,14 +87,19 @@ class Launcher:
                 arguments = Arguments(theirs)
                 arguments.add("--info-fd", arguments.passed(info_end))
                 arguments.add("--userns-block-fd" if as_root else "--block-fd", arguments.passed(unblock_end))
-                arguments.isolate(share_network=spec.plan.policy.network == NetworkMode.OPEN, as_root=as_root)
-                arguments.mount(
-                    plan_layout(spec.plan, workspace, str(storage.home), self.setup, code), uid, gid
-                )
+                arguments.isolate(share_network=policy.network == NetworkMode.OPEN, as_root=as_root)
+                arguments.mount(layout, scratch_sizes(policy, self.setup.tmp_bytes), uid, gid)
                 for name, value in code.environment.items():
                     arguments.add("--setenv", name, value)
-                tether_fd = None if self.tether is None else int(arguments.passed(os.dup(self.tether)))
-                socket_folder_fd = int(arguments.passed(os.open(folder.path, os.O_PATH)))
+                descriptors = {
+                    "socket_folder_fd": os.open(folder.path, os.O_PATH),
+                    "tether_fd": self.tether and os.dup(self.tether),
+                    "proc_fd": memory_events and os.open("/proc", os.O_PATH),
+                    "memory_events_fd": memory_events and os.open(memory_events, os.O_RDONLY),
+                }
+                passed: dict[str, Any] = {
+                    name: int(arguments.passed(fd)) for name, fd in descriptors.items() if fd
+                }
                 packed = arguments.data(b"".join(os.fsencode(word) + b"\0" for word in arguments.words))
                 process = subprocess.Popen(
                     [bubblewrap, "--args", packed, "--", *code.argv, f"sandward-agent-{spec.id}"],
@@ -103,12 +113,24 @@ class Launcher:
                     start_new_session=True,
                 )
             owner = (uid, gid) if as_root else None
-            boot = Boot(spec.control_token_hash, socket_folder_fd, owner, tether_fd, self.setup.agent)
+            boot = Boot(
+                spec.control_token_hash, owner, self.setup.agent, policy.memory, policy.processes, **passed
+            )
             if not _boot(process, info, unblock, boot, folder):
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
                 raise Refusal(Reason.LAUNCH_FAILED, folder.last_words() or "the agent did not become ready")
         return process
+
+
+def _make_cgroups(sandbox_id: str, policy: Policy, folder: RunFolder) -> Path | None:
+    parents = {}
+    for limit, controller in cgroups.CONTROLLERS.items():
+        if getattr(policy, limit):
+            if (parent := cgroups.find_parent(controller)) is None:
+                raise policy_refusal(limit, "the master's cgroup has changed", Reason.POLICY_UNENFORCEABLE)
+            parents[limit] = parent
+    return cgroups.make(f"sandward-{sandbox_id}", policy, parents, folder.cgroups) if parents else None
 
 
 def _boot(
@@ -123,6 +145,7 @@ def _boot(
             pid = json.loads(info.read())["child-pid"]
             # Recorded before the agent gets its boot line, without which it exits: so none is ever lost.
             handle.record(folder.handle, pid)
+            cgroups.attach(folder.cgroups, pid)
             if boot.owner:
                 _map_all_ids(pid)
             unblock.write(b"\n")

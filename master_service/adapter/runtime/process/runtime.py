@@ -9,7 +9,9 @@ import signal
 import subprocess
 from pathlib import Path
 
-from master_service.adapter.runtime.process import handle
+from master_service.adapter.runtime.endings import how_it_ended
+from master_service.adapter.runtime.limits import limits_out_of_range
+from master_service.adapter.runtime.process import cgroups, handle
 from master_service.adapter.runtime.process.launcher import Launcher, RunFolder
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.storage import ChatStorage
@@ -25,7 +27,7 @@ _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/
 
 class ProcessRuntime:
     name = "process"
-    isolation = Isolation.PROCESS
+    isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
 
     def __init__(self, home: Path, installation: str, setup: HostSetup, tether: int | None = None) -> None:
         self._home = home
@@ -35,9 +37,10 @@ class ProcessRuntime:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def unenforceable(self, policy: Policy) -> dict[str, str]:
-        problems = {
-            name: "it sets no limits" for name in ("memory", "cpus", "processes") if getattr(policy, name)
-        }
+        problems = limits_out_of_range(policy)
+        for limit, controller in cgroups.CONTROLLERS.items():
+            if getattr(policy, limit) and not cgroups.find_parent(controller):
+                problems[limit] = f"the master may make no {controller} cgroup here; see docs/deployment.md"
         for path in policy.denied or ():
             if path in _ESSENTIAL_FOLDERS or any(
                 overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE)
@@ -52,11 +55,7 @@ class ProcessRuntime:
         return problems
 
     async def provision(self, spec: SandboxSpec) -> None:
-        try:
-            self._storage(spec).prepare()
-            self._folder(spec.id).path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise Refusal(Reason.LAUNCH_FAILED, f"its folders can't be made: {error.strerror}") from error
+        self._storage(spec).prepare(self._folder(spec.id).path)
 
     async def start(self, spec: SandboxSpec) -> str:
         if isinstance(observed := await self.inspect(spec.id), Running):
@@ -82,6 +81,10 @@ class ProcessRuntime:
                     Reason.BACKEND_UNAVAILABLE, "the sandbox's processes have not ended yet"
                 ) from None
         await self._reap(sandbox_id)
+        try:
+            cgroups.remove(folder.cgroups)
+        except OSError as error:
+            raise Refusal(Reason.BACKEND_UNAVAILABLE, f"its cgroup can't be removed yet: {error}") from None
         folder.handle.unlink(missing_ok=True)
         folder.socket.unlink(missing_ok=True)
 
@@ -99,11 +102,7 @@ class ProcessRuntime:
             os.close(pidfd)
             if running:
                 return Running(socket_address(self._home, folder.socket))
-        status = await self._reap(sandbox_id)
-        if status is None or status < 0:
-            reason = "its agent is no longer running"
-        else:
-            reason = f"its agent was ended by signal {status - 128}" if status > 128 else "its agent exited"
+        reason = how_it_ended(await self._reap(sandbox_id))
         return NotRunning(": ".join(filter(None, (reason, folder.last_words()))))
 
     async def wait(self, sandbox_id: str) -> None:
@@ -117,7 +116,7 @@ class ProcessRuntime:
         return RunFolder(self._root / sandbox_id)
 
     def _storage(self, spec: SandboxSpec) -> ChatStorage:
-        return ChatStorage(self._home / "chats" / spec.storage_id)
+        return ChatStorage.of(self._home, spec.storage_id)
 
     async def _reap(self, sandbox_id: str) -> int | None:
         """bubblewrap exits with its agent's status, just after it."""

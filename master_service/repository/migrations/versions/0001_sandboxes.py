@@ -39,6 +39,7 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text, primary_key=True),
         sa.Column("chat_id", sa.Text, primary_key=True),
         sa.Column("storage_id", sa.Text, nullable=False, unique=True),
+        sa.Column("idle_since", sa.Double, index=True),
     )
 
     op.create_table(

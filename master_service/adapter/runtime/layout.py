@@ -1,28 +1,20 @@
 """Works out a sandbox's file system from its plan."""
 
-import glob
 import itertools
 import os
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from master_service.adapter.runtime.process.agent_code import AgentCode
 from master_service.adapter.runtime.setup import HostSetup
+from master_service.adapter.runtime.storage import ChatStorage
 from master_service.domain.paths import is_chat_path, within
-from master_service.domain.policy import NetworkMode, policy_refusal
+from master_service.domain.policy import policy_refusal
 from master_service.domain.sandbox import Plan
 from sandward.wire.boot import HOME, TOOLS, WORKSPACE
-from sandward.wire.errors import Reason
+from sandward.wire.errors import Reason, Refusal
 
-_SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
-# What tools need in order to work. The rest of /etc describes the host, or holds its secrets.
-_SYSTEM_CONFIG = """
-    alternatives ca-certificates crypto-policies fonts inputrc java-* ld.so.cache localtime magic mime.types
-    os-release perl pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols python3* services ssl/cert.pem
-    ssl/certs ssl/openssl.cnf terminfo vim
-"""
-_NETWORK_CONFIG = "hosts resolv.conf"
+HOSTNAME = "sandbox"
 _MAX_LINKS = 40
 
 
@@ -42,10 +34,12 @@ class Layout:
     masks: dict[str, bool] = field(default_factory=dict)
     # Where the backend's own small files, such as /etc/passwd, must not be made.
     withheld: tuple[str, ...] = ()
+    # Whether the backend can make a link. If not, a path is mounted under the name that the policy gave.
+    can_link: bool = True
 
     def grant(self, name: str, source: str, *, writable: bool = False) -> None:
-        self.binds[source] = Bind(source, writable)
-        if name != source:
+        self.binds[source if self.can_link else name] = Bind(source, writable)
+        if self.can_link and name != source:
             self.links[name] = source
 
     def keep_read_only(self, host_path: str) -> None:
@@ -85,6 +79,10 @@ class Layout:
                 remaining[:0] = target.split("/")
         return None if remaining else self._source_of(reached)
 
+    def has_room_for(self, inside: str) -> bool:
+        """Whether the backend may make a file of its own there."""
+        return not self.mount_of(inside) and not any(within(inside, each) for each in self.withheld)
+
     def mount_of(self, inside: str) -> str | None:
         return max((target for target in self.binds if within(inside, target)), key=len, default=None)
 
@@ -108,13 +106,11 @@ class Layout:
                 self.binds[folder] = Bind(self._source_of(folder) or "", writable=True)
 
 
-def plan_layout(plan: Plan, workspace: str, home: str, setup: HostSetup, code: AgentCode) -> Layout:
-    policy, layout = plan.policy, Layout()
-    for path in filter(os.path.exists, _SYSTEM.split()):
-        layout.grant(path, os.path.realpath(path))
-    config = _SYSTEM_CONFIG + (_NETWORK_CONFIG if policy.network == NetworkMode.OPEN else "")
-    for path in _existing(f"/etc/{pattern}" for pattern in config.split()):
-        layout.binds[path] = Bind(os.path.realpath(path))
+def plan_layout(
+    layout: Layout, plan: Plan, storage: ChatStorage, setup: HostSetup, own_code: Iterable[str]
+) -> Layout:
+    """Adds to what the backend has put in `layout`."""
+    policy, workspace, home = plan.policy, plan.workspace or str(storage.workspace), str(storage.home)
     layout.binds.update({inside: Bind(source) for inside, source in setup.shared_folders.items()})
     if policy.tools is not None and (tools := layout.binds.pop(TOOLS, None)):
         for path in filter(os.path.isdir, (f"{tools.source}/{name}" for name in policy.tools)):
@@ -140,17 +136,32 @@ def plan_layout(plan: Plan, workspace: str, home: str, setup: HostSetup, code: A
         by_name = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         denied += [layout.restricted_path("denied", view, kept) for view in layout.views(by_name)]
         denied.append(os.path.realpath(path))
-    for host_path in filter(None, (*read_only, *code.host_paths, *setup.shared_folders.values())):
+    for host_path in filter(None, (*read_only, *own_code, *setup.shared_folders.values())):
         layout.keep_read_only(host_path)
     for host_path in filter(None, denied):
         layout.hide(host_path, but=(WORKSPACE, HOME))
     layout.withheld = policy.denied or ()
-    layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
     return layout
 
 
-def _existing(patterns: Iterable[str]) -> Iterator[str]:
-    return (path for pattern in patterns for path in glob.glob(pattern) if os.path.exists(path))
+def identity_files(uid: int, gid: int) -> dict[str, str]:
+    return {
+        "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+        "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
+    }
+
+
+def open_exactly(resolved: str) -> int:
+    """A descriptor of a path that was checked, unless a link has been swapped into it since."""
+    fd = os.open(resolved, os.O_PATH)
+    if os.readlink(f"/proc/self/fd/{fd}") != resolved:
+        os.close(fd)
+        raise swapped(resolved)
+    return fd
+
+
+def swapped(path: str) -> Refusal:
+    return Refusal(Reason.PATH_FORBIDDEN, f"{path} leads elsewhere than when it was checked")
 
 
 def _may_exist(path: str) -> bool:

@@ -1,0 +1,66 @@
+"""Starts a process for an agent whose real user is not the workload's, which posix_spawn can't."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import resource
+import select
+import signal
+import termios
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+_PATIENCE_MILLISECONDS = 20
+
+
+@dataclass(frozen=True)
+class ForkSpawn:
+    # The kernel is the sandbox's own, so its count of a user's processes is the sandbox's.
+    max_processes: int | None
+
+    def __call__(
+        self, program: str, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int | str]
+    ) -> int:
+        failure, failure_end = os.pipe()
+        with open(failure, "rb") as failures:
+            with open(failure_end, "wb"):
+                if not (pid := os.fork()):
+                    self._become(program, argv, env, streams, failure_end)
+            exec_done = select.poll()
+            exec_done.register(failures, select.POLLIN)
+            while not exec_done.poll(_PATIENCE_MILLISECONDS):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)  # The workload may have stopped it before its exec.
+            if number := failures.read(1):
+                raise OSError(number[0], os.strerror(number[0]))
+        return pid
+
+    def _become(
+        self,
+        program: str,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        streams: Sequence[int | str],
+        failure_end: int,
+    ) -> NoReturn:
+        try:
+            os.setsid()
+            for target, source in enumerate(streams):
+                os.dup2(source if isinstance(source, int) else os.open(source, os.O_RDWR), target)
+            if os.isatty(0):
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+            os.closerange(len(streams), failure_end)
+            os.closerange(failure_end + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            if self.max_processes:  # The agent is one, though not of this user.
+                resource.setrlimit(resource.RLIMIT_NPROC, (self.max_processes - 1,) * 2)
+            os.setresuid(*[os.geteuid()] * 3)
+            os.execve(program, list(argv), env)
+        except OSError as error:
+            os.write(failure_end, bytes([error.errno or errno.EIO]))
+        finally:
+            os._exit(126)

@@ -1,0 +1,46 @@
+"""Copies the agent, its Python and every library that they load into one folder, which runs in any image."""
+
+import compileall
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from py_compile import PycInvalidationMode
+
+from master_service.adapter.runtime.docker.container import BUNDLE
+from master_service.adapter.runtime.process.agent_code import AGENT_IMPORTS, locations
+
+_UNUSED = shutil.ignore_patterns(
+    *("__pycache__", "site-packages", "dist-packages", "test", "config-*", "ensurepip", "idlelib", "lib2to3"),
+    *("pydoc_data", "tkinter", "turtledemo", "_tkinter*", "_test*", "sitecustomize.py"),
+)
+
+
+def main() -> None:
+    bundle, python = Path(BUNDLE), Path(sys.executable).resolve()
+    standard_library = Path(sysconfig.get_path("stdlib"))
+    shutil.copytree(standard_library, bundle / "lib" / standard_library.name, ignore=_UNUSED)
+    for folder in ("bin", "packages"):
+        (bundle / folder).mkdir()
+    shutil.copy(python, bundle / "bin/python")
+    for location in (Path(each) for module in AGENT_IMPORTS for each in locations(module)):
+        if location.is_dir():
+            shutil.copytree(location, bundle / "packages" / location.name, dirs_exist_ok=True)
+        else:
+            shutil.copy(location, bundle / "packages")
+    (bundle / "start.py").write_text(
+        f"import sys\nsys.path.append('{BUNDLE}/packages')\nfrom agent_service.main import main\nmain()\n"
+    )
+
+    needs = subprocess.run(["ldd", python, *bundle.rglob("*.so")], capture_output=True, text=True).stdout
+    for name, path in set(re.findall(r"^\t(\S+) => (/\S+)", needs, re.MULTILINE)):
+        shutil.copy(path, bundle / "lib" / Path(name).name)
+    shutil.copy(re.findall(r"^\t(/\S*ld\S+)", needs, re.MULTILINE)[0], bundle / "lib/ld.so")
+    # The root is read-only, so what is not compiled now would be compiled at every start.
+    compileall.compile_dir(bundle, quiet=2, force=True, invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)
+
+
+if __name__ == "__main__":
+    main()

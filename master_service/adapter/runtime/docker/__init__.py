@@ -1,0 +1,1 @@
+"""The Docker backend, for containers and for virtualized runtimes such as gVisor."""

@@ -1,0 +1,87 @@
+"""What the engine is asked to create for one sandbox."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from master_service.adapter.runtime.layout import HOSTNAME, Bind
+from master_service.adapter.runtime.limits import CPU_PERIOD_MICROSECONDS, cpu_quota, scratch_sizes
+from master_service.adapter.runtime.setup import DockerSettings
+from master_service.domain.paths import AGENT_CODE
+from master_service.domain.policy import Policy
+from sandward.wire.boot import BOOT_VARIABLE, Boot
+
+# deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
+BUNDLE = "/opt/sandward"
+_AGENT = [
+    *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
+    *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8", f"{BUNDLE}/start.py"),
+]
+# A guest's kernel is charged to its container, and the host would answer a shortage by ending all of it.
+_GUEST_HEADROOM_BYTES = 192 * 2**20
+
+
+def container_config(
+    policy: Policy,
+    settings: DockerSettings,
+    boot: Boot,
+    binds: Mapping[str, Bind],
+    labels: Mapping[str, str],
+    tmp_bytes: int,
+) -> dict[str, Any]:
+    memory = policy.memory and policy.memory + _GUEST_HEADROOM_BYTES * boot.guest
+    sizes = scratch_sizes(policy, tmp_bytes)
+    environment = {
+        # An image's variables are for the workload, which gets them from the agent.
+        **dict.fromkeys(boot.image_environment, ""),
+        BOOT_VARIABLE: boot.to_line().decode().strip(),
+        "GRPC_ENABLE_FORK_SUPPORT": "0",
+        "MALLOC_ARENA_MAX": "1",
+    }
+    host = {
+        "Runtime": settings.virtualized_runtime if boot.guest else None,
+        "NetworkMode": settings.network if boot.tcp else "none",
+        "IpcMode": "private",
+        "CgroupnsMode": "private",
+        "ReadonlyRootfs": True,
+        "Init": False,
+        "SecurityOpt": ["no-new-privileges"],
+        "CapDrop": ["ALL"],
+        # The agent's alone. See agent_service/confine/privileges.py.
+        "CapAdd": ["SETUID", "SETGID", "SETPCAP", *(["SYS_RESOURCE", "SYS_PTRACE"] if boot.guest else [])],
+        "Memory": memory,
+        "MemorySwap": memory,
+        "CpuPeriod": CPU_PERIOD_MICROSECONDS if policy.cpus else None,
+        "CpuQuota": cpu_quota(policy),
+        # A guest's processes are not the host's, so its agent sets the limit.
+        "PidsLimit": None if boot.guest else policy.processes,
+        "Tmpfs": {
+            **{folder: f"exec,mode=1777,size={size}" for folder, size in sizes.items()},
+            AGENT_CODE: "mode=700,size=4096",
+        },
+        "Mounts": [
+            {
+                "Type": "bind",
+                "Source": bind.source,
+                "Target": inside,
+                "ReadOnly": not bind.writable,
+                # Before Docker 25, what is mounted below a read-only folder would stay writable.
+                "BindOptions": {"NonRecursive": not bind.writable},
+            }
+            for inside, bind in binds.items()
+        ],
+        "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},
+    }
+    return {
+        "Image": policy.image or settings.image,
+        "Entrypoint": _AGENT,
+        "Cmd": [],
+        "User": "0:0",
+        "WorkingDir": "/",
+        "Hostname": HOSTNAME,
+        "Env": [f"{name}={value}" for name, value in environment.items()],
+        # gVisor takes ownership of its standard streams, and stdin would otherwise be the host's /dev/null.
+        "OpenStdin": True,
+        "Labels": labels,
+        "Healthcheck": {"Test": ["NONE"]},
+        "HostConfig": host,
+    }

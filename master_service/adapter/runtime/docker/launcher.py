@@ -1,0 +1,146 @@
+"""Creates and starts one sandbox's container."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from master_service.adapter.runtime.docker import id_mapping
+from master_service.adapter.runtime.docker.container import BUNDLE, container_config
+from master_service.adapter.runtime.docker.engine import Engine, Rejected
+from master_service.adapter.runtime.docker.mounts import RunFolder, masked, on_engines_host
+from master_service.adapter.runtime.docker.swap_watch import unswapped
+from master_service.adapter.runtime.layout import Layout, plan_layout
+from master_service.adapter.runtime.process.agent_code import agent_code
+from master_service.adapter.runtime.setup import DockerSettings, HostSetup
+from master_service.adapter.runtime.storage import ChatStorage, workload_owner
+from master_service.domain.paths import within
+from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
+from master_service.usecase.ports import SandboxSpec
+from sandward.wire.boot import ROOT_STAND_IN, Boot
+from sandward.wire.errors import Reason, Refusal
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+# In Go's file modes, which the engine reports.
+_GO_FOLDER_BIT = 1 << 31
+_LIMIT_SUPPORT = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "processes": "PidsLimit"}
+
+
+@dataclass(frozen=True)
+class Launcher:
+    engine: Engine
+    setup: HostSetup
+    settings: DockerSettings
+
+    async def launch(
+        self, spec: SandboxSpec, name: str, labels: Mapping[str, str], storage: ChatStorage, folder: RunFolder
+    ) -> None:
+        """Nothing of the workload's runs until the agent is given a lease, which is after this returns."""
+        policy, owner = spec.plan.policy, workload_owner(spec.plan)
+        uid, gid = (each or ROOT_STAND_IN for each in owner)
+        await self._require_limits(spec)
+        boot = Boot(
+            spec.control_token_hash,
+            (uid, gid),
+            self.setup.agent,
+            policy.memory,
+            policy.processes,
+            image_environment=await self._image_environment(policy.image or self.settings.image),
+            tcp=policy.network == NetworkMode.OPEN,
+            guest=policy.isolation == Isolation.VIRTUALIZED,
+        )
+        if os.geteuid() == 0:
+            await asyncio.to_thread(storage.give_to, uid, gid)
+        layout = await asyncio.to_thread(
+            lambda: plan_layout(
+                Layout(can_link=False), spec.plan, storage, self.setup, agent_code().host_paths
+            )
+        )
+        in_image = [path for path in policy.denied or () if not layout.mount_of(path)]
+        masks = layout.masks | await self._image_masks(in_image, name, labels, policy.image)
+        binds = masked(layout.binds | folder.fill(layout, uid, gid), masks, folder)
+
+        with contextlib.ExitStack() as stack:
+            descriptors = stack.enter_context(unswapped({bind.source for bind in layout.binds.values()}))
+            for number, (inside, bind) in enumerate(binds.items()):
+                callers = bind.source in descriptors and not within(bind.source, str(storage.folder))
+                if callers and owner[0] == 0 and not self.settings.in_container:
+                    target = folder.mapped / str(number)
+                    if stack.enter_context(id_mapping.as_stand_in(descriptors[bind.source], target)):
+                        binds[inside] = replace(bind, source=str(target))
+            if self.settings.in_container:
+                own = await self.engine.call(lambda api: api.inspect_container(_own_container()))
+                binds = {inside: on_engines_host(bind, own["Mounts"]) for inside, bind in binds.items()}
+            await self._run(
+                name, container_config(policy, self.settings, boot, binds, labels, self.setup.tmp_bytes)
+            )
+
+    async def _run(self, name: str, config: dict[str, Any]) -> None:
+        try:
+            created = await self.engine.call(lambda api: api.create_container_from_config(config, name))
+            await self.engine.call(lambda api: api.start(created["Id"]))
+        except Rejected as error:
+            if error.conflict:
+                raise
+            problem = f"image {config['Image']} has no agent; docs/deployment.md shows how to add it"
+            raise Refusal(Reason.LAUNCH_FAILED, problem if BUNDLE in str(error) else str(error)) from None
+
+    async def _require_limits(self, spec: SandboxSpec) -> None:
+        """An engine that lacks a controller would drop the limit, with only a warning."""
+        if wanted := [limit for limit in _LIMIT_SUPPORT if getattr(spec.plan.policy, limit)]:
+            info = await self.engine.call(lambda api: api.info())
+            for limit in wanted:
+                if not info.get(_LIMIT_SUPPORT[limit]):
+                    raise policy_refusal(
+                        limit, "this Docker engine can't enforce it", Reason.POLICY_UNENFORCEABLE
+                    )
+
+    async def _image_environment(self, image: str) -> dict[str, str]:
+        try:
+            found = await self.engine.call(lambda api: api.inspect_image(image))
+        except Rejected as error:
+            remedy = "make image" if image == DockerSettings.image else f"docker pull {shlex.quote(image)}"
+            problem = f"the Docker engine has no image {image}; run `{remedy}`"
+            raise Refusal(Reason.LAUNCH_FAILED, problem if error.missing else str(error)) from None
+        return dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ())
+
+    async def _image_masks(
+        self, paths: list[str], name: str, labels: Mapping[str, str], image: str | None
+    ) -> dict[str, bool]:
+        """Only a container can be asked what its image holds, so this makes one that never starts."""
+        config = {"Image": image or self.settings.image, "Entrypoint": ["/none"], "Labels": labels}
+
+        def look(api: "APIClient") -> dict[str, bool]:
+            container = api.create_container_from_config(config, name)["Id"]
+            try:
+                return dict(filter(None, (_in_image(api, container, path) for path in paths)))
+            finally:
+                api.remove_container(container, v=True)
+
+        return await self.engine.call(look) if paths else {}
+
+
+def _in_image(api: "APIClient", container: str, path: str) -> tuple[str, bool] | None:
+    from docker.errors import NotFound
+
+    try:
+        _, status = api.get_archive(container, path)
+    except NotFound:
+        return None
+    if status["linkTarget"]:  # The engine has resolved it to the end.
+        return _in_image(api, container, status["linkTarget"])
+    return path, bool(status["mode"] & _GO_FOLDER_BIT)
+
+
+def _own_container() -> str:
+    """The engine keeps a container's /etc/hostname in a folder that bears its id."""
+    found = re.search(r"/([0-9a-f]{64})/hostname ", Path("/proc/self/mountinfo").read_text(errors="replace"))
+    return found[1] if found else socket.gethostname()

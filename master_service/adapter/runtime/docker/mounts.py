@@ -1,0 +1,77 @@
+"""A sandbox's layout, as bind mounts of paths that the engine can see."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from master_service.adapter.runtime.docker import id_mapping
+from master_service.adapter.runtime.layout import Bind, Layout, identity_files
+from master_service.domain.paths import within
+from sandward.wire.boot import SOCKET_FOLDER, SOCKET_NAME
+from sandward.wire.errors import Reason, Refusal
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """What the backend keeps of one sandbox on the host."""
+
+    path: Path
+
+    @property
+    def socket(self) -> Path:
+        return self.path / "socket" / SOCKET_NAME
+
+    @property
+    def mapped(self) -> Path:
+        """Holds mount points while the container starts."""
+        return self.path / "mapped"
+
+    def mask(self, is_folder: bool) -> Bind:
+        return Bind(str(self.path / ("closed-folder" if is_folder else "closed-file")))
+
+    def fill(self, layout: Layout, uid: int, gid: int) -> dict[str, Bind]:
+        """Gives the mounts of what it made."""
+        self.clear()
+        self.mapped.mkdir()
+        os.mkdir(self.mask(True).source, 0)
+        Path(self.mask(False).source).touch(0)
+        self.socket.parent.mkdir(0o700)
+        os.chown(self.socket.parent, uid, gid)
+        binds = {SOCKET_FOLDER: Bind(str(self.socket.parent), writable=True)}
+        for inside, text in identity_files(uid, gid).items():
+            if layout.has_room_for(inside):
+                file = self.path / os.path.basename(inside)
+                file.write_text(text)
+                file.chmod(0o644)
+                binds[inside] = Bind(str(file))
+        return binds
+
+    def clear(self) -> None:
+        for target in self.mapped.glob("*"):
+            id_mapping.release(target)
+        for entry in (*self.socket.parent.glob("*"), *self.path.glob("*")):
+            (entry.rmdir if entry.is_dir() else entry.unlink)()
+
+
+def masked(binds: Mapping[str, Bind], masks: Mapping[str, bool], folder: RunFolder) -> dict[str, Bind]:
+    """The engine mounts from the top down, so nothing may be left below a mask."""
+    merged = {**binds, **{inside: folder.mask(is_folder) for inside, is_folder in masks.items()}}
+    return {
+        inside: bind
+        for inside, bind in merged.items()
+        if not any(inside != mask and within(inside, mask) for mask in masks)
+    }
+
+
+def on_engines_host(bind: Bind, own_mounts: list[dict[str, Any]]) -> Bind:
+    """For a master that is itself in a container, which has `own_mounts`."""
+    holders = [each for each in own_mounts if each["Source"] and within(bind.source, each["Destination"])]
+    if not holders:
+        problem = f"{bind.source} is only in the master's container; mount it there from the host"
+        raise Refusal(Reason.INVALID_HOST_PATH, problem)
+    nearest = max(holders, key=lambda each: len(each["Destination"]))
+    if bind.writable and not nearest["RW"]:
+        raise Refusal(Reason.INVALID_HOST_PATH, f"{bind.source} is read-only in the master's container")
+    return replace(bind, source=nearest["Source"] + bind.source.removeprefix(nearest["Destination"]))

@@ -1,0 +1,45 @@
+"""The engine mounts by name. This proves that a name meant the same thing all the while."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+
+from master_service.adapter.runtime.layout import open_exactly, swapped
+
+_IN_ATTRIB, _IN_MOVE_SELF, _IN_DONT_FOLLOW = 0x4, 0x800, 0x2000000
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+@contextlib.contextmanager
+def unswapped(paths: Iterable[str]) -> Iterator[dict[str, int]]:
+    """Gives a descriptor for each resolved path. Raises afterwards if a link could have stood in for one.
+
+    To swap a part and put it back takes a rename; or for a file, a change in its count of links.
+    """
+    with contextlib.ExitStack() as stack:
+        events = stack.enter_context(
+            open(_checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)), "rb", 0)
+        )
+        watched, descriptors = {}, {}
+        for path in paths:
+            for part in map(str, (*reversed(PurePosixPath(path).parents), path)):
+                mask = _IN_MOVE_SELF | _IN_DONT_FOLLOW | (0 if os.path.isdir(part) else _IN_ATTRIB)
+                watched[_checked(_libc.inotify_add_watch(events.fileno(), os.fsencode(part), mask), part)] = (
+                    part
+                )
+            descriptors[path] = open_exactly(path)
+            stack.callback(os.close, descriptors[path])
+        yield descriptors
+        for path, fd in descriptors.items():
+            if os.readlink(f"/proc/self/fd/{fd}") != path or not os.fstat(fd).st_nlink:
+                raise swapped(path)
+        if event := events.read(4096):
+            raise swapped(watched.get(ctypes.c_int.from_buffer_copy(event).value, "a mounted path"))
+
+
+def _checked(result: int, path: str | None = None) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
+    return result

@@ -1,0 +1,33 @@
+"""The ChatStore port. The SandboxStore makes a chat's row, and keeps its idle time."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from master_service.domain.sandbox import KeptFiles
+from master_service.repository.database import Database
+from master_service.repository.tables import chats
+
+
+class SqlChatStore:
+    def __init__(self, database: Database) -> None:
+        self._transact = database.transact
+
+    async def get(self, tenant: str, chat_id: str) -> KeptFiles | None:
+        found = await self._select(chats.select().where(chats.c.tenant == tenant, chats.c.chat_id == chat_id))
+        return next(iter(found), None)
+
+    async def page(self, tenant: str, *, after: str, size: int) -> list[KeptFiles]:
+        query = chats.select().where(chats.c.tenant == tenant, chats.c.storage_id > after)
+        return await self._select(query.order_by(chats.c.storage_id).limit(size))
+
+    async def idle_since(self, time: float) -> list[KeptFiles]:
+        return await self._select(chats.select().where(chats.c.idle_since <= time))
+
+    async def remove(self, storage_id: str) -> None:
+        delete = chats.delete().where(chats.c.storage_id == storage_id)
+        await self._transact(lambda connection: connection.execute(delete))
+
+    async def _select(self, query: sa.Select[Any]) -> list[KeptFiles]:
+        rows = await self._transact(lambda connection: connection.execute(query).all())
+        return [KeptFiles(**row._asdict()) for row in rows]

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Run COMMAND beside a private Docker engine that holds the tests' images, and then stop the engine.
+# COMMAND runs in the engine's network namespace, which has no uplink. Needs root, and Debian's packages.
+# Usage: with-docker.sh COMMAND...
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+checkout=$here/../..
+state=${TEST_HOSTS_STATE:-/var/tmp/sandward-hosts}
+export PATH=$PATH:$checkout/.tools/bin
+
+"$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap busybox bash-static runsc docker-compose
+make -s -C "$checkout" test-setup wheels
+"$here/base-images.sh" "$state"
+
+trap '"$here/docker-down.sh" "$state"' EXIT
+"$here/docker-up.sh" "$state"
+. "$state/docker.env"
+"$here/load-images.sh" "$state"
+nsenter --net="$DOCKER_NETNS" "$@"

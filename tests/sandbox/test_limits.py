@@ -1,0 +1,113 @@
+import os
+import re
+
+import pytest
+
+from master_service.adapter.runtime.process import cgroups
+from sandward.client import FailedPreconditionError
+from tests.support.calls import fails, read_until, refused, sh
+
+pytestmark = pytest.mark.backends()
+
+HOG = "x = [bytearray(b'x' * 2**20) for _ in range(2000)]"
+FORKS = """
+import os, time
+made = 0
+try:
+    while made < 500:
+        os.fork() or time.sleep(300)
+        made += 1
+except OSError:
+    pass
+print(made, "forked", flush=True)
+time.sleep(300)
+"""
+
+
+@pytest.fixture
+def limited(backend, client, chat):
+    if backend == "process" and not all(map(cgroups.find_parent, cgroups.CONTROLLERS.values())):
+        pytest.skip("this user may make no cgroups")
+    yield lambda **limits: client.create(chat, policy={"limits": limits})
+    client.delete(chat, allow_missing=True)
+
+
+def test_a_command_that_runs_out_of_memory_says_so_and_the_agent_lives(limited):
+    sandbox = limited(memory="128MiB")
+    for command, options in ((["python3", "-c", HOG], {}), (f'python3 -c "{HOG}"', {"shell": "s"})) * 2:
+        done = sandbox.execute(command, **options).wait()
+        assert (done.outcome, done.exit_code) == ("out_of_memory", 137)
+    assert sh(sandbox, ["python3", "-c", HOG.replace("2000", "40") + "; print(len(x))"]) == "40\n"
+    assert sandbox.execute("kill -9 $$").wait().outcome == "signaled"
+
+
+def test_many_small_processes_die_before_the_agent(limited):
+    sandbox = limited(memory="96MiB")
+    hog = "x = bytearray(b'x' * 2**22); import time; time.sleep(2)"
+    sandbox.execute(f'for n in $(seq 30); do python3 -c "{hog}" & sleep 0.03; done; wait').wait()
+    assert sh(sandbox, "echo alive") == "alive\n"
+
+
+def test_full_scratch_folders_leave_the_agent_its_memory(limited):
+    sandbox = limited(memory="128MiB")
+    for folder in ("/tmp", "/dev/shm"):
+        assert b"No space left" in sandbox.execute(f"head -c 200M /dev/zero > {folder}/f").wait().stderr
+    assert sh(sandbox, "rm /tmp/f; echo alive") == "alive\n"
+
+
+def test_at_the_process_limit_the_agent_still_answers(limited):
+    sandbox = limited(processes=64)
+    process = sandbox.execute(["python3", "-c", FORKS])
+    assert 20 < int(read_until(process, "forked").split()[0]) < 64
+    sandbox.files.write("f", "still works")
+    assert sandbox.files.read("f") == b"still works"
+    process.kill()
+    assert sh(sandbox, "echo alive") == "alive\n"
+
+
+def test_cpu_time_is_limited(limited, master):
+    """By the kernel's own count of how often it held the sandbox back."""
+    sandbox = limited(cpus=0.5)
+    sh(sandbox, "for n in 1 2; do timeout 1 sh -c 'while :; do :; done' & done; wait")
+    with open(f"/proc/{master.agent_pid(sandbox.info.sandbox_id)}/cgroup") as memberships:
+        own = {
+            name: path
+            for _, names, path in (x.strip().split(":") for x in memberships)
+            for name in names.split(",")
+        }
+    with open(
+        f"/sys/fs/cgroup/cpu{own['cpu']}/cpu.stat" if "cpu" in own else f"/sys/fs/cgroup{own['']}/cpu.stat"
+    ) as stat:
+        assert int(re.search(r"nr_throttled (\d+)", stat.read())[1]) > 0
+
+
+@pytest.mark.parametrize("limits", [{"memory": "1MiB"}, {"processes": 2}, {"cpus": 0.001}, {"cpus": 1e6}])
+def test_a_limit_out_of_range_is_refused(limited, limits):
+    with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", f"policy.limits.{next(iter(limits))}: "):
+        limited(**limits)
+
+
+def test_tmp_has_a_size(new_master):
+    with new_master({"storage": {"tmp_bytes": "2MiB"}}).client() as client, client.create("c") as sandbox:
+        sh(sandbox, "head -c 1M /dev/zero > /tmp/a; cp /bin/true /tmp/; /tmp/true")
+        assert fails(sandbox, "head -c 2M /dev/zero > /tmp/b")
+
+
+@pytest.mark.backends("process")
+def test_no_cgroup_is_left_behind(limited, client, chat):
+    name = f"sandward-{limited(memory='64MiB', cpus=1, processes=64).info.sandbox_id}"
+    folders = [cgroups.find_parent(each).folder / name for each in cgroups.CONTROLLERS.values()]
+    assert all(map(os.path.exists, folders))
+    client.stop(chat)
+    assert not any(map(os.path.exists, folders))
+
+
+@pytest.mark.backends("process")
+def test_a_master_that_may_make_no_cgroup_refuses_limits(shared_master, backend, chat):
+    if os.geteuid() and cgroups.find_parent("memory"):
+        pytest.skip("this user may make cgroups")
+    with (
+        shared_master(backend, ordinary_user=True).client() as client,
+        refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", "policy.limits.memory: "),
+    ):
+        client.create(chat, policy={"limits": {"memory": "1GiB"}})
