@@ -9,7 +9,15 @@ from typing import NoReturn
 
 from sandward.cli.parser import failure_code, parse
 
-_EXTRAS = {"rich": "console", "textual": "console", "openai": "model"}
+_EXTRAS = {
+    "aiogram": "telegram",
+    "aiohttp": "max",
+    "mcp": "mcp",
+    "nio": "matrix",
+    "openai": "model",
+    "rich": "console",
+    "textual": "console",
+}
 
 
 def main() -> NoReturn:
