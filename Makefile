@@ -71,7 +71,7 @@ setup: $(INSTALLED)
 	@$(BIN)/python -m compileall -q agent_service sandward gen
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sandward needs Python 3.11 or later: set PYTHON")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "The pinned packages need Python 3.11 to 3.14: set PYTHON")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-tools.sh python3-venv
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
