@@ -64,6 +64,25 @@ services:
       <<: *health
       test: [CMD, python, /opt/healthy.py, "127.0.0.1:7412"]
 
+  gateway:
+    <<: *sandward
+    command: [gateway]
+    depends_on:
+      master: {condition: service_healthy}
+      escalation: {condition: service_healthy}
+    # It has no key: it acts with each caller's.
+    environment:
+      SANDWARD_GATEWAY_LISTEN: 0.0.0.0:7480
+      SANDWARD_ALLOW_PLAINTEXT: "true"
+      SANDWARD_ADDRESS: master:7411
+      SANDWARD_ESCALATION_ADDRESS: escalation:7412
+    ports: ["127.0.0.1:${GATEWAY_PORT:-7480}:7480"]
+    # For the agents' sockets.
+    volumes: [state:/var/lib/sandward:ro]
+    healthcheck:
+      <<: *health
+      test: [CMD, python, /opt/healthy.py, "127.0.0.1:7480"]
+
 volumes:
   database:
   state:

@@ -18,7 +18,7 @@ from agent_service.processes.launch import MAX_INPUT_BYTES, terminal_size
 from agent_service.processes.terminal import TerminalCommand
 from agent_service.proposals import Proposals
 from agent_service.reports.reporter import Reporter, parse_cursor
-from agent_service.rpc.follow import follow
+from agent_service.rpc.follow import follow, position
 from agent_service.rpc.forwarding import forward
 from agent_service.tools.catalog import Catalog
 from sandward.agent.v1 import action_pb2
@@ -54,9 +54,13 @@ class AgentServicer:
 
     async def Execute(self, request: pb.ExecuteRequest, context: Context) -> None:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
-            step = await self._begin(request, lease_id, None)
-            offset = step.since[0] if step.offset is None else step.offset
-            await follow(step.action, offset, context, lossless=request.lossless)
+            if request.cursor:
+                action_id, offset = position(request.cursor)
+                action = self.dispatcher.get(action_id)
+            else:
+                step = await self._begin(request, lease_id, None)
+                action, offset = step.action, step.since[0] if step.offset is None else step.offset
+            await follow(action, offset, context, lossless=request.lossless)
 
     async def Attach(self, request: pb.AttachRequest, context: Context) -> None:
         async with self.access.hold(
@@ -65,12 +69,16 @@ class AgentServicer:
             action = self.dispatcher.get(request.action_id)
             if action.record.lease_id != lease_id:
                 self.access.require(context, SCOPE_READ, SCOPE_EXECUTE)
-            offset = fields.whole_number("cursor", request.cursor) if request.cursor else request.offset
+            action_id, offset = position(request.cursor) if request.cursor else (action.id, request.offset)
+            if action_id != action.id:
+                raise field_refusal("cursor", "is that of another action")
             await follow(action, offset, context, snapshot=request.snapshot)
 
     async def Run(self, request: pb.RunRequest, context: Context) -> pb.Report:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
             self.access.check_chat(request.command.chat_id)
+            if request.command.cursor:
+                raise field_refusal("command.cursor", "is for Execute; go on with Resume")
             return await self._report(await self._begin(request.command, lease_id, _yield_after(request)))
 
     async def Resume(self, request: pb.ResumeRequest, context: Context) -> pb.Report:

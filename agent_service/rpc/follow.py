@@ -5,7 +5,14 @@ import asyncio
 from agent_service.actions import Action
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import ActionEvent, Output
+from sandward.wire import fields
 from sandward.wire.serving import Context
+
+
+def position(cursor: str) -> tuple[str, int]:
+    """The action and the offset that an event's cursor stands for."""
+    action_id, _, offset = cursor.partition(".")
+    return action_id, fields.whole_number("cursor", offset)
 
 
 async def follow(
@@ -21,7 +28,7 @@ async def follow(
             if reader.offset < log.end:
                 # The result comes only after the last byte, so that whoever has it has them all.
                 message.ClearField("result")
-            await context.write(ActionEvent(action=message, cursor=str(reader.offset)))
+            await context.write(ActionEvent(action=message, cursor=f"{action.id}.{reader.offset}"))
             return message
 
         def has_news() -> bool:
@@ -37,7 +44,7 @@ async def follow(
             if reader.offset < end and reported.HasField("start_time"):
                 item = log.read(reader, end)
                 event = ActionEvent(output=item) if isinstance(item, Output) else ActionEvent(gap=item)
-                event.cursor = str(reader.offset)
+                event.cursor = f"{action.id}.{reader.offset}"
                 await context.write(event)
             elif snapshot and not (action.ended and reader.offset == log.end):
                 return

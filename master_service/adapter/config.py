@@ -108,6 +108,7 @@ class TenantConfig(Section):
 
 class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
     listen: Annotated[Addresses | None, NoDecode] = None
+    gateway_listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7480"
     allow_plaintext: bool = False
     tls: TlsConfig | None = None
     database_url: pydantic.SecretStr | None = None
@@ -137,10 +138,13 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
 
     @pydantic.model_validator(mode="after")
     def _is_safe(self) -> Self:
-        for address in self.listen or ():
+        for key, address in [
+            *(("listen", each) for each in self.listen or ()),
+            ("gateway_listen", self.gateway_listen),
+        ]:
             if not (self.tls or self.allow_plaintext or _is_loopback(address)):
                 raise ValueError(
-                    f"listen: {address} would carry API keys in clear; set tls, or allow_plaintext"
+                    f"{key}: {address} would carry API keys in clear; set tls, or allow_plaintext"
                 )
         roots = [
             (name, root) for name, each in self.domain_tenants().items() for root in each.workspace_roots

@@ -1,12 +1,12 @@
 """Who is calling. The master and escalation both ask."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from master_service.domain.identity import DEFAULT_TENANT, Key, Role, new_id
 from master_service.usecase.ports import Clock, KeyStore
 from sandward.wire.errors import Reason, Refusal
-from sandward.wire.tokens import claimed_sandbox_id, token_hash
+from sandward.wire.tokens import AS_SERVICE, claimed_sandbox_id, token_hash
 
 FIRST_KEY_NAME = "first"
 HANDLER_KEY_NAME = "built-in agents"
@@ -32,6 +32,11 @@ class Authenticator:
 
     async def authenticate(self, token: str) -> Key:
         key = await self.store.by_token_hash(token_hash(token))
+        if key is None and token.startswith(AS_SERVICE):
+            key = await self.store.by_token_hash(token_hash(token.removeprefix(AS_SERVICE)))
+            if key:
+                key.require_service()
+                key = replace(key, roles=frozenset([Role.SERVICE]))
         if key is None:
             what = "a lease token; this method needs" if claimed_sandbox_id(token) else "not"
             raise Refusal(Reason.TOKEN_INVALID, f"the token is {what} an API key")

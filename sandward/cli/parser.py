@@ -163,7 +163,15 @@ def _build() -> _Parser:
 
     serve = _command(commands, "serve", "serve:serve", "run the master")
     serve.add_argument("--config", metavar="FILE", type=Path)
-    serve.add_argument("--only", choices=["escalation"], help="serve that alone")
+    parts = serve.add_mutually_exclusive_group()
+    parts.add_argument("--only", choices=["escalation"], help="serve that alone")
+    parts.add_argument("--gateway", action="store_true", help="run the gateway too")
+    gateway = _command(commands, "gateway", "gateway:gateway", "serve every method over HTTP, and relay gRPC")
+    gateway.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7480")
+    gateway.add_argument("--config", metavar="FILE", type=Path)
+    mcp = _command(commands, "mcp", "mcp:mcp", "give an MCP client a sandbox's tools, over stdio")
+    mcp.add_argument("--chat", metavar="CHAT", help="default: one for each workspace")
+    _sandbox_options(mcp)
     _command(commands, "doctor", "doctor:doctor", "say which backends work here, and how to mend the others")
 
     run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")

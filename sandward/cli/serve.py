@@ -1,6 +1,7 @@
 """serve."""
 
 import asyncio
+import contextlib
 import os
 import shlex
 import shutil
@@ -11,9 +12,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from sandward.cli.gateway import configured_gateway
 from sandward.client import FailedPreconditionError
 from sandward.handlers.command import CommandAgent
 from sandward.handlers.functions import Agent
+from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
 from sandward.wire.logs import start_logging
 from sandward.wire.text import visible
@@ -23,21 +26,29 @@ def serve(arguments: Namespace) -> None:
     if sys.platform != "linux":
         raise FailedPreconditionError("the master needs Linux")
     start_logging()
-    asyncio.run(_serve(sandward_home(), config_file(arguments.config), bool(arguments.only)))
+    asyncio.run(
+        _serve(sandward_home(), config_file(arguments.config), bool(arguments.only), arguments.gateway)
+    )
 
 
-async def _serve(home: Path, config_path: Path | None, only_escalation: bool) -> None:
+async def _serve(home: Path, config_path: Path | None, only_escalation: bool, with_gateway: bool) -> None:
     from master_service.adapter.wiring import running_service
 
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    async with running_service(
-        home, config_path, _built_in_agent, only_escalation=only_escalation
-    ) as addresses:
+    async with contextlib.AsyncExitStack() as stack:
+        addresses = await stack.enter_async_context(
+            running_service(home, config_path, _built_in_agent, only_escalation=only_escalation)
+        )
+        if with_gateway:
+            master = Endpoint(addresses[0])
+            url = await stack.enter_async_context(configured_gateway(config_path, master, master))
         print(f"Sandward is serving {visible(str(home))} on {', '.join(addresses)}")
         if not only_escalation:
             print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}")
+        if with_gateway:
+            print(f"The gateway is on {url}")
         sys.stdout.flush()
         await stopping.wait()
 

@@ -89,7 +89,8 @@ class AsyncClient(TaskMethods):
         A client that was given a lease token in place of an API key uses that lease, and can't renew it.
         """
         if claimed_sandbox_id(self._master.token):
-            return AsyncSandbox(self._transport, await self.get(chat_id), pb.Lease(token=self._master.token))
+            info, given = await self.get(chat_id), pb.Lease(token=self._master.token)
+            return AsyncSandbox(self._transport, info, given, gateway=self._master.endpoint)
         request = pb.CreateLeaseRequest(
             request_id=request_id, chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl)
         )

@@ -10,23 +10,14 @@ from google.protobuf.message import Message
 
 from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for
 from sandward.client.transport import Transport
-from sandward.wire.status import error_info
+from sandward.wire.endpoint import Endpoint
+from sandward.wire.status import error_info, status_in
 from sandward.wire.tracing import trace_headers
 
 M = TypeVar("M", bound=Message)
 
 # Starting a sandbox may wait ten minutes for its entrypoint.
 MASTER_SECONDS = 720
-_TLS_SCHEME = "grpcs://"
-_CHANNEL_OPTIONS = [
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    # With a small fixed window, the agent can tell a slow reader from one that has stalled.
-    ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 2**18),
-    ("grpc.http2.max_frame_size", 2**20),
-]
 
 
 def duration(seconds: float | None) -> Duration | None:
@@ -49,14 +40,11 @@ def enum_values(enum: Any, names: Iterable[str]) -> list[Any]:
 
 
 class Connection:
-    def __init__(
-        self, transport: Transport, address: str, token: str, root_certificates: bytes | None = None
-    ) -> None:
+    def __init__(self, transport: Transport, endpoint: Endpoint, token: str) -> None:
         self.transport = transport
-        self.address = address
+        self.endpoint = endpoint
         self.token = token
         self.closed = False
-        self._root_certificates = root_certificates
         # Called when the server is out of reach. It may raise an error that says why.
         self.explain_outage: Callable[[], Awaitable[None]] | None = None
         self._dial()
@@ -117,12 +105,7 @@ class Connection:
         )
 
     def _dial(self) -> None:
-        channels, target = self.transport.channels, self.address.removeprefix(_TLS_SCHEME)
-        if target == self.address:
-            self._channel = channels.insecure_channel(target, _CHANNEL_OPTIONS)
-        else:
-            credentials = grpc.ssl_channel_credentials(self._root_certificates)
-            self._channel = channels.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        self._channel = self.endpoint.open(self.transport.channels)
         self._methods: dict[str, Any] = {}
 
     @contextlib.asynccontextmanager
@@ -130,13 +113,16 @@ class Connection:
         try:
             yield
         except grpc.RpcError as error:
-            reason, metadata = error_info(error.trailing_metadata())
+            reason, metadata = error_info(status_in(error.trailing_metadata()))
+            if reason == "AGENT_UNREACHABLE" and self.explain_outage:
+                await self.explain_outage()
             if error.code() == grpc.StatusCode.UNAVAILABLE and not reason:
                 self._dial()  # The old channel would fail every call until its backoff had passed.
                 if self.explain_outage:
                     await self.explain_outage()
-                cause = (error.details() or "").rpartition(self.address.removeprefix("unix://") + ": ")[2]
-                raise UnavailableError(f"nothing answers at {self.address} ({cause})") from None
+                address = self.endpoint.address
+                cause = (error.details() or "").rpartition(address.removeprefix("unix://") + ": ")[2]
+                raise UnavailableError(f"nothing answers at {address} ({cause})") from None
             raise error_for(error.code().name, error.details() or "", reason, metadata) from None
 
 

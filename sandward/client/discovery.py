@@ -7,20 +7,27 @@ from pathlib import Path
 from sandward.client.connection import Connection
 from sandward.client.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
 from sandward.client.transport import Transport
+from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE, TOKEN_FILE, sandward_home
 
 
-def connect_to_master(
-    transport: Transport, address: str | None, token: str | None, ca_file: str | Path | None
-) -> Connection:
+def find_master(address: str | None = None, ca_file: str | Path | None = None) -> Endpoint:
     home = sandward_home()
     address = address or os.environ.get("SANDWARD_ADDRESS") or _read(home / ADDRESS_FILE)
     address = address or _read(home / ESCALATION_ADDRESS_FILE)
     if not address:
         raise UnavailableError(f"no master is serving {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
+    ca_file = ca_file or os.environ.get("SANDWARD_TLS_CA")
+    try:
+        return Endpoint(address.strip(), Path(ca_file).read_bytes() if ca_file else None)
+    except OSError as error:
+        raise InvalidArgumentError(f"{ca_file}: {error.strerror}") from None
+
+
+def find_token(address: str, token: str | None = None) -> str:
     token = token or os.environ.get("SANDWARD_API_TOKEN") or os.environ.get("APP_API_TOKEN")
     if not token and _is_local(address):
-        token = _read(home / TOKEN_FILE)
+        token = _read(sandward_home() / TOKEN_FILE)
     if not token:
         raise UnauthenticatedError(
             f"there is no API key for {address}; set SANDWARD_API_TOKEN", "TOKEN_MISSING"
@@ -29,12 +36,14 @@ def connect_to_master(
         raise UnauthenticatedError(
             "the API key holds a space or a character that is not ASCII", "TOKEN_INVALID"
         )
-    ca_file = ca_file or os.environ.get("SANDWARD_TLS_CA")
-    try:
-        root_certificates = Path(ca_file).read_bytes() if ca_file else None
-    except OSError as error:
-        raise InvalidArgumentError(f"{ca_file}: {error.strerror}") from None
-    return Connection(transport, address.strip(), token.strip(), root_certificates)
+    return token.strip()
+
+
+def connect_to_master(
+    transport: Transport, address: str | None, token: str | None, ca_file: str | Path | None
+) -> Connection:
+    endpoint = find_master(address, ca_file)
+    return Connection(transport, endpoint, find_token(endpoint.address, token))
 
 
 def _is_local(address: str) -> bool:

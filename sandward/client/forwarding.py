@@ -12,6 +12,7 @@ from sandward.agent.v1.agent_pb2 import ForwardPortRequest, ForwardPortResponse
 from sandward.client.connection import Connection
 from sandward.client.errors import SandwardError
 from sandward.client.transport import BlockingTransport, complete
+from sandward.wire.endpoint import Endpoint
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -21,10 +22,10 @@ logger = logging.getLogger("sandward.client")
 class PortForward:
     """Listens on 127.0.0.1 until it is closed. Anyone on this machine can connect to it."""
 
-    def __init__(self, address: str, token: str, first: ForwardPortRequest, local_port: int) -> None:
+    def __init__(self, endpoint: Endpoint, token: str, first: ForwardPortRequest, local_port: int) -> None:
         self._first = first
         self._server = _Server(("127.0.0.1", local_port), lambda peer, *_: complete(self._carry(peer)))  # type: ignore[arg-type]
-        self._agent = Connection(BlockingTransport(), address, token)
+        self._agent = Connection(BlockingTransport(), endpoint, token)
         self.local_port: int = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
 

@@ -21,9 +21,14 @@ from sandward.client.forwarding import PortForward
 from sandward.client.process import AsyncProcess
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
+from sandward.wire.endpoint import Endpoint
 
 _RENEWAL_SECONDS = 10
 _RETRY_SECONDS = 1
+
+
+def agent_endpoint(sandbox: pb.Sandbox) -> Endpoint:
+    return Endpoint(sandbox.address, direct=True)
 
 
 class AsyncSandbox:
@@ -37,12 +42,15 @@ class AsyncSandbox:
         master: Connection | None = None,
         *,
         reused: bool = False,
+        gateway: Endpoint | None = None,
     ) -> None:
         self.info = info
         self.lease = lease
         self.reused = reused
         self._transport = transport
         self._master = master
+        # Where to call the agent if `info` came through a gateway.
+        self._gateway = master.endpoint if master else gateway
         self._connection: Connection | None = None
         self._stop_renewing: Callable[[], object] | None = None
 
@@ -124,7 +132,7 @@ class AsyncSandbox:
     async def forward(self, port: int, *, local_port: int = 0) -> PortForward:
         """Open a local port, by default a free one, that leads to a port on the sandbox's loopback."""
         first = agent_pb2.ForwardPortRequest(chat_id=self.info.chat_id, port=port)
-        return PortForward((await self._agent()).address, self.lease.token, first, local_port)
+        return PortForward((await self._agent()).endpoint, self.lease.token, first, local_port)
 
     async def attach(self, action_id: str, *, offset: int = 0, snapshot: bool = False) -> AsyncProcess:
         """Follow an action from an offset. With `snapshot`, only as far as its output has come."""
@@ -142,7 +150,8 @@ class AsyncSandbox:
         if not self.info.address:
             await self._require_running()
         if self._connection is None:
-            self._connection = Connection(self._transport, self.info.address, self.lease.token)
+            endpoint = self._gateway if self._gateway and self.info.relayed else agent_endpoint(self.info)
+            self._connection = Connection(self._transport, endpoint, self.lease.token)
             self._connection.explain_outage = self._require_running
         return self._connection
 

@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha import reflection
 
 from sandward.wire import tracing
 from sandward.wire.errors import Reason, Refusal
-from sandward.wire.status import abort
+from sandward.wire.status import abort, status_of
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 _Method: TypeAlias = Callable[[Any, Context], Any]
@@ -26,6 +26,8 @@ _HANDLER_FACTORIES: dict[tuple[bool, bool], Callable[..., Any]] = {
     (True, True): grpc.stream_stream_rpc_method_handler,
 }
 
+INTERNAL_ERROR = status_of(Refusal(Reason.INTERNAL, "internal error; the server's log has the cause"))
+
 logger = logging.getLogger(__name__)
 
 
@@ -34,7 +36,11 @@ def header(context: Context, name: str) -> str:
 
 
 def bearer_token(context: Context) -> str:
-    scheme, _, token = header(context, "authorization").partition(" ")
+    return token_in(header(context, "authorization"))
+
+
+def token_in(authorization: str) -> str:
+    scheme, _, token = authorization.partition(" ")
     if scheme.lower() == "bearer" and token.strip():
         return token.strip()
     raise Refusal(Reason.TOKEN_MISSING, "the call has no `authorization: Bearer TOKEN` header")
@@ -63,11 +69,11 @@ async def build_server(
 def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
     async def refuse(context: Context, error: Exception) -> None:
         if isinstance(error, Refusal):
-            await abort(context, error)
+            await abort(context, status_of(error))
         if not (context.cancelled() or context.done()):  # Else it was a write to a caller who has left.
             # grpc.aio would send the exception's own text to the caller.
             logger.error("%s failed", descriptor.full_name, exc_info=error)
-            await abort(context, Refusal(Reason.INTERNAL, "internal error; the server's log has the cause"))
+            await abort(context, INTERNAL_ERROR)
 
     async def answer(request: Any, context: Context) -> Any:
         tracing.incoming.set(header(context, tracing.HEADER))

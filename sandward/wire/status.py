@@ -20,9 +20,8 @@ def _fit(text: str) -> str:
     return encoded.decode(errors="ignore")
 
 
-async def abort(context: "grpc.aio.ServicerContext[Any, Any]", refusal: Refusal) -> NoReturn:
-    code = grpc.StatusCode[refusal.reason.code]
-    status = status_pb2.Status(code=code.value[0], message=_fit(str(refusal)))
+def status_of(refusal: Refusal) -> status_pb2.Status:
+    status = status_pb2.Status(code=grpc.StatusCode[refusal.reason.code].value[0], message=_fit(str(refusal)))
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(
             reason=refusal.reason.name,
@@ -30,14 +29,27 @@ async def abort(context: "grpc.aio.ServicerContext[Any, Any]", refusal: Refusal)
             metadata={key: _fit(value) for key, value in refusal.metadata.items()},
         )
     )
-    await context.abort(code, status.message, ((_TRAILER, status.SerializeToString()),))
+    return status
 
 
-def error_info(trailers: Iterable[Any] | None) -> tuple[str, dict[str, str]]:
-    """The reason and metadata in a failed call's trailers. Both are empty for gRPC's own errors."""
+def code_of(status: status_pb2.Status) -> grpc.StatusCode:
+    return next(each for each in grpc.StatusCode if each.value[0] == status.code)
+
+
+async def abort(context: "grpc.aio.ServicerContext[Any, Any]", status: status_pb2.Status) -> NoReturn:
+    await context.abort(code_of(status), status.message, ((_TRAILER, status.SerializeToString()),))
+
+
+def status_in(trailers: Iterable[Any] | None) -> status_pb2.Status:
+    """Empty for gRPC's own errors."""
+    return status_pb2.Status.FromString(
+        next((value for key, value in trailers or () if key == _TRAILER), b"")
+    )
+
+
+def error_info(status: status_pb2.Status) -> tuple[str, dict[str, str]]:
+    """The reason and the metadata."""
     info = error_details_pb2.ErrorInfo()
-    for key, value in trailers or ():
-        if key == _TRAILER:
-            for detail in status_pb2.Status.FromString(value).details:
-                detail.Unpack(info)
+    for detail in status.details:
+        detail.Unpack(info)
     return info.reason, dict(info.metadata)

@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+# Put before an API key, it gives up all of that key's rights but the service role's.
+AS_SERVICE = "service:"
 _LEASE_TOKEN = re.compile(r"swl_([0-9a-f]+)_([0-9a-f]+)_[0-9a-f]+")
 
 

@@ -15,7 +15,11 @@ from tests.support.masters import CHECKOUT, clean_environment
 def compose(scratch, needs):
     subprocess.run([CHECKOUT / "scripts/write-env.sh", scratch / "env", scratch / "workspaces"], check=True)
     env = clean_environment(
-        POSTGRES_IMAGE="local/postgres:15", DOCKER_SOCKET=engine_socket(), MASTER_PORT=0, ESCALATION_PORT=0
+        POSTGRES_IMAGE="local/postgres:15",
+        DOCKER_SOCKET=engine_socket(),
+        MASTER_PORT=0,
+        ESCALATION_PORT=0,
+        GATEWAY_PORT=0,
     )
     program = [needs("docker-compose"), "--env-file", scratch / "env", "-p", "sandward-test"]
 
@@ -48,6 +52,9 @@ def test_it_comes_up_and_runs_a_command_in_a_sandbox(compose, scratch):
         assert client.create("c", workspace=folder).info.backend == "docker"
     with Client(escalation, token) as client:
         task = client.submit_task("help")
+    with Client(compose("port", "gateway", "7480").strip(), token) as client:
+        assert client.connect("c").execute("echo relayed").wait().text == "relayed\n"
+        assert client.get_task(task.task_id).task_id == task.task_id
     compose("restart", "master")
     compose("up", "--detach", "--wait")
     inside = ("exec", "-T", "master", "sandward")

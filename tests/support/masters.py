@@ -56,6 +56,7 @@ class Master:
         gated=False,
         only=None,
         backend="process",
+        gateway=False,
     ):
         self.folder = folder
         self.home = folder / home
@@ -72,6 +73,8 @@ class Master:
             for profile in profiles.values():
                 profile["isolation"] = "virtualized"
         self.only = ["--only", only] if only else []
+        self.with_gateway = gateway
+        self.config.setdefault("gateway_listen", "127.0.0.1:0")
         self.ordinary_user = ordinary_user
         self.env = clean_environment(SANDWARD_HOME=self.home, MASTER_ONLY_SECRET="hunter2")
         self.env["SANDWARD_BACKENDS"] = ",".join(self.config.get("backends") or [self.backend_name])
@@ -97,7 +100,7 @@ class Master:
         config.write_text(yaml.safe_dump(self.config))
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command("serve", "--config", config, *self.only),
+                self.command("serve", "--config", config, *self.only, *["--gateway"] * self.with_gateway),
                 env=self.env,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -109,6 +112,10 @@ class Master:
         self.banner = [self.process.stdout.readline().strip() for _ in range(1 if self.only else 3)]
         assert " on " in self.banner[0], self.log.read_text()
         self.address, *self.tcp_addresses = self.banner[0].rpartition(" on ")[2].split(", ")
+        if self.with_gateway:
+            self.url = self.process.stdout.readline().split()[-1]
+            # After a restart it is where its clients left it.
+            self.gateway = self.config["gateway_listen"] = self.url.partition("://")[2]
         return self
 
     def kill(self, number=signal.SIGKILL):

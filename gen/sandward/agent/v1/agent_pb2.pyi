@@ -64,6 +64,7 @@ class ExecuteRequest(_message.Message):
     SHELL_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
     LOSSLESS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     script: _builtins.str
     """Run by bash."""
@@ -82,6 +83,8 @@ class ExecuteRequest(_message.Message):
     """
     lossless: _builtins.bool
     """For Execute: the command waits for this stream however long it stalls, as it would for a pipe."""
+    cursor: _builtins.str
+    """For Execute, from an ActionEvent: runs nothing, and goes on with that stream."""
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A program, looked up in PATH, and its arguments. No shell reads them."""
@@ -120,10 +123,11 @@ class ExecuteRequest(_message.Message):
         shell: _builtins.str = ...,
         tool: Global___ToolCall | None = ...,
         lossless: _builtins.bool = ...,
+        cursor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cursor", b"cursor", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -351,7 +355,7 @@ class ActionEvent(_message.Message):
     GAP_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     cursor: _builtins.str
-    """Give this to Attach to go on after this message."""
+    """Give this to Attach or Execute to go on after this message."""
     @_builtins.property
     def action(self) -> _action_pb2.Action:
         """The action as it now is. The last message of a stream that follows it has the result."""

@@ -30,7 +30,7 @@ from sandward.policy.v1 import policy_pb2 as sandward_dot_policy_dot_v1_dot_poli
 from sandward.policy.v1 import scope_pb2 as sandward_dot_policy_dot_v1_dot_scope__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sandward/master/v1/sandbox.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1esandward/policy/v1/scope.proto\"\x86\x05\n\x07Sandbox\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x03 \x01(\t\x12\x18\n\x10volume_host_path\x18\x04 \x01(\t\x12\x30\n\x05state\x18\x05 \x01(\x0e\x32!.sandward.master.v1.Sandbox.State\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x07 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x08 \x01(\t\x12*\n\x06policy\x18\t \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fmax_expire_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd4\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12STATE_PROVISIONING\x10\x01\x12\x15\n\x11STATE_PROVISIONED\x10\x02\x12\x12\n\x0eSTATE_STARTING\x10\x03\x12\x11\n\rSTATE_RUNNING\x10\x04\x12\x12\n\x0eSTATE_STOPPING\x10\x05\x12\x11\n\rSTATE_STOPPED\x10\x06\x12\x12\n\x0eSTATE_DELETING\x10\x07\x12\x11\n\rSTATE_DELETED\x10\x08\x12\x10\n\x0cSTATE_FAILED\x10\t\"\xfe\x01\n\x05Lease\x12\x10\n\x08lease_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12)\n\x06scopes\x18\x04 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12\x0e\n\x06key_id\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x03ttl\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xd3\x01\n\x14\x43reateSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x02 \x01(\t\x12\x18\n\x10volume_host_path\x18\x03 \x01(\t\x12*\n\x06policy\x18\x04 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12&\n\x03ttl\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0eprovision_only\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x07 \x01(\t\"\x7f\n\x15\x43reateSandboxResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b\x32\x1b.sandward.master.v1.Sandbox\x12(\n\x05lease\x18\x02 \x01(\x0b\x32\x19.sandward.master.v1.Lease\x12\x0e\n\x06reused\x18\x03 \x01(\x08\"$\n\x11GetSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\"Q\n\x14ListSandboxesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x12\n\nshow_ended\x18\x03 \x01(\x08\"`\n\x15ListSandboxesResponse\x12.\n\tsandboxes\x18\x01 \x03(\x0b\x32\x1b.sandward.master.v1.Sandbox\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"&\n\x13StartSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\"%\n\x12StopSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\">\n\x14\x44\x65leteSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\"\x8c\x01\n\x12\x43reateLeaseRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12)\n\x06scopes\x18\x02 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"^\n\x11RenewLeaseRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08lease_id\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"N\n\x12RevokeLeaseRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08lease_id\x18\x02 \x01(\t\x12\x15\n\rallow_missing\x18\x03 \x01(\x08\"K\n\x11ListLeasesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x12ListLeasesResponse\x12)\n\x06leases\x18\x01 \x03(\x0b\x32\x19.sandward.master.v1.Lease\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x12\n\x10ReconcileRequest\"s\n\x11ReconcileResponse\x12\x0f\n\x07running\x18\x01 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x03 \x01(\x05\x12\x13\n\x0bunreachable\x18\x04 \x01(\x05\x12\x17\n\x0forphans_removed\x18\x05 \x01(\x05\x32\xad\x0b\n\x0eSandboxService\x12\x7f\n\rCreateSandbox\x12(.sandward.master.v1.CreateSandboxRequest\x1a).sandward.master.v1.CreateSandboxResponse\"\x19\x82\xd3\xe4\x93\x02\x13\"\x0e/api/v1/create:\x01*\x12u\n\nGetSandbox\x12%.sandward.master.v1.GetSandboxRequest\x1a\x1b.sandward.master.v1.Sandbox\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/api/v1/sandboxes/{chat_id}\x12\x7f\n\rListSandboxes\x12(.sandward.master.v1.ListSandboxesRequest\x1a).sandward.master.v1.ListSandboxesResponse\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/api/v1/sandboxes\x12\x82\x01\n\x0cStartSandbox\x12\'.sandward.master.v1.StartSandboxRequest\x1a\x1b.sandward.master.v1.Sandbox\",\x82\xd3\xe4\x93\x02&\"!/api/v1/sandboxes/{chat_id}:start:\x01*\x12\x7f\n\x0bStopSandbox\x12&.sandward.master.v1.StopSandboxRequest\x1a\x1b.sandward.master.v1.Sandbox\"+\x82\xd3\xe4\x93\x02%\" /api/v1/sandboxes/{chat_id}:stop:\x01*\x12v\n\rDeleteSandbox\x12(.sandward.master.v1.DeleteSandboxRequest\x1a\x16.google.protobuf.Empty\"#\x82\xd3\xe4\x93\x02\x1d*\x1b/api/v1/sandboxes/{chat_id}\x12\x7f\n\x0b\x43reateLease\x12&.sandward.master.v1.CreateLeaseRequest\x1a\x19.sandward.master.v1.Lease\"-\x82\xd3\xe4\x93\x02\'\"\"/api/v1/sandboxes/{chat_id}/leases:\x01*\x12\x8e\x01\n\nRenewLease\x12%.sandward.master.v1.RenewLeaseRequest\x1a\x19.sandward.master.v1.Lease\">\x82\xd3\xe4\x93\x02\x38\"3/api/v1/sandboxes/{chat_id}/leases/{lease_id}:renew:\x01*\x12\x84\x01\n\x0bRevokeLease\x12&.sandward.master.v1.RevokeLeaseRequest\x1a\x16.google.protobuf.Empty\"5\x82\xd3\xe4\x93\x02/*-/api/v1/sandboxes/{chat_id}/leases/{lease_id}\x12\x87\x01\n\nListLeases\x12%.sandward.master.v1.ListLeasesRequest\x1a&.sandward.master.v1.ListLeasesResponse\"*\x82\xd3\xe4\x93\x02$\x12\"/api/v1/sandboxes/{chat_id}/leases\x12\x80\x01\n\tReconcile\x12$.sandward.master.v1.ReconcileRequest\x1a%.sandward.master.v1.ReconcileResponse\"&\x82\xd3\xe4\x93\x02 \"\x1b/api/v1/sandboxes:reconcile:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sandward/master/v1/sandbox.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1esandward/policy/v1/scope.proto\"\x97\x05\n\x07Sandbox\x12\x12\n\nsandbox_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x03 \x01(\t\x12\x18\n\x10volume_host_path\x18\x04 \x01(\t\x12\x30\n\x05state\x18\x05 \x01(\x0e\x32!.sandward.master.v1.Sandbox.State\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x07 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x08 \x01(\t\x12*\n\x06policy\x18\t \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fmax_expire_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07relayed\x18\x0e \x01(\x08\"\xd4\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12STATE_PROVISIONING\x10\x01\x12\x15\n\x11STATE_PROVISIONED\x10\x02\x12\x12\n\x0eSTATE_STARTING\x10\x03\x12\x11\n\rSTATE_RUNNING\x10\x04\x12\x12\n\x0eSTATE_STOPPING\x10\x05\x12\x11\n\rSTATE_STOPPED\x10\x06\x12\x12\n\x0eSTATE_DELETING\x10\x07\x12\x11\n\rSTATE_DELETED\x10\x08\x12\x10\n\x0cSTATE_FAILED\x10\t\"\xfe\x01\n\x05Lease\x12\x10\n\x08lease_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12)\n\x06scopes\x18\x04 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12\x0e\n\x06key_id\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x03ttl\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xd3\x01\n\x14\x43reateSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x02 \x01(\t\x12\x18\n\x10volume_host_path\x18\x03 \x01(\t\x12*\n\x06policy\x18\x04 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12&\n\x03ttl\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0eprovision_only\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x07 \x01(\t\"\x7f\n\x15\x43reateSandboxResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b\x32\x1b.sandward.master.v1.Sandbox\x12(\n\x05lease\x18\x02 \x01(\x0b\x32\x19.sandward.master.v1.Lease\x12\x0e\n\x06reused\x18\x03 \x01(\x08\"$\n\x11GetSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\"Q\n\x14ListSandboxesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x12\n\nshow_ended\x18\x03 \x01(\x08\"`\n\x15ListSandboxesResponse\x12.\n\tsandboxes\x18\x01 \x03(\x0b\x32\x1b.sandward.master.v1.Sandbox\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"&\n\x13StartSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\"%\n\x12StopSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\">\n\x14\x44\x65leteSandboxRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\"\x8c\x01\n\x12\x43reateLeaseRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12)\n\x06scopes\x18\x02 \x03(\x0e\x32\x19.sandward.policy.v1.Scope\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"^\n\x11RenewLeaseRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08lease_id\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"N\n\x12RevokeLeaseRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08lease_id\x18\x02 \x01(\t\x12\x15\n\rallow_missing\x18\x03 \x01(\x08\"K\n\x11ListLeasesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x12ListLeasesResponse\x12)\n\x06leases\x18\x01 \x03(\x0b\x32\x19.sandward.master.v1.Lease\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x12\n\x10ReconcileRequest\"s\n\x11ReconcileResponse\x12\x0f\n\x07running\x18\x01 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x03 \x01(\x05\x12\x13\n\x0bunreachable\x18\x04 \x01(\x05\x12\x17\n\x0forphans_removed\x18\x05 \x01(\x05\x32\xad\x0b\n\x0eSandboxService\x12\x7f\n\rCreateSandbox\x12(.sandward.master.v1.CreateSandboxRequest\x1a).sandward.master.v1.CreateSandboxResponse\"\x19\x82\xd3\xe4\x93\x02\x13\"\x0e/api/v1/create:\x01*\x12u\n\nGetSandbox\x12%.sandward.master.v1.GetSandboxRequest\x1a\x1b.sandward.master.v1.Sandbox\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/api/v1/sandboxes/{chat_id}\x12\x7f\n\rListSandboxes\x12(.sandward.master.v1.ListSandboxesRequest\x1a).sandward.master.v1.ListSandboxesResponse\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/api/v1/sandboxes\x12\x82\x01\n\x0cStartSandbox\x12\'.sandward.master.v1.StartSandboxRequest\x1a\x1b.sandward.master.v1.Sandbox\",\x82\xd3\xe4\x93\x02&\"!/api/v1/sandboxes/{chat_id}:start:\x01*\x12\x7f\n\x0bStopSandbox\x12&.sandward.master.v1.StopSandboxRequest\x1a\x1b.sandward.master.v1.Sandbox\"+\x82\xd3\xe4\x93\x02%\" /api/v1/sandboxes/{chat_id}:stop:\x01*\x12v\n\rDeleteSandbox\x12(.sandward.master.v1.DeleteSandboxRequest\x1a\x16.google.protobuf.Empty\"#\x82\xd3\xe4\x93\x02\x1d*\x1b/api/v1/sandboxes/{chat_id}\x12\x7f\n\x0b\x43reateLease\x12&.sandward.master.v1.CreateLeaseRequest\x1a\x19.sandward.master.v1.Lease\"-\x82\xd3\xe4\x93\x02\'\"\"/api/v1/sandboxes/{chat_id}/leases:\x01*\x12\x8e\x01\n\nRenewLease\x12%.sandward.master.v1.RenewLeaseRequest\x1a\x19.sandward.master.v1.Lease\">\x82\xd3\xe4\x93\x02\x38\"3/api/v1/sandboxes/{chat_id}/leases/{lease_id}:renew:\x01*\x12\x84\x01\n\x0bRevokeLease\x12&.sandward.master.v1.RevokeLeaseRequest\x1a\x16.google.protobuf.Empty\"5\x82\xd3\xe4\x93\x02/*-/api/v1/sandboxes/{chat_id}/leases/{lease_id}\x12\x87\x01\n\nListLeases\x12%.sandward.master.v1.ListLeasesRequest\x1a&.sandward.master.v1.ListLeasesResponse\"*\x82\xd3\xe4\x93\x02$\x12\"/api/v1/sandboxes/{chat_id}/leases\x12\x80\x01\n\tReconcile\x12$.sandward.master.v1.ReconcileRequest\x1a%.sandward.master.v1.ReconcileResponse\"&\x82\xd3\xe4\x93\x02 \"\x1b/api/v1/sandboxes:reconcile:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -60,41 +60,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SANDBOXSERVICE'].methods_by_name['Reconcile']._loaded_options = None
   _globals['_SANDBOXSERVICE'].methods_by_name['Reconcile']._serialized_options = b'\202\323\344\223\002 \"\033/api/v1/sandboxes:reconcile:\001*'
   _globals['_SANDBOX']._serialized_start=246
-  _globals['_SANDBOX']._serialized_end=892
-  _globals['_SANDBOX_STATE']._serialized_start=680
-  _globals['_SANDBOX_STATE']._serialized_end=892
-  _globals['_LEASE']._serialized_start=895
-  _globals['_LEASE']._serialized_end=1149
-  _globals['_CREATESANDBOXREQUEST']._serialized_start=1152
-  _globals['_CREATESANDBOXREQUEST']._serialized_end=1363
-  _globals['_CREATESANDBOXRESPONSE']._serialized_start=1365
-  _globals['_CREATESANDBOXRESPONSE']._serialized_end=1492
-  _globals['_GETSANDBOXREQUEST']._serialized_start=1494
-  _globals['_GETSANDBOXREQUEST']._serialized_end=1530
-  _globals['_LISTSANDBOXESREQUEST']._serialized_start=1532
-  _globals['_LISTSANDBOXESREQUEST']._serialized_end=1613
-  _globals['_LISTSANDBOXESRESPONSE']._serialized_start=1615
-  _globals['_LISTSANDBOXESRESPONSE']._serialized_end=1711
-  _globals['_STARTSANDBOXREQUEST']._serialized_start=1713
-  _globals['_STARTSANDBOXREQUEST']._serialized_end=1751
-  _globals['_STOPSANDBOXREQUEST']._serialized_start=1753
-  _globals['_STOPSANDBOXREQUEST']._serialized_end=1790
-  _globals['_DELETESANDBOXREQUEST']._serialized_start=1792
-  _globals['_DELETESANDBOXREQUEST']._serialized_end=1854
-  _globals['_CREATELEASEREQUEST']._serialized_start=1857
-  _globals['_CREATELEASEREQUEST']._serialized_end=1997
-  _globals['_RENEWLEASEREQUEST']._serialized_start=1999
-  _globals['_RENEWLEASEREQUEST']._serialized_end=2093
-  _globals['_REVOKELEASEREQUEST']._serialized_start=2095
-  _globals['_REVOKELEASEREQUEST']._serialized_end=2173
-  _globals['_LISTLEASESREQUEST']._serialized_start=2175
-  _globals['_LISTLEASESREQUEST']._serialized_end=2250
-  _globals['_LISTLEASESRESPONSE']._serialized_start=2252
-  _globals['_LISTLEASESRESPONSE']._serialized_end=2340
-  _globals['_RECONCILEREQUEST']._serialized_start=2342
-  _globals['_RECONCILEREQUEST']._serialized_end=2360
-  _globals['_RECONCILERESPONSE']._serialized_start=2362
-  _globals['_RECONCILERESPONSE']._serialized_end=2477
-  _globals['_SANDBOXSERVICE']._serialized_start=2480
-  _globals['_SANDBOXSERVICE']._serialized_end=3933
+  _globals['_SANDBOX']._serialized_end=909
+  _globals['_SANDBOX_STATE']._serialized_start=697
+  _globals['_SANDBOX_STATE']._serialized_end=909
+  _globals['_LEASE']._serialized_start=912
+  _globals['_LEASE']._serialized_end=1166
+  _globals['_CREATESANDBOXREQUEST']._serialized_start=1169
+  _globals['_CREATESANDBOXREQUEST']._serialized_end=1380
+  _globals['_CREATESANDBOXRESPONSE']._serialized_start=1382
+  _globals['_CREATESANDBOXRESPONSE']._serialized_end=1509
+  _globals['_GETSANDBOXREQUEST']._serialized_start=1511
+  _globals['_GETSANDBOXREQUEST']._serialized_end=1547
+  _globals['_LISTSANDBOXESREQUEST']._serialized_start=1549
+  _globals['_LISTSANDBOXESREQUEST']._serialized_end=1630
+  _globals['_LISTSANDBOXESRESPONSE']._serialized_start=1632
+  _globals['_LISTSANDBOXESRESPONSE']._serialized_end=1728
+  _globals['_STARTSANDBOXREQUEST']._serialized_start=1730
+  _globals['_STARTSANDBOXREQUEST']._serialized_end=1768
+  _globals['_STOPSANDBOXREQUEST']._serialized_start=1770
+  _globals['_STOPSANDBOXREQUEST']._serialized_end=1807
+  _globals['_DELETESANDBOXREQUEST']._serialized_start=1809
+  _globals['_DELETESANDBOXREQUEST']._serialized_end=1871
+  _globals['_CREATELEASEREQUEST']._serialized_start=1874
+  _globals['_CREATELEASEREQUEST']._serialized_end=2014
+  _globals['_RENEWLEASEREQUEST']._serialized_start=2016
+  _globals['_RENEWLEASEREQUEST']._serialized_end=2110
+  _globals['_REVOKELEASEREQUEST']._serialized_start=2112
+  _globals['_REVOKELEASEREQUEST']._serialized_end=2190
+  _globals['_LISTLEASESREQUEST']._serialized_start=2192
+  _globals['_LISTLEASESREQUEST']._serialized_end=2267
+  _globals['_LISTLEASESRESPONSE']._serialized_start=2269
+  _globals['_LISTLEASESRESPONSE']._serialized_end=2357
+  _globals['_RECONCILEREQUEST']._serialized_start=2359
+  _globals['_RECONCILEREQUEST']._serialized_end=2377
+  _globals['_RECONCILERESPONSE']._serialized_start=2379
+  _globals['_RECONCILERESPONSE']._serialized_end=2494
+  _globals['_SANDBOXSERVICE']._serialized_start=2497
+  _globals['_SANDBOXSERVICE']._serialized_end=3950
 # @@protoc_insertion_point(module_scope)

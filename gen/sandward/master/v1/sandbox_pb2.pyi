@@ -73,6 +73,7 @@ class Sandbox(_message.Message):
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     MAX_EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    RELAYED_FIELD_NUMBER: _builtins.int
     sandbox_id: _builtins.str
     """Tells this sandbox from the chat's earlier and later ones."""
     chat_id: _builtins.str
@@ -85,6 +86,8 @@ class Sandbox(_message.Message):
     address: _builtins.str
     """The gRPC target of the agent, while the sandbox runs."""
     backend: _builtins.str
+    relayed: _builtins.bool
+    """This answer came through a gateway, which also takes calls for the agent. `address` may be out of reach."""
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy:
         """The effective policy: the request's, with the profile's and the defaults filled in."""
@@ -119,10 +122,11 @@ class Sandbox(_message.Message):
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         max_expire_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        relayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "agent_id", b"agent_id", "backend", b"backend", "chat_id", b"chat_id", "create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "reason", b"reason", "sandbox_id", b"sandbox_id", "state", b"state", "volume_host_path", b"volume_host_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "agent_id", b"agent_id", "backend", b"backend", "chat_id", b"chat_id", "create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "reason", b"reason", "relayed", b"relayed", "sandbox_id", b"sandbox_id", "state", b"state", "volume_host_path", b"volume_host_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""The gateway: every public method over HTTP/JSON and gRPC, on one port."""

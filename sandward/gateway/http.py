@@ -1,0 +1,147 @@
+"""The public methods over HTTP, as an ASGI application."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from google.rpc.status_pb2 import Status
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from sandward.gateway.openapi import HEALTH_PATH, OPENAPI_PATH, openapi_document
+from sandward.gateway.requests import body_parts, first_request, timeout_of
+from sandward.gateway.responses import HEADERS, as_json, error_json, error_response, event
+from sandward.gateway.routes import Route, find_route
+from sandward.gateway.upstream import Answers, Caller, Failed, Upstream
+from sandward.wire.errors import Refusal
+from sandward.wire.serving import INTERNAL_ERROR
+from sandward.wire.status import status_of
+
+_KEEP_ALIVE_SECONDS = 15
+# An error that comes this soon after a stream opens gets an HTTP status, and a later one an event.
+_REFUSAL_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
+
+
+class HttpGateway:
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A caller who leaves cancels the call upstream."""
+        body: asyncio.Queue[Message] = asyncio.Queue(1)
+        exchange = _Exchange(self._upstream, Request(scope, body.get), send)
+
+        async def listen() -> None:
+            while (message := await receive())["type"] != "http.disconnect":
+                await body.put(message)
+            answering.cancel()
+
+        async with asyncio.TaskGroup() as group:
+            answering = group.create_task(exchange.answer())
+            listening = group.create_task(listen())
+            answering.add_done_callback(lambda _: listening.cancel())
+
+
+class _Exchange:
+    def __init__(self, upstream: Upstream, request: Request, send: Send) -> None:
+        self._upstream = upstream
+        self._request = request
+        self._send = send
+        self._streaming = ""
+
+    async def answer(self) -> None:
+        try:
+            await self._dispatch()
+        except Refusal as refusal:
+            await self._fail(status_of(refusal))
+        except Failed as failure:
+            await self._fail(failure.status)
+        except ClientDisconnect:
+            pass
+        except Exception:
+            logger.exception("a request to the gateway failed")
+            await self._fail(INTERNAL_ERROR)
+
+    async def _dispatch(self) -> None:
+        verb, path = self._request.method, self._request.scope["raw_path"]
+        if verb in ("GET", "HEAD") and path == HEALTH_PATH.encode():
+            await self._upstream.check_health()
+            await self._json({"status": "SERVING"})
+        elif verb == "GET" and path == OPENAPI_PATH.encode():
+            await self._json(openapi_document())
+        else:
+            await self._relay(*find_route(verb, path))
+
+    async def _relay(self, route: Route, variables: dict[str, str]) -> None:
+        request = self._request
+        caller = Caller.of(request.headers, timeout_of(request))
+        first = await first_request(route, variables, request)
+        rest = body_parts(route, request) if route.method.client_streaming else None
+        async with self._upstream.call(route.method, caller, first, rest) as answers:
+            if route.response_body:
+                await self._bytes(answers, route.response_body)
+            elif route.method.server_streaming:
+                await self._events(answers)
+            else:
+                answer = await answers.next()
+                await answers.next()
+                await self._json(as_json(answer))
+
+    async def _json(self, content: Mapping[str, Any]) -> None:
+        await JSONResponse(content, headers=HEADERS)(self._request.scope, self._request.receive, self._send)
+
+    async def _bytes(self, answers: Answers, field: str) -> None:
+        message = await answers.next()
+        await self._start("application/octet-stream")
+        while message is not None:
+            await self._write(getattr(message, field))
+            message = await answers.next()
+        await self._write(b"", last=True)
+
+    async def _events(self, answers: Answers) -> None:
+        await answers.opened()
+        patience = _REFUSAL_SECONDS
+        while True:
+            async with _reading(answers) as reading:
+                while not (await asyncio.wait([reading], timeout=patience))[0]:
+                    await self._write_event(b":\n\n")
+                    patience = _KEEP_ALIVE_SECONDS
+                message, patience = reading.result(), _KEEP_ALIVE_SECONDS
+            if message is None:
+                return await self._write_event(event({}, "end"), last=True)
+            await self._write_event(event(as_json(message)))
+
+    async def _fail(self, status: Status) -> None:
+        if not self._streaming:
+            await error_response(status)(self._request.scope, self._request.receive, self._send)
+        elif self._streaming == "text/event-stream":
+            await self._write_event(event(error_json(status), "error"), last=True)
+        # A download is left without its last chunk, which a client takes for a broken one.
+
+    async def _write_event(self, data: bytes, *, last: bool = False) -> None:
+        if not self._streaming:
+            await self._start("text/event-stream")
+        await self._write(data, last=last)
+
+    async def _start(self, media_type: str) -> None:
+        self._streaming = media_type
+        headers = HEADERS | {"content-type": media_type, "x-accel-buffering": "no"}
+        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await self._send({"type": "http.response.start", "status": 200, "headers": encoded})
+
+    async def _write(self, data: bytes, *, last: bool = False) -> None:
+        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+
+
+@contextlib.asynccontextmanager
+async def _reading(answers: Answers) -> AsyncIterator["asyncio.Task[Any]"]:
+    task = asyncio.create_task(answers.next())
+    try:
+        yield task
+    finally:
+        task.cancel()

@@ -1,0 +1,147 @@
+"""Makes a method's request from an HTTP request's path, query, headers and body."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import parse_qsl
+
+from google.protobuf import json_format, message_factory
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from starlette.requests import Request
+
+from sandward.gateway.routes import Route
+from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.documents import unknown_key_problem
+from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.policy_file import parse_policy
+
+# The largest message, 4 MiB, in base64.
+MAX_JSON_BYTES = 6 * 2**20
+_MAX_JSON_VALUES = 100_000
+_SECONDS_IN = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
+
+
+def timeout_of(request: Request) -> float | None:
+    if (given := request.headers.get("grpc-timeout")) is None:
+        return None
+    if not (match := re.fullmatch("([0-9]{1,8})([HMSmun])", given)):
+        raise field_refusal("grpc-timeout", "must be a whole number and a unit, such as 30S or 500m")
+    return min(int(match[1]) * _SECONDS_IN[match[2]], 1e9)
+
+
+async def first_request(route: Route, variables: dict[str, str], request: Request) -> Any:
+    descriptor = route.method.input_type
+    document: dict[str, Any] = {}
+    if route.body and not route.method.client_streaming:
+        body = await _json_body(request)
+        document = body if route.body == "*" else {route.body: body}
+    document = by_field_name(descriptor, document)
+    for name, value in variables.items():
+        if document.setdefault(name, value) != value:
+            raise field_refusal(name, "differs between the path and the body")
+    add_query(descriptor, document, request.scope["query_string"])
+    if route.method.server_streaming and (last_event := request.headers.get("last-event-id")):
+        if "cursor" not in descriptor.fields_by_name:
+            raise field_refusal("Last-Event-ID", "this stream can't be resumed by it")
+        document["cursor"] = last_event
+    return to_message(descriptor, document)
+
+
+async def body_parts(route: Route, request: Request) -> AsyncIterator[Any]:
+    """The requests after the first, of a method that takes a stream."""
+    message: Any = message_factory.GetMessageClass(route.method.input_type)
+    async for chunk in request.stream():
+        if chunk:
+            yield message(**{route.body: chunk})
+    if "finish" in route.method.input_type.fields_by_name:
+        yield message(finish=True)
+
+
+def by_field_name(descriptor: Descriptor, document: dict[str, Any]) -> dict[str, Any]:
+    return _unique([(_field(descriptor, key).name, value) for key, value in document.items()])
+
+
+def add_query(descriptor: Descriptor, document: dict[str, Any], query: bytes) -> None:
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=1000)
+    except ValueError:
+        raise field_refusal("query", "must be at most 1000 fields of percent-encoded UTF-8") from None
+    for name, text in pairs:
+        *parents, last = name.split(".")
+        inner, place = descriptor, document
+        for parent in parents:
+            field = _field(inner, parent)
+            place = place.setdefault(field.name, {})
+            if field.message_type is None or field.is_repeated or not isinstance(place, dict):
+                raise field_refusal(name, "can't be given in the query")
+            inner = field.message_type
+        field = _field(inner, last)
+        value: object = text
+        if field.type == field.TYPE_BOOL:
+            if text.lower() not in ("true", "false", "1", "0", ""):
+                raise field_refusal(name, "must be true or false")
+            value = text.lower() not in ("false", "0")
+        if field.is_repeated and isinstance(place.setdefault(field.name, []), list):
+            place[field.name].append(value)
+        elif field.name in place:
+            raise field_refusal(name, "is given twice")
+        else:
+            place[field.name] = value
+
+
+def to_message(descriptor: Descriptor, document: dict[str, Any]) -> Any:
+    # A policy may be written as in a policy file, which takes proto JSON too.
+    policies = {
+        name: parse_policy(value)
+        for name, value in document.items()
+        if descriptor.fields_by_name[name].message_type is Policy.DESCRIPTOR and value is not None
+    }
+    rest = {name: value for name, value in document.items() if name not in policies}
+    try:
+        return json_format.ParseDict(rest, message_factory.GetMessageClass(descriptor)(**policies))
+    except (json_format.Error, ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise Refusal(Reason.INVALID_FIELD, " ".join(str(error).split())) from None
+
+
+def _field(descriptor: Descriptor, name: str) -> FieldDescriptor:
+    for field in descriptor.fields:
+        if name in (field.name, field.json_name):
+            return field
+    raise field_refusal(name[:100], unknown_key_problem(name[:100], descriptor.fields_by_name))
+
+
+async def _json_body(request: Request) -> dict[str, Any]:
+    too_large = Refusal(
+        Reason.BODY_TOO_LARGE,
+        f"a JSON body holds at most {MAX_JSON_BYTES} bytes and {_MAX_JSON_VALUES} values",
+    )
+    if int(request.headers.get("content-length", 0)) > MAX_JSON_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_JSON_BYTES:
+            raise too_large
+    try:
+        document = json.loads(body.strip() or "{}", object_pairs_hook=_unique)
+    except (ValueError, RecursionError) as error:
+        raise field_refusal("body", f"is not JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise field_refusal("body", "must be a JSON object")
+    # Making a message is slow for each value, and every other caller would wait.
+    values: list[Any] = [document]
+    for value in values:
+        values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if len(values) > _MAX_JSON_VALUES:
+            raise too_large
+    return document
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in document:
+            raise field_refusal(key[:100], "is given twice")
+        document[key] = value
+    return document

@@ -1,0 +1,1 @@
+"""A sandbox's tools, for any MCP client."""

@@ -1,0 +1,35 @@
+"""Where a server is, and how to dial it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+
+TLS_SCHEME = "grpcs://"
+_OPTIONS = [
+    # A restarted server has its old address, and must not inherit that connection's backoff.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # With a small fixed window, the agent can tell a slow reader from one that has stalled.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2**18),
+    ("grpc.http2.max_frame_size", 2**20),
+]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    # A gRPC target, or grpcs://HOST:PORT.
+    address: str
+    root_certificates: bytes | None = None
+    # An agent's address means nothing to a proxy that the environment names.
+    direct: bool = False
+
+    def open(self, channels: Any = grpc.aio) -> Any:
+        """A new channel, from `grpc` or `grpc.aio`."""
+        target = self.address.removeprefix(TLS_SCHEME)
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not self.direct))]
+        if target == self.address:
+            return channels.insecure_channel(target, options)
+        return channels.secure_channel(target, grpc.ssl_channel_credentials(self.root_certificates), options)
