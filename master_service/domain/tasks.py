@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 
 HUMAN = "human"
 MAX_DATA_BYTES = 256 * 1024
@@ -14,6 +14,7 @@ MAX_MESSAGE_CHARACTERS = 4000
 _MAX_CONTEXT_BYTES = 64 * 1024
 # So that a task with a long history still fits in a message.
 _MAX_HISTORY_CONTEXT_BYTES = 512 * 1024
+_MAX_FOLLOW_UPS = 100
 _MAX_BACKOFF_SECONDS = 300
 _MAX_POLL_SECONDS = 10
 
@@ -36,7 +37,7 @@ TRANSITIONS: dict[TaskState, set[TaskState]] = {
         TaskState.COMPLETED,
         TaskState.CANCELLED,
     },
-    # To itself: an operator's claim.
+    # To itself: an operator's claim, or a follow-up.
     TaskState.HUMAN_WORKING: {
         TaskState.HUMAN_WORKING,
         TaskState.COMPLETED,
@@ -90,6 +91,13 @@ class Attempt:
     end_time: float
     error: str = ""
     context: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    text: str
+    create_time: float
+    request_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -155,6 +163,8 @@ class Task:
     result: Mapping[str, Any] | None = None
     reason: str = ""
     claimant: str = ""
+    on_behalf_of: str = ""
+    follow_ups: list[FollowUp] = field(default_factory=list)
     progress: Progress | None = None
     # When something next has to happen: a delivery, the end of a worker's claim, or the deadline.
     due_time: float | None = None
@@ -239,18 +249,36 @@ class Task:
             self.claimant = operator
             self._move(TaskState.HUMAN_WORKING, now, Transition("", HUMAN, 0), due_time=self.due_time)
 
-    def conclude(self, operator: str, now: float, result: Mapping[str, Any] | None, reason: str) -> None:
+    def follow_up(self, text: str, now: float, request_id: str) -> None:
+        for earlier in self.follow_ups:
+            if request_id and earlier.request_id == request_id:
+                if earlier.text != text:
+                    raise field_refusal("request_id", "was used for another text", Reason.REQUEST_ID_REUSED)
+                return
+        self._require_person(self.claimant)
+        texts = [text, *(each.text for each in self.follow_ups)]
+        if len(texts) > _MAX_FOLLOW_UPS or len("".join(texts).encode()) > MAX_DATA_BYTES:
+            raise field_refusal(
+                "text", f"a task takes up to {_MAX_FOLLOW_UPS} follow-ups, of {MAX_DATA_BYTES} bytes in all"
+            )
+        self.follow_ups.append(FollowUp(text, now, request_id))
+        self._move(TaskState.HUMAN_WORKING, now, Transition("", "", 0), due_time=self.due_time)
+
+    def conclude(
+        self, operator: str, now: float, result: Mapping[str, Any] | None, reason: str, on_behalf_of: str = ""
+    ) -> None:
         """A person's answer: a result, or else the reason for failing."""
-        if not TRANSITIONS[self.state] and (self.claimant, self.result, self.reason) == (
-            operator,
-            result,
-            reason,
+        answer = (operator, on_behalf_of, result, reason)
+        if (
+            not TRANSITIONS[self.state]
+            and (self.claimant, self.on_behalf_of, self.result, self.reason) == answer
         ):
             return
         self._require_person(operator)
-        self.claimant, self.result, self.reason = operator, result, reason
+        self.claimant, self.on_behalf_of, self.result, self.reason = answer
         start = self.history[-1].end_time if self.history else self.create_time
-        done = self._record(HUMAN, start, now, reason, {"operator": operator})
+        who = {"operator": operator} | ({"on_behalf_of": on_behalf_of} if on_behalf_of else {})
+        done = self._record(HUMAN, start, now, reason, who)
         self._move(TaskState.FAILED if result is None else TaskState.COMPLETED, now, done)
 
     def expire(self, now: float) -> None:

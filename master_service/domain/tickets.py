@@ -50,6 +50,7 @@ class Ticket:
     state: TicketState = TicketState.PENDING
     close_time: float | None = None
     decider: str = ""
+    on_behalf_of: str = ""
     comment: str = ""
     remembered: bool = False
     # Whether an agent still has to be told.
@@ -58,25 +59,29 @@ class Ticket:
     revision: int = 0
 
     def close(
-        self, state: TicketState, now: float, decider: str = "", comment: str = "", *, remember: bool = False
+        self,
+        state: TicketState,
+        now: float,
+        decider: str = "",
+        comment: str = "",
+        *,
+        remember: bool = False,
+        on_behalf_of: str = "",
     ) -> AuditEntry:
         if self.state != TicketState.PENDING:
             who = f" by {self.decider}" if self.decider else f": {self.comment}"
+            who += self.on_behalf_of and f" for {self.on_behalf_of}"
             problem = f"ticket {self.id} was already {self.state.name.lower()}{who}"
             raise Refusal(Reason.TICKET_CLOSED, problem, state=self.state.name)
-        self.state, self.close_time, self.decider, self.comment, self.remembered = (
-            state,
-            now,
-            decider,
-            comment,
-            remember,
-        )
+        self.state, self.close_time, self.comment, self.remembered = state, now, comment, remember
+        self.decider, self.on_behalf_of = decider, on_behalf_of
         self.undelivered = state != TicketState.CANCELLED
         # An approved action has as long to finish as the ticket had to be answered.
         running_time = self.expire_time - self.create_time if state == TicketState.APPROVED else 0
         self.keeps_until = now + running_time + RETURN_SECONDS * self.undelivered
         details = {"ticket": self.id, "decision": state.name.lower(), "decider": decider, "comment": comment}
         details |= {"digest": self.digest, "remembered_rule": self.rule if remember else ""}
+        details["on_behalf_of"] = on_behalf_of
         return AuditEntry(
             now,
             "decision",

@@ -103,6 +103,7 @@ tickets = sa.Table(
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("close_time", sa.Double),
     sa.Column("decider", sa.Text, nullable=False),
+    sa.Column("on_behalf_of", sa.Text, nullable=False),
     sa.Column("comment", sa.Text, nullable=False),
     sa.Column("remembered", sa.Boolean, nullable=False),
     sa.Column("undelivered", sa.Boolean, nullable=False, index=True),

@@ -27,7 +27,14 @@ class Approvals:
         return ticket
 
     async def decide(
-        self, caller: Key, ticket_id: str, state: TicketState, comment: str, *, remember: bool
+        self,
+        caller: Key,
+        ticket_id: str,
+        state: TicketState,
+        comment: str,
+        *,
+        remember: bool,
+        on_behalf_of: str,
     ) -> Ticket:
         caller.require(Role.OPERATOR)
         if state not in (TicketState.APPROVED, TicketState.REJECTED):
@@ -41,10 +48,13 @@ class Approvals:
             )
         if ticket.state == TicketState.PENDING and ticket.expire_time <= self.clock():
             ticket = await self._expire(ticket)
-        if (ticket.state, ticket.decider, ticket.remembered) != (state, caller.name, remember):
+        decided = (ticket.state, ticket.decider, ticket.on_behalf_of, ticket.remembered)
+        if decided != (state, caller.name, on_behalf_of, remember):
             ticket = await self.ledger.change_ticket(
                 ticket_id,
-                lambda latest: latest.close(state, self.clock(), caller.name, comment, remember=remember),
+                lambda latest: latest.close(
+                    state, self.clock(), caller.name, comment, remember=remember, on_behalf_of=on_behalf_of
+                ),
             )
         await self._deliver(ticket)
         return ticket

@@ -26,6 +26,7 @@ _SHOWN = (
     "rule",
     "command",
     "decider",
+    "on_behalf_of",
     "comment",
     "outcome",
     "exit_code",

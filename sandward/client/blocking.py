@@ -175,6 +175,7 @@ class Client(_Blocking[AsyncClient]):
     list_tasks = _calling(AsyncClient.list_tasks)
     watch_tasks = _iterating(AsyncClient.watch_tasks)
     wait_for_task = _calling(AsyncClient.wait_for_task)
+    add_follow_up = _calling(AsyncClient.add_follow_up)
     claim_task = _calling(AsyncClient.claim_task)
     resolve_task = _calling(AsyncClient.resolve_task)
     fail_task = _calling(AsyncClient.fail_task)

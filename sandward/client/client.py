@@ -164,7 +164,7 @@ class AsyncClient(TaskMethods):
         return self._master.stream("WatchTickets", request, approval_pb2.TicketEvent)
 
     async def approve(
-        self, ticket_id: str, *, comment: str = "", remember: bool = False
+        self, ticket_id: str, *, comment: str = "", remember: bool = False, on_behalf_of: str = ""
     ) -> approval_pb2.Ticket:
         """With `remember`, the ticket's rule no longer asks in that sandbox."""
         request = approval_pb2.DecideTicketRequest(
@@ -172,12 +172,18 @@ class AsyncClient(TaskMethods):
             decision=approval_pb2.Ticket.STATE_APPROVED,
             comment=comment,
             remember=remember,
+            on_behalf_of=on_behalf_of,
         )
         return await self._master.call("DecideTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
 
-    async def reject(self, ticket_id: str, *, comment: str = "") -> approval_pb2.Ticket:
+    async def reject(
+        self, ticket_id: str, *, comment: str = "", on_behalf_of: str = ""
+    ) -> approval_pb2.Ticket:
         request = approval_pb2.DecideTicketRequest(
-            ticket_id=ticket_id, decision=approval_pb2.Ticket.STATE_REJECTED, comment=comment
+            ticket_id=ticket_id,
+            decision=approval_pb2.Ticket.STATE_REJECTED,
+            comment=comment,
+            on_behalf_of=on_behalf_of,
         )
         return await self._master.call("DecideTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
 

@@ -5,7 +5,7 @@ import textwrap
 
 from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.verdict_pb2 import Finding, HeldAction
-from sandward.escalation.v1.task_pb2 import Task
+from sandward.escalation.v1.task_pb2 import FollowUp, Task
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire.json_values import as_text, from_message
@@ -39,24 +39,34 @@ def describe_held(action: HeldAction) -> str:
     return "\n".join(lines) + "\n"
 
 
-def describe_ticket(ticket: Ticket) -> str:
-    state = enum_word(Ticket.State, ticket.state) + (ticket.decider and f" by {ticket.decider}")
+def ticket_heading(ticket: Ticket) -> str:
+    state = enum_word(Ticket.State, ticket.state) + _by(ticket.decider, ticket.on_behalf_of)
     state += (ticket.comment and f": {ticket.comment}") + " (its rule no longer asks)" * ticket.remembered
-    return (
-        visible(f"ticket {ticket.ticket_id} of chat {ticket.chat_id} is {state}")
-        + "\n"
-        + describe_held(ticket.action)
-    )
+    return visible(f"ticket {ticket.ticket_id} of chat {ticket.chat_id} is {state}")
 
 
-def describe_task(task: Task) -> str:
+def describe_ticket(ticket: Ticket) -> str:
+    return f"{ticket_heading(ticket)}\n{describe_held(ticket.action)}"
+
+
+def task_heading(task: Task) -> str:
     heading = f"task {task.task_id}" + (task.chat_id and f" of chat {task.chat_id}") + f" is {task.status}"
+    heading += _by(task.claimant, task.on_behalf_of) if task.on_behalf_of else ""
     heading += (task.waiting_for and f", waiting for {task.waiting_for}") + (
         task.reason and f": {task.reason}"
     )
     if task.claimant and task.state == Task.STATE_HUMAN_WORKING:
         heading += f", claimed by {task.claimant}"
-    lines = [visible(heading), _quoted("input", as_text(from_message(task.input)))]
+    return visible(heading)
+
+
+def describe_follow_up(follow_up: FollowUp) -> str:
+    return _quoted("follow-up", follow_up.text)
+
+
+def describe_task(task: Task) -> str:
+    lines = [task_heading(task), _quoted("input", as_text(from_message(task.input)))]
+    lines += map(describe_follow_up, task.follow_ups)
     for attempt in task.history:
         seconds = (attempt.end_time.ToMilliseconds() - attempt.start_time.ToMilliseconds()) / 1000
         lines.append(
@@ -70,6 +80,10 @@ def describe_task(task: Task) -> str:
     if task.HasField("result"):
         lines.append(_quoted("result", as_text(from_message(task.result))))
     return "\n".join(lines) + "\n"
+
+
+def _by(key: str, person: str) -> str:
+    return (key and f" by {key}") + (person and f" for {person}")
 
 
 def _quoted(name: str, text: str) -> str:

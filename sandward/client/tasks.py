@@ -65,18 +65,26 @@ class TaskMethods:
                     break
         return task
 
+    async def add_follow_up(self, task_id: str, text: str, *, request_id: str = "") -> Task:
+        request = pb.AddFollowUpRequest(task_id=task_id, text=text, request_id=request_id)
+        return await self._task("AddFollowUp", request)
+
     async def claim_task(self, task_id: str, *, take_over: bool = False) -> Task:
         return await self._task("ClaimTask", pb.ClaimTaskRequest(task_id=task_id, take_over=take_over))
 
-    async def resolve_task(self, task_id: str, result: str | Mapping[str, Any]) -> Task:
+    async def resolve_task(
+        self, task_id: str, result: str | Mapping[str, Any], *, on_behalf_of: str = ""
+    ) -> Task:
         """Text becomes {"text": ...}."""
         data = _json("result", {"text": result} if isinstance(result, str) else dict(result))
         return await self._task(
-            "ResolveTask", pb.ResolveTaskRequest(task_id=task_id, result=data.struct_value)
+            "ResolveTask",
+            pb.ResolveTaskRequest(task_id=task_id, result=data.struct_value, on_behalf_of=on_behalf_of),
         )
 
-    async def fail_task(self, task_id: str, reason: str) -> Task:
-        return await self._task("FailTask", pb.FailTaskRequest(task_id=task_id, reason=reason))
+    async def fail_task(self, task_id: str, reason: str, *, on_behalf_of: str = "") -> Task:
+        request = pb.FailTaskRequest(task_id=task_id, reason=reason, on_behalf_of=on_behalf_of)
+        return await self._task("FailTask", request)
 
     async def cancel_task(self, task_id: str, reason: str = "") -> Task:
         return await self._task("CancelTask", pb.CancelTaskRequest(task_id=task_id, reason=reason))

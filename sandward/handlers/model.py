@@ -30,8 +30,9 @@ from sandward.wire.json_values import as_text
 
 _SYSTEM_PROMPT = (
     "You work in a Linux sandbox, whose files are in /workspace. Use the tools to do what the user asks, "
-    "then answer in plain words. A person may reject a destructive command: if so, don't try to get the "
-    "same effect another way. If you can't do the task, call give_up."
+    "then answer in plain words. To hand over a file, give its full path in your answer. A person may reject "
+    "a destructive command: if so, don't try to get the same effect another way. If you can't do the task, "
+    "call give_up."
 )
 _UNSURE = "The service was interrupted, and it is not known whether this ran. Check before you repeat it."
 _GIVE_UP = {

@@ -35,7 +35,8 @@ class SandboxedAgent(Agent):
     async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
         try:
             client = AsyncClient(self._master, self._key_of(task.tenant))
-            async with client, await _lease(client, task) as sandbox:
+            wanted = (_chat(task), task.agent_id, task.profile, task.idempotency_key)
+            async with client, await lease_for_task(client, *wanted) as sandbox:
                 await sandbox.renew()
                 keep = bool(task.chat_id)
                 try:
@@ -69,18 +70,19 @@ def _chat(task: Task) -> str:
     return task.chat_id or f"task-{task.id}"
 
 
-async def _lease(client: AsyncClient, task: Task) -> AsyncSandbox:
+async def lease_for_task(
+    client: AsyncClient, chat_id: str, agent_id: str, profile: str, request_id: str
+) -> AsyncSandbox:
     """The chat's own sandbox if it has one that fits the task, whatever its workspace."""
     with contextlib.suppress(NotFoundError):
-        live = await client.get(_chat(task))
-        fits = task.agent_id in ("", live.agent_id) and task.profile in ("", live.policy.profile)
+        live = await client.get(chat_id)
+        fits = agent_id in ("", live.agent_id) and profile in ("", live.policy.profile)
         if fits and live.state != Sandbox.STATE_FAILED:
             if live.state != Sandbox.STATE_RUNNING:
-                await client.start(live.chat_id)
-            return await client.connect(live.chat_id, request_id=task.idempotency_key)
-    policy = Policy(profile=task.profile)
+                await client.start(chat_id)
+            return await client.connect(chat_id, request_id=request_id)
     return await client.create(
-        _chat(task), agent_id=task.agent_id, policy=policy, request_id=task.idempotency_key
+        chat_id, agent_id=agent_id, policy=Policy(profile=profile), request_id=request_id
     )
 
 

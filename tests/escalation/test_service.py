@@ -314,3 +314,28 @@ async def test_the_console_shows_a_live_inbox_and_acts_on_it(new_master, monkeyp
             "done",
             "no",
         )
+
+
+def test_a_follow_up_joins_a_task_once_and_only_while_a_person_has_it(new_master):
+    master = new_master(only="escalation")
+    with master.client() as client:
+        task = client.submit_task("help", human_timeout=3600)
+        for text, request_id in (("soon", "1"), ("soon", "1"), ("please", "2")):
+            joined = client.add_follow_up(task.task_id, text, request_id=request_id)
+        assert [each.text for each in joined.follow_ups] == ["soon", "please"]
+        assert joined.deadline_time == task.deadline_time
+        with refused(AlreadyExistsError, "REQUEST_ID_REUSED"):
+            client.add_follow_up(task.task_id, "other", request_id="1")
+        for text in (" ", "x" * 2**18):
+            with refused(InvalidArgumentError, "INVALID_FIELD", "text"):
+                client.add_follow_up(task.task_id, text)
+
+        for _ in range(2):
+            client.fail_task(task.task_id, "no", on_behalf_of="ann")
+        with refused(FailedPreconditionError, "WRONG_STATE"):
+            client.fail_task(task.task_id, "no", on_behalf_of="bob")
+        assert client.add_follow_up(task.task_id, "soon", request_id="1").on_behalf_of == "ann"
+        with refused(FailedPreconditionError, "WRONG_STATE"):
+            client.add_follow_up(task.task_id, "late", request_id="3")
+    shown = master.cli("task", "show", task.task_id, text=True).stdout
+    assert " for ann: no\n" in shown and "follow-up:\n  | please\n" in shown

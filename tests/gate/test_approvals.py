@@ -383,3 +383,16 @@ def test_run_asks_on_a_terminal_and_otherwise_refuses(tmp_path, folder, answer, 
         assert (process.wait(timeout=60), (folder / "a").exists()) == (code, bool(code))
     os.close(keys)
     os.close(terminal)
+
+
+def test_a_decision_records_the_person_beside_the_key(master, client, sandbox, chat):
+    sandbox.execute("rm -r /workspace/*")
+    (ticket,) = eventually(lambda: client.list_tickets(chat_id=chat))
+    with refused(InvalidArgumentError, "INVALID_FIELD", "on_behalf_of"):
+        client.reject(ticket.ticket_id, on_behalf_of="ann\nbob")
+    for _ in range(2):
+        assert client.reject(ticket.ticket_id, on_behalf_of="ann").on_behalf_of == "ann"
+    with refused(FailedPreconditionError, "TICKET_CLOSED", "for ann"):
+        client.reject(ticket.ticket_id, on_behalf_of="bob")
+    assert " for ann\n" in master.cli("tickets", "show", ticket.ticket_id, text=True).stdout
+    assert " ann" in master.cli("audit", "list", "--chat", chat, text=True).stdout

@@ -39,6 +39,11 @@ def task_message(task: Task) -> task_pb2.Task:
         reason=task.reason,
         waiting_for=task.progress.waiting_for if task.progress and not task.claimed else "",
         claimant=task.claimant,
+        on_behalf_of=task.on_behalf_of,
+        follow_ups=[
+            task_pb2.FollowUp(text=each.text, create_time=timestamp(each.create_time))
+            for each in task.follow_ups
+        ],
         create_time=timestamp(task.create_time),
         update_time=timestamp(task.update_time),
         deadline_time=timestamp(task.due_time if task.state == TaskState.HUMAN_WORKING else None),
@@ -55,11 +60,15 @@ def handle_request(task: Task, earlier: list[Task]) -> handler_pb2.HandleRequest
         checkpoint=to_struct(task.progress.checkpoint if task.progress else {}),
         earlier_turns=[
             handler_pb2.Turn(
-                input=as_text(each.input)[:_TURN_CHARACTERS], result=as_text(each.result)[:_TURN_CHARACTERS]
+                input=_asked(each)[:_TURN_CHARACTERS], result=as_text(each.result)[:_TURN_CHARACTERS]
             )
             for each in earlier
         ],
     )
+
+
+def _asked(task: Task) -> str:
+    return "\n\n".join([as_text(task.input), *(each.text for each in task.follow_ups)])
 
 
 def storable(message: Struct | Value) -> Any:

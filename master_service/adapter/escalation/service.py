@@ -75,6 +75,12 @@ class EscalationServicer:
         async for number, status, task in while_authorised(transitions, self.keys, context):
             yield pb.TaskEvent(status=status, task=task_message(task), cursor=str(number))
 
+    async def AddFollowUp(self, request: pb.AddFollowUpRequest, context: Context) -> Task:
+        caller, task_id = await self._caller(context), _task_id(request.task_id)
+        return task_message(
+            await self.tasks.follow_up(caller, task_id, request.text, fields.request_id(request.request_id))
+        )
+
     async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> Task:
         caller = await self._caller(context)
         return task_message(
@@ -82,16 +88,16 @@ class EscalationServicer:
         )
 
     async def ResolveTask(self, request: pb.ResolveTaskRequest, context: Context) -> Task:
-        caller = await self._caller(context)
+        caller, task_id = await self._caller(context), _task_id(request.task_id)
+        person = _optional("on_behalf_of", request.on_behalf_of)
         return task_message(
-            await self.tasks.conclude(caller, _task_id(request.task_id), _data("result", request.result))
+            await self.tasks.conclude(caller, task_id, _data("result", request.result), "", person)
         )
 
     async def FailTask(self, request: pb.FailTaskRequest, context: Context) -> Task:
-        caller = await self._caller(context)
-        return task_message(
-            await self.tasks.conclude(caller, _task_id(request.task_id), None, _reason(request.reason))
-        )
+        caller, task_id = await self._caller(context), _task_id(request.task_id)
+        person = _optional("on_behalf_of", request.on_behalf_of)
+        return task_message(await self.tasks.conclude(caller, task_id, None, _reason(request.reason), person))
 
     async def CancelTask(self, request: pb.CancelTaskRequest, context: Context) -> Task:
         caller = await self._caller(context)

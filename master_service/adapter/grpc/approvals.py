@@ -62,8 +62,11 @@ class ApprovalServicer:
             raise field_refusal("comment", "holds a NUL character")
         state = enum_member("decision", TicketState, request.decision)
         ticket_id = _ticket_id(request.ticket_id)
+        person = fields.label("on_behalf_of", request.on_behalf_of, fields.MAX_ID_BYTES, required=False)
         return _ticket_message(
-            await self.approvals.decide(caller, ticket_id, state, request.comment, remember=request.remember)
+            await self.approvals.decide(
+                caller, ticket_id, state, request.comment, remember=request.remember, on_behalf_of=person
+            )
         )
 
     async def ListAuditRecords(
@@ -96,6 +99,7 @@ def _ticket_message(ticket: Ticket) -> pb.Ticket:
         expire_time=timestamp(ticket.expire_time),
         close_time=timestamp(ticket.close_time),
         decider=ticket.decider,
+        on_behalf_of=ticket.on_behalf_of,
         comment=ticket.comment,
         remembered=ticket.remembered,
     )

@@ -91,6 +91,12 @@ class Tasks:
                 with contextlib.suppress(TimeoutError):  # Another worker's changes show only by looking.
                     await asyncio.wait_for(changed(), POLL_SECONDS)
 
+    async def follow_up(self, caller: Key, task_id: str, text: str, request_id: str) -> Task:
+        caller.require_service()
+        if not text.strip():
+            raise field_refusal("text", "is required")
+        return await self._change(caller, task_id, lambda task, now: task.follow_up(text, now, request_id))
+
     async def claim(self, caller: Key, task_id: str, *, take_over: bool) -> Task:
         caller.require(Role.OPERATOR)
         return await self._change(
@@ -98,7 +104,12 @@ class Tasks:
         )
 
     async def conclude(
-        self, caller: Key, task_id: str, result: Mapping[str, Any] | None, reason: str = ""
+        self,
+        caller: Key,
+        task_id: str,
+        result: Mapping[str, Any] | None,
+        reason: str = "",
+        on_behalf_of: str = "",
     ) -> Task:
         caller.require(Role.OPERATOR)
         if result is None and not reason.strip():
@@ -107,7 +118,7 @@ class Tasks:
             raise field_refusal("result", "is empty")
         fields.check_size("result", json_size(result), MAX_DATA_BYTES)
         return await self._change(
-            caller, task_id, lambda task, now: task.conclude(caller.name, now, result, reason)
+            caller, task_id, lambda task, now: task.conclude(caller.name, now, result, reason, on_behalf_of)
         )
 
     async def cancel(self, caller: Key, task_id: str, reason: str) -> Task:

@@ -214,6 +214,35 @@ class TaskEvent(_message.Message):
 Global___TaskEvent: _TypeAlias = TaskEvent  # noqa: Y015
 
 @_typing.final
+class AddFollowUpRequest(_message.Message):
+    """The request of AddFollowUp."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    text: _builtins.str
+    """Required. A task takes up to 100 follow-ups, with 256 KiB of text in all."""
+    request_id: _builtins.str
+    """Up to 128 bytes."""
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "task_id", b"task_id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddFollowUpRequest: _TypeAlias = AddFollowUpRequest  # noqa: Y015
+
+@_typing.final
 class ClaimTaskRequest(_message.Message):
     """The request of ClaimTask."""
 
@@ -245,7 +274,10 @@ class ResolveTaskRequest(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
+    on_behalf_of: _builtins.str
+    """The person for whom the key acts, as a chat bot's does. It is recorded on the key's word. Up to 512 bytes."""
     @_builtins.property
     def result(self) -> _struct_pb2.Struct:
         """Not empty, and at most 256 KiB as JSON. By convention, an answer in words is under "text"."""
@@ -255,10 +287,11 @@ class ResolveTaskRequest(_message.Message):
         *,
         task_id: _builtins.str = ...,
         result: _struct_pb2.Struct | None = ...,
+        on_behalf_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["on_behalf_of", b"on_behalf_of", "result", b"result", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,18 +305,22 @@ class FailTaskRequest(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     reason: _builtins.str
     """Required. Up to 4,000 bytes."""
+    on_behalf_of: _builtins.str
+    """As in ResolveTaskRequest."""
     def __init__(
         self,
         *,
         task_id: _builtins.str = ...,
         reason: _builtins.str = ...,
+        on_behalf_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["on_behalf_of", b"on_behalf_of", "reason", b"reason", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -57,6 +57,11 @@ class EscalationServiceStub:
                 request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.WatchTasksRequest.SerializeToString,
                 response_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.TaskEvent.FromString,
                 _registered_method=True)
+        self.AddFollowUp = channel.unary_unary(
+                '/sandward.escalation.v1.EscalationService/AddFollowUp',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.AddFollowUpRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+                _registered_method=True)
         self.ClaimTask = channel.unary_unary(
                 '/sandward.escalation.v1.EscalationService/ClaimTask',
                 request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ClaimTaskRequest.SerializeToString,
@@ -118,6 +123,15 @@ class EscalationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddFollowUp(self, request, context):
+        """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
+        A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
+        text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ClaimTask(self, request, context):
         """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
         nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
@@ -127,8 +141,8 @@ class EscalationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResolveTask(self, request, context):
-        """Completes a task that is with a person. Needs the operator role. A repeat by the same key changes
-        nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
+        """Completes a task that is with a person. Needs the operator role. A repeat by the same key and person
+        changes nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -180,6 +194,11 @@ def add_EscalationServiceServicer_to_server(servicer, server):
                     servicer.WatchTasks,
                     request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.WatchTasksRequest.FromString,
                     response_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.TaskEvent.SerializeToString,
+            ),
+            'AddFollowUp': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddFollowUp,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.AddFollowUpRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
             ),
             'ClaimTask': grpc.unary_unary_rpc_method_handler(
                     servicer.ClaimTask,
@@ -317,6 +336,33 @@ class EscalationService:
             '/sandward.escalation.v1.EscalationService/WatchTasks',
             sandward_dot_escalation_dot_v1_dot_escalation__pb2.WatchTasksRequest.SerializeToString,
             sandward_dot_escalation_dot_v1_dot_escalation__pb2.TaskEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddFollowUp(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.escalation.v1.EscalationService/AddFollowUp',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.AddFollowUpRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
             options,
             channel_credentials,
             insecure,

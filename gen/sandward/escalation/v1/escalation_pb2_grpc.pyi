@@ -46,13 +46,18 @@ class EscalationServiceStub:
     """Lists tasks, oldest first. Changes nothing."""
     WatchTasks: _grpc.UnaryStreamMultiCallable[_escalation_pb2.WatchTasksRequest, _escalation_pb2.TaskEvent]
     """Streams every transition after a cursor, in order. Changes nothing."""
+    AddFollowUp: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.AddFollowUpRequest, _task_pb2.Task]
+    """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
+    A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
+    text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+    """
     ClaimTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ClaimTaskRequest, _task_pb2.Task]
     """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
     nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
     """
     ResolveTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ResolveTaskRequest, _task_pb2.Task]
-    """Completes a task that is with a person. Needs the operator role. A repeat by the same key changes
-    nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
+    """Completes a task that is with a person. Needs the operator role. A repeat by the same key and person
+    changes nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
     """
     FailTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.FailTaskRequest, _task_pb2.Task]
     """Fails a task that is with a person. Otherwise as ResolveTask."""
@@ -83,13 +88,18 @@ class EscalationServiceAsyncStub(EscalationServiceStub):
     """Lists tasks, oldest first. Changes nothing."""
     WatchTasks: _aio.UnaryStreamMultiCallable[_escalation_pb2.WatchTasksRequest, _escalation_pb2.TaskEvent]  # type: ignore[assignment]
     """Streams every transition after a cursor, in order. Changes nothing."""
+    AddFollowUp: _aio.UnaryUnaryMultiCallable[_escalation_pb2.AddFollowUpRequest, _task_pb2.Task]  # type: ignore[assignment]
+    """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
+    A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
+    text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+    """
     ClaimTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ClaimTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
     nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
     """
     ResolveTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ResolveTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
-    """Completes a task that is with a person. Needs the operator role. A repeat by the same key changes
-    nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
+    """Completes a task that is with a person. Needs the operator role. A repeat by the same key and person
+    changes nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
     """
     FailTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.FailTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Fails a task that is with a person. Otherwise as ResolveTask."""
@@ -143,6 +153,17 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         """Streams every transition after a cursor, in order. Changes nothing."""
 
     @_abc_1.abstractmethod
+    def AddFollowUp(
+        self,
+        request: _escalation_pb2.AddFollowUpRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
+        """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
+        A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
+        text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        """
+
+    @_abc_1.abstractmethod
     def ClaimTask(
         self,
         request: _escalation_pb2.ClaimTaskRequest,
@@ -158,8 +179,8 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _escalation_pb2.ResolveTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
-        """Completes a task that is with a person. Needs the operator role. A repeat by the same key changes
-        nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
+        """Completes a task that is with a person. Needs the operator role. A repeat by the same key and person
+        changes nothing. FAILED_PRECONDITION in any other state, or if another operator has claimed it.
         """
 
     @_abc_1.abstractmethod

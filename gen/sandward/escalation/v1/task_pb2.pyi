@@ -69,6 +69,8 @@ class Task(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     DEADLINE_TIME_FIELD_NUMBER: _builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
+    FOLLOW_UPS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     chat_id: _builtins.str
     agent_id: _builtins.str
@@ -84,6 +86,8 @@ class Task(_message.Message):
     """What the current attempt is waiting for, if it was deferred."""
     claimant: _builtins.str
     """The name of the operator's key that has claimed it."""
+    on_behalf_of: _builtins.str
+    """The person for whom the claimant's key settled it, if it named one."""
     @_builtins.property
     def input(self) -> _struct_pb2.Value:
         """Text, or any JSON."""
@@ -106,6 +110,10 @@ class Task(_message.Message):
     def deadline_time(self) -> _timestamp_pb2.Timestamp:
         """When it fails, if it is with a person and nobody settles it."""
 
+    @_builtins.property
+    def follow_ups(self) -> _containers.RepeatedCompositeFieldContainer[Global___FollowUp]:
+        """Oldest first."""
+
     def __init__(
         self,
         *,
@@ -126,14 +134,41 @@ class Task(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
         deadline_time: _timestamp_pb2.Timestamp | None = ...,
+        on_behalf_of: _builtins.str = ...,
+        follow_ups: _abc.Iterable[Global___FollowUp] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "deadline_time", b"deadline_time", "input", b"input", "result", b"result", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chain", b"chain", "chat_id", b"chat_id", "claimant", b"claimant", "create_time", b"create_time", "deadline_time", b"deadline_time", "history", b"history", "input", b"input", "profile", b"profile", "reason", b"reason", "result", b"result", "stages", b"stages", "state", b"state", "status", b"status", "task_id", b"task_id", "update_time", b"update_time", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chain", b"chain", "chat_id", b"chat_id", "claimant", b"claimant", "create_time", b"create_time", "deadline_time", b"deadline_time", "follow_ups", b"follow_ups", "history", b"history", "input", b"input", "on_behalf_of", b"on_behalf_of", "profile", b"profile", "reason", b"reason", "result", b"result", "stages", b"stages", "state", b"state", "status", b"status", "task_id", b"task_id", "update_time", b"update_time", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class FollowUp(_message.Message):
+    """What a task's submitter added while it was with a person."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FollowUp: _TypeAlias = FollowUp  # noqa: Y015
 
 @_typing.final
 class Stage(_message.Message):

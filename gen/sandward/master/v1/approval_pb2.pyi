@@ -63,6 +63,7 @@ class Ticket(_message.Message):
     DECIDER_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
     REMEMBERED_FIELD_NUMBER: _builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     ticket_id: _builtins.str
     chat_id: _builtins.str
     sandbox_id: _builtins.str
@@ -72,6 +73,8 @@ class Ticket(_message.Message):
     comment: _builtins.str
     remembered: _builtins.bool
     """Whether the rule was approved for the rest of the sandbox's life."""
+    on_behalf_of: _builtins.str
+    """The person for whom that key decided, if it named one."""
     @_builtins.property
     def action(self) -> _verdict_pb2.HeldAction: ...
     @_builtins.property
@@ -94,10 +97,11 @@ class Ticket(_message.Message):
         decider: _builtins.str = ...,
         comment: _builtins.str = ...,
         remembered: _builtins.bool = ...,
+        on_behalf_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "close_time", b"close_time", "create_time", b"create_time", "expire_time", b"expire_time", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["action"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
@@ -307,6 +311,7 @@ class DecideTicketRequest(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
     REMEMBER_FIELD_NUMBER: _builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     ticket_id: _builtins.str
     decision: Global___Ticket.State.ValueType
     """STATE_APPROVED or STATE_REJECTED."""
@@ -314,6 +319,8 @@ class DecideTicketRequest(_message.Message):
     """Up to 2,000 bytes. A rejection's goes back to the action's caller."""
     remember: _builtins.bool
     """With an approval: the verdict's rule no longer asks, for the rest of the sandbox's life."""
+    on_behalf_of: _builtins.str
+    """The person for whom the key acts, as a chat bot's does. It is recorded on the key's word. Up to 512 bytes."""
     def __init__(
         self,
         *,
@@ -321,10 +328,11 @@ class DecideTicketRequest(_message.Message):
         decision: Global___Ticket.State.ValueType = ...,
         comment: _builtins.str = ...,
         remember: _builtins.bool = ...,
+        on_behalf_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "remember", b"remember", "ticket_id", b"ticket_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comment", b"comment", "decision", b"decision", "on_behalf_of", b"on_behalf_of", "remember", b"remember", "ticket_id", b"ticket_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -93,8 +93,8 @@ class ApprovalServiceServicer:
     def DecideTicket(self, request, context):
         """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
         signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-        key changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise; NOT_FOUND
-        for an unknown ticket.
+        key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+        NOT_FOUND for an unknown ticket.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -46,8 +46,8 @@ class ApprovalServiceStub:
     DecideTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]
     """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
     signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-    key changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise; NOT_FOUND
-    for an unknown ticket.
+    key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+    NOT_FOUND for an unknown ticket.
     """
     ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_approval_pb2.ListAuditRecordsRequest, _approval_pb2.ListAuditRecordsResponse]
     """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
@@ -70,8 +70,8 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     DecideTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
     """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
     signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-    key changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise; NOT_FOUND
-    for an unknown ticket.
+    key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+    NOT_FOUND for an unknown ticket.
     """
     ListAuditRecords: _aio.UnaryUnaryMultiCallable[_approval_pb2.ListAuditRecordsRequest, _approval_pb2.ListAuditRecordsResponse]  # type: ignore[assignment]
     """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
@@ -115,8 +115,8 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
         """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
         signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-        key changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise; NOT_FOUND
-        for an unknown ticket.
+        key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+        NOT_FOUND for an unknown ticket.
         """
 
     @_abc_1.abstractmethod
