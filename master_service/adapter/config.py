@@ -4,13 +4,12 @@ import ipaddress
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsError
 
-from master_service.adapter.config_types import ExistingPath, Folder, Seconds, Section, Size
 from master_service.adapter.escalation.config import EscalationConfig
 from master_service.adapter.policy_message import policy_from_message
 from master_service.adapter.runtime.setup import HostSetup
@@ -19,6 +18,7 @@ from master_service.domain.paths import overlap
 from master_service.domain.policy import Policy
 from master_service.domain.sandbox import Lifetimes
 from sandward.wire.boot import AgentSettings
+from sandward.wire.config_types import ExistingPath, Folder, Seconds, Section, Size, describe_problems
 from sandward.wire.documents import read_document
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.policy_file import parse_policy
@@ -171,15 +171,9 @@ def load_config(path: Path | None) -> Config:
                 raise ValueError(f"{path}: {key}: is not a known key")
         return Config(**document)
     except pydantic.ValidationError as error:
-        problems = "; ".join(_describe(each) for each in error.errors())
-        raise Refusal(Reason.INVALID_FIELD, f"{path or 'config'}: {problems}") from None
+        raise Refusal(Reason.INVALID_FIELD, f"{path or 'config'}: {describe_problems(error)}") from None
     except (ValueError, SettingsError) as error:
         raise Refusal(Reason.INVALID_FIELD, str(error)) from None
-
-
-def _describe(error: Any) -> str:
-    problem = "is not a known key" if error["type"] == "extra_forbidden" else error["msg"]
-    return ": ".join(filter(None, (".".join(map(str, error["loc"])), problem.removeprefix("Value error, "))))
 
 
 def _is_loopback(address: str) -> bool:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from master_service.adapter.config_types import Seconds, Section
 from master_service.domain.tasks import HUMAN, AgentLimits, Chain
 from master_service.usecase.escalation.tasks import MAX_ATTEMPTS
+from sandward.wire.config_types import Seconds, Section
 
 _REQUIRED = {"grpc": ("address",), "command": ("argv",), "model": ("base_url", "model")}
 _OPTIONAL = {

@@ -1,4 +1,4 @@
-"""The kinds of value that the config has."""
+"""The kinds of value that the master's and the bots' configs have."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -40,3 +40,12 @@ class Section(pydantic.BaseModel, extra="forbid"):
                 key: value for key, value in given.items() if value is not None or key not in cls.model_fields
             }
         return {} if given is None else given
+
+
+def describe_problems(error: pydantic.ValidationError) -> str:
+    return "; ".join(map(_describe, error.errors()))
+
+
+def _describe(error: Any) -> str:
+    problem = "is not a known key" if error["type"] == "extra_forbidden" else error["msg"]
+    return ": ".join(filter(None, (".".join(map(str, error["loc"])), problem.removeprefix("Value error, "))))
