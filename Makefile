@@ -42,9 +42,14 @@ test: test-setup  ## Run the tests, on real sandboxes
 test-all:  ## The same, beside a private Docker engine, so that none is skipped; needs root
 	tests/hosts/with-docker.sh $(MAKE) test
 
-test-setup: setup
+test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
 	@scripts/install-tools.sh top vim
+
+.tools/synapse/.installed: tests/bots/synapse.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode -r $<
+	touch $@
 
 lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current
 	$(BIN)/ruff check .

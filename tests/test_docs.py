@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from master_service.adapter.config import Config
+from sandward.bots.config import BotConfig
 from sandward.wire.policy_file import parse_policy
 from tests.support.masters import CHECKOUT
 
@@ -31,6 +32,9 @@ def test_python_examples_run(master, scratch, source):
 @pytest.mark.parametrize("text", examples("yaml"))
 def test_yaml_examples_are_a_config_or_a_policy(text):
     document = yaml.safe_load(text)
+    if "operators" in document:
+        assert BotConfig(name="bot", **document).operators
+        return
     assert (
         Config(**document)
         if document.keys() <= Config.model_fields.keys()

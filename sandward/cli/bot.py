@@ -1,0 +1,69 @@
+"""bot."""
+
+import asyncio
+import contextlib
+import importlib
+import signal
+from argparse import Namespace
+
+from sandward.bots.bot import Bot
+from sandward.bots.config import BotConfig, load_config, secret
+from sandward.bots.platform import Platform, PlatformError
+from sandward.bots.store import Store
+from sandward.bots.workers import persist
+from sandward.client import AsyncClient, UnauthenticatedError, UnavailableError
+from sandward.wire.errors import Refusal, field_refusal
+from sandward.wire.home import sandward_home
+from sandward.wire.logs import start_logging
+from sandward.wire.text import visible
+
+_TOKEN, _SERVICE_KEY, _OPERATOR_KEY = (
+    "SANDWARD_BOT_TOKEN",
+    "SANDWARD_BOT_SERVICE_KEY",
+    "SANDWARD_BOT_OPERATOR_KEY",
+)
+
+
+def bot(arguments: Namespace) -> None:
+    name = arguments.platform
+    config = load_config(name, arguments.config or sandward_home() / f"{name}.yaml")
+    keys = {each: secret(each) for each in (_SERVICE_KEY, _OPERATOR_KEY)[: 2 if config.operators else 1]}
+    if keys[_SERVICE_KEY] == keys.get(_OPERATOR_KEY):
+        raise field_refusal(_OPERATOR_KEY, "must be another key than the one that acts for users")
+    token = secret(_TOKEN)
+    start_logging()
+    platform = getattr(importlib.import_module(f"sandward.bots.{name}"), name.title())(config, token)
+    with contextlib.closing(Store(sandward_home() / "bots" / f"{config.name}.db")) as store:
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                asyncio.run(_run(config, platform, store, keys))
+        except* Refusal as refusals:
+            raise refusals.exceptions[0] from None
+
+
+async def _run(config: BotConfig, platform: Platform, store: Store, keys: dict[str, str]) -> None:
+    running = asyncio.current_task()
+    assert running
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+    async with contextlib.AsyncExitStack() as stack:
+        clients = {}
+        for variable, key in keys.items():
+            clients[variable] = await stack.enter_async_context(AsyncClient(config.gateway, key))
+            try:
+                with contextlib.suppress(UnavailableError):  # Messages are kept until it is there.
+                    await clients[variable].list_tasks(states=["init"])
+            except UnauthenticatedError as error:
+                raise field_refusal(variable, str(error)) from None
+        await stack.enter_async_context(platform.connected())
+        try:
+            account = await persist("signing in", platform.account, _is_refused)
+        except PlatformError as error:
+            raise field_refusal(_TOKEN, f"was refused: {error}") from None
+        store.bind(account)
+        async with asyncio.TaskGroup() as group:
+            Bot(config, platform, store, clients[_SERVICE_KEY], clients.get(_OPERATOR_KEY), group).start()
+            print(f"Bot {visible(account)} is running, through {visible(config.gateway)}", flush=True)
+
+
+def _is_refused(error: Exception, failures: int) -> bool:
+    return isinstance(error, PlatformError) and (error.final or error.status == 401)
