@@ -72,7 +72,8 @@ class BotConfig(_Section):
 
 def load_config(platform: str, path: Path) -> BotConfig:
     try:
-        config = BotConfig.model_validate({"name": platform, **read_document(path)})
+        document = read_document(path)
+        config = BotConfig.model_validate({**document, "name": document.get("name") or platform})
     except pydantic.ValidationError as error:
         raise Refusal(Reason.INVALID_FIELD, f"{path}: {describe_problems(error)}") from None
     except ValueError as error:

@@ -8,6 +8,7 @@ import logging
 import mimetypes
 import re
 import time
+import uuid
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
@@ -23,7 +24,6 @@ _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
 _EVENTS = {"types": ["m.room.message", "m.room.encrypted", "m.reaction", "m.room.member"], "limit": 50}
 _NOTHING = {"not_types": ["*"]}
 _FILTER = {
-    "presence": _NOTHING,
     "account_data": _NOTHING,
     "room": {"timeline": _EVENTS, "state": _NOTHING, "ephemeral": _NOTHING, "account_data": _NOTHING},
 }
@@ -61,14 +61,16 @@ class Matrix:
     async def listen(self, cursor: str, accept: Accept) -> None:
         # A sync from nowhere has every open invitation. What was said before the first start is not for us.
         self._client.next_batch = ""
-        now = await _checked(self._client.sync(0, _FILTER))
+        # Synapse answers a repeated request from a cache, so each run's filter is one of its own.
+        wanted = {**_FILTER, "presence": {"not_types": ["*", uuid.uuid4().hex]}}
+        now = await _checked(self._client.sync(0, wanted))
         invitations = self._invitations(now)
         if not cursor:
             accept([], cursor := now.next_batch)
         backlog = True
         while True:
             invitations = {room for room in invitations if not await self._join(room)}
-            sync = await _checked(self._client.sync(1 if backlog else POLL_SECONDS * 1000, _FILTER, cursor))
+            sync = await _checked(self._client.sync(1 if backlog else POLL_SECONDS * 1000, wanted, cursor))
             invitations |= self._invitations(sync)
             events = []
             for room, joined in sync.rooms.join.items():
