@@ -20,7 +20,9 @@ os.environ["PATH"] += f"{os.pathsep}{CHECKOUT}/.tools/bin"
 
 
 def pytest_generate_tests(metafunc):
-    if (marker := metafunc.definition.get_closest_marker("backends")) and "backend" in metafunc.fixturenames:
+    marker = metafunc.definition.get_closest_marker("backends")
+    chosen = any("backend" in each.args[0] for each in metafunc.definition.iter_markers("parametrize"))
+    if marker and "backend" in metafunc.fixturenames and not chosen:
         metafunc.parametrize("backend", marker.args or BACKENDS, indirect=True)
 
 

@@ -49,7 +49,7 @@ class ForkSpawn:
             os.setsid()
             for target, source in enumerate(streams):
                 os.dup2(source if isinstance(source, int) else os.open(source, os.O_RDWR), target)
-            if os.isatty(0):
+            with contextlib.suppress(OSError):  # It is no terminal, or opening it has done this.
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
             os.closerange(len(streams), failure_end)
             os.closerange(failure_end + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)

@@ -21,7 +21,7 @@ from sandward.policy.v1.scope_pb2 import SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal
-from sandward.wire.serving import Context
+from sandward.wire.serving import Context, write_first
 
 _CHUNK_BYTES = 512 * 1024
 _MAX_PAGE_BYTES = 2**20
@@ -45,7 +45,11 @@ class FileServicer:
                 file.seek(min(offset, size))
                 while True:
                     response.data = await asyncio.to_thread(file.read, min(remaining, _CHUNK_BYTES))
-                    await context.write(response)
+                    await (
+                        write_first(context, response)
+                        if response.HasField("info")
+                        else context.write(response)
+                    )
                     remaining -= len(response.data)
                     if not remaining or not response.data:
                         return

@@ -1,12 +1,14 @@
 """Streams one action to one reader."""
 
 import asyncio
+import functools
+from collections.abc import Awaitable, Callable
 
 from agent_service.actions import Action
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import ActionEvent, Output
 from sandward.wire import fields
-from sandward.wire.serving import Context
+from sandward.wire.serving import Context, write_first
 
 
 def position(cursor: str) -> tuple[str, int]:
@@ -23,19 +25,21 @@ async def follow(
     snapshot_end = log.end
     with log.reader(offset, lossless=lossless) as reader:
 
-        async def send_state() -> action_pb2.Action:
+        async def send_state(
+            write: Callable[[ActionEvent], Awaitable[None]] = context.write,
+        ) -> action_pb2.Action:
             message = action.message()
             if reader.offset < log.end:
                 # The result comes only after the last byte, so that whoever has it has them all.
                 message.ClearField("result")
-            await context.write(ActionEvent(action=message, cursor=f"{action.id}.{reader.offset}"))
+            await write(ActionEvent(action=message, cursor=f"{action.id}.{reader.offset}"))
             return message
 
         def has_news() -> bool:
             return reader.offset < log.end or action.state != reported.state or action.ended
 
         await asyncio.sleep(0)  # Lets a new action begin, which saves a message.
-        reported = await send_state()
+        reported = await send_state(functools.partial(write_first, context))
         while not reported.HasField("result"):
             if not snapshot:
                 await action.until(has_news)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from agent_service.ports import Ports
 from sandward.agent.v1.agent_pb2 import ForwardPortRequest, ForwardPortResponse
-from sandward.wire.serving import Context
+from sandward.wire.serving import Context, write_first
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -24,7 +24,7 @@ async def forward(
                     await writer.drain()
                 writer.write_eof()
 
-        await context.write(ForwardPortResponse())
+        await write_first(context, ForwardPortResponse())
         sending = asyncio.create_task(send())
         try:
             with contextlib.suppress(ConnectionError):

@@ -100,9 +100,13 @@ class Connection:
                 request_serializer=type(sample).SerializeToString,
                 response_deserializer=answer.FromString,
             )
-        return self._methods[name](
-            payload, metadata=(("authorization", f"Bearer {self.token}"), *trace_headers()), timeout=timeout
-        )
+        metadata = (("authorization", f"Bearer {self.token}"), *trace_headers())
+        try:
+            return self._methods[name](payload, metadata=metadata, timeout=timeout)
+        except ValueError:
+            if not self.closed:  # By another thread, this moment.
+                raise
+            raise SandwardError("the connection has been closed") from None
 
     def _dial(self) -> None:
         self._channel = self.endpoint.open(self.transport.channels)

@@ -1,5 +1,6 @@
 """What every Sandward server does alike: errors, credentials, health checks and reflection."""
 
+import asyncio
 import contextlib
 import inspect
 import logging
@@ -44,6 +45,17 @@ def token_in(authorization: str) -> str:
     if scheme.lower() == "bearer" and token.strip():
         return token.strip()
     raise Refusal(Reason.TOKEN_MISSING, "the call has no `authorization: Bearer TOKEN` header")
+
+
+async def write_first(context: Context, message: object) -> None:
+    """If a stream's first write is cancelled, grpc.aio can send no status, and the caller hangs."""
+    writing = asyncio.ensure_future(context.write(message))
+    try:
+        await asyncio.shield(writing)
+    except asyncio.CancelledError:
+        with contextlib.suppress(Exception):
+            await writing
+        raise
 
 
 async def build_server(

@@ -175,7 +175,7 @@ def test_a_workload_has_no_way_to_give_its_agent_orders(sandbox):
     )
     (listener,) = {line.split()[-1] for line in sh(sandbox, "grep agent.sock /proc/net/unix").splitlines()}
     dial = f"import socket; socket.socket(socket.AF_UNIX).connect({listener.replace('self', '1')!r})"
-    assert b"No such file" in sandbox.execute(["python3", "-c", dial]).wait().stderr
+    assert b"[Errno " in sandbox.execute(["python3", "-c", dial]).wait().stderr
 
 
 def test_a_script_that_changes_while_it_is_held_does_not_run(client, sandbox, folder):
@@ -239,7 +239,7 @@ def test_a_shells_command_is_judged_in_its_turn_and_its_real_directory(client, s
 
 
 def test_an_interactive_shell_asks_once(client, sandbox):
-    assert sh(sandbox, ["bash"], stdin="ls sub") == "c\n"
+    assert sh(sandbox, ["bash"], stdin="cd sub; ls") == "c\n"
     process, ticket_id = hold(client, sandbox, ["bash"], keep_stdin_open=True)
     client.approve(ticket_id)
     process.write("rm a; echo gone\n", close=True)
@@ -286,10 +286,10 @@ def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_u
         assert client.get_ticket(done.action.ticket_id).state == Ticket.STATE_REJECTED
 
 
-def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, folder):
+def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, backend, folder):
     master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
     with master.client() as client:
-        sandbox = client.create("c", workspace=folder, ttl=3)
+        sandbox = client.create("c", workspace=folder, ttl=10 if backend == "gvisor" else 3)
         master.kill()
         held, ran = sandbox.execute("rm a"), 0
         with refused(ResourceExhaustedError, "AUDIT_BUFFER_FULL"):

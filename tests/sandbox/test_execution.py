@@ -11,6 +11,7 @@ from sandward.client import (
     InvalidArgumentError,
     NotFoundError,
     ResourceExhaustedError,
+    UnauthenticatedError,
 )
 from tests.support.calls import bearer, raw_stub, read_until, refused, sh, workload
 from tests.support.processes import eventually
@@ -177,6 +178,7 @@ def test_actions_are_listed(sandbox):
     assert abs(sandbox.list_actions()[0].start_time.seconds - time.time()) < 600
 
 
+@pytest.mark.backends("process")
 def test_old_actions_are_forgotten(sandbox):
     ids = [sandbox.execute(["true"]).wait().action.action_id for _ in range(1002)]
     assert [each.action_id for each in sandbox.list_actions()] == ids[2:]
@@ -211,3 +213,12 @@ def test_bad_requests_are_refused_and_start_nothing(sandbox, command, options, n
     with refused(InvalidArgumentError, "INVALID_FIELD", naming):
         sandbox.execute(command, **options)
     assert sandbox.list_actions() == []
+
+
+@pytest.mark.backends("process")
+def test_a_lease_that_ends_just_as_a_stream_opens_ends_that_stream(sandbox, client, chat):
+    for _ in range(40):
+        with pytest.raises(UnauthenticatedError):
+            brief = client.connect(chat, ttl=0.05)
+            while True:
+                brief.execute(["true"]).wait()

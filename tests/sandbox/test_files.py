@@ -33,6 +33,7 @@ def test_uploads_and_downloads_match_by_hash(sandbox, size):
     sh(sandbox, "echo more >> new/folder/blob && touch new/folder/other")
 
 
+@pytest.mark.backends("process", "docker")  # On gVisor, the agent's descriptors can't be seen from outside.
 @pytest.mark.parametrize("ending", ["cancelled", "unfinished"])
 @pytest.mark.parametrize("path", ["kept", "deep/new"])
 def test_an_aborted_upload_leaves_nothing(master, sandbox, ending, path):
@@ -71,7 +72,7 @@ def test_a_failing_source_writes_nothing(sandbox):
 def test_writing_keeps_the_mode_and_goes_through_a_link(sandbox):
     sh(sandbox, "echo old > real; chmod 750 real; ln -s real link")
     assert sandbox.files.write("link", "new").path == "/workspace/real"
-    assert sh(sandbox, "stat -c %a real; readlink link; cat real") == "750\nreal\nnew"
+    assert sh(sandbox, "find real -printf '%m\\n'; readlink link; cat real") == "750\nreal\nnew"
 
 
 def test_reading_a_range(sandbox):
@@ -102,7 +103,7 @@ def test_moving(sandbox):
         with refused(PermissionDeniedError, "PATH_FORBIDDEN"):
             files.move(fixed, "/tmp/gone")
     files.move("a", "b", overwrite=True)
-    assert sh(sandbox, "ls /tmp .; cat b into/tree/sub/f") == ".:\nb\ninto\n\n/tmp:\n2\n1\n"
+    assert sh(sandbox, "ls; (cd /tmp; ls); cat b into/tree/sub/f") == "b\ninto\n2\n1\n"
 
 
 def test_deleting(sandbox):

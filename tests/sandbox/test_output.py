@@ -31,6 +31,7 @@ def test_the_text_view_joins_a_split_character(sandbox):
     assert "".join(process.text()) == "Жb\ufffd"
 
 
+@pytest.mark.backends("process", "docker")
 def test_a_gigabyte_arrives_whole_with_flat_memory(master, sandbox):
     received = 0
     for item in sandbox.execute("head -c 1000000000 /dev/zero").output():

@@ -15,6 +15,7 @@ from sandward.agent.v1.agent_pb2 import ForwardPortRequest
 from sandward.client import FailedPreconditionError, PermissionDeniedError
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.support.calls import bearer, raw_stub, read_until, refused, sh
+from tests.support.engine import BACKENDS
 from tests.support.processes import eventually
 
 pytestmark = pytest.mark.backends()
@@ -43,7 +44,16 @@ def get(port, path):
         return answer.read()
 
 
-@pytest.mark.parametrize(("mode", "host"), [("none", "127.0.0.1"), ("none", "::1"), ("open", "127.0.0.1")])
+# The tests' gVisor has no network, and their engine's containers no IPv6.
+@pytest.mark.parametrize(
+    ("backend", "mode", "host"),
+    [
+        *((each, "none", "127.0.0.1") for each in BACKENDS),
+        ("process", "none", "::1"),
+        *((each, "open", "127.0.0.1") for each in ("process", "docker")),
+    ],
+    indirect=["backend"],
+)
 def test_http_works_through_a_forwarded_port(client, chat, mode, host):
     port, blob = free_port(), bytes(range(256)) * 20_000
     with client.create(chat, policy={"network": {"mode": mode}}) as sandbox:
@@ -77,6 +87,7 @@ def test_a_half_close_is_passed_on(sandbox):
         assert peer.makefile("rb").read() == b"QUIET"
 
 
+@pytest.mark.backends("process", "docker")
 @pytest.mark.parametrize("mode", ["none", "open"])
 def test_only_the_workloads_own_servers_are_reached(client, chat, mode):
     with (

@@ -26,7 +26,7 @@ def test_state_lasts_and_each_command_has_its_own_result(sandbox, run):
     assert run("echo $?").text == "7\n" and run.kept()
     assert sh(sandbox, "echo $x $PWD", shell="other") == "/workspace\n"
     assert len(sandbox.list_actions()) == 5
-    assert sh(sandbox, "ls -A /dev/shm") == ""
+    assert sh(sandbox, "cd /dev/shm && ls -A") == ""
 
 
 def test_argv_cwd_and_env_stay_text(run):
@@ -117,7 +117,7 @@ def test_the_shortest_timeouts_never_confuse_the_shell(run):
     for step in range(1, 60):
         done = run("z='\ntouch wrong\n'; /bin/true", timeout=step / 20000)
         assert done.outcome in ("timed_out", "exited")
-    assert run("ls /workspace/sub; ls /workspace").text == "sub\n"
+    assert run("cd /workspace/sub; ls; cd ..; ls").text == "sub\n"
 
 
 def test_input_signals_and_the_queue(sandbox, run):

@@ -8,10 +8,13 @@ from tests.support.calls import read_until, refused, sh, workload
 from tests.support.processes import eventually, status_number
 
 pytestmark = pytest.mark.backends()
+# In the tests' gVisor, a terminal sends no signals and is not /dev/tty.
+with_job_control = pytest.mark.backends("process", "docker")
 
 SIZE = (24, 80)
 
 
+@with_job_control
 def test_a_terminal_has_its_size_and_carries_both_streams(sandbox):
     done = sandbox.execute("stty size; echo $TERM >&2; echo mine > /dev/tty", terminal=(30, 100)).wait()
     assert (done.stdout, done.stderr, done.exit_code) == (b"30 100\r\nxterm-256color\r\nmine\r\n", b"", 0)
@@ -23,6 +26,7 @@ def test_no_output_is_lost_at_the_end(sandbox):
     )
 
 
+@with_job_control
 def test_resizing(sandbox):
     process = sandbox.execute(
         "trap 'stty size' WINCH; echo ready; while :; do sleep 0.05; done", terminal=SIZE
@@ -36,6 +40,7 @@ def test_resizing(sandbox):
         sandbox.execute("sleep 300").resize(*SIZE)
 
 
+@with_job_control
 def test_ctrl_c_and_signals_reach_the_foreground_job_and_close_is_ctrl_d(sandbox):
     process = sandbox.execute(["bash", "--norc"], terminal=SIZE)
     for interrupt in (lambda: process.write("\x03"), lambda: process.signal("INT")):
@@ -50,6 +55,7 @@ def test_ctrl_c_and_signals_reach_the_foreground_job_and_close_is_ctrl_d(sandbox
     assert cat.wait().text.endswith("\r\n2\r\n")
 
 
+@pytest.mark.backends("process", "docker")
 def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat):
     agent = master.agent_pid(sandbox.info.sandbox_id)
 
@@ -86,6 +92,7 @@ def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat
     )
 
 
+@pytest.mark.backends("process")
 def test_yes_with_no_reader_leaves_memory_flat(master, sandbox):
     """CI runs it for a whole minute."""
     seconds = 60 if os.environ.get("CI") else 5

@@ -100,7 +100,7 @@ def test_the_example_tool(sandbox):
 def test_the_policy_limits_the_tools(client, chat):
     with client.create(chat, policy={"tools": ["read", "echo"]}) as sandbox:
         assert [tool.name for tool in sandbox.list_tools().available] == ["read", "echo"]
-        assert sh(sandbox, "ls /opt/tools") == "echo\nread\n"
+        assert sh(sandbox, "cd /opt/tools && ls") == "echo\nread\n"
         for name in ("shell", "outline", "../tools/outline"):
             with refused(NotFoundError, "TOOL_NOT_FOUND", "it has: read, echo"):
                 call(sandbox, name)
