@@ -44,7 +44,7 @@ test-all:  ## The same, beside a private Docker engine, so that none is skipped;
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
-	@scripts/install-tools.sh top vim
+	@scripts/install-tools.sh top vim strace git curl cc python3-venv
 
 .tools/synapse/.installed: tests/bots/synapse.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)

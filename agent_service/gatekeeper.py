@@ -38,6 +38,7 @@ class Gatekeeper:
         self._outbox = outbox
         self._gate = Gate(Policy().commands)
         self._granted: list[str] = []
+        self._staged = False
         self._public_key = b""
         self._approved_rules: set[str] = set()
         # By ticket: the digest that its decision must have, and who waits for it.
@@ -46,8 +47,9 @@ class Gatekeeper:
     async def configure(self, policy: Policy, public_key: bytes) -> None:
         self._gate, self._public_key = Gate(policy.commands), public_key
         self._granted = [os.path.realpath(path) for path in policy.filesystem.read_write.values]
+        self._staged = policy.filesystem.staged
         survey = asyncio.get_running_loop().run_in_executor(
-            None, self.provenance.survey, [WORKSPACE, HOME, *self._granted]
+            None, self.provenance.survey, [*[WORKSPACE] * (not self._staged), HOME, *self._granted]
         )
         await asyncio.wait([survey], timeout=_SURVEY_SECONDS)
 
@@ -101,10 +103,13 @@ class Gatekeeper:
         subject, is_own = action.work.submit_to, self.provenance.is_own
         if action.work.size() <= _QUICK_CHARACTERS:
             with contextlib.suppress(OutOfSteps, OutOfLooks):
-                files = FileView(is_own, self._granted, looks_left=_QUICK_LOOKS)
+                files = FileView(is_own, self._granted, staged=self._staged, looks_left=_QUICK_LOOKS)
                 return self._gate.judge(subject, files, self._approved_rules, _QUICK_STEPS)
         return await asyncio.to_thread(
-            self._gate.judge, subject, FileView(is_own, self._granted), self._approved_rules
+            self._gate.judge,
+            subject,
+            FileView(is_own, self._granted, staged=self._staged),
+            self._approved_rules,
         )
 
     async def _hold(self, action: Action, verdict: Verdict) -> bool:

@@ -6,7 +6,13 @@ tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
 PATH=$PATH:/usr/sbin
 
-has() { command -v "$1" >/dev/null; }
+has() {
+  case $1 in
+    # The system's, which is the one that a process sandbox sees.
+    python3-venv) /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ;;
+    *) command -v "$1" >/dev/null ;;
+  esac
+}
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 from_system() {
@@ -39,6 +45,7 @@ install() {
     dockerd) from_system docker.io ;;
     busybox) from_system busybox-static ;;
     ip) from_system iproute2 ;;
+    cc) from_system gcc ;;
     top) from_system procps ;;
     *) from_system "$1" ;;
   esac

@@ -220,7 +220,7 @@ class Effects:
             within(path, each) or within(each, path) for each in self.adopted | self._links
         ):
             return False
-        if self.files.is_temporary(path):
+        if self.files.is_temporary(path) or self.files.is_staged(path):
             return True
         if self.files.mode(path):
             return self.files.is_own_tree(path)

@@ -34,6 +34,8 @@ class FileView:
     granted: Sequence[str] = ()
     # Where a path is found from this process.
     locate: Callable[[str], str] = str
+    # The workspace is staged, so whatever is done to it can be undone.
+    staged: bool = False
     looks_left: int = 300_000
     # The SHA-256 of each file that was read as code.
     digests: dict[str, str] = field(default_factory=dict)
@@ -69,6 +71,9 @@ class FileView:
     def is_temporary(self, path: str) -> bool:
         overlaps_grant = any(within(path, each) or within(each, path) for each in self.granted)
         return any(within(path, folder) for folder in _TEMPORARY) and not overlaps_grant
+
+    def is_staged(self, path: str) -> bool:
+        return self.staged and within(path, WORKSPACE)
 
     def is_system(self, path: str) -> bool:
         return not any(within(path, folder) for folder in (WORKSPACE, HOME, *_TEMPORARY, *self.granted))

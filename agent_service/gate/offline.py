@@ -18,6 +18,7 @@ class OfflineGate:
         self._gate = Gate(policy.commands)
         self._workspace = workspace or empty_folder
         self._empty_folder = empty_folder
+        self._staged = policy.filesystem.staged
         self._granted = list(policy.filesystem.read_write.values)
         self._shared = (*_HOSTS_OWN, *self._granted, *policy.filesystem.read_only.values)
         self._scope = Scope((WORKSPACE,)).assign(BASE_ENVIRONMENT, export=True)
@@ -28,7 +29,9 @@ class OfflineGate:
                 raise PastLimit(f"it is longer than {MAX_COMMAND_BYTES} bytes")
             judge.script(from_outside(script), self._scope, None)
 
-        return self._gate.judge(subject, FileView(lambda path: False, self._granted, self._locate))
+        return self._gate.judge(
+            subject, FileView(lambda path: False, self._granted, self._locate, self._staged)
+        )
 
     def _locate(self, path: str) -> str:
         if within(path, WORKSPACE):

@@ -5,6 +5,7 @@ import hmac
 from dataclasses import dataclass, field
 
 from agent_service.access import Access
+from agent_service.egress import open_egress
 from agent_service.entrypoint import Entrypoint
 from agent_service.gatekeeper import Gatekeeper
 from agent_service.outbox import Outbox
@@ -35,6 +36,7 @@ class ControlServicer:
         async with self._syncing:
             if self._version < 0:
                 self._profile.environment["AGENT_ID"] = request.agent_id
+                self._profile.environment.update(await open_egress(request.policy.network))
                 self._profile.policy.CopyFrom(request.policy)
                 await self._gatekeeper.configure(request.policy, request.decision_public_key)
                 self._entrypoint.start()

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.policy_message import policy_from_message, policy_to_message
 from master_service.adapter.runtime.setup import HostSetup, host_setup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
+from master_service.usecase.admission import Admission
 from sandward.policy.v1.policy_pb2 import Policy
 
 _CLIENT_VARIABLES = {
@@ -34,9 +36,9 @@ def effective_policy(home: Path, config_path: Path | None, requested: Policy) ->
     return policy_to_message(policy.inheriting(tenant.profile(policy.profile)))
 
 
-def offered_isolations(home: Path, config_path: Path | None) -> list[tuple[str, str]]:
-    """Each backend's name, with each isolation that it offers."""
-    from master_service.adapter.runtime.backends import build_runtimes  # The rest works on macOS too.
+def local_admission(home: Path, config_path: Path | None) -> Admission:
+    # The rest works on macOS too.
+    from master_service.adapter.runtime.backends import build_runtimes
 
-    runtimes = build_runtimes(home, "", local_settings(home, config_path)[0])
-    return [(runtime.name, each.name.lower()) for runtime in runtimes for each in runtime.isolations]
+    setup, tenants = local_settings(home, config_path)
+    return Admission(tenants, build_runtimes(home, "", setup), LocalPaths(), setup.private_paths)

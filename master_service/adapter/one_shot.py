@@ -16,6 +16,7 @@ from typing import TypeVar
 from google.protobuf import json_format
 
 from master_service.adapter.agent_link import GrpcAgentLink
+from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.local_settings import local_settings
 from master_service.adapter.policy_message import policy_from_message
@@ -45,6 +46,10 @@ class AgentAccess:
     token: str
     _sandbox_id: str
     _mint: TokenMint
+    _home: Path
+
+    def refused_destinations(self) -> set[str]:
+        return {each.details["destination"] for each in Proxies(self._home).refusals(self._sandbox_id)}
 
     def decide(self, ticket_id: str, ask: Callable[[HeldAction], str | None]) -> None:
         """Stand in for the master. `ask` gives the reason for a rejection, or None to approve."""
@@ -86,7 +91,7 @@ def one_shot_sandbox(
         scratch.mkdir(mode=0o700)
         runtime, sandbox_id = runtimes[plan.policy.backend or ""], new_id()
         try:
-            yield asyncio.run(_start(runtime, sandbox_id, plan))
+            yield asyncio.run(_start(runtime, sandbox_id, plan, scratch))
         finally:
             asyncio.run(runtime.deprovision(sandbox_id))
 
@@ -98,7 +103,7 @@ async def _remove_sandboxes(runtimes: list[Runtime]) -> None:
                 await runtime.deprovision(sandbox_id)
 
 
-async def _start(runtime: Runtime, sandbox_id: str, plan: Plan) -> AgentAccess:
+async def _start(runtime: Runtime, sandbox_id: str, plan: Plan, home: Path) -> AgentAccess:
     mint, now, lease_id = TokenMint(secrets.token_hex(32)), time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
     sandbox = Sandbox(sandbox_id, DEFAULT_TENANT, "", "", "only", plan, State.STARTING, now, end)
@@ -109,7 +114,7 @@ async def _start(runtime: Runtime, sandbox_id: str, plan: Plan) -> AgentAccess:
     async with contextlib.aclosing(GrpcAgentLink(mint)) as link:
         await link.sync(sandbox, address)
         await link.await_entrypoint(sandbox, address)
-    return AgentAccess(address, token, sandbox_id, mint)
+    return AgentAccess(address, token, sandbox_id, mint, home)
 
 
 @contextlib.contextmanager

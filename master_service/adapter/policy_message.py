@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, TypeVar
 
+from master_service.domain.destinations import Upstream
 from master_service.domain.policy import (
     CommandMode,
     CommandRule,
@@ -63,6 +64,11 @@ def policy_from_message(message: pb.Policy) -> Policy:
         staged=value(message.filesystem, "staged"),
         network=member("network", NetworkMode, message.network.mode),
         allow=strings(message.network, "allow"),
+        upstreams=tuple(
+            Upstream(each.name, each.url, each.header) for each in message.network.upstreams.values
+        )
+        if message.network.HasField("upstreams")
+        else None,
         memory=value(message.limits, "memory"),
         cpus=value(message.limits, "cpus"),
         processes=value(message.limits, "processes"),
@@ -106,6 +112,9 @@ def policy_to_message(policy: Policy) -> pb.Policy:
         limits=pb.Limits(memory=policy.memory, cpus=policy.cpus, processes=policy.processes),
         tools=strings(policy.tools),
     )
+    if policy.upstreams is not None:
+        upstreams = (pb.Upstream(**vars(each)) for each in policy.upstreams)
+        message.network.upstreams.CopyFrom(pb.Upstreams(values=upstreams))
     if policy.commands:
         message.commands.mode = number(policy.commands)
     if policy.rules is not None:

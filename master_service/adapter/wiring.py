@@ -15,11 +15,13 @@ from google.protobuf.descriptor import ServiceDescriptor
 from master_service.adapter import state_folder
 from master_service.adapter.agent_link import GrpcAgentLink
 from master_service.adapter.config import Config, load_config
+from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.escalation.engine import build_engine
 from master_service.adapter.escalation.handlers import LocalCode, LocalHandler, RemoteHandler
 from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.keys import KeyServicer
+from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
 from master_service.adapter.grpc.workspaces import WorkspaceServicer
 from master_service.adapter.host_paths import LocalPaths
@@ -28,6 +30,7 @@ from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.setup import host_setup
 from master_service.adapter.runtime.storage import LocalStorage
 from master_service.adapter.sockets import socket_address
+from master_service.adapter.staging.stages import LocalStages
 from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
@@ -44,6 +47,7 @@ from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.approvals import Approvals
 from master_service.usecase.authentication import Authenticator
+from master_service.usecase.changes import Changes
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
@@ -53,7 +57,7 @@ from master_service.usecase.sandboxes import Sandboxes
 from master_service.usecase.witness import Witness
 from master_service.usecase.workspaces import Workspaces
 from sandward.escalation.v1 import escalation_pb2
-from sandward.master.v1 import approval_pb2, key_pb2, sandbox_pb2, workspace_pb2
+from sandward.master.v1 import approval_pb2, backend_pb2, key_pb2, sandbox_pb2, workspace_pb2
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
@@ -147,15 +151,17 @@ async def _master(
     recorder, storage = common.recorder, LocalStorage(common.home, config.storage.min_free_bytes)
     runtimes = [measured_runtime(each, recorder) for each in build_runtimes(common.home, installation, setup)]
     agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
-    witness = Witness(ledger, agents, clock, config.ticket_ttl, recorder)
+    witness = Witness(ledger, agents, Proxies(common.home), clock, config.ticket_ttl, recorder)
     lifecycle = Lifecycle(store, runtimes, agents, witness, mint, clock, recorder)
     common.stack.push_async_callback(lifecycle.close)
     leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
     admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
-    sandboxes = Sandboxes(store, admission, lifecycle, leases, clock, storage, recorder)
-    workspaces = Workspaces(SqlChatStore(common.database), storage, lifecycle, clock, config.storage.idle_ttl)
+    chats, stages = SqlChatStore(common.database), LocalStages(common.home, storage)
+    changes = Changes(chats, stages, ledger, lifecycle, clock, config.ticket_ttl)
+    sandboxes = Sandboxes(store, admission, changes, lifecycle, leases, clock, storage, recorder)
+    workspaces = Workspaces(chats, storage, stages, lifecycle, clock, config.storage.idle_ttl)
     reconciler = Reconciler(store, callers.store, runtimes, lifecycle, clock)
-    approvals = Approvals(ledger, store, agents, clock)
+    approvals = Approvals(ledger, store, agents, changes, clock)
     census = Census(common.database, tenants)
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
@@ -171,7 +177,10 @@ async def _master(
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
             callers, sandboxes, leases, reconciler, store, clock
         ),
-        workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(callers, workspaces),
+        workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(
+            callers, workspaces, changes
+        ),
+        backend_pb2.DESCRIPTOR.services_by_name["PolicyService"]: PolicyServicer(callers, admission),
         key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
             callers, Keys(callers.store, tenants, reconciler, clock)
         ),

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from master_service.domain.policy import DEFAULT_PROFILE, DEFAULTS, Policy, policy_refusal
+from master_service.domain.policy import DEFAULT_PROFILE, DEFAULTS, NetworkMode, Policy, policy_refusal
 from sandward.wire.errors import Reason, Refusal
 
 DEFAULT_TENANT = "default"
+_CODING_PROFILE = "coding"
+_CODING = Policy(staged=True, network=NetworkMode.ALLOWLIST)
 
 
 def new_id() -> str:
@@ -29,12 +31,19 @@ class Tenant:
 
     def profile(self, name: str | None) -> Policy:
         """With the defaults filled in."""
-        name, profiles = name or DEFAULT_PROFILE, {DEFAULT_PROFILE: Policy(), **self.profiles}
+        name, profiles = name or DEFAULT_PROFILE, self.all_profiles()
         if name not in profiles:
             raise policy_refusal(
                 "profile", f"there is no profile {name!r}; use {', '.join(sorted(profiles))}"
             )
         return replace(profiles[name].inheriting(DEFAULTS), profile=name)
+
+    def all_profiles(self) -> dict[str, Policy]:
+        profiles = {DEFAULT_PROFILE: Policy(), **self.profiles}
+        # It builds on the default one, or it would be a way round what the operator put there.
+        coding = _CODING.inheriting(profiles[DEFAULT_PROFILE])
+        profiles[_CODING_PROFILE] = profiles.get(_CODING_PROFILE, Policy()).inheriting(coding)
+        return profiles
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from master_service.domain.destinations import host_and_port, is_inner_address, is_listed
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy import Decision, Isolation, NetworkMode, Policy, policy_refusal
 from sandward.wire.boot import HOME, WORKSPACE
@@ -41,9 +42,9 @@ def check_narrows(policy: Policy, profile: Policy, resolve: Callable[[str], str]
     if (policy.network or NetworkMode.NONE) > (profile.network or NetworkMode.NONE):
         raise wider("network", "is wider than that of")
     for host in policy.allow or ():
-        if profile.network != NetworkMode.OPEN and not any(
-            _covers(each, host) for each in profile.allow or ()
-        ):
+        # The proxy is on the host, and reaches places that an open container doesn't.
+        anyhow = profile.network == NetworkMode.OPEN and not is_inner_address(host_and_port(host)[0])
+        if not (anyhow or is_listed(host, profile.allow or ())):
             raise wider("allow", f"{host} is not allowed by")
     for name in ("memory", "cpus", "processes"):
         if getattr(profile, name) and getattr(policy, name) > getattr(profile, name):
@@ -61,10 +62,6 @@ def check_narrows(policy: Policy, profile: Policy, resolve: Callable[[str], str]
     for path in granted:
         if _access(asked, path) > _access(granted, path):
             raise wider("read_only", f"must keep {path}, which is read-only in")
-
-
-def _covers(pattern: str, host: str) -> bool:
-    return host == pattern or (pattern.startswith("*.") and host.endswith(pattern[1:]))
 
 
 def _access_table(policy: Policy, resolve: Callable[[str], str]) -> dict[str, int]:

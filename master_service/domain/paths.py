@@ -1,11 +1,11 @@
 """Comparisons of absolute, normalised paths."""
 
-from sandward.wire.boot import HOME, TOOLS, WORKSPACE
+from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 
 DEPS = "/opt/deps"
 AGENT_CODE = "/run/sandward"
 # A host path is mounted at its own name, so it can't be one that the sandbox uses itself.
-RESERVED = ("/proc", "/sys", "/dev", WORKSPACE, HOME, DEPS, TOOLS, AGENT_CODE)
+RESERVED = ("/proc", "/sys", "/dev", WORKSPACE, HOME, DEPS, TOOLS, AGENT_CODE, EGRESS_FOLDER)
 
 
 def within(path: str, folder: str) -> bool:

@@ -5,19 +5,23 @@ import math
 import posixpath
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TypeVar
 
+from master_service.domain.destinations import Upstream, normal_destination
 from master_service.domain.paths import is_chat_path
 from sandward.wire import fields
 from sandward.wire.boot import TOOL_NAME_PATTERN
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
+T = TypeVar("T", str, Upstream)
+
 DEFAULT_PROFILE = "default"
 MAX_LIST_ENTRIES = 128
 _MAX_ENTRYPOINT_BYTES = 16 * 1024
 _MAX_READY_SECONDS = 600
-_HOST_AND_PORT = re.compile(r"(?:(?:\*\.)?[a-z0-9._-]{1,253}|\[[0-9a-f:.]+\]):([0-9]{1,5})")
 
 
 class Isolation(IntEnum):
@@ -71,6 +75,7 @@ class Policy:
     staged: bool | None = None
     network: NetworkMode | None = None
     allow: tuple[str, ...] | None = None
+    upstreams: tuple[Upstream, ...] | None = None
     memory: int | None = None
     cpus: float | None = None
     processes: int | None = None
@@ -81,8 +86,8 @@ class Policy:
 
     def inheriting(self, parent: "Policy") -> "Policy":
         merged = dataclasses.replace(parent, **{k: v for k, v in vars(self).items() if v is not None})
-        if merged.network != NetworkMode.ALLOWLIST and self.allow is None and parent.allow:
-            return dataclasses.replace(merged, allow=())
+        if merged.network and merged.network != NetworkMode.ALLOWLIST:
+            return dataclasses.replace(merged, allow=self.allow or (), upstreams=self.upstreams or ())
         return merged
 
     def first_difference(self, other: "Policy") -> str | None:
@@ -96,7 +101,7 @@ class Policy:
             limit = getattr(self, name)
             if limit is not None and not 0 < limit < math.inf:
                 raise policy_refusal(name, "must be above zero")
-        for name in ("read_only", "read_write", "denied", "allow", "tools", "rules"):
+        for name in ("read_only", "read_write", "denied", "allow", "upstreams", "tools", "rules"):
             if len(getattr(self, name) or ()) > MAX_LIST_ENTRIES:
                 raise policy_refusal(name, f"has more than {MAX_LIST_ENTRIES} entries")
         for tool in self.tools or ():
@@ -111,8 +116,11 @@ class Policy:
             read_only=_paths("read_only", self.read_only),
             read_write=_paths("read_write", self.read_write),
             denied=_paths("denied", self.denied),
-            allow=self.allow and tuple(sorted({_host(entry) for entry in self.allow})),
+            allow=self.allow and _normal("allow", self.allow, normal_destination),
+            upstreams=self.upstreams and _normal("upstreams", self.upstreams, Upstream.checked),
         )
+        if len({each.name for each in normal.upstreams or ()}) < len(normal.upstreams or ()):
+            raise policy_refusal("upstreams", "two have the same name")
         for path in normal.read_write or ():
             if is_chat_path(path):
                 raise policy_refusal("read_write", f"{path} is writable already; list only host paths")
@@ -126,6 +134,7 @@ DEFAULTS = Policy(
     staged=False,
     network=NetworkMode.NONE,
     allow=(),
+    upstreams=(),
     commands=CommandMode.GUARDED,
     rules=(),
 )
@@ -135,6 +144,7 @@ _FIELD_NAMES = {
     **{name: f"limits.{name}" for name in ("memory", "cpus", "processes")},
     "network": "network.mode",
     "allow": "network.allow",
+    "upstreams": "network.upstreams",
     "commands": "commands.mode",
     "rules": "commands.rules",
 }
@@ -184,8 +194,8 @@ def _check_entrypoint(entrypoint: Entrypoint) -> None:
         raise policy_refusal("entrypoint.ready_timeout", f"must be at most {_MAX_READY_SECONDS} s")
 
 
-def _host(entry: str) -> str:
-    match = _HOST_AND_PORT.fullmatch(entry.lower())
-    if not match or not 0 < int(match[1]) < 65536:
-        raise policy_refusal("allow", f"{entry!r} must be host:port, such as api.example.com:443")
-    return match[0]
+def _normal(attribute: str, entries: tuple[T, ...], normal: Callable[[T], T]) -> tuple[T, ...]:
+    try:
+        return tuple(sorted(set(map(normal, entries))))
+    except ValueError as error:
+        raise policy_refusal(attribute, str(error)) from None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from master_service.domain.changes import Stage
 from master_service.domain.policy import Policy
 from sandward.wire.errors import Reason, Refusal
 
@@ -92,6 +93,12 @@ class KeptFiles:
     storage_id: str
     # None while it has a live sandbox.
     idle_since: float | None
+    # The workspace of its latest sandbox, if that was staged.
+    staged_folder: str | None = None
+
+    @property
+    def stage(self) -> Stage | None:
+        return None if self.staged_folder is None else Stage(self.storage_id, self.staged_folder)
 
 
 @dataclass

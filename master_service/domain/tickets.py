@@ -58,6 +58,11 @@ class Ticket:
     # The sequence number of the audit record of its latest change.
     revision: int = 0
 
+    @property
+    def is_for_changes(self) -> bool:
+        """Staged changes are the chat's, and outlast any sandbox. No agent can make such a ticket."""
+        return not self.sandbox_id
+
     def close(
         self,
         state: TicketState,

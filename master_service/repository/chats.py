@@ -1,9 +1,11 @@
-"""The ChatStore port. The SandboxStore makes a chat's row, and keeps its idle time."""
+"""The ChatStore port. The SandboxStore makes a chat's row, and keeps it up to date."""
 
+from pathlib import PurePosixPath
 from typing import Any
 
 import sqlalchemy as sa
 
+from master_service.domain.paths import overlap
 from master_service.domain.sandbox import KeptFiles
 from master_service.repository.database import Database
 from master_service.repository.tables import chats
@@ -23,6 +25,21 @@ class SqlChatStore:
 
     async def idle_since(self, time: float) -> list[KeptFiles]:
         return await self._select(chats.select().where(chats.c.idle_since <= time))
+
+    async def staging(self, folder: str) -> list[KeptFiles]:
+        staged = chats.c.staged_folder
+        near = staged.in_([folder, *map(str, PurePosixPath(folder).parents)]) | staged.startswith(
+            f"{folder}/", autoescape=True
+        )
+        # SQLite's LIKE ignores letter case.
+        found = await self._select(chats.select().where(staged > "", near))
+        return [each for each in found if overlap(each.staged_folder or "", folder)]
+
+    async def unstage(self, kept: KeptFiles) -> None:
+        unchanged = chats.update().where(
+            chats.c.storage_id == kept.storage_id, chats.c.idle_since == kept.idle_since
+        )
+        await self._transact(lambda connection: connection.execute(unchanged, {"staged_folder": None}))
 
     async def remove(self, storage_id: str) -> None:
         delete = chats.delete().where(chats.c.storage_id == storage_id)

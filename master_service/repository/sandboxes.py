@@ -6,7 +6,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from master_service.domain.identity import new_id
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.repository.database import Database, page_of
 from master_service.repository.plans import plan_from_json, plan_to_json
@@ -20,18 +19,18 @@ class SqlSandboxStore:
     def __init__(self, database: Database) -> None:
         self._transact = database.transact
 
-    async def storage_id(self, tenant: str, chat_id: str) -> str:
-        return await self._transact(lambda connection: _storage_id(connection, tenant, chat_id)) or new_id()
-
     async def add(self, sandbox: Sandbox) -> None:
         chat = {"tenant": sandbox.tenant, "chat_id": sandbox.chat_id, "storage_id": sandbox.storage_id}
         fixed = {**chat, "id": sandbox.id, "agent_id": sandbox.agent_id, "plan": plan_to_json(sandbox.plan)}
+        in_use = {
+            "idle_since": None,
+            "staged_folder": sandbox.plan.workspace if sandbox.plan.policy.staged else None,
+        }
 
         def add(connection: sa.Connection) -> None:
-            if _storage_id(connection, sandbox.tenant, sandbox.chat_id) != sandbox.storage_id:
-                connection.execute(chats.insert(), chat)
-            else:
-                _note_idleness(connection, sandbox)
+            update = chats.update().where(chats.c.storage_id == sandbox.storage_id)
+            if not connection.execute(update, in_use).rowcount:
+                connection.execute(chats.insert(), chat | in_use)
             connection.execute(
                 sandboxes.insert(), {**fixed, **_changing(sandbox), "version": sandbox.version}
             )
@@ -98,12 +97,6 @@ class SqlSandboxStore:
 
 def _concurrent_change(sandbox: Sandbox) -> Refusal:
     return Refusal(Reason.CONCURRENT_CHANGE, f"chat {sandbox.chat_id!r} was changed meanwhile; try again")
-
-
-def _storage_id(connection: sa.Connection, tenant: str, chat_id: str) -> str | None:
-    query = sa.select(chats.c.storage_id).where(chats.c.tenant == tenant, chats.c.chat_id == chat_id)
-    found: str | None = connection.scalar(query)
-    return found
 
 
 def _note_idleness(connection: sa.Connection, sandbox: Sandbox) -> None:

@@ -35,6 +35,7 @@ chats = sa.Table(
     sa.Column("chat_id", sa.Text, primary_key=True),
     sa.Column("storage_id", sa.Text, nullable=False, unique=True),
     sa.Column("idle_since", sa.Double, index=True),
+    sa.Column("staged_folder", sa.Text, index=True),
 )
 
 sandboxes = sa.Table(

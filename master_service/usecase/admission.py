@@ -8,6 +8,7 @@ from master_service.domain.identity import Tenant
 from master_service.domain.narrowing import check_narrows
 from master_service.domain.paths import RESERVED, is_chat_path, overlap, within
 from master_service.domain.policy import (
+    Isolation,
     NetworkMode,
     Policy,
     field_name,
@@ -30,13 +31,7 @@ class Admission:
     private_paths: Sequence[str]
 
     def admit(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
-        requested = requested.checked()
-        profile = self.tenants[tenant].profile(requested.profile)
-        policy = requested.inheriting(profile)
-        if policy.allow and policy.network != NetworkMode.ALLOWLIST:
-            raise policy_refusal("allow", "has no effect unless network.mode is allowlist")
-        if not admin:
-            check_narrows(policy, profile, self.host.resolve)
+        policy = self.effective(tenant, requested, admin=admin)
         workspace = workspace and self._workspace(tenant, workspace, admin)
         host_paths = {
             path: self._grant(tenant, field_name(attribute), path)
@@ -44,19 +39,41 @@ class Admission:
             for path in getattr(policy, attribute)
             if not is_chat_path(path)
         }
+        for path in policy.read_write or () if policy.staged and workspace else ():
+            if overlap(host_paths[path], workspace):
+                raise policy_refusal("read_write", f"{path} would be a way round the staged workspace")
         return Plan(self._placed(policy), workspace, host_paths)
+
+    def effective(self, tenant: str, requested: Policy, *, admin: bool) -> Policy:
+        """With its profile filled in, if the caller may have it."""
+        requested = requested.checked()
+        profile = self.tenants[tenant].profile(requested.profile)
+        policy = requested.inheriting(profile)
+        for attribute in ("allow", "upstreams"):
+            if getattr(policy, attribute) and policy.network != NetworkMode.ALLOWLIST:
+                raise policy_refusal(attribute, "has no effect unless network.mode is allowlist")
+        for upstream in set(policy.upstreams or ()) - set(profile.upstreams or ()):
+            # Not even an admin: the master's environment holds every tenant's secrets.
+            problem = (
+                f"{upstream.name} is not so in profile {policy.profile!r}, and only a profile may add one"
+            )
+            raise policy_refusal("upstreams", problem, Reason.POLICY_TOO_WIDE)
+        if not admin:
+            check_narrows(policy, profile, self.host.resolve)
+        return policy
+
+    def offers(self) -> list[tuple[Runtime, Isolation]]:
+        """The lightest first."""
+        pairs = ((runtime, isolation) for runtime in self.runtimes for isolation in runtime.isolations)
+        return sorted(pairs, key=lambda pair: pair[1])
 
     def _placed(self, policy: Policy) -> Policy:
         """With the lightest backend and isolation that can enforce it."""
         runtimes = {runtime.name: runtime for runtime in self.runtimes}
-        offers = sorted(
-            (
-                dataclasses.replace(policy, backend=runtime.name, isolation=isolation)
-                for runtime in self.runtimes
-                for isolation in runtime.isolations
-            ),
-            key=lambda offer: offer.isolation or 0,
-        )
+        offers = [
+            dataclasses.replace(policy, backend=runtime.name, isolation=isolation)
+            for runtime, isolation in self.offers()
+        ]
         for attribute in ("backend", "isolation"):
             if wanted := getattr(policy, attribute):
                 offers = [each for each in offers if getattr(each, attribute) == wanted]

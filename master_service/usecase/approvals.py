@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from master_service.domain.identity import Key, Role
 from master_service.domain.sandbox import State
 from master_service.domain.tickets import Ticket, TicketState
+from master_service.usecase.changes import Changes
 from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
@@ -18,6 +19,7 @@ class Approvals:
     ledger: Ledger
     sandboxes: SandboxStore
     agents: AgentLink
+    changes: Changes
     clock: Clock
 
     async def get(self, caller: Key, ticket_id: str) -> Ticket:
@@ -42,6 +44,8 @@ class Approvals:
         if remember and state != TicketState.APPROVED:
             raise field_refusal("remember", "goes only with an approval")
         ticket = await self.get(caller, ticket_id)
+        if remember and ticket.is_for_changes:
+            raise field_refusal("remember", "each set of changes needs an approval of its own")
         if remember and ticket.rule == UNREADABLE_RULE:
             raise field_refusal(
                 "remember", "the gate can't read this command, so that would approve any other"
@@ -56,8 +60,7 @@ class Approvals:
                     state, self.clock(), caller.name, comment, remember=remember, on_behalf_of=on_behalf_of
                 ),
             )
-        await self._deliver(ticket)
-        return ticket
+        return await self._deliver(ticket)
 
     async def watch(self, caller: Key, after: int | None) -> AsyncIterator[Ticket]:
         """With no revision to go on from, begins with those that are pending."""
@@ -92,9 +95,12 @@ class Approvals:
             ),
         )
 
-    async def _deliver(self, ticket: Ticket) -> None:
+    async def _deliver(self, ticket: Ticket) -> Ticket:
+        if ticket.undelivered and ticket.is_for_changes and ticket.state == TicketState.APPROVED:
+            return await self.changes.carry_out(ticket)
         if ticket.undelivered:
             sandbox = await self.sandboxes.get(ticket.sandbox_id)
             if sandbox and sandbox.state == State.RUNNING:
                 await self.agents.decide(ticket, sandbox.address)
             await self.ledger.change_ticket(ticket.id, lambda latest: setattr(latest, "undelivered", False))
+        return ticket

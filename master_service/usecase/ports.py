@@ -1,9 +1,10 @@
 """What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias, TypeVar
 
+from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
 from master_service.domain.sandbox import KeptFiles, Plan, Sandbox
@@ -36,6 +37,13 @@ class NotRunning:
     reason: str
 
 
+@dataclass(frozen=True)
+class Description:
+    # What stands between the workload and the host.
+    boundary: str
+    on_stop: str
+
+
 class Runtime(Protocol):
     """A backend. Every method may be repeated, and stop and deprovision accept a missing sandbox."""
 
@@ -44,6 +52,11 @@ class Runtime(Protocol):
 
     def unenforceable(self, policy: Policy) -> dict[str, str]:
         """Each attribute of the policy that this backend can't enforce, with the reason."""
+
+    def describe(self, isolation: Isolation) -> Description: ...
+
+    async def problem(self) -> str | None:
+        """Why it can start no sandbox now."""
 
     async def provision(self, spec: SandboxSpec) -> None: ...
 
@@ -83,6 +96,35 @@ class AgentLink(Protocol):
     async def disconnect(self, sandbox_id: str) -> None: ...
 
 
+class RefusalLog(Protocol):
+    """What each sandbox's proxy has refused, kept until it is in the audit log."""
+
+    def refusals(self, sandbox_id: str) -> list[AgentEvent]:
+        """Oldest first."""
+
+    def forget(self, sandbox_id: str, refusals: list[AgentEvent]) -> None: ...
+
+
+class Stages(Protocol):
+    """The changes that chats have made in staged workspaces. No paths means all of them."""
+
+    async def has_changes(self, stage: Stage) -> bool: ...
+
+    async def page(
+        self, stage: Stage, paths: Sequence[str], *, after: str, size: int, diffs: bool
+    ) -> tuple[list[Change], bool]:
+        """Those past a path, and whether there are more."""
+
+    async def propose(self, stage: Stage, paths: Sequence[str]) -> Proposal:
+        """CHANGE_CONFLICT if the host has changed one of them too."""
+
+    async def apply(self, stage: Stage, paths: Sequence[str], digest: str, ticket_id: str) -> list[str]:
+        """With no sandbox running. Gives the paths that it had to leave. A repeat finishes the first."""
+
+    async def discard(self, stage: Stage, paths: Sequence[str]) -> None:
+        """With no sandbox running."""
+
+
 class Telemetry(Protocol):
     def sandbox_event(self, event: SandboxEvent, sandbox: Sandbox) -> None: ...
 
@@ -111,6 +153,12 @@ class ChatStore(Protocol):
 
     async def idle_since(self, time: float) -> list[KeptFiles]: ...
 
+    async def staging(self, folder: str) -> list[KeptFiles]:
+        """The chats that last staged that folder, or one above or below it."""
+
+    async def unstage(self, kept: KeptFiles) -> None:
+        """Unless it has had a sandbox since it was read."""
+
     async def remove(self, storage_id: str) -> None: ...
 
 
@@ -122,11 +170,8 @@ class HostPaths(Protocol):
 
 
 class SandboxStore(Protocol):
-    async def storage_id(self, tenant: str, chat_id: str) -> str:
-        """The id of the chat's storage: the one that it has, else a new one that `add` records."""
-
     async def add(self, sandbox: Sandbox) -> None:
-        """CONCURRENT_CHANGE if the chat has a live sandbox."""
+        """Records the chat's storage too. CONCURRENT_CHANGE if the chat has a live sandbox."""
 
     async def save(self, sandbox: Sandbox) -> None:
         """CONCURRENT_CHANGE if it was saved since this copy was read."""

@@ -8,6 +8,7 @@ from master_service.domain.identity import Key, Role, new_id
 from master_service.domain.policy import Policy
 from master_service.domain.sandbox import Plan, Sandbox, State
 from master_service.usecase.admission import Admission
+from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Grant, Leases, require_live
 from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.ports import Clock, SandboxStore, Storage, Telemetry
@@ -34,6 +35,7 @@ def visible(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
 class Sandboxes:
     store: SandboxStore
     admission: Admission
+    changes: Changes
     lifecycle: Lifecycle
     leases: Leases
     clock: Clock
@@ -90,20 +92,21 @@ class Sandboxes:
 
     async def _make(self, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
         self.storage.require_room()
-        now = self.clock()
+        kept, now = await self.changes.chats.get(caller.tenant, request.chat_id), self.clock()
         sandbox = Sandbox(
             id=new_id(),
             tenant=caller.tenant,
             chat_id=request.chat_id,
             agent_id=request.agent_id,
-            storage_id=await self.store.storage_id(caller.tenant, request.chat_id),
+            storage_id=kept.storage_id if kept else new_id(),
             plan=plan,
             state=State.PROVISIONING if request.provision_only else State.STARTING,
             create_time=now,
             max_expire_time=now + self.leases.lifetimes.max_lifetime,
         )
         grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
-        await self.store.add(sandbox)
+        async with self.changes.claim(caller.tenant, kept, plan):
+            await self.store.add(sandbox)
         await self.lifecycle.launch(sandbox)
         self.telemetry.sandbox_event("created", sandbox)
         return grant

@@ -1,13 +1,15 @@
-"""Takes tickets and audit records from each running agent, and stores each exactly once."""
+"""Takes tickets and audit records from each running agent and its proxy, and stores each exactly once."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 
+from master_service.domain.policy import NetworkMode
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import RETURN_SECONDS, AgentEvent, AuditEntry, Cursor, Ticket, TicketState
 from master_service.usecase.background import in_background
-from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage, Telemetry
+from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage, RefusalLog, Telemetry
 from sandward.wire.errors import Refusal
 
 _RETRY_SECONDS = 1
@@ -19,10 +21,17 @@ logger = logging.getLogger(__name__)
 
 class Witness:
     def __init__(
-        self, ledger: Ledger, agents: AgentLink, clock: Clock, ticket_ttl: float, telemetry: Telemetry
+        self,
+        ledger: Ledger,
+        agents: AgentLink,
+        proxies: RefusalLog,
+        clock: Clock,
+        ticket_ttl: float,
+        telemetry: Telemetry,
     ) -> None:
         self._ledger = ledger
         self._agents = agents
+        self._proxies = proxies
         self._clock = clock
         self._ticket_ttl = ticket_ttl
         self._telemetry = telemetry
@@ -60,6 +69,7 @@ class Witness:
         """For an agent that is about to end; or, with no address, one that has."""
         self._unfollow(sandbox)
         complete = bool(address) and await self.catch_up(sandbox, address, seal=True)
+        await self._take_refusals(sandbox)
         now = self._clock()
 
         def write(page: LedgerPage) -> None:
@@ -95,6 +105,33 @@ class Witness:
             followed[1].cancel()
 
     async def _follow(self, sandbox: Sandbox, address: str) -> None:
+        if sandbox.plan.policy.network == NetworkMode.ALLOWLIST:
+            await asyncio.gather(self._follow_agent(sandbox, address), self._follow_proxy(sandbox))
+        else:
+            await self._follow_agent(sandbox, address)
+
+    async def _follow_proxy(self, sandbox: Sandbox) -> None:
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            with contextlib.suppress(Refusal, OSError):
+                await self._take_refusals(sandbox)
+
+    async def _take_refusals(self, sandbox: Sandbox) -> None:
+        def write(page: LedgerPage) -> None:
+            stored = page.cursor(source).sequence
+            for each in refusals:
+                if each.sequence > stored:
+                    page.append(
+                        AuditEntry(each.time, each.kind, sandbox.chat_id, sandbox.id, "", each.details)
+                    )
+            page.set_cursor(source, Cursor("", max(stored, refusals[-1].sequence)))
+
+        source = f"{sandbox.id}/proxy"
+        if refusals := self._proxies.refusals(sandbox.id):
+            await self._ledger.write(sandbox.tenant, write)
+            self._proxies.forget(sandbox.id, refusals)
+
+    async def _follow_agent(self, sandbox: Sandbox, address: str) -> None:
         cursor = Cursor()
         while True:
             try:

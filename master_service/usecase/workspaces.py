@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import KeptFiles, Sandbox
 from master_service.usecase.lifecycle import Lifecycle
-from master_service.usecase.ports import ChatStore, Clock, Storage
+from master_service.usecase.ports import ChatStore, Clock, Stages, Storage
 from sandward.wire.errors import Reason, Refusal
 
 _MEASURED_AT_ONCE = 4
@@ -16,6 +16,7 @@ _MEASURED_AT_ONCE = 4
 class Workspaces:
     chats: ChatStore
     storage: Storage
+    stages: Stages
     lifecycle: Lifecycle
     clock: Clock
     idle_ttl: float | None
@@ -50,7 +51,8 @@ class Workspaces:
         for kept in await self.chats.idle_since(self.clock() - self.idle_ttl) if self.idle_ttl else ():
 
             async def expire(_: Sandbox | None, kept: KeptFiles = kept) -> None:
-                if await self.chats.get(kept.tenant, kept.chat_id) == kept:
+                unchanged = await self.chats.get(kept.tenant, kept.chat_id) == kept
+                if unchanged and not (kept.stage and await self.stages.has_changes(kept.stage)):
                     await self._discard(kept)
 
             await self.lifecycle.change(kept.tenant, kept.chat_id, expire)

@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from sandward.cli.printing import local_time, print_json, print_list, shortened, warn
 from sandward.client import Client
-from sandward.client.descriptions import describe_ticket
+from sandward.client.descriptions import describe_ticket, ticket_summary
 from sandward.master.v1.approval_pb2 import AuditRecord, Ticket
-from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire.audit import record_hash
 from sandward.wire.text import enum_word
 
@@ -16,11 +15,12 @@ _TICKET_COLUMNS: dict[str, Callable[[Ticket], str]] = {
     "TICKET": lambda ticket: ticket.ticket_id,
     "STATE": lambda ticket: enum_word(Ticket.State, ticket.state),
     "CHAT": lambda ticket: ticket.chat_id,
-    "CLASS": lambda ticket: enum_word(Risk, ticket.action.verdict.finding.risk).upper(),
-    "REASON": lambda ticket: shortened(ticket.action.verdict.finding.reason),
-    "COMMAND": lambda ticket: shortened(ticket.action.command),
+    "CLASS": lambda ticket: ticket_summary(ticket)[0],
+    "REASON": lambda ticket: shortened(ticket_summary(ticket)[1]),
+    "COMMAND": lambda ticket: shortened(ticket_summary(ticket)[2]),
 }
 _SHOWN = (
+    "destination",
     "decision",
     "class",
     "rule",
@@ -56,11 +56,11 @@ def show(arguments: Namespace) -> None:
         _print(client.get_ticket(arguments.id), arguments)
 
 
-def approve(arguments: Namespace) -> None:
+def approve(arguments: Namespace) -> int:
     with Client() as client:
-        _print(
-            client.approve(arguments.id, comment=arguments.comment, remember=arguments.remember), arguments
-        )
+        ticket = client.approve(arguments.id, comment=arguments.comment, remember=arguments.remember)
+    _print(ticket, arguments)
+    return int(bool(ticket.changes.problem))
 
 
 def reject(arguments: Namespace) -> None:

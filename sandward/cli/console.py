@@ -16,12 +16,11 @@ from textual.widgets.option_list import Option
 
 from sandward.cli.printing import shortened
 from sandward.client import AsyncClient, Client, SandwardError, UnavailableError
-from sandward.client.descriptions import describe_task, describe_ticket
+from sandward.client.descriptions import describe_task, describe_ticket, ticket_summary
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.master.v1.approval_pb2 import Ticket
-from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire.json_values import as_text, from_message
-from sandward.wire.text import enum_word, visible
+from sandward.wire.text import visible
 
 _RETRY_SECONDS = 1
 _KINDS = {
@@ -158,8 +157,8 @@ class Inbox(App[None]):
         async with contextlib.aclosing(self._client.watch_tickets(self._cursors["tickets"])) as events:
             async for event in events:
                 ticket, self._cursors["tickets"] = event.ticket, event.cursor
-                risk = enum_word(Risk, ticket.action.verdict.finding.risk).upper()
-                line = _line(f"{risk}  ", "bold red", ticket.chat_id, ticket.action.command)
+                risk, _, what = ticket_summary(ticket)
+                line = _line(f"{risk}  ", "bold red", ticket.chat_id, what)
                 self._update(ticket.ticket_id, ticket if ticket.state == Ticket.STATE_PENDING else None, line)
 
     async def _follow_tasks(self) -> None:

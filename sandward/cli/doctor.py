@@ -28,9 +28,10 @@ def doctor(arguments: Namespace) -> int:
     if sys.platform != "linux":
         print("sandboxes need Linux: run `make up`, or use a master on another machine")
         return 1
-    from master_service.adapter.local_settings import offered_isolations
+    from master_service.adapter.local_settings import local_admission
 
-    working = [_try(*offer) for offer in offered_isolations(sandward_home(), config_file())]
+    offers = local_admission(sandward_home(), config_file()).offers()
+    working = [_try(runtime.name, isolation.name.lower()) for runtime, isolation in offers]
     return 0 if any(working) else 1
 
 

@@ -37,7 +37,7 @@ def run_in_foreground(
             keep_stdin_open=forward_stdin,
             terminal=terminal_size() if arguments.tty else None,
             shell=arguments.shell,
-            lossless=arguments.command == "run",  # It has no other reader to hold up.
+            lossless=decide is not None,  # It has no other reader to hold up.
         )
         interrupted: list[int] = []
         # As daemons, they can't hold up the exit: stdin may never close.

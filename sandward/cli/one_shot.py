@@ -25,10 +25,13 @@ if TYPE_CHECKING:
 
 def run(arguments: Namespace) -> int:
     with throwaway_sandbox(requested_policy(arguments), arguments.workspace) as (sandbox, agent):
-        logging.getLogger("sandward.client").setLevel(
-            logging.ERROR
-        )  # There is no ticket for anyone else to see.
-        return run_in_foreground(sandbox, arguments, lambda ticket_id: agent.decide(ticket_id, _ask))
+        return run_with_approvals(sandbox, agent, arguments)
+
+
+def run_with_approvals(sandbox: Sandbox, agent: "AgentAccess", arguments: Namespace) -> int:
+    # There is no ticket for anyone else to see.
+    logging.getLogger("sandward.client").setLevel(logging.ERROR)
+    return run_in_foreground(sandbox, arguments, lambda ticket_id: agent.decide(ticket_id, _ask))
 
 
 def _ask(action: HeldAction) -> str | None:

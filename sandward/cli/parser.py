@@ -30,13 +30,17 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(words: list[str]) -> argparse.Namespace:
     argv: list[str] = []
-    if words[:1] and words[0] in _RUNS_A_COMMAND and "--" in words:
+    takes_command = bool(words) and (words[0] in _RUNS_A_COMMAND or words[:2] == ["policy", "learn"])
+    if takes_command and "--" in words:
         words, argv = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments, extra = _build().parse_known_args(words)
-    if arguments.command in _RUNS_A_COMMAND and arguments.tty and not (argv or arguments.script):
+    if takes_command and arguments.tty and not (argv or arguments.script):
         argv = ["bash"]
-    if arguments.command in _RUNS_A_COMMAND and bool(argv) == bool(arguments.script):
+    if takes_command and bool(argv) == bool(arguments.script):
         arguments.parser.error("give either -- ARGV... or -c SCRIPT")
+    if arguments.command == "changes":  # argparse takes no more positionals once an option has come.
+        arguments.paths += [each for each in extra if not each.startswith("-")]
+        extra = [each for each in extra if each.startswith("-") and each != "--"]
     if extra:
         arguments.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     arguments.argv = argv
@@ -109,6 +113,29 @@ def _execution_options(parser: _Parser, *, shells: bool) -> None:
         parser.add_argument("--shell", metavar="NAME", help="run it in a shell whose state lasts")
     parser.set_defaults(shell="")
     parser.usage = parser.format_usage().removeprefix("usage: ").rstrip() + " [-- ARGV...]"
+
+
+def _policy_commands(commands: Any) -> None:
+    changes = _command(
+        commands, "changes", "changes:changes", "show a staged workspace's changes", "chat", json=True
+    )
+    changes.add_argument("paths", metavar="PATH", nargs="*", help="default: all")
+    what = changes.add_mutually_exclusive_group()
+    what.add_argument("--stat", action="store_true", help="a line for each, with no diff")
+    what.add_argument("--apply", action="store_true", help="write them to the folder, once approved")
+    what.add_argument("--discard", action="store_true", help="drop them for good")
+
+    policy = _group(commands, "policy", "choose and write a policy")
+    explain = _command(
+        policy, "explain", "explain:explain", "say what each backend makes of a policy", json=True
+    )
+    explain.add_argument("policy", metavar="FILE", type=Path, nargs="?", help="default: the profile alone")
+    explain.add_argument("--profile", metavar="NAME")
+    learn = _command(
+        policy, "learn", "learn:learn", "run a command confined, and print the policy that it needs"
+    )
+    _sandbox_options(learn)
+    _execution_options(learn, shells=False)
 
 
 def _approval_commands(commands: Any) -> None:
@@ -225,6 +252,7 @@ def _build() -> _Parser:
     _command(workspaces, "list", "workspaces:ls", "list them, largest first", json=True)
     _command(workspaces, "rm", "workspaces:rm", "remove a chat's files for good", "chat")
 
+    _policy_commands(commands)
     _approval_commands(commands)
     _task_commands(commands)
 

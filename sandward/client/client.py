@@ -13,7 +13,8 @@ from sandward.client.errors import error_for
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.tasks import TaskMethods
 from sandward.client.transport import AsyncTransport, Transport
-from sandward.master.v1 import approval_pb2, key_pb2, workspace_pb2
+from sandward.client.workspaces import WorkspaceMethods
+from sandward.master.v1 import approval_pb2, backend_pb2, key_pb2
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.policy.v1.scope_pb2 import Scope
@@ -23,7 +24,7 @@ from sandward.wire.tokens import claimed_sandbox_id
 PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
 
 
-class AsyncClient(TaskMethods):
+class AsyncClient(TaskMethods, WorkspaceMethods):
     """A connection to a master.
 
     `address` is a gRPC target, or grpcs://HOST:PORT for TLS. The arguments default to SANDWARD_ADDRESS,
@@ -133,17 +134,18 @@ class AsyncClient(TaskMethods):
             "Reconcile", pb.ReconcileRequest(), pb.ReconcileResponse, MASTER_SECONDS
         )
 
-    async def list_workspaces(self) -> list[workspace_pb2.Workspace]:
-        request = workspace_pb2.ListWorkspacesRequest()
-        pages = await self._master.pages(
-            "ListWorkspaces", request, workspace_pb2.ListWorkspacesResponse, MASTER_SECONDS
+    async def list_backends(self) -> backend_pb2.ListBackendsResponse:
+        request = backend_pb2.ListBackendsRequest()
+        return await self._master.call(
+            "ListBackends", request, backend_pb2.ListBackendsResponse, MASTER_SECONDS
         )
-        return [workspace for page in pages for workspace in page.workspaces]
 
-    async def delete_workspace(self, chat_id: str, *, allow_missing: bool = False) -> None:
-        """Remove the files that are kept for a chat with no live sandbox. A caller's own folder stays."""
-        request = workspace_pb2.DeleteWorkspaceRequest(chat_id=chat_id, allow_missing=allow_missing)
-        await self._master.call("DeleteWorkspace", request, Empty, MASTER_SECONDS)
+    async def explain_policy(self, policy: PolicySource | None = None) -> backend_pb2.ExplainPolicyResponse:
+        """What `create` would make of it, and what each backend can't enforce."""
+        request = backend_pb2.ExplainPolicyRequest(policy=_policy(policy))
+        return await self._master.call(
+            "ExplainPolicy", request, backend_pb2.ExplainPolicyResponse, MASTER_SECONDS
+        )
 
     async def get_ticket(self, ticket_id: str) -> approval_pb2.Ticket:
         request = approval_pb2.GetTicketRequest(ticket_id=ticket_id)

@@ -1,12 +1,14 @@
 """Tickets and tasks as text for an operator. Control characters in them are made visible."""
 
 import json
+import stat
 import textwrap
 
 from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.verdict_pb2 import Finding, HeldAction
 from sandward.escalation.v1.task_pb2 import FollowUp, Task
 from sandward.master.v1.approval_pb2 import Ticket
+from sandward.master.v1.change_pb2 import Change, HeldChanges
 from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire.json_values import as_text, from_message
 from sandward.wire.text import enum_word, visible, visible_lines
@@ -46,7 +48,46 @@ def ticket_heading(ticket: Ticket) -> str:
 
 
 def describe_ticket(ticket: Ticket) -> str:
-    return f"{ticket_heading(ticket)}\n{describe_held(ticket.action)}"
+    held = describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
+    return f"{ticket_heading(ticket)}\n{held}"
+
+
+def ticket_summary(ticket: Ticket) -> tuple[str, str, str]:
+    """Its class, why it waits, and what for. They are not yet made visible."""
+    if ticket.HasField("changes"):
+        held = ticket.changes
+        return "APPLY", _counts(held), f"apply changes to {held.volume_host_path or 'the workspace'}"
+    finding = ticket.action.verdict.finding
+    return enum_word(Risk, finding.risk).upper(), finding.reason, ticket.action.command
+
+
+def describe_changes(held: HeldChanges) -> str:
+    lines = [visible(f"changes to {held.volume_host_path or 'the workspace'}: {_counts(held)}")]
+    lines += ["applied"] * held.applied + [visible(f"not applied: {held.problem}")] * bool(held.problem)
+    for change in held.changes:
+        lines.append(change_line(change))
+        lines += [_barred(change.diff.expandtabs(4).removesuffix("\n"))] if change.diff else []
+    if omitted := held.added + held.modified + held.deleted - len(held.changes):
+        lines.append(f"and {omitted} more, which `sandward changes` lists")
+    return "\n".join(lines) + "\n"
+
+
+def change_line(change: Change) -> str:
+    """As `git status --short` has it, with any warnings."""
+    folder = "/" * stat.S_ISDIR(change.new_mode or change.old_mode)
+    notes = [f"mode {change.old_mode:o} to {change.new_mode:o}"] * (
+        0 != change.old_mode != change.new_mode != 0
+    )
+    notes += [f"caution: {change.caution}"] * bool(change.caution) + [
+        "changed on the host too"
+    ] * change.conflict
+    line = f"{enum_word(Change.Kind, change.kind)[0].upper()} {change.path}{folder}"
+    return visible(line + (f"  ({'; '.join(notes)})" if notes else ""))
+
+
+def _counts(held: HeldChanges) -> str:
+    counts = f"{held.added} added, {held.modified} modified, {held.deleted} deleted"
+    return counts + (f"; {held.cautions} may run on the host" if held.cautions else "")
 
 
 def task_heading(task: Task) -> str:

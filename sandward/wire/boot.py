@@ -11,6 +11,10 @@ BOOT_VARIABLE = "SANDWARD_BOOT"
 # In a container. Its parent is open only to root, which the agent stops being.
 SOCKET_FOLDER = "/run/sandward/socket"
 AGENT_PORT = 7410
+# With an allow-list: the proxy's socket, and the loopback port that the agent leads to it.
+EGRESS_FOLDER = "/run/egress"
+EGRESS_SOCKET_NAME = "proxy.sock"
+EGRESS_PORT = 3128
 # A container's user and group, where they would otherwise be root's.
 ROOT_STAND_IN = 65532
 WORKSPACE = "/workspace"

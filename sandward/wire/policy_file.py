@@ -6,6 +6,8 @@ from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
 
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.documents import parse_duration, parse_size, read_document, unknown_key_problem
@@ -23,6 +25,27 @@ def read_policy(path: Path) -> Policy:
 
 def parse_policy(document: object) -> Policy:
     return json_format.ParseDict(_message(Policy.DESCRIPTOR, document, "policy"), Policy())
+
+
+def policy_document(policy: Policy) -> dict[str, Any]:
+    """What a file would hold."""
+    return dict(_plain(policy))
+
+
+def _plain(message: Message) -> Any:
+    def plain(field: FieldDescriptor, value: Any) -> Any:
+        if field.enum_type:
+            prefix = field.enum_type.values[0].name.removesuffix("UNSPECIFIED")
+            return field.enum_type.values_by_number[value].name.removeprefix(prefix).lower()
+        return _plain(value) if field.message_type else value
+
+    if isinstance(message, Duration):
+        return message.ToJsonString()
+    document = {
+        field.name: [plain(field, each) for each in value] if field.is_repeated else plain(field, value)
+        for field, value in message.ListFields()
+    }
+    return document.get("values", []) if list(message.DESCRIPTOR.fields_by_name) == ["values"] else document
 
 
 def _invalid(where: str, problem: str) -> Refusal:

@@ -12,6 +12,7 @@ import pytest
 from sandward.client import Client, FailedPreconditionError, NotFoundError, UnavailableError
 from tests.gateway.conftest import Http
 from tests.support.calls import read_until, refused, sh
+from tests.support.certificates import self_signed
 from tests.support.masters import SANDWARD, clean_environment
 
 
@@ -87,13 +88,7 @@ def test_alone_it_keeps_sandboxes_in_reach_while_the_master_is_away(new_master):
 
 
 def test_both_protocols_share_one_tls_port(new_master, scratch):
-    certificate, key = scratch / "cert.pem", scratch / "key.pem"
-    subprocess.run(
-        f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
-        f" -keyout {key} -out {certificate}".split(),
-        check=True,
-        capture_output=True,
-    )
+    certificate, key = self_signed(scratch, "127.0.0.1")
     master = new_master({"tls": {"certificate": str(certificate), "key": str(key)}}, gateway=True)
     with Client(f"grpcs://{master.gateway}", master.token, ca_file=certificate) as client:
         assert sh(client.create("c"), "echo safe") == "safe\n"

@@ -11,8 +11,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
+from master_service.adapter.staging.stages import LocalStages
 from master_service.domain.identity import Key, Role, Tenant
 from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Lifetimes, State
@@ -25,6 +27,7 @@ from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.usecase.admission import Admission
+from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Leases
 from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.ports import NotRunning, Running
@@ -117,7 +120,7 @@ async def world(tmp_path, database_url):
             world.store,
             backends,
             world.backend,
-            Witness(SqlLedger(database), world.backend, clock, 60, world.backend),
+            Witness(SqlLedger(database), world.backend, Proxies(tmp_path), clock, 60, world.backend),
             mint,
             clock,
             world.backend,
@@ -125,10 +128,12 @@ async def world(tmp_path, database_url):
         world.leases = Leases(world.store, lifecycle, mint, Lifetimes(10, 100, 250), clock)
         admission = Admission({"default": Tenant()}, backends, LocalPaths(), [])
         storage = LocalStorage(tmp_path, 0)
+        chats, stages = SqlChatStore(database), LocalStages(tmp_path, storage)
+        changes = Changes(chats, stages, SqlLedger(database), lifecycle, clock, 60)
         world.sandboxes = Sandboxes(
-            world.store, admission, lifecycle, world.leases, clock, storage, world.backend
+            world.store, admission, changes, lifecycle, world.leases, clock, storage, world.backend
         )
-        world.workspaces = Workspaces(SqlChatStore(database), storage, lifecycle, clock, idle_ttl=50)
+        world.workspaces = Workspaces(chats, storage, stages, lifecycle, clock, idle_ttl=50)
         world.reconciler = Reconciler(world.store, SqlKeyStore(database), backends, lifecycle, clock)
 
         async def create(chat="c", **options):

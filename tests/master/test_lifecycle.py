@@ -238,8 +238,6 @@ def test_bad_creates_name_the_cause_and_change_nothing(client, chat, options, er
         ({"filesystem": {"denied": ["/proc/cpuinfo"]}}, "filesystem.denied"),
         ({"filesystem": {"denied": ["/"]}}, "filesystem.denied"),
         ({"limits": {"memory": "1KiB"}}, "limits.memory"),
-        ({"filesystem": {"staged": True}}, "filesystem.staged"),
-        ({"network": {"mode": "allowlist"}}, "network.mode"),
     ],
 )
 def test_what_cannot_be_enforced_is_refused_by_field(client, chat, policy, field):

@@ -32,8 +32,8 @@ def status_number(pid, name):
 
 
 def end_agents(home):
-    """End the agents that a test's master recorded."""
-    for record in home.glob("run/*/*/process"):
+    """End the agents and the proxies that a test's master recorded."""
+    for record in (*home.glob("run/*/*/process"), *home.glob("egress/*/process")):
         if (pidfd := handle.open_pidfd(record)) is not None:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(pidfd, signal.SIGKILL)

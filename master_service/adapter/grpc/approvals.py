@@ -31,7 +31,7 @@ class ApprovalServicer:
 
     async def GetTicket(self, request: pb.GetTicketRequest, context: Context) -> pb.Ticket:
         caller = await self.keys.authenticate(bearer_token(context))
-        return _ticket_message(await self.approvals.get(caller, _ticket_id(request.ticket_id)))
+        return ticket_message(await self.approvals.get(caller, _ticket_id(request.ticket_id)))
 
     async def ListTickets(self, request: pb.ListTicketsRequest, context: Context) -> pb.ListTicketsResponse:
         found, position = await self.ledger.ticket_page(
@@ -42,7 +42,7 @@ class ApprovalServicer:
             size=min(fields.page_size(request.page_size), _MAX_TICKETS),
         )
         return pb.ListTicketsResponse(
-            tickets=map(_ticket_message, found), next_page_token=next_page_token(position)
+            tickets=map(ticket_message, found), next_page_token=next_page_token(position)
         )
 
     async def WatchTickets(
@@ -53,7 +53,7 @@ class ApprovalServicer:
             caller, fields.whole_number("cursor", request.cursor) if request.cursor else None
         )
         async for each in while_authorised(tickets, self.keys, context):
-            yield pb.TicketEvent(ticket=_ticket_message(each), cursor=str(each.revision))
+            yield pb.TicketEvent(ticket=ticket_message(each), cursor=str(each.revision))
 
     async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
         caller = await self.keys.authenticate(bearer_token(context))
@@ -63,7 +63,7 @@ class ApprovalServicer:
         state = enum_member("decision", TicketState, request.decision)
         ticket_id = _ticket_id(request.ticket_id)
         person = fields.label("on_behalf_of", request.on_behalf_of, fields.MAX_ID_BYTES, required=False)
-        return _ticket_message(
+        return ticket_message(
             await self.approvals.decide(
                 caller, ticket_id, state, request.comment, remember=request.remember, on_behalf_of=person
             )
@@ -89,7 +89,7 @@ def _ticket_id(value: str) -> str:
     return fields.label("ticket_id", value, fields.MAX_ID_BYTES)
 
 
-def _ticket_message(ticket: Ticket) -> pb.Ticket:
+def ticket_message(ticket: Ticket) -> pb.Ticket:
     message = pb.Ticket(
         ticket_id=ticket.id,
         chat_id=ticket.chat_id,
@@ -103,7 +103,10 @@ def _ticket_message(ticket: Ticket) -> pb.Ticket:
         comment=ticket.comment,
         remembered=ticket.remembered,
     )
-    json_format.ParseDict(dict(ticket.subject), message.action)
+    if ticket.is_for_changes:
+        json_format.ParseDict(ticket.subject["changes"], message.changes)
+    else:
+        json_format.ParseDict(dict(ticket.subject), message.action)
     return message
 
 

@@ -1,13 +1,19 @@
 """WorkspaceService."""
 
+import functools
 from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
+from master_service.adapter.grpc.approvals import ticket_message
+from master_service.adapter.grpc.change_messages import change_message, held_changes
 from master_service.adapter.grpc.messages import missing_allowed, timestamp
+from master_service.domain.changes import checked_paths
 from master_service.usecase.authentication import Authenticator
+from master_service.usecase.changes import Changes
 from master_service.usecase.workspaces import Workspaces
 from sandward.master.v1 import workspace_pb2 as pb
+from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire import fields
 from sandward.wire.serving import Context, bearer_token
 
@@ -19,6 +25,7 @@ _MAX_PAGE_SIZE = 100
 class WorkspaceServicer:
     keys: Authenticator
     workspaces: Workspaces
+    changes: Changes
 
     async def ListWorkspaces(
         self, request: pb.ListWorkspacesRequest, context: Context
@@ -46,4 +53,30 @@ class WorkspaceServicer:
         caller = await self.keys.authenticate(bearer_token(context))
         with missing_allowed(request.allow_missing):
             await self.workspaces.delete(caller, fields.chat_id(request.chat_id))
+        return Empty()
+
+    async def ListChanges(self, request: pb.ListChangesRequest, context: Context) -> pb.ListChangesResponse:
+        found, more = await self.changes.page(
+            await self.keys.authenticate(bearer_token(context)),
+            fields.chat_id(request.chat_id),
+            checked_paths(request.paths),
+            after=fields.page_position(request.page_token),
+            size=fields.page_size(request.page_size),
+            diffs=not request.omit_diffs,
+        )
+        return pb.ListChangesResponse(
+            changes=map(change_message, found),
+            next_page_token=fields.page_token(found[-1].path) if more else "",
+        )
+
+    async def ApplyChanges(self, request: pb.ApplyChangesRequest, context: Context) -> Ticket:
+        caller, paths = await self.keys.authenticate(bearer_token(context)), checked_paths(request.paths)
+        describe = functools.partial(held_changes, paths)
+        return ticket_message(
+            await self.changes.propose(caller, fields.chat_id(request.chat_id), paths, describe)
+        )
+
+    async def DiscardChanges(self, request: pb.DiscardChangesRequest, context: Context) -> Empty:
+        caller = await self.keys.authenticate(bearer_token(context))
+        await self.changes.discard(caller, fields.chat_id(request.chat_id), checked_paths(request.paths))
         return Empty()

@@ -1,6 +1,7 @@
-"""Why an agent is gone, in the same words on every backend."""
+"""How a sandbox ends, in the same words on every backend."""
 
 LAST_WORDS_BYTES = 500
+ON_STOP = "processes and /tmp are lost; /workspace, /chat and staged changes are kept"
 
 
 def how_it_ended(status: int | None) -> str:

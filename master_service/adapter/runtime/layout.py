@@ -11,7 +11,7 @@ from master_service.adapter.runtime.storage import ChatStorage
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy import policy_refusal
 from master_service.domain.sandbox import Plan
-from sandward.wire.boot import HOME, TOOLS, WORKSPACE
+from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
 HOSTNAME = "sandbox"
@@ -22,6 +22,8 @@ _MAX_LINKS = 40
 class Bind:
     source: str
     writable: bool = False
+    # If set, the source is the lower layer of an overlay, and writes go here.
+    upper: str = ""
 
 
 @dataclass
@@ -102,12 +104,18 @@ class Layout:
         """Make each folder above a mount point too. Renamed, it would slip the policy at the next start."""
         for folder in map(str, reversed(PurePosixPath(inside).parents)):
             mount = self.mount_of(folder)
-            if mount and self.binds[mount].writable:
+            # An overlay lets no lower folder be renamed, and a bind would open the real one to writes.
+            if mount and self.binds[mount].writable and not self.binds[mount].upper:
                 self.binds[folder] = Bind(self._source_of(folder) or "", writable=True)
 
 
 def plan_layout(
-    layout: Layout, plan: Plan, storage: ChatStorage, setup: HostSetup, own_code: Iterable[str]
+    layout: Layout,
+    plan: Plan,
+    storage: ChatStorage,
+    setup: HostSetup,
+    own_code: Iterable[str],
+    egress: str | None,
 ) -> Layout:
     """Adds to what the backend has put in `layout`."""
     policy, workspace, home = plan.policy, plan.workspace or str(storage.workspace), str(storage.home)
@@ -121,7 +129,9 @@ def plan_layout(
                 layout.grant(path, plan.host_paths[path], writable=writable)
     for path in setup.private_paths:
         layout.hide(path)
-    layout.binds[WORKSPACE] = Bind(workspace, writable=True)
+    layout.binds[WORKSPACE] = Bind(
+        workspace, writable=True, upper=str(storage.upper) if policy.staged else ""
+    )
     layout.binds[HOME] = Bind(home, writable=True)
 
     kept = {home} if plan.workspace else {home, workspace}
@@ -140,6 +150,8 @@ def plan_layout(
         layout.keep_read_only(host_path)
     for host_path in filter(None, denied):
         layout.hide(host_path, but=(WORKSPACE, HOME))
+    if egress:
+        layout.binds[EGRESS_FOLDER] = Bind(egress)
     layout.withheld = policy.denied or ()
     return layout
 

@@ -32,6 +32,14 @@ class ChatStorage:
     def workspace(self) -> Path:
         return self.folder / "workspace"
 
+    @property
+    def stage(self) -> Path:
+        return self.folder / "stage"
+
+    @property
+    def upper(self) -> Path:
+        return self.stage / "upper"
+
     def prepare(self, run_folder: Path) -> None:
         try:
             for private in (self.folder, run_folder):
@@ -44,7 +52,7 @@ class ChatStorage:
 
     def give_to(self, uid: int, gid: int) -> None:
         """For a master that is root, while the chat has no running sandbox."""
-        for folder in (self.home, self.workspace):
+        for folder in filter(Path.exists, (self.home, self.workspace, self.upper)):
             status = folder.stat()
             if (status.st_uid, status.st_gid) != (uid, gid):
                 _run("chown", "-R", "-h", f"+{uid}:+{gid}", "--", folder)
@@ -86,9 +94,12 @@ class LocalStorage:
         return None
 
     async def discard(self, storage_id: str) -> None:
+        self.throw_away(ChatStorage.of(self._home, storage_id).folder)
+
+    def throw_away(self, folder: Path) -> None:
         self._trash.mkdir(exist_ok=True)
         with contextlib.suppress(FileNotFoundError):
-            ChatStorage.of(self._home, storage_id).folder.rename(self._trash / new_id())
+            folder.rename(self._trash / new_id())
 
     async def purge(self) -> None:
         def purge() -> None:
@@ -102,7 +113,8 @@ class LocalStorage:
 def remove_tree(folder: Path) -> None:
     """For a folder that no process is changing. Unlike shutil, these tools take any depth and mode."""
     if os.geteuid():
-        _run("chmod", "-R", "u+rwX", "--", folder)
+        with contextlib.suppress(OSError):  # Docker's overlay marks deletions with entries of root's.
+            _run("chmod", "-R", "u+rwX", "--", folder)
     _run("rm", "-rf", "--", folder)
 
 

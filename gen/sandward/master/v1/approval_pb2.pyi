@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from sandward.agent.v1 import verdict_pb2 as _verdict_pb2
+from sandward.master.v1 import change_pb2 as _change_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -42,7 +43,7 @@ class Ticket(_message.Message):
         """Its caller withdrew the action, or its sandbox stopped."""
 
     class State(_State, metaclass=_StateEnumTypeWrapper):
-        """Only a PENDING ticket ever changes."""
+        """Only a PENDING ticket ever changes its state."""
 
     STATE_UNSPECIFIED: Ticket.State.ValueType  # 0
     STATE_PENDING: Ticket.State.ValueType  # 1
@@ -57,6 +58,7 @@ class Ticket(_message.Message):
     SANDBOX_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     CLOSE_TIME_FIELD_NUMBER: _builtins.int
@@ -78,6 +80,10 @@ class Ticket(_message.Message):
     @_builtins.property
     def action(self) -> _verdict_pb2.HeldAction: ...
     @_builtins.property
+    def changes(self) -> _change_pb2.HeldChanges:
+        """Such a ticket belongs to the chat, and has no sandbox_id."""
+
+    @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp: ...
@@ -91,6 +97,7 @@ class Ticket(_message.Message):
         sandbox_id: _builtins.str = ...,
         state: Global___Ticket.State.ValueType = ...,
         action: _verdict_pb2.HeldAction | None = ...,
+        changes: _change_pb2.HeldChanges | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         close_time: _timestamp_pb2.Timestamp | None = ...,
@@ -99,11 +106,11 @@ class Ticket(_message.Message):
         remembered: _builtins.bool = ...,
         on_behalf_of: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "close_time", b"close_time", "create_time", b"create_time", "expire_time", b"expire_time", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "close_time", b"close_time", "create_time", b"create_time", "expire_time", b"expire_time", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["action"]  # noqa: Y015
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["action", "changes"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
 
@@ -146,7 +153,7 @@ class AuditRecord(_message.Message):
     sequence: _builtins.int
     """Counts from 1, with no gap."""
     kind: _builtins.str
-    """"verdict", "decision", "outcome", "stop", or "gap" where an agent ended with records undelivered."""
+    """"verdict", "decision", "outcome", "egress", "changes", "stop", or "gap" where an agent ended with records undelivered."""
     chat_id: _builtins.str
     sandbox_id: _builtins.str
     action_id: _builtins.str

@@ -92,7 +92,7 @@ class ApprovalServiceServicer:
 
     def DecideTicket(self, request, context):
         """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-        signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
+        signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
         key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
         NOT_FOUND for an unknown ticket.
         """

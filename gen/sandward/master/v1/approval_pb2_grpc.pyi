@@ -45,7 +45,7 @@ class ApprovalServiceStub:
     """
     DecideTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]
     """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-    signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
+    signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
     key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
     NOT_FOUND for an unknown ticket.
     """
@@ -69,7 +69,7 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     """
     DecideTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
     """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-    signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
+    signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
     key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
     NOT_FOUND for an unknown ticket.
     """
@@ -114,7 +114,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
         """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-        signed decision; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
+        signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
         key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
         NOT_FOUND for an unknown ticket.
         """

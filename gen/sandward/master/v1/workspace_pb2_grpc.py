@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
+from sandward.master.v1 import approval_pb2 as sandward_dot_master_dot_v1_dot_approval__pb2
 from sandward.master.v1 import workspace_pb2 as sandward_dot_master_dot_v1_dot_workspace__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -47,6 +48,21 @@ class WorkspaceServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.DeleteWorkspaceRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.ListChanges = channel.unary_unary(
+                '/sandward.master.v1.WorkspaceService/ListChanges',
+                request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesResponse.FromString,
+                _registered_method=True)
+        self.ApplyChanges = channel.unary_unary(
+                '/sandward.master.v1.WorkspaceService/ApplyChanges',
+                request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ApplyChangesRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.FromString,
+                _registered_method=True)
+        self.DiscardChanges = channel.unary_unary(
+                '/sandward.master.v1.WorkspaceService/DiscardChanges',
+                request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.DiscardChangesRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
 
 
 class WorkspaceServiceServicer:
@@ -70,6 +86,32 @@ class WorkspaceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListChanges(self, request, context):
+        """Lists what the chat has changed in its staged workspace, in order of path, with or without a live
+        sandbox. Empty if it has staged nothing. Changes nothing. NOT_FOUND for a chat with no files.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ApplyChanges(self, request, context):
+        """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
+        sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+        gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
+        NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DiscardChanges(self, request, context):
+        """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+        with no files.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WorkspaceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -81,6 +123,21 @@ def add_WorkspaceServiceServicer_to_server(servicer, server):
             'DeleteWorkspace': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteWorkspace,
                     request_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.DeleteWorkspaceRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'ListChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListChanges,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesResponse.SerializeToString,
+            ),
+            'ApplyChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.ApplyChanges,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ApplyChangesRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.SerializeToString,
+            ),
+            'DiscardChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.DiscardChanges,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.DiscardChangesRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
     }
@@ -139,6 +196,87 @@ class WorkspaceService:
             target,
             '/sandward.master.v1.WorkspaceService/DeleteWorkspace',
             sandward_dot_master_dot_v1_dot_workspace__pb2.DeleteWorkspaceRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.WorkspaceService/ListChanges',
+            sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ApplyChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.WorkspaceService/ApplyChanges',
+            sandward_dot_master_dot_v1_dot_workspace__pb2.ApplyChangesRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DiscardChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.WorkspaceService/DiscardChanges',
+            sandward_dot_master_dot_v1_dot_workspace__pb2.DiscardChangesRequest.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,

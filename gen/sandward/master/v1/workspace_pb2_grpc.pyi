@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
+from sandward.master.v1 import approval_pb2 as _approval_pb2
 from sandward.master.v1 import workspace_pb2 as _workspace_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -43,6 +44,20 @@ class WorkspaceServiceStub:
     role. FAILED_PRECONDITION while the chat has a live sandbox. A repeat, like a chat with no files,
     gives NOT_FOUND unless allow_missing is set.
     """
+    ListChanges: _grpc.UnaryUnaryMultiCallable[_workspace_pb2.ListChangesRequest, _workspace_pb2.ListChangesResponse]
+    """Lists what the chat has changed in its staged workspace, in order of path, with or without a live
+    sandbox. Empty if it has staged nothing. Changes nothing. NOT_FOUND for a chat with no files.
+    """
+    ApplyChanges: _grpc.UnaryUnaryMultiCallable[_workspace_pb2.ApplyChangesRequest, _approval_pb2.Ticket]
+    """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
+    sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+    gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
+    NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
+    """
+    DiscardChanges: _grpc.UnaryUnaryMultiCallable[_workspace_pb2.DiscardChangesRequest, _empty_pb2.Empty]
+    """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+    with no files.
+    """
 
 @_typing.type_check_only
 class WorkspaceServiceAsyncStub(WorkspaceServiceStub):
@@ -57,6 +72,20 @@ class WorkspaceServiceAsyncStub(WorkspaceServiceStub):
     """Removes the chat's files for good; a caller's own folder is never touched. Needs the service or admin
     role. FAILED_PRECONDITION while the chat has a live sandbox. A repeat, like a chat with no files,
     gives NOT_FOUND unless allow_missing is set.
+    """
+    ListChanges: _aio.UnaryUnaryMultiCallable[_workspace_pb2.ListChangesRequest, _workspace_pb2.ListChangesResponse]  # type: ignore[assignment]
+    """Lists what the chat has changed in its staged workspace, in order of path, with or without a live
+    sandbox. Empty if it has staged nothing. Changes nothing. NOT_FOUND for a chat with no files.
+    """
+    ApplyChanges: _aio.UnaryUnaryMultiCallable[_workspace_pb2.ApplyChangesRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
+    """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
+    sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+    gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
+    NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
+    """
+    DiscardChanges: _aio.UnaryUnaryMultiCallable[_workspace_pb2.DiscardChangesRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+    with no files.
     """
 
 class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -81,6 +110,38 @@ class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
         """Removes the chat's files for good; a caller's own folder is never touched. Needs the service or admin
         role. FAILED_PRECONDITION while the chat has a live sandbox. A repeat, like a chat with no files,
         gives NOT_FOUND unless allow_missing is set.
+        """
+
+    @_abc_1.abstractmethod
+    def ListChanges(
+        self,
+        request: _workspace_pb2.ListChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspace_pb2.ListChangesResponse, _abc.Awaitable[_workspace_pb2.ListChangesResponse]]:
+        """Lists what the chat has changed in its staged workspace, in order of path, with or without a live
+        sandbox. Empty if it has staged nothing. Changes nothing. NOT_FOUND for a chat with no files.
+        """
+
+    @_abc_1.abstractmethod
+    def ApplyChanges(
+        self,
+        request: _workspace_pb2.ApplyChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
+        """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
+        sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+        gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
+        NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
+        """
+
+    @_abc_1.abstractmethod
+    def DiscardChanges(
+        self,
+        request: _workspace_pb2.DiscardChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+        with no files.
         """
 
 def add_WorkspaceServiceServicer_to_server(servicer: WorkspaceServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -211,24 +211,82 @@ class Network(_message.Message):
 
     MODE_FIELD_NUMBER: _builtins.int
     ALLOW_FIELD_NUMBER: _builtins.int
+    UPSTREAMS_FIELD_NUMBER: _builtins.int
     mode: Global___Network.Mode.ValueType
     @_builtins.property
     def allow(self) -> Global___StringList:
-        """"host:port" entries, for MODE_ALLOWLIST."""
+        """"host:port" entries, for MODE_ALLOWLIST. "*.example.com:443" stands for every subdomain."""
+
+    @_builtins.property
+    def upstreams(self) -> Global___Upstreams:
+        """For MODE_ALLOWLIST. Only a profile may add one."""
 
     def __init__(
         self,
         *,
         mode: Global___Network.Mode.ValueType = ...,
         allow: Global___StringList | None = ...,
+        upstreams: Global___Upstreams | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "upstreams", b"upstreams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "mode", b"mode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "mode", b"mode", "upstreams", b"upstreams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Network: _TypeAlias = Network  # noqa: Y015
+
+@_typing.final
+class Upstreams(_message.Message):
+    """A list for which unset and empty differ."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___Upstream]: ...
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[Global___Upstream] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Upstreams: _TypeAlias = Upstreams  # noqa: Y015
+
+@_typing.final
+class Upstream(_message.Message):
+    """An HTTP API that the workload calls with a key that it never sees."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    HEADER_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """With "openai", the workload finds a local URL for it in OPENAI_BASE_URL."""
+    url: _builtins.str
+    """Where that leads. Nothing above its path can be reached."""
+    header: _builtins.str
+    """Added to each request, such as "Authorization: Bearer ${OPENAI_API_KEY}". Variables are the master's."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        url: _builtins.str = ...,
+        header: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "name", b"name", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Upstream: _TypeAlias = Upstream  # noqa: Y015
 
 @_typing.final
 class Limits(_message.Message):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from master_service.adapter.runtime.layout import HOSTNAME, Bind
+from master_service.adapter.runtime.layout import HOSTNAME
 from master_service.adapter.runtime.limits import CPU_PERIOD_MICROSECONDS, cpu_quota, scratch_sizes
 from master_service.adapter.runtime.setup import DockerSettings
 from master_service.domain.paths import AGENT_CODE
@@ -12,9 +12,9 @@ from sandward.wire.boot import BOOT_VARIABLE, Boot
 
 # deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
 BUNDLE = "/opt/sandward"
-_AGENT = [
+_PYTHON = [
     *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
-    *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8", f"{BUNDLE}/start.py"),
+    *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8"),
 ]
 # A guest's kernel is charged to its container, and the host would answer a shortage by ending all of it.
 _GUEST_HEADROOM_BYTES = 192 * 2**20
@@ -24,7 +24,7 @@ def container_config(
     policy: Policy,
     settings: DockerSettings,
     boot: Boot,
-    binds: Mapping[str, Bind],
+    mounts: list[dict[str, Any]],
     labels: Mapping[str, str],
     tmp_bytes: int,
 ) -> dict[str, Any]:
@@ -58,22 +58,12 @@ def container_config(
             **{folder: f"exec,mode=1777,size={size}" for folder, size in sizes.items()},
             AGENT_CODE: "mode=700,size=4096",
         },
-        "Mounts": [
-            {
-                "Type": "bind",
-                "Source": bind.source,
-                "Target": inside,
-                "ReadOnly": not bind.writable,
-                # Before Docker 25, what is mounted below a read-only folder would stay writable.
-                "BindOptions": {"NonRecursive": not bind.writable},
-            }
-            for inside, bind in binds.items()
-        ],
+        "Mounts": mounts,
         "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}},
     }
     return {
         "Image": policy.image or settings.image,
-        "Entrypoint": _AGENT,
+        "Entrypoint": [*_PYTHON, f"{BUNDLE}/start.py"],
         "Cmd": [],
         "User": "0:0",
         "WorkingDir": "/",
@@ -84,4 +74,21 @@ def container_config(
         "Labels": labels,
         "Healthcheck": {"Test": ["NONE"]},
         "HostConfig": host,
+    }
+
+
+def cleaner_config(image: str, mount: dict[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
+    """Empties an overlay's work folder."""
+    return {
+        "Image": image,
+        "Entrypoint": [*_PYTHON, "-c", f"import shutil; shutil.rmtree('{mount['Target']}/work')"],
+        "Cmd": [],
+        "User": "0:0",
+        "Labels": labels,
+        "HostConfig": {
+            "NetworkMode": "none",
+            "CapDrop": ["ALL"],
+            "CapAdd": ["DAC_OVERRIDE"],
+            "Mounts": [mount],
+        },
     }

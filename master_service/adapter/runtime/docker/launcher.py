@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from master_service.adapter.runtime.docker import id_mapping
-from master_service.adapter.runtime.docker.container import BUNDLE, container_config
+from master_service.adapter.runtime.docker.container import BUNDLE, cleaner_config, container_config
 from master_service.adapter.runtime.docker.engine import Engine, Rejected
-from master_service.adapter.runtime.docker.mounts import RunFolder, masked, on_engines_host
-from master_service.adapter.runtime.docker.swap_watch import unswapped
-from master_service.adapter.runtime.layout import Layout, plan_layout
+from master_service.adapter.runtime.docker.mounts import RunFolder, masked, mount_config
+from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.adapter.runtime.storage import ChatStorage, workload_owner
+from master_service.adapter.runtime.storage import ChatStorage, remove_tree, workload_owner
+from master_service.adapter.runtime.swap_watch import unswapped
+from master_service.adapter.staging.preparing import prepare_stage
 from master_service.domain.paths import within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
 from master_service.usecase.ports import SandboxSpec
@@ -41,7 +42,13 @@ class Launcher:
     settings: DockerSettings
 
     async def launch(
-        self, spec: SandboxSpec, name: str, labels: Mapping[str, str], storage: ChatStorage, folder: RunFolder
+        self,
+        spec: SandboxSpec,
+        name: str,
+        labels: Mapping[str, str],
+        storage: ChatStorage,
+        folder: RunFolder,
+        egress: str | None,
     ) -> None:
         """Nothing of the workload's runs until the agent is given a lease, which is after this returns."""
         policy, owner = spec.plan.policy, workload_owner(spec.plan)
@@ -61,12 +68,15 @@ class Launcher:
             await asyncio.to_thread(storage.give_to, uid, gid)
         layout = await asyncio.to_thread(
             lambda: plan_layout(
-                Layout(can_link=False), spec.plan, storage, self.setup, agent_code().host_paths
+                Layout(can_link=False), spec.plan, storage, self.setup, agent_code().host_paths, egress
             )
         )
         in_image = [path for path in policy.denied or () if not layout.mount_of(path)]
         masks = layout.masks | await self._image_masks(in_image, name, labels, policy.image)
         binds = masked(layout.binds | folder.fill(layout, uid, gid), masks, folder)
+        if policy.staged:
+            folder.image_record.write_text(policy.image or self.settings.image)
+            await asyncio.to_thread(prepare_stage, storage, spec.plan, layout, folder.overlay_work, uid, gid)
 
         with contextlib.ExitStack() as stack:
             descriptors = stack.enter_context(unswapped({bind.source for bind in layout.binds.values()}))
@@ -76,12 +86,28 @@ class Launcher:
                     target = folder.mapped / str(number)
                     if stack.enter_context(id_mapping.as_stand_in(descriptors[bind.source], target)):
                         binds[inside] = replace(bind, source=str(target))
-            if self.settings.in_container:
-                own = await self.engine.call(lambda api: api.inspect_container(_own_container()))
-                binds = {inside: on_engines_host(bind, own["Mounts"]) for inside, bind in binds.items()}
+            own_mounts = await self._own_mounts()
+            mounts = [mount_config(inside, bind, folder, own_mounts) for inside, bind in binds.items()]
             await self._run(
-                name, container_config(policy, self.settings, boot, binds, labels, self.setup.tmp_bytes)
+                name, container_config(policy, self.settings, boot, mounts, labels, self.setup.tmp_bytes)
             )
+
+    async def remove_overlay_work(self, name: str, labels: Mapping[str, str], folder: RunFolder) -> None:
+        """The engine mounted the overlay, so what the kernel left in there is root's."""
+        if os.geteuid() and (folder.overlay_work / "work").exists():
+            mount = mount_config(
+                "/work", Bind(str(folder.overlay_work), True), folder, await self._own_mounts()
+            )
+            await self._run(name, cleaner_config(folder.image_record.read_text(), mount, labels))
+            await self.engine.call(lambda api: api.wait(name))
+            await self.engine.call(lambda api: api.remove_container(name, v=True))
+        if folder.overlay_work.exists():
+            await asyncio.to_thread(remove_tree, folder.overlay_work)
+
+    async def _own_mounts(self) -> list[dict[str, Any]] | None:
+        if not self.settings.in_container:
+            return None
+        return list((await self.engine.call(lambda api: api.inspect_container(_own_container())))["Mounts"])
 
     async def _run(self, name: str, config: dict[str, Any]) -> None:
         try:

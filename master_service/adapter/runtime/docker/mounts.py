@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,14 @@ class RunFolder:
         """Holds mount points while the container starts."""
         return self.path / "mapped"
 
+    @property
+    def overlay_work(self) -> Path:
+        return self.path / "work"
+
+    @property
+    def image_record(self) -> Path:
+        return self.path / "image"
+
     def mask(self, is_folder: bool) -> Bind:
         return Bind(str(self.path / ("closed-folder" if is_folder else "closed-file")))
 
@@ -52,7 +60,7 @@ class RunFolder:
         for target in self.mapped.glob("*"):
             id_mapping.release(target)
         for entry in (*self.socket.parent.glob("*"), *self.path.glob("*")):
-            (entry.rmdir if entry.is_dir() else entry.unlink)()
+            (entry.rmdir if entry.is_dir() and not entry.is_symlink() else entry.unlink)()
 
 
 def masked(binds: Mapping[str, Bind], masks: Mapping[str, bool], folder: RunFolder) -> dict[str, Bind]:
@@ -65,13 +73,36 @@ def masked(binds: Mapping[str, Bind], masks: Mapping[str, bool], folder: RunFold
     }
 
 
-def on_engines_host(bind: Bind, own_mounts: list[dict[str, Any]]) -> Bind:
-    """For a master that is itself in a container, which has `own_mounts`."""
-    holders = [each for each in own_mounts if each["Source"] and within(bind.source, each["Destination"])]
+def mount_config(
+    inside: str, bind: Bind, folder: RunFolder, own_mounts: list[dict[str, Any]] | None
+) -> dict[str, Any]:
+    """`own_mounts` are the master's, if it is itself in a container."""
+    source = _on_engines_host(bind.source, own_mounts, writable=bind.writable)
+    if not bind.upper:
+        # Before Docker 25, what is mounted below a read-only folder would stay writable.
+        options = {"ReadOnly": not bind.writable, "BindOptions": {"NonRecursive": not bind.writable}}
+        return {"Type": "bind", "Source": source, "Target": inside, **options}
+    # Through a link, as a caller's path could hold a comma, and so an option.
+    (folder.path / "lower").symlink_to(source)
+    paths = {"lowerdir": folder.path / "lower", "upperdir": bind.upper, "workdir": folder.overlay_work}
+    layers = {name: _on_engines_host(str(path), own_mounts, writable=True) for name, path in paths.items()}
+    if any(set(path) & set(",:\\") for path in layers.values()):
+        raise Refusal(Reason.LAUNCH_FAILED, "staging on Docker needs a SANDWARD_HOME with no comma or colon")
+    # So that the upper layer is in the same plain form as an ordinary user's.
+    flags = "userxattr,index=off,metacopy=off,nosuid,nodev"
+    overlay = {"type": "overlay", "device": "overlay", "o": ",".join([*map("=".join, layers.items()), flags])}
+    volume = {"NoCopy": True, "DriverConfig": {"Name": "local", "Options": overlay}}
+    return {"Type": "volume", "Target": inside, "VolumeOptions": volume}
+
+
+def _on_engines_host(path: str, own_mounts: list[dict[str, Any]] | None, *, writable: bool) -> str:
+    if own_mounts is None:
+        return path
+    holders = [each for each in own_mounts if each["Source"] and within(path, each["Destination"])]
     if not holders:
-        problem = f"{bind.source} is only in the master's container; mount it there from the host"
+        problem = f"{path} is only in the master's container; mount it there from the host"
         raise Refusal(Reason.INVALID_HOST_PATH, problem)
     nearest = max(holders, key=lambda each: len(each["Destination"]))
-    if bind.writable and not nearest["RW"]:
-        raise Refusal(Reason.INVALID_HOST_PATH, f"{bind.source} is read-only in the master's container")
-    return replace(bind, source=nearest["Source"] + bind.source.removeprefix(nearest["Destination"]))
+    if writable and not nearest["RW"]:
+        raise Refusal(Reason.INVALID_HOST_PATH, f"{path} is read-only in the master's container")
+    return str(nearest["Source"]) + path.removeprefix(nearest["Destination"])

@@ -4,18 +4,19 @@ import asyncio
 import contextlib
 from pathlib import Path
 
+from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.runtime.docker.container import BUNDLE
 from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejected
 from master_service.adapter.runtime.docker.launcher import Launcher
 from master_service.adapter.runtime.docker.mounts import RunFolder
-from master_service.adapter.runtime.endings import how_it_ended, last_words
+from master_service.adapter.runtime.endings import ON_STOP, how_it_ended, last_words
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.adapter.runtime.storage import ChatStorage
 from master_service.adapter.sockets import socket_address
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
-from master_service.usecase.ports import NotRunning, Running, SandboxSpec
+from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_PORT
 from sandward.wire.errors import Reason, Refusal
 
@@ -40,6 +41,7 @@ class DockerRuntime:
         self._engine = Engine(self._settings)
         self._deaths = Deaths(self._engine, self._label)
         self._launcher = Launcher(self._engine, setup, self._settings)
+        self._proxies = Proxies(home)
 
     def unenforceable(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy)
@@ -49,13 +51,23 @@ class DockerRuntime:
                     overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE, BUNDLE)
                 ):
                     problems[attribute] = f"the sandbox has a {path} of its own, which it needs"
-        if policy.staged:
-            problems["staged"] = "it does not stage a workspace"
-        if policy.network == NetworkMode.ALLOWLIST:
-            problems["network"] = "its network is none or open"
         if policy.network == NetworkMode.OPEN and not self._settings.network:
             problems["network"] = "an open network needs docker.network in the master's config"
         return problems
+
+    def describe(self, isolation: Isolation) -> Description:
+        if isolation == Isolation.VIRTUALIZED:
+            return Description(
+                f"a container on {self._settings.virtualized_runtime}, with its own kernel", ON_STOP
+            )
+        return Description("a container with a seccomp filter, on the host's kernel", ON_STOP)
+
+    async def problem(self) -> str | None:
+        try:
+            await self._engine.call(lambda api: api.ping())
+        except Refusal as refusal:
+            return str(refusal)
+        return None
 
     async def provision(self, spec: SandboxSpec) -> None:
         ChatStorage.of(self._home, spec.storage_id).prepare(self._folder(spec.id).path)
@@ -63,10 +75,10 @@ class DockerRuntime:
     async def start(self, spec: SandboxSpec) -> str:
         # One that an interrupted start left was never checked, so it is not taken over.
         await self.stop(spec.id)
-        labels = {_INSTALLATION_LABEL: self._installation, _SANDBOX_LABEL: spec.id}
-        storage = ChatStorage.of(self._home, spec.storage_id)
+        storage, folder = ChatStorage.of(self._home, spec.storage_id), self._folder(spec.id)
         try:
-            await self._launcher.launch(spec, _name(spec.id), labels, storage, self._folder(spec.id))
+            egress = await self._proxies.start(spec.id, spec.plan.policy)
+            await self._launcher.launch(spec, _name(spec.id), self._labels(spec.id), storage, folder, egress)
             return await asyncio.wait_for(self._ready(spec.id), _READY_SECONDS)
         except OSError as error:
             raise Refusal(Reason.LAUNCH_FAILED, str(error) or "the agent did not become ready") from error
@@ -77,10 +89,14 @@ class DockerRuntime:
         except Rejected as error:
             if not error.missing:
                 raise
-        self._folder(sandbox_id).clear()
+        await self._proxies.stop(sandbox_id)
+        folder = self._folder(sandbox_id)
+        await self._launcher.remove_overlay_work(_name(sandbox_id), self._labels(sandbox_id), folder)
+        folder.clear()
 
     async def deprovision(self, sandbox_id: str) -> None:
         await self.stop(sandbox_id)
+        self._proxies.remove(sandbox_id)
         with contextlib.suppress(FileNotFoundError):
             self._folder(sandbox_id).path.rmdir()
 
@@ -88,6 +104,7 @@ class DockerRuntime:
         try:
             found = await self._engine.call(lambda api: api.inspect_container(_name(sandbox_id)))
             if found["State"]["Running"]:
+                self._proxies.revive(sandbox_id)
                 networks = found["NetworkSettings"]["Networks"].values()
                 if ip := next((each["IPAddress"] for each in networks if each["IPAddress"]), None):
                     return Running(f"{ip}:{AGENT_PORT}")
@@ -120,6 +137,9 @@ class DockerRuntime:
         return {each["Labels"][_SANDBOX_LABEL] for each in found} | {
             each.name for each in self._root.iterdir()
         }
+
+    def _labels(self, sandbox_id: str) -> dict[str, str]:
+        return {_INSTALLATION_LABEL: self._installation, _SANDBOX_LABEL: sandbox_id}
 
     def _folder(self, sandbox_id: str) -> RunFolder:
         return RunFolder(self._root / sandbox_id)

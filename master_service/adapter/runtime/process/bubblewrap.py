@@ -1,8 +1,11 @@
 """bubblewrap's arguments for one sandbox."""
 
 import contextlib
+import functools
 import os
+import shutil
 import stat
+import subprocess
 from collections.abc import Iterator, Mapping
 
 from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files, open_exactly
@@ -44,7 +47,9 @@ class Arguments:
         for capability in ("SETPCAP", *(("SETUID", "SETGID", "SYS_ADMIN") if as_root else ())):
             self.add("--cap-add", f"CAP_{capability}")
 
-    def mount(self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int) -> None:
+    def mount(
+        self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int, overlay_work: str
+    ) -> None:
         self.add("--proc", "/proc")
         for path in _privileged_proc_files():
             self.add("--ro-bind", "/dev/null", path)
@@ -57,8 +62,11 @@ class Arguments:
                 self.add("--perms", "0644", "--file", self.data(text.encode()), path)
         for inside, bind in sorted(layout.binds.items()):
             self._make_parents(inside, layout)
-            option = "--bind-fd" if bind.writable else "--ro-bind-fd"
-            self.add(option, self.passed(open_exactly(bind.source)), inside)
+            if bind.upper:
+                self.add("--overlay-src", bind.source, "--overlay", bind.upper, overlay_work, inside)
+            else:
+                option = "--bind-fd" if bind.writable else "--ro-bind-fd"
+                self.add(option, self.passed(open_exactly(bind.source)), inside)
         for inside, target in layout.links.items():
             if not layout.mount_of(inside) and not any(
                 within(os.path.dirname(inside), x) for x in layout.links
@@ -78,6 +86,21 @@ class Arguments:
         parent = os.path.dirname(inside)
         if not layout.mount_of(parent):
             self.add("--dir", parent)
+
+
+@functools.cache
+def can_overlay() -> bool:
+    program = shutil.which("bwrap")
+    return not program or b"--overlay-src" in subprocess.run([program, "--help"], capture_output=True).stdout
+
+
+def launch_problem() -> str | None:
+    """Only a real launch tells: a kernel or AppArmor may forbid what it needs."""
+    if (program := shutil.which("bwrap")) is None:
+        return "bubblewrap is not installed"
+    argv = [program, "--unshare-user", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    return (done.stderr.strip() or "bubblewrap failed") if done.returncode else None
 
 
 def _privileged_proc_files() -> Iterator[str]:

@@ -1,7 +1,15 @@
-"""Finds an agent's process again, from any later master, and never mistakes another for it."""
+"""Finds a process again, from any later master, and never mistakes another for it."""
 
+import asyncio
+import contextlib
 import os
+import select
+import signal
 from pathlib import Path
+
+from sandward.wire.errors import Reason, Refusal
+
+_STOP_SECONDS = 30
 
 
 def record(path: Path, pid: int) -> None:
@@ -26,6 +34,38 @@ def open_pidfd(path: Path) -> int | None:
     finally:
         os.close(pidfd)
     return None
+
+
+def is_running(path: Path) -> bool:
+    if (pidfd := open_pidfd(path)) is None:
+        return False
+    ended = select.poll()
+    ended.register(pidfd, select.POLLIN)
+    running = not ended.poll(0)
+    os.close(pidfd)
+    return running
+
+
+async def kill(path: Path) -> None:
+    """Returns when it has ended."""
+    if (pidfd := open_pidfd(path)) is not None:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        try:
+            await asyncio.wait_for(exit_of(pidfd), _STOP_SECONDS)
+        except TimeoutError:
+            raise Refusal(Reason.BACKEND_UNAVAILABLE, "the sandbox's processes have not ended yet") from None
+
+
+async def exit_of(pidfd: int) -> None:
+    """Closes the descriptor."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(pidfd, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        loop.remove_reader(pidfd)
+        os.close(pidfd)
 
 
 def _identity(pid: int) -> str:

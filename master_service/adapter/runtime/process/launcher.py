@@ -20,9 +20,11 @@ from master_service.adapter.runtime.process.bubblewrap import Arguments
 from master_service.adapter.runtime.process.system import system_layout
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.storage import ChatStorage, workload_owner
+from master_service.adapter.runtime.swap_watch import unswapped
+from master_service.adapter.staging.preparing import prepare_stage
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.usecase.ports import SandboxSpec
-from sandward.wire.boot import READY_LINE, SOCKET_NAME, Boot
+from sandward.wire.boot import READY_LINE, SOCKET_NAME, WORKSPACE, Boot
 from sandward.wire.errors import Reason, Refusal
 
 _READY_SECONDS = 60
@@ -47,6 +49,10 @@ class RunFolder:
         return self.path / "cgroups"
 
     @property
+    def overlay_work(self) -> Path:
+        return self.path / "work"
+
+    @property
     def log(self) -> Path:
         return self.path / "agent.log"
 
@@ -63,7 +69,9 @@ class Launcher:
     # Ends the sandbox when this process does. The descriptor stays open for as long as the sandbox.
     tether: int | None = None
 
-    def launch(self, spec: SandboxSpec, storage: ChatStorage, folder: RunFolder) -> "subprocess.Popen[bytes]":
+    def launch(
+        self, spec: SandboxSpec, storage: ChatStorage, folder: RunFolder, egress: str | None
+    ) -> "subprocess.Popen[bytes]":
         bubblewrap = shutil.which("bwrap")
         if bubblewrap is None:
             raise Refusal(Reason.LAUNCH_FAILED, "bubblewrap is not installed; `sandward doctor` says how")
@@ -74,11 +82,15 @@ class Launcher:
             os.chown(folder.path, uid, gid)
         folder.socket.unlink(missing_ok=True)
         code = agent_code()
-        layout = plan_layout(system_layout(policy), spec.plan, storage, self.setup, code.host_paths)
+        layout = plan_layout(system_layout(policy), spec.plan, storage, self.setup, code.host_paths, egress)
+        if policy.staged:
+            prepare_stage(storage, spec.plan, layout, folder.overlay_work, uid, gid)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = _make_cgroups(spec.id, policy, folder)
 
         with contextlib.ExitStack() as ours:
+            if policy.staged:
+                ours.enter_context(unswapped([layout.binds[WORKSPACE].source]))
             info_fd, info_end = os.pipe()
             info = ours.enter_context(open(info_fd, "rb"))
             unblock_end, unblock_fd = os.pipe()
@@ -88,7 +100,9 @@ class Launcher:
                 arguments.add("--info-fd", arguments.passed(info_end))
                 arguments.add("--userns-block-fd" if as_root else "--block-fd", arguments.passed(unblock_end))
                 arguments.isolate(share_network=policy.network == NetworkMode.OPEN, as_root=as_root)
-                arguments.mount(layout, scratch_sizes(policy, self.setup.tmp_bytes), uid, gid)
+                arguments.mount(
+                    layout, scratch_sizes(policy, self.setup.tmp_bytes), uid, gid, str(folder.overlay_work)
+                )
                 for name, value in code.environment.items():
                     arguments.add("--setenv", name, value)
                 descriptors = {

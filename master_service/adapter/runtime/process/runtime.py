@@ -3,25 +3,24 @@
 import asyncio
 import contextlib
 import os
-import select
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
-from master_service.adapter.runtime.endings import how_it_ended
+from master_service.adapter.egress.proxies import Proxies
+from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.process import cgroups, handle
+from master_service.adapter.runtime.process.bubblewrap import can_overlay, launch_problem
 from master_service.adapter.runtime.process.launcher import Launcher, RunFolder
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.runtime.storage import ChatStorage
+from master_service.adapter.runtime.storage import ChatStorage, remove_tree
 from master_service.adapter.sockets import socket_address
 from master_service.domain.paths import AGENT_CODE, overlap
-from master_service.domain.policy import Isolation, NetworkMode, Policy
-from master_service.usecase.ports import NotRunning, Running, SandboxSpec
+from master_service.domain.policy import Isolation, Policy
+from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.errors import Reason, Refusal
 
-_STOP_SECONDS = 30
 _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
 
 
@@ -33,6 +32,7 @@ class ProcessRuntime:
         self._home = home
         self._root = home / "run" / installation
         self._launcher = Launcher(setup, tether)
+        self._proxies = Proxies(home)
         # The bubblewrap processes that are this master's children, and so its to reap.
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
@@ -48,11 +48,15 @@ class ProcessRuntime:
                 problems["denied"] = f"the sandbox has a {path} of its own, which it needs"
         if policy.image:
             problems["image"] = "it runs the host's own tools, not an image"
-        if policy.staged:
-            problems["staged"] = "it does not stage a workspace"
-        if policy.network == NetworkMode.ALLOWLIST:
-            problems["network"] = "its network is none or open"
+        if policy.staged and not can_overlay():
+            problems["staged"] = "it needs bubblewrap 0.11 or later"
         return problems
+
+    def describe(self, isolation: Isolation) -> Description:
+        return Description("Linux namespaces and a seccomp filter, on the host's kernel", ON_STOP)
+
+    async def problem(self) -> str | None:
+        return await asyncio.to_thread(launch_problem)
 
     async def provision(self, spec: SandboxSpec) -> None:
         self._storage(spec).prepare(self._folder(spec.id).path)
@@ -62,7 +66,8 @@ class ProcessRuntime:
             return observed.address
         folder = self._folder(spec.id)
         try:
-            child = await asyncio.to_thread(self._launcher.launch, spec, self._storage(spec), folder)
+            egress = await self._proxies.start(spec.id, spec.plan.policy)
+            child = await asyncio.to_thread(self._launcher.launch, spec, self._storage(spec), folder, egress)
         except OSError as error:
             raise Refusal(Reason.LAUNCH_FAILED, str(error)) from error
         self._children[spec.id] = child
@@ -70,16 +75,9 @@ class ProcessRuntime:
 
     async def stop(self, sandbox_id: str) -> None:
         folder = self._folder(sandbox_id)
-        if (pidfd := handle.open_pidfd(folder.handle)) is not None:
-            # When PID 1 ends, the kernel ends every other process of its namespace.
-            with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-            try:
-                await asyncio.wait_for(_exit_of(pidfd), _STOP_SECONDS)
-            except TimeoutError:
-                raise Refusal(
-                    Reason.BACKEND_UNAVAILABLE, "the sandbox's processes have not ended yet"
-                ) from None
+        # When PID 1 ends, the kernel ends every other process of its namespace.
+        await handle.kill(folder.handle)
+        await self._proxies.stop(sandbox_id)
         await self._reap(sandbox_id)
         try:
             cgroups.remove(folder.cgroups)
@@ -87,27 +85,26 @@ class ProcessRuntime:
             raise Refusal(Reason.BACKEND_UNAVAILABLE, f"its cgroup can't be removed yet: {error}") from None
         folder.handle.unlink(missing_ok=True)
         folder.socket.unlink(missing_ok=True)
+        if folder.overlay_work.exists():
+            await asyncio.to_thread(remove_tree, folder.overlay_work)
 
     async def deprovision(self, sandbox_id: str) -> None:
         await self.stop(sandbox_id)
+        self._proxies.remove(sandbox_id)
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(self._folder(sandbox_id).path)
 
     async def inspect(self, sandbox_id: str) -> Running | NotRunning:
         folder = self._folder(sandbox_id)
-        if (pidfd := handle.open_pidfd(folder.handle)) is not None:
-            ended = select.poll()
-            ended.register(pidfd, select.POLLIN)
-            running = not ended.poll(0)
-            os.close(pidfd)
-            if running:
-                return Running(socket_address(self._home, folder.socket))
+        if handle.is_running(folder.handle):
+            self._proxies.revive(sandbox_id)
+            return Running(socket_address(self._home, folder.socket))
         reason = how_it_ended(await self._reap(sandbox_id))
         return NotRunning(": ".join(filter(None, (reason, folder.last_words()))))
 
     async def wait(self, sandbox_id: str) -> None:
         if (pidfd := handle.open_pidfd(self._folder(sandbox_id).handle)) is not None:
-            await _exit_of(pidfd)
+            await handle.exit_of(pidfd)
 
     async def list_ids(self) -> set[str]:
         return {folder.name for folder in self._root.glob("*")}
@@ -126,16 +123,5 @@ class ProcessRuntime:
         if child.stdin:
             child.stdin.close()
         if child.poll() is None:
-            await _exit_of(os.pidfd_open(child.pid))
+            await handle.exit_of(os.pidfd_open(child.pid))
         return child.wait()
-
-
-async def _exit_of(pidfd: int) -> None:
-    """Closes the descriptor."""
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(pidfd, ended.set)
-    try:
-        await ended.wait()
-    finally:
-        loop.remove_reader(pidfd)
-        os.close(pidfd)

@@ -1,4 +1,4 @@
-"""The engine mounts by name. This proves that a name meant the same thing all the while."""
+"""Docker, and an overlay, mount by name. This proves that a name meant the same thing all the while."""
 
 import contextlib
 import ctypes

@@ -1,0 +1,1 @@
+"""A sandbox's one way out under an allow-list: a proxy on the host, in a process of its own."""

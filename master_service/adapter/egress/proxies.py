@@ -1,0 +1,114 @@
+"""Starts and stops sandboxes' proxies, which outlive the master. Also the RefusalLog port."""
+
+import contextlib
+import json
+import logging
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from master_service.adapter.egress.spool import Spool
+from master_service.adapter.runtime.process import handle
+from master_service.domain.destinations import SECRET_VARIABLE
+from master_service.domain.policy import NetworkMode, Policy, policy_refusal
+from master_service.domain.tickets import AgentEvent
+from sandward.wire.boot import EGRESS_SOCKET_NAME
+from sandward.wire.errors import Reason, Refusal
+
+_PASSED_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
+
+logger = logging.getLogger(__name__)
+
+
+class Proxies:
+    def __init__(self, home: Path) -> None:
+        self._root = home / "egress"
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+
+    async def start(self, sandbox_id: str, policy: Policy) -> str | None:
+        """The folder that holds its socket, or None for a policy that needs no proxy."""
+        if policy.network != NetworkMode.ALLOWLIST:
+            return None
+        await self.stop(sandbox_id)
+        folder = self._root / sandbox_id
+        for each in ("socket", "refusals"):
+            (folder / each).mkdir(parents=True, exist_ok=True)
+        (folder / "socket").chmod(0o755)
+        rules = {"allow": policy.allow, "upstreams": [vars(each) for each in policy.upstreams or ()]}
+        (folder / "rules").write_text(json.dumps(rules))
+        self._spawn(sandbox_id)
+        return str(folder / "socket")
+
+    def revive(self, sandbox_id: str) -> None:
+        """For a sandbox that runs: if its proxy has died, start another."""
+        folder = self._root / sandbox_id
+        if (folder / "rules").exists() and not handle.is_running(folder / "process"):
+            try:
+                self._spawn(sandbox_id)
+            except (Refusal, OSError) as error:
+                logger.warning("sandbox %s has no proxy, and so no network: %s", sandbox_id, error)
+
+    async def stop(self, sandbox_id: str) -> None:
+        (self._root / sandbox_id / "rules").unlink(missing_ok=True)
+        await handle.kill(self._root / sandbox_id / "process")
+        self._reap(sandbox_id)
+
+    def remove(self, sandbox_id: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self._root / sandbox_id)
+
+    def refusals(self, sandbox_id: str) -> list[AgentEvent]:
+        return Spool(self._root / sandbox_id / "refusals").read()
+
+    def forget(self, sandbox_id: str, refusals: list[AgentEvent]) -> None:
+        Spool(self._root / sandbox_id / "refusals").forget(refusals)
+
+    def _spawn(self, sandbox_id: str) -> None:
+        self._reap(sandbox_id)
+        folder = self._root / sandbox_id
+        rules = json.loads((folder / "rules").read_text())
+        for upstream in rules["upstreams"]:
+            upstream["header"] = SECRET_VARIABLE.sub(_secret, upstream["header"])
+        with _listener(folder / "socket") as listener, (folder / "log").open("wb") as log:
+            child = self._children[sandbox_id] = subprocess.Popen(
+                [sys.executable, "-I", "-m", __package__, str(listener.fileno()), folder / "refusals"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                env={name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        assert child.stdin
+        with child.stdin:
+            handle.record(folder / "process", child.pid)
+            child.stdin.write(json.dumps(rules).encode())
+
+    def _reap(self, sandbox_id: str) -> None:
+        if child := self._children.pop(sandbox_id, None):
+            child.poll()
+
+
+def _listener(folder: Path) -> socket.socket:
+    """Bound here, it takes connections before the proxy has started; and by descriptor, at any depth."""
+    (folder / EGRESS_SOCKET_NAME).unlink(missing_ok=True)
+    fd = os.open(folder, os.O_PATH)
+    try:
+        listener = socket.create_server(f"/proc/self/fd/{fd}/{EGRESS_SOCKET_NAME}", family=socket.AF_UNIX)
+    finally:
+        os.close(fd)
+    (folder / EGRESS_SOCKET_NAME).chmod(0o666)
+    return listener
+
+
+def _secret(variable: re.Match[str]) -> str:
+    value = os.environ.get(variable[1], "").strip()
+    if not re.fullmatch("[ -~]+", value):
+        problem = f"{variable[1]} is not set in the master's environment, or is not one line of ASCII"
+        raise policy_refusal("upstreams", problem, Reason.LAUNCH_FAILED)
+    return value

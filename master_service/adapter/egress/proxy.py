@@ -1,0 +1,158 @@
+"""Speaks HTTP to a workload, and carries what the router lets through. One request for each connection."""
+
+import asyncio
+import contextlib
+import functools
+import ssl
+from collections.abc import Awaitable, Callable, Iterable
+
+import h11
+
+from master_service.adapter.egress.routing import Route, Router, Stopped
+from master_service.domain.destinations import host_and_port
+from sandward.wire.piping import Stream, join
+
+_MAX_CONNECTIONS = 256
+_MAX_HEAD_BYTES = 64 * 1024
+_HEAD_SECONDS = 30
+_CONNECT_SECONDS = 10
+_CHUNK_BYTES = 256 * 1024
+_HOP_HEADERS = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade"}
+
+
+class Proxy:
+    def __init__(self, router: Router, record: Callable[[str, str], Awaitable[None]]) -> None:
+        self._router = router
+        self._record = record
+        self._open = 0
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        near = _Peer(h11.SERVER, (reader, writer))
+        self._open += 1
+        try:
+            with contextlib.closing(writer), contextlib.suppress(OSError, h11.ProtocolError):
+                try:
+                    await self._carry(near)
+                except Stopped as stopped:
+                    if stopped.destination:
+                        await self._record(stopped.destination, str(stopped))
+                    await near.refuse(stopped)
+        finally:
+            self._open -= 1
+
+    async def _carry(self, near: "_Peer") -> None:
+        if self._open > _MAX_CONNECTIONS:
+            raise Stopped(503, f"{_MAX_CONNECTIONS} connections are open, which is the limit")
+        try:
+            request = await asyncio.wait_for(near.receive(), _HEAD_SECONDS)
+        except h11.RemoteProtocolError as error:
+            raise Stopped(
+                error.error_status_hint, "the request is not HTTP, or its head is too long"
+            ) from None
+        if not isinstance(request, h11.Request):
+            return
+        if len({name for name, _ in request.headers} & {b"content-length", b"transfer-encoding"}) > 1:
+            raise Stopped(400, "the request has both Content-Length and Transfer-Encoding")
+        route = await self._router.route(request.method.decode(), request.target.decode())
+        stream = await _connect(route)
+        with contextlib.closing(stream[1]):
+            if request.method == b"CONNECT":
+                await near.send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
+                stream[1].write(near.connection.trailing_data[0])
+                await join(near.stream, stream)
+            else:
+                await _exchange(request, route, near, _Peer(h11.CLIENT, stream))
+
+
+class _Peer:
+    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
+        self.connection = h11.Connection(role, _MAX_HEAD_BYTES)
+        self.stream = stream
+
+    async def receive(self) -> h11.Event:
+        while not isinstance(event := self.connection.next_event(), h11.Event):
+            if event is h11.PAUSED:
+                return h11.ConnectionClosed()
+            self.connection.receive_data(await self.stream[0].read(_CHUNK_BYTES))
+        return event
+
+    async def send(self, event: h11.Event) -> None:
+        self.stream[1].write(self.connection.send(event) or b"")
+        await self.stream[1].drain()
+
+    async def refuse(self, stopped: Stopped) -> None:
+        """The cause is in the status line too, which is all that most clients show of a CONNECT."""
+        cause = f"Sandward: {stopped}".encode("ascii", "backslashreplace")
+        headers = [
+            ("content-type", "text/plain"),
+            ("content-length", str(len(cause) + 1)),
+            ("connection", "close"),
+        ]
+        await self.send(h11.Response(status_code=stopped.status, headers=headers, reason=cause))
+        await self.send(h11.Data(cause + b"\n"))
+
+
+async def _connect(route: Route) -> Stream:
+    host, port = host_and_port(route.destination)
+    tls, name = (_tls_context(), host) if route.tls else (None, None)
+    for address in route.addresses:
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                return await asyncio.open_connection(address, port, ssl=tls, server_hostname=name)
+        except OSError as error:
+            cause = getattr(error, "verify_message", "") or type(error).__name__
+    raise Stopped(502, f"{route.destination} can't be reached: {cause}")
+
+
+async def _exchange(request: h11.Request, route: Route, near: _Peer, far: _Peer) -> None:
+    own = [(b"host", route.authority.encode())]
+    if route.secret_header:
+        name, _, value = route.secret_header.encode().partition(b":")
+        own.append((name.lower(), value.strip()))
+    await far.send(
+        h11.Request(method=request.method, target=route.target, headers=_headers(request.headers, own))
+    )
+
+    async def send_body() -> None:
+        with contextlib.suppress(OSError, h11.ProtocolError):
+            await _copy_body(near, far)
+            await near.stream[0].read(
+                1
+            )  # Returns when the workload leaves, and the answer is no longer wanted.
+        if near.stream[0].at_eof():
+            far.stream[1].transport.abort()
+
+    sending = asyncio.create_task(send_body())
+    try:
+        try:
+            while isinstance(response := await far.receive(), h11.InformationalResponse):
+                await near.send(response)
+        except (OSError, h11.RemoteProtocolError):
+            raise Stopped(502, f"{route.destination} did not answer in HTTP") from None
+        if isinstance(response, h11.Response):
+            headers = _headers(response.headers, [])
+            await near.send(
+                h11.Response(status_code=response.status_code, headers=headers, reason=response.reason)
+            )
+            await _copy_body(far, near)
+    finally:
+        sending.cancel()
+
+
+async def _copy_body(source: _Peer, target: _Peer) -> None:
+    while isinstance(event := await source.receive(), h11.Data):
+        await target.send(event)
+    if isinstance(event, h11.EndOfMessage):
+        await target.send(h11.EndOfMessage())
+
+
+def _headers(
+    given: Iterable[tuple[bytes, bytes]], own: list[tuple[bytes, bytes]]
+) -> list[tuple[bytes, bytes]]:
+    dropped = _HOP_HEADERS | {name for name, _ in own}
+    return [*own, *(each for each in given if each[0] not in dropped), (b"connection", b"close")]
+
+
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    return ssl.create_default_context()

@@ -1,0 +1,114 @@
+"""Decides where one request of a workload's may go."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from master_service.domain.destinations import (
+    Upstream,
+    host_and_port,
+    is_inner_address,
+    is_listed,
+    normal_destination,
+    url_destination,
+)
+from sandward.wire.boot import EGRESS_PORT
+
+Resolver = Callable[[str], Awaitable[list[str]]]
+_OWN_ADDRESSES = (f"127.0.0.1:{EGRESS_PORT}", f"localhost:{EGRESS_PORT}")
+_URL = re.compile(r"http://([^/?#@]+)([/?].*)?", re.IGNORECASE)
+
+
+class Stopped(Exception):
+    """The request goes nowhere. With a destination, it was the policy that refused it."""
+
+    def __init__(self, status: int, reason: str, destination: str = "") -> None:
+        super().__init__(reason)
+        self.status, self.destination = status, destination
+
+
+@dataclass(frozen=True)
+class Route:
+    destination: str
+    # What was checked, and so all that may be dialled.
+    addresses: list[str]
+    # For any request but CONNECT.
+    authority: str = ""
+    target: str = ""
+    tls: bool = False
+    secret_header: str = ""
+
+
+async def system_resolver(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return [str(each[4][0]).partition("%")[0] for each in found]
+
+
+@dataclass(frozen=True)
+class Router:
+    allow: Sequence[str]
+    # With the secrets filled in.
+    upstreams: Sequence[Upstream]
+    resolve: Resolver = system_resolver
+
+    async def route(self, method: str, target: str) -> Route:
+        if method == "CONNECT":
+            destination = _parsed(target)
+            return Route(destination, await self._permitted(destination))
+        if target.startswith("/"):
+            return await self._to_upstream(method, target)
+        if not (url := _URL.fullmatch(target)):
+            raise Stopped(400, "the proxy takes CONNECT, or a URL that begins with http://")
+        destination = _parsed(url[1] if re.search(":[0-9]+$", url[1]) else f"{url[1]}:80")
+        path = "/" + (url[2] or "").removeprefix("/")
+        if destination in _OWN_ADDRESSES and destination not in self.allow:
+            return await self._to_upstream(method, path)
+        return Route(destination, await self._permitted(destination), destination.removesuffix(":80"), path)
+
+    async def _permitted(self, destination: str) -> list[str]:
+        if not is_listed(destination, self.allow):
+            raise Stopped(403, f"{destination} is not in the policy's network.allow", destination)
+        addresses, port = await self._addresses(destination), host_and_port(destination)[1]
+        named = {
+            each: normal_destination(f"[{each}]:{port}" if ":" in each else f"{each}:{port}")
+            for each in addresses
+        }
+        permitted = [each for each in addresses if not is_inner_address(each) or named[each] in self.allow]
+        if not permitted:
+            problem = (
+                f"{destination} leads to {named[addresses[0]]}, which is not public and not in network.allow"
+            )
+            raise Stopped(403, problem, destination)
+        return permitted
+
+    async def _to_upstream(self, method: str, target: str) -> Route:
+        name, rest = re.split(r"(?=[/?]|\Z)", target[1:], maxsplit=1)
+        upstream = next((each for each in self.upstreams if each.name == name), None)
+        if upstream is None:
+            raise Stopped(404, "the policy has no such upstream")
+        url, destination = urlsplit(upstream.url), _parsed(url_destination(upstream.url))
+        # TRACE would send the key back. Servers differ in how they decode and split a path.
+        if method.upper() in ("TRACE", "TRACK") or ".." in unquote(unquote(rest.partition("?")[0])):
+            raise Stopped(403, "an upstream takes no TRACE, and no path with '..' in it", destination)
+        path = "/" + (url.path + rest).removeprefix("/")
+        # The operator chose this host, so it may be an inner one.
+        addresses = await self._addresses(destination)
+        return Route(destination, addresses, url.netloc, path, url.scheme == "https", upstream.header)
+
+    async def _addresses(self, destination: str) -> list[str]:
+        try:
+            return list(dict.fromkeys(await self.resolve(host_and_port(destination)[0])))
+        except (OSError, UnicodeError) as error:
+            raise Stopped(502, f"{destination} can't be resolved: {error}") from None
+
+
+def _parsed(text: str) -> str:
+    try:
+        if "*" in text:
+            raise ValueError("a host's name has no * in it")
+        return normal_destination(text)
+    except ValueError as error:
+        raise Stopped(400, str(error)) from None

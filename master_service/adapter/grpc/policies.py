@@ -1,0 +1,61 @@
+"""PolicyService."""
+
+from dataclasses import dataclass
+
+from master_service.adapter.policy_message import numbers, policy_from_message, policy_to_message
+from master_service.domain.identity import Role
+from master_service.domain.policy import field_name
+from master_service.usecase.admission import Admission
+from master_service.usecase.authentication import Authenticator
+from master_service.usecase.explaining import Explanation, Offer, explain, list_offers
+from sandward.master.v1 import backend_pb2 as pb
+from sandward.wire.serving import Context, bearer_token
+
+
+@dataclass(frozen=True)
+class PolicyServicer:
+    keys: Authenticator
+    admission: Admission
+
+    async def ListBackends(
+        self, request: pb.ListBackendsRequest, context: Context
+    ) -> pb.ListBackendsResponse:
+        caller = await self.keys.authenticate(bearer_token(context))
+        return pb.ListBackendsResponse(
+            backends=map(_backend_message, await list_offers(self.admission)),
+            profiles=sorted(self.admission.tenants[caller.tenant].all_profiles()),
+        )
+
+    async def ExplainPolicy(
+        self, request: pb.ExplainPolicyRequest, context: Context
+    ) -> pb.ExplainPolicyResponse:
+        caller, policy = (
+            await self.keys.authenticate(bearer_token(context)),
+            policy_from_message(request.policy),
+        )
+        return explanation_message(
+            await explain(self.admission, caller.tenant, policy, admin=Role.ADMIN in caller.roles)
+        )
+
+
+def explanation_message(explanation: Explanation) -> pb.ExplainPolicyResponse:
+    message = pb.ExplainPolicyResponse(
+        policy=policy_to_message(explanation.policy), backends=map(_backend_message, explanation.offers)
+    )
+    if refusal := explanation.refusal:
+        message.refusal.field = refusal.metadata.get("field", "policy")
+        message.refusal.problem = str(refusal).removeprefix(f"{message.refusal.field}: ")
+    return message
+
+
+def _backend_message(offer: Offer) -> pb.Backend:
+    return pb.Backend(
+        name=offer.backend,
+        isolation=numbers([offer.isolation])[0],
+        available=not offer.problem,
+        problem=offer.problem or "",
+        **vars(offer.description),
+        unenforceable=(
+            pb.FieldProblem(field=field_name(name), problem=why) for name, why in offer.unenforceable
+        ),
+    )

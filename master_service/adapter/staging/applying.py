@@ -1,0 +1,160 @@
+"""Writes approved changes to the host's folder. Any step may be repeated, so a crash loses none."""
+
+import contextlib
+import ctypes
+import dataclasses
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from master_service.adapter.runtime.layout import swapped
+from master_service.adapter.runtime.storage import ChatStorage
+from master_service.adapter.staging.folder import Folder
+from master_service.adapter.staging.layers import entry_in, is_folder, place_in
+from master_service.adapter.staging.pruning import prune
+from master_service.adapter.state_folder import write_private
+from master_service.domain.changes import Change, Entry, EntryType
+
+_JOURNAL = "applying.json"
+
+
+def begin_applying(storage: ChatStorage, ticket_id: str, changes: list[Change]) -> None:
+    _record(storage, {"ticket": ticket_id, "changes": list(map(dataclasses.asdict, changes))})
+
+
+def journal_of(storage: ChatStorage) -> dict[str, Any]:
+    """The latest application: its "ticket", and either the "changes" to make or the paths that it "left"."""
+    with contextlib.suppress(FileNotFoundError):
+        return dict(json.loads((storage.stage / _JOURNAL).read_text()))
+    return {}
+
+
+def finish_applying(storage: ChatStorage, source: str) -> None:
+    """Does nothing unless an application has begun and not ended."""
+    if "changes" not in (journal := journal_of(storage)):
+        return
+    changes = [
+        Change(each["path"], each["old"] and Entry(**each["old"]), each["new"] and Entry(**each["new"]))
+        for each in journal["changes"]
+    ]
+    with Folder.at(source, unlocking=True) as host, Folder.at(str(storage.upper), unlocking=True) as upper:
+        if not (host and upper):
+            raise swapped(source)
+        left = _Writer(host, upper, f".sandward-{journal['ticket']}").write(changes)
+        # The stage's copies are about to go, so the renames must be on disk.
+        if ctypes.CDLL(None, use_errno=True).syncfs(host.fd):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        prune(host, upper)
+    _record(storage, {"ticket": journal["ticket"], "left": left})
+
+
+def _record(storage: ChatStorage, journal: dict[str, Any]) -> None:
+    write_private(storage.stage / _JOURNAL, json.dumps(journal))
+
+
+class _Writer:
+    def __init__(self, host: Folder, upper: Folder, draft: str) -> None:
+        self._host = host
+        self._upper = upper
+        self._draft = draft
+        self._owner = os.fstat(host.fd).st_uid
+        self._left: dict[str, str] = {}
+
+    def write(self, changes: list[Change]) -> list[str]:
+        """Gives each path that it had to leave, with the cause. Those stay in the stage."""
+        for change in reversed(changes):
+            if change.old and (change.new is None or is_folder(change.old) != is_folder(change.new)):
+                self._attempt(self._remove, change)
+        for change in changes:
+            if change.new and change.path not in self._left:
+                self._attempt(self._make, change)
+        for change in reversed(changes):
+            if is_folder(change.new) and change.path not in self._left:
+                self._attempt(self._set_mode, change)
+        return [f"{path}: {cause}" for path, cause in self._left.items()]
+
+    def _attempt(self, step: Callable[[Folder, str, Change], None], change: Change) -> None:
+        try:
+            with self._host.parent_of(change.path) as folder:
+                if folder:
+                    step(folder, os.path.basename(change.path), change)
+                elif change.new:
+                    raise _Moved
+        except _Moved:
+            self._left[change.path] = "it changed on the host meanwhile"
+        except OSError as error:
+            self._left[change.path] = error.strerror or "it failed"
+
+    def _remove(self, folder: Folder, name: str, change: Change) -> None:
+        now = entry_in(folder, name)
+        if _is_same(now, change.old):
+            (os.rmdir if is_folder(now) else os.unlink)(name, dir_fd=folder.fd)
+        elif now and not (change.new and is_folder(now) == is_folder(change.new)):
+            raise _Moved
+
+    def _make(self, folder: Folder, name: str, change: Change) -> None:
+        assert change.new
+        now = entry_in(folder, name)
+        if is_folder(change.new):
+            if not is_folder(now):
+                os.mkdir(name, 0o700, dir_fd=folder.fd)
+            if not is_folder(change.old):
+                self._give(folder, name)
+            return
+        with self._upper.parent_of(change.path) as staged:
+            if not (staged and staged.status(name)) or not place_in(folder, staged, change.path).differs():
+                return  # It was written before a crash.
+            with self._drafting(folder):
+                self._write_draft(folder, staged, name, change.new)
+                if (now := entry_in(folder, name)) and not _is_same(now, change.old):
+                    raise _Moved
+                os.rename(self._draft, name, src_dir_fd=folder.fd, dst_dir_fd=folder.fd)
+
+    def _set_mode(self, folder: Folder, name: str, change: Change) -> None:
+        assert change.new
+        folder.chmod(name, change.new.mode)
+
+    def _write_draft(self, folder: Folder, staged: Folder, name: str, new: Entry) -> None:
+        if new.type == EntryType.SYMLINK:
+            os.symlink(new.link_target, self._draft, dir_fd=folder.fd)
+            self._give(folder, self._draft)
+            return
+        fd = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder.fd)
+        with open(fd, "wb") as draft, staged.file(name) as content:
+            if content is None:
+                raise _Moved
+            shutil.copyfileobj(content, draft)
+            draft.flush()
+            if os.geteuid() == 0:
+                os.fchown(fd, self._owner, os.fstat(folder.fd).st_gid)
+            os.fchmod(fd, new.mode)
+            os.fsync(fd)
+
+    def _give(self, folder: Folder, name: str) -> None:
+        if os.geteuid() == 0:
+            os.chown(name, self._owner, os.fstat(folder.fd).st_gid, dir_fd=folder.fd, follow_symlinks=False)
+
+    @contextlib.contextmanager
+    def _drafting(self, folder: Folder) -> Iterator[None]:
+        def clear() -> None:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._draft, dir_fd=folder.fd)
+
+        clear()
+        try:
+            yield
+        finally:
+            clear()
+
+
+class _Moved(Exception):
+    """The host's entry is not the one that was approved for replacement."""
+
+
+def _is_same(now: Entry | None, seen: Entry | None) -> bool:
+    """Whatever its ctime, and a folder whatever its mode: a crash may have left one unlocked."""
+    if now is None or seen is None:
+        return False
+    return is_folder(seen) if is_folder(now) else now.mark.partition("/")[0] == seen.mark.partition("/")[0]

@@ -1,0 +1,105 @@
+"""Walks an overlay's upper layer beside the folder that it covers."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from master_service.adapter.staging.folder import Folder, child_of
+from master_service.domain.changes import Entry, EntryType
+from sandward.wire.errors import Reason, Refusal
+
+MAX_DEPTH = 100
+_CHUNK_BYTES = 2**20
+_TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path that the upper layer covers. Its folders are open only until the walk goes on."""
+
+    path: str
+    lower: Folder | None
+    upper: Folder | None
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    def differs(self) -> bool:
+        old, new = self.old, self.new
+        if old and old.type == EntryType.OTHER and self.upper and (status := self.upper.status(self.name)):
+            return new is not None or stat.S_ISCHR(status.st_mode)
+        if old is None or new is None:
+            return old is not new
+        if (old.type, old.mode, old.size, old.link_target) != (new.type, new.mode, new.size, new.link_target):
+            return True
+        return old.type == EntryType.FILE and not self._has_same_content()
+
+    def _has_same_content(self) -> bool:
+        assert self.lower and self.upper
+        with (
+            contextlib.suppress(PermissionError),
+            self.lower.file(self.name) as old,
+            self.upper.file(self.name) as new,
+        ):
+            while old and new and (chunk := old.read(_CHUNK_BYTES)) == new.read(_CHUNK_BYTES):
+                if not chunk:
+                    return True
+        return False
+
+
+def mark_of(status: os.stat_result) -> str:
+    """A folder's times change with what it holds, which has marks of its own."""
+    if stat.S_ISDIR(status.st_mode):
+        return folder_mark(status.st_mode)
+    # The ctime is set apart, since replacing one name of a file changes it for the others.
+    return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns} {status.st_ino}/{status.st_ctime_ns}"
+
+
+def folder_mark(mode: int) -> str:
+    return f"folder {mode & 0o777:o}"
+
+
+def entry_in(folder: Folder | None, name: str) -> Entry | None:
+    if folder is None or (status := folder.status(name)) is None:
+        return None
+    kind = _TYPES.get(stat.S_IFMT(status.st_mode), EntryType.OTHER)
+    target = folder.link_target(name) if kind == EntryType.SYMLINK else ""
+    return Entry(
+        kind, status.st_mode & 0o777, status.st_size * (kind == EntryType.FILE), target, mark_of(status)
+    )
+
+
+def place_in(lower: Folder | None, upper: Folder | None, path: str) -> Place:
+    old, new = (entry_in(folder, os.path.basename(path)) for folder in (lower, upper))
+    # A deletion is a device. No device, socket or pipe is ever carried over.
+    return Place(path, lower, upper, old, None if new and new.type == EntryType.OTHER else new)
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.type == EntryType.DIRECTORY
+
+
+def walk(
+    lower: Folder | None,
+    upper: Folder | None,
+    wanted: Callable[[str], bool] = bool,
+    prefix: str = "",
+    hiding: bool = False,
+) -> Iterator[Place]:
+    """In order of name, each folder before what it holds. Nothing below an unwanted path is looked at."""
+    names = {*(upper.names() if upper else ()), *(lower.names() if lower and hiding else ())}
+    if names and prefix.count("/") >= MAX_DEPTH:
+        problem = f"{prefix[:200]}... is more than {MAX_DEPTH} folders deep; remove it, or name other paths"
+        raise Refusal(Reason.TOO_MANY_CHANGES, problem)
+    for name in sorted(names):
+        if wanted(prefix + name):
+            yield (place := place_in(lower, upper, prefix + name))
+            if is_folder(place.old) or is_folder(place.new):
+                with child_of(lower, name) as below, child_of(upper, name) as above:
+                    hides = hiding or above is None or above.is_opaque()
+                    yield from walk(below, above, wanted, f"{place.path}/", hides)

@@ -1,0 +1,114 @@
+"""What a chat has changed in a staged workspace."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from sandward.wire import fields
+from sandward.wire.boot import WORKSPACE
+from sandward.wire.errors import field_refusal
+
+_MAX_PATHS, _MAX_PATHS_BYTES = 1000, 32 * 1024
+# Why a person should look twice, the gravest first. Letter case is ignored, as some file systems do.
+_CAUTIONS = {
+    "git runs it, or takes commands from it": (
+        r"\.git|\.git/(.+/)?(hooks(/.+)?|config[^/]*|commondir|info/attributes)|\.gitattributes|\.gitmodules"
+        r"|\.(husky|githooks)/.+|\.pre-commit-config\.yaml|\.hg/hgrc"
+    ),
+    "a shell, an editor or CI runs it unasked": (
+        r"\.envrc|\.(bash|zsh|vim|ex)rc|\.(bash_|z)?profile|\.zshenv|\.?mise\.toml|\.gitlab-ci\.yml|jenkinsfile"
+        r"|\.(vscode|idea|devcontainer|circleci|ssh|claude|cursor|github/workflows|github/actions)/.+|\.mcp\.json"
+    ),
+    "a build, an install or a test run executes it": (
+        r"(gnu)?makefile|justfile|dockerfile|package\.json|\.(npm|yarn)rc[^/]*|setup\.py|pyproject\.toml|conftest\.py"
+        r"|tox\.ini|noxfile\.py|[^/]+\.pth|(site|user)customize\.py|build\.rs|\.cargo/config[^/]*|[^/]+\.gradle(\.kts)?"
+    ),
+}
+_PATTERNS = {
+    why: re.compile(f"(?:^|/)(?:{names})\\Z", re.IGNORECASE | re.DOTALL) for why, names in _CAUTIONS.items()
+}
+_LEADS_OUT, _EXECUTABLE = "it is a link that may lead out of the folder", "it is executable"
+_GRAVEST_FIRST = [*[*_CAUTIONS][:2], _LEADS_OUT, *[*_CAUTIONS][2:], _EXECUTABLE, ""]
+
+
+class EntryType(IntEnum):
+    FILE = 1
+    DIRECTORY = 2
+    SYMLINK = 3
+    OTHER = 4
+
+
+@dataclass(frozen=True)
+class Stage:
+    storage_id: str
+    # The caller's folder, or "" for the one that is kept for the chat.
+    folder: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    type: EntryType
+    # The permission bits alone.
+    mode: int
+    size: int = 0
+    link_target: str = ""
+    # On the host, what changes whenever the entry does. In the stage, a file's SHA-256 once that is taken.
+    mark: str = ""
+
+
+@dataclass(frozen=True)
+class Change:
+    # Below the workspace.
+    path: str
+    old: Entry | None
+    new: Entry | None
+    # The host's copy has changed since the sandbox was shown it.
+    conflict: bool = False
+    diff: str = ""
+
+    @functools.cached_property
+    def caution(self) -> str:
+        if self.new is None or self.new.type == EntryType.DIRECTORY:
+            return ""
+        if why := next((why for why, pattern in _PATTERNS.items() if pattern.search(self.path)), ""):
+            return why
+        if self.new.type == EntryType.SYMLINK:
+            # Through other links, any ".." may.
+            target = self.new.link_target
+            return _LEADS_OUT if target.startswith("/") or ".." in target.split("/") else ""
+        return _EXECUTABLE if self.new.mode & 0o111 else ""
+
+    @property
+    def gravity(self) -> int:
+        """Lower is graver."""
+        return _GRAVEST_FIRST.index(self.caution)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    changes: list[Change]
+    digest: str
+    # As many as a ticket holds, with their diffs.
+    shown: list[Change]
+
+
+def checked_paths(paths: Sequence[str]) -> list[str]:
+    """Relative to the workspace. Empty if they cover all of it."""
+    if len(paths) > _MAX_PATHS:
+        raise field_refusal("paths", f"has more than {_MAX_PATHS} entries")
+    fields.check_size("paths", sum(len(each.encode()) for each in paths), _MAX_PATHS_BYTES)
+    normal = set()
+    for path in paths:
+        inside = posixpath.normpath(posixpath.join(WORKSPACE, fields.path("paths", path))) + "/"
+        if not inside.startswith(f"{WORKSPACE}/"):
+            raise field_refusal("paths", f"{path!r} is not in the workspace")
+        normal.add(inside.removeprefix(WORKSPACE).strip("/"))
+    return [] if "" in normal else sorted(normal)
+
+
+def folders_above(path: str) -> Iterable[str]:
+    while path := posixpath.dirname(path):
+        yield path

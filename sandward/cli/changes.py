@@ -1,0 +1,85 @@
+"""changes."""
+
+import contextlib
+import json
+import stat
+import sys
+from argparse import Namespace
+
+from sandward.cli.printing import print_json, warn
+from sandward.client import Client, PermissionDeniedError
+from sandward.client.descriptions import change_line, describe_ticket
+from sandward.master.v1.approval_pb2 import Ticket
+from sandward.master.v1.change_pb2 import Change
+from sandward.wire.text import visible
+
+
+def changes(arguments: Namespace) -> int:
+    with Client() as client:
+        if arguments.discard:
+            client.discard_changes(arguments.chat, *arguments.paths)
+        elif arguments.apply:
+            ticket = _decided(client, client.apply_changes(arguments.chat, *arguments.paths))
+            print_json(ticket) if arguments.json else sys.stdout.write(describe_ticket(ticket))
+            return int(not ticket.changes.applied)
+        else:
+            _show(client.list_changes(arguments.chat, *arguments.paths, omit_diffs=arguments.stat), arguments)
+    return 0
+
+
+def _decided(client: Client, ticket: Ticket) -> Ticket:
+    """An operator's asking is the approval. Anyone else waits for one."""
+    with contextlib.suppress(PermissionDeniedError):
+        return client.approve(ticket.ticket_id)
+    warn(f"waiting for approval of ticket {ticket.ticket_id}")
+    with contextlib.closing(client.watch_tickets("0")) as events:
+        for event in events:
+            now = event.ticket
+            in_hand = now.state == Ticket.STATE_APPROVED and not (now.changes.applied or now.changes.problem)
+            if now.ticket_id == ticket.ticket_id and now.state != Ticket.STATE_PENDING and not in_hand:
+                return now
+    return ticket
+
+
+def _show(found: list[Change], arguments: Namespace) -> None:
+    if arguments.json:
+        print_json(found)
+        return
+    for change, following in zip(found, [*found[1:], Change()], strict=False):
+        only_folder = all(not mode or stat.S_ISDIR(mode) for mode in (change.old_mode, change.new_mode))
+        # As in git, a folder goes without saying if its files come next.
+        if (
+            only_folder
+            and change.kind != Change.KIND_MODIFIED
+            and following.path.startswith(f"{change.path}/")
+        ):
+            continue
+        if arguments.stat or only_folder or change.caution or change.conflict:
+            print(change_line(change) if arguments.stat else f"# {change_line(change)}")
+        if not (arguments.stat or only_folder):
+            print(*_patch(change), sep="\n")
+
+
+def _patch(change: Change) -> list[str]:
+    old, new = (_quoted(f"{side}/{change.path}") for side in "ab")
+    old_mode, new_mode = (
+        f"{mode & ~0o777 if stat.S_ISLNK(mode) else mode:06o}" for mode in (change.old_mode, change.new_mode)
+    )
+    lines = [f"diff --git {old} {new}"]
+    if change.kind == Change.KIND_ADDED:
+        lines.append(f"new file mode {new_mode}")
+    elif change.kind == Change.KIND_DELETED:
+        lines.append(f"deleted file mode {old_mode}")
+    elif old_mode != new_mode:
+        lines += [f"old mode {old_mode}", f"new mode {new_mode}"]
+    if change.diff.startswith("@@"):
+        lines += [
+            f"--- {old if change.old_mode else '/dev/null'}",
+            f"+++ {new if change.new_mode else '/dev/null'}",
+        ]
+    # A tab stays one. Any other control character could hide a line from its reader.
+    return lines + ["\t".join(map(visible, line.split("\t"))) for line in change.diff.split("\n")[:-1]]
+
+
+def _quoted(path: str) -> str:
+    return path if path.isprintable() and not set(path) & set('"\\') else json.dumps(path)
