@@ -47,7 +47,8 @@ def _ask(policy: Policy) -> ExplainPolicyResponse:
 
 
 def _described(answer: ExplainPolicyResponse) -> str:
-    lines = [yaml.safe_dump(policy_document(answer.policy), sort_keys=False, default_flow_style=None)]
+    document = policy_document(answer.policy)
+    lines = [yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)]
     for backend in answer.backends:
         state = "available" if backend.available else f"not available: {backend.problem}"
         lines.append(f"{backend.name}, {enum_word(Isolation, backend.isolation)} isolation: {state}")

@@ -26,6 +26,11 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        # JSON escapes an emoji as a surrogate pair, which PyYAML leaves in halves.
+        text = str(super().construct_scalar(node))
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
 
 def _plain_integer(loader: _Loader, node: yaml.ScalarNode) -> int | str:
     """YAML 1.1 would read 010 as 8, and 1:30 as 90."""

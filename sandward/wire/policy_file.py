@@ -59,7 +59,7 @@ def _message(descriptor: Descriptor, value: object, where: str) -> dict[str, Any
         raise _invalid(where, "must hold keys and their values")
     result: dict[str, Any] = {}
     for key, item in value.items():
-        field = descriptor.fields_by_name.get(str(key)) or descriptor.fields_by_camelcase_name.get(str(key))
+        field = next((each for each in descriptor.fields if key in (each.name, each.json_name)), None)
         if field is None:
             raise _invalid(f"{where}.{key}", unknown_key_problem(key, descriptor.fields_by_name))
         if field.name in result:
@@ -91,6 +91,9 @@ def _value(field: FieldDescriptor, value: object, where: str) -> object:
             return str(value)
         if not isinstance(value, str) or re.search("[\ud800-\udfff]", value):
             raise _invalid(where, "must be text; put it in quotes")
+        if field.name == "match":
+            # Pasted from a web page, a rule would otherwise match nothing, and say nothing of it.
+            value = re.sub("[\xa0\u2000-\u200a\u202f\u3000]", " ", value)
         return value if field.name == "argv" else value.strip()
     text = str(value).strip().lower() if isinstance(value, str | int | float) else ""
     if field.type == field.TYPE_BOOL:

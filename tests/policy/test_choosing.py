@@ -94,3 +94,16 @@ def test_ordinary_tools_need_nothing_and_a_denied_path_stays_denied(host, scratc
     )
     assert yaml.safe_load(done.stdout) == {"filesystem": {"denied": ["/workspace/.env"]}}
     assert b"# Not granted: /workspace/.env" in done.stdout
+
+
+def test_escapes_in_a_json_policy_are_read_as_json_has_them(master, scratch):
+    (scratch / "policy.json").write_text(r'{"filesystem": {"denied": ["/workspace/\ud83d\udd11"]}}')
+    assert "/workspace/🔑" in master.cli("policy", "explain", scratch / "policy.json").stdout.decode()
+    (scratch / "policy.json").write_text(r'{"\ud83d": 1}')
+    assert b"is not a known key" in master.cli("policy", "explain", scratch / "policy.json").stderr
+
+
+def test_a_rule_pasted_with_a_no_break_space_still_matches(master, scratch):
+    (scratch / "policy.yaml").write_text('commands: {rules: [{match: "git\xa0status", decision: deny}]}')
+    done = master.cli("check", "--policy", scratch / "policy.yaml", input=b'{"command": "git status"}')
+    assert yaml.safe_load(done.stdout)["decision"] == "deny"
