@@ -1,5 +1,6 @@
 """What a chat has changed in a staged workspace."""
 
+import collections
 import functools
 import posixpath
 import re
@@ -13,18 +14,21 @@ from sandward.wire.errors import field_refusal
 
 _MAX_PATHS, _MAX_PATHS_BYTES = 1000, 32 * 1024
 # Why a person should look twice, the gravest first. Letter case is ignored, as some file systems do.
+# A folder's own name matches too, since a link may stand there.
 _CAUTIONS = {
     "git runs it, or takes commands from it": (
-        r"\.git|\.git/(.+/)?(hooks(/.+)?|config[^/]*|commondir|info/attributes)|\.gitattributes|\.gitmodules"
-        r"|\.(husky|githooks)/.+|\.pre-commit-config\.yaml|\.hg/hgrc"
+        r"\.git|\.git/(.+/)?(hooks(/.+)?|config[^/]*|commondir|info(/attributes)?)|\.gitattributes|\.gitmodules"
+        r"|\.(husky|githooks)(/.+)?|\.pre-commit-config\.yaml|\.hg(/hgrc)?"
     ),
     "a shell, an editor or CI runs it unasked": (
         r"\.envrc|\.(bash|zsh|vim|ex)rc|\.(bash_|z)?profile|\.zshenv|\.?mise\.toml|\.gitlab-ci\.yml|jenkinsfile"
-        r"|\.(vscode|idea|devcontainer|circleci|ssh|claude|cursor|github/workflows|github/actions)/.+|\.mcp\.json"
+        r"|\.(vscode|idea|devcontainer|circleci|ssh|claude|cursor|github/workflows|github/actions)(/.+)?"
+        r"|\.github|\.mcp\.json"
     ),
     "a build, an install or a test run executes it": (
         r"(gnu)?makefile|justfile|dockerfile|package\.json|\.(npm|yarn)rc[^/]*|setup\.py|pyproject\.toml|conftest\.py"
-        r"|tox\.ini|noxfile\.py|[^/]+\.pth|(site|user)customize\.py|build\.rs|\.cargo/config[^/]*|[^/]+\.gradle(\.kts)?"
+        r"|tox\.ini|noxfile\.py|[^/]+\.pth|(site|user)customize\.py|build\.rs|\.cargo(/config[^/]*)?"
+        r"|[^/]+\.gradle(\.kts)?"
     ),
 }
 _PATTERNS = {
@@ -93,6 +97,26 @@ class Proposal:
     digest: str
     # As many as a ticket holds, with their diffs.
     shown: list[Change]
+
+
+def first_to_show(changes: Sequence[Change], most: int) -> list[Change]:
+    """What may run on the host comes first, and then what the host loses.
+
+    The top folders take turns for half the room, so that node_modules can't crowd out the rest.
+    """
+
+    def rank(change: Change) -> tuple[int, bool, int]:
+        return change.gravity, change.old is None, change.path.count("/")
+
+    def turn(change: Change) -> int:
+        top, below, _ = change.path.partition("/")
+        taken[group := (top if below else "", bool(change.caution))] += 1
+        # Nothing may take the place of the gravest.
+        return 0 if change.caution in _GRAVEST_FIRST[:2] else taken[group]
+
+    taken: collections.Counter[tuple[str, bool]] = collections.Counter()
+    ranked, half = sorted(changes, key=rank), most // 2
+    return sorted([*ranked[:half], *sorted(ranked[half:], key=turn)][:most], key=rank)
 
 
 def checked_paths(paths: Sequence[str]) -> list[str]:

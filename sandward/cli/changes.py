@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import stat
 import sys
 from argparse import Namespace
@@ -57,7 +58,20 @@ def _show(found: list[Change], arguments: Namespace) -> None:
         if arguments.stat or only_folder or change.caution or change.conflict:
             print(change_line(change) if arguments.stat else f"# {change_line(change)}")
         if not (arguments.stat or only_folder):
-            print(*_patch(change), sep="\n")
+            for part in _halves(change):
+                print(*_patch(part), sep="\n")
+
+
+def _halves(change: Change) -> list[Change]:
+    """To git, a change of type is a deletion and an addition."""
+    if change.kind != Change.KIND_MODIFIED or stat.S_IFMT(change.old_mode) == stat.S_IFMT(change.new_mode):
+        return [change]
+    gone, come, *_ = *re.split("(?m)^(?=@@ -0,0 )", change.diff), ""
+    halves = (
+        Change(path=change.path, kind=Change.KIND_DELETED, old_mode=change.old_mode, diff=gone),
+        Change(path=change.path, kind=Change.KIND_ADDED, new_mode=change.new_mode, diff=come),
+    )
+    return [each for each in halves if not stat.S_ISDIR(each.old_mode | each.new_mode)]
 
 
 def _patch(change: Change) -> list[str]:

@@ -110,9 +110,13 @@ def test_any_operations_once_applied_equal_the_same_on_a_plain_folder(client, ch
 
 @once
 def test_the_cli_shows_changes_as_a_patch_that_git_takes(master, client, chat, folder, scratch, needs):
-    copy = shutil.copytree(folder, scratch / "copy")
+    copy = shutil.copytree(fill(folder, {"to-link": "keep", "to-folder": "file\n"}), scratch / "copy")
     with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
         sh(sandbox, r"printf 'one\n\t2' > edit; rm -r tree; mkdir new; echo n > new/n; chmod +x keep")
+        sh(
+            sandbox,
+            "ln -s edit link; ln -sf keep to-link; rm to-folder; mkdir to-folder; echo f > to-folder/f",
+        )
         subprocess.run(
             [needs("git"), "apply"], input=master.cli("changes", chat).stdout, cwd=copy, check=True
         )
@@ -217,6 +221,43 @@ def test_what_the_host_changed_too_is_refused_even_after_a_restart(
         client.discard_changes(chat, path)
         apply(client, chat)
     assert snapshot(folder) == before | {"other": (stat.S_IFREG | 0o644, b"fine\n")}
+
+
+@once
+def test_hard_links_umasks_and_equal_edits_are_no_conflict(client, chat, folder, scratch):
+    os.link(folder / "keep", folder / "twin")
+    with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
+        sh(sandbox, "rm keep twin tree/x; echo same > edit; mkdir cache; touch cache/mine")
+        os.link(folder / "tree/x", scratch / "elsewhere")
+        fill(folder, {"edit": "same\n", "cache/theirs": ""})
+        (folder / "cache").chmod(0o775)
+        client.stop(chat)
+        client.start(chat)
+        sh(sandbox, "echo more >> edit")
+        apply(client, chat, "keep")
+        apply(client, chat)
+    assert snapshot(folder).keys() == {
+        "edit",
+        "cache",
+        "cache/mine",
+        "cache/theirs",
+        "tree",
+        "tree/sub",
+        "tree/sub/y",
+    }
+    assert (folder / "edit").read_text() == "same\nmore\n" and (
+        folder / "cache"
+    ).stat().st_mode & 0o777 == 0o775
+
+
+@once
+def test_a_ticket_shows_what_lies_beside_installed_packages(client, chat, folder):
+    with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
+        sh(sandbox, "mkdir -p node_modules/{1..250}; touch node_modules/{1..250}/package.json")
+        sh(sandbox, "echo run > setup.py; echo 3 >> tree/x; ln -s tree .vscode")
+        shown = {each.path: each for each in client.apply_changes(chat).changes.changes}
+    assert [*shown][:2] == [".vscode", "setup.py"] and "editor" in shown[".vscode"].caution
+    assert shown["tree/x"].diff.endswith("+3\n")
 
 
 @once

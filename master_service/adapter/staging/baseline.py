@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from master_service.adapter.staging.folder import Folder
-from master_service.adapter.staging.layers import is_folder, mark_of, walk
+from master_service.adapter.staging.layers import mark_of, walk
 from master_service.adapter.state_folder import write_private
 from master_service.domain.policy import policy_refusal
 from sandward.wire.errors import Reason, Refusal
@@ -22,11 +22,11 @@ def read_baseline(stage: Path) -> dict[str, str]:
 
 
 def renew_baseline(stage: Path, source: str, lower: Folder, upper: Folder) -> None:
-    """At each start. What the stage already covers keeps the mark that it had when it was changed."""
+    """At each start. What the stage has changed keeps the mark that it had when it was changed."""
     before, marks = read_baseline(stage), _survey(source)
     try:
         for place in walk(lower, upper):
-            if not (is_folder(place.old) and not place.differs()):
+            if place.differs():
                 marks.pop(place.path, None)
                 marks.update({place.path: before[place.path]} if place.path in before else {})
     except Refusal:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import stat
 import subprocess
+from dataclasses import replace
 
 from master_service.adapter.staging.folder import Folder
 from master_service.domain.changes import Change, Entry, EntryType
@@ -17,6 +18,10 @@ _DIFF_SECONDS = 5
 
 def diff_of(change: Change, lower: Folder, upper: Folder, *, hashed: bool = False) -> str:
     """Its hunks, or a line that says why there are none. With `hashed`, of exactly the content that was."""
+    if change.old and change.new and change.old.type != change.new.type:
+        # As in git, one goes and another comes. Else a link that replaced its own text would show no target.
+        halves = (replace(change, new=None), replace(change, old=None))
+        return "".join(diff_of(half, lower, upper, hashed=hashed) for half in halves)
     old, new = _content(lower, change.path, change.old), _content(upper, change.path, change.new)
     if old is None or new is None:
         return "The file is too large to show, or can't be read\n"
@@ -55,7 +60,7 @@ def shortened(diff: str, most_bytes: int) -> str:
 
 def _content(root: Folder, path: str, entry: Entry | None) -> bytes | None:
     if entry is None or entry.type != EntryType.FILE:
-        return os.fsencode(entry.link_target + "\n") if entry and entry.link_target else b""
+        return os.fsencode(entry.link_target) if entry else b""
     with (
         contextlib.suppress(PermissionError),
         root.parent_of(path) as folder,

@@ -56,8 +56,16 @@ def mark_of(status: os.stat_result) -> str:
     """A folder's times change with what it holds, which has marks of its own."""
     if stat.S_ISDIR(status.st_mode):
         return folder_mark(status.st_mode)
-    # The ctime is set apart, since replacing one name of a file changes it for the others.
-    return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns} {status.st_ino}/{status.st_ctime_ns}"
+    # Adding or removing one name of a file, as pnpm, uv and git do, changes the ctime of the others.
+    ctime = status.st_ctime_ns if status.st_nlink == 1 else ""
+    return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns} {status.st_ino}/{ctime}"
+
+
+def is_unchanged(seen: str | None, now: Entry | None) -> bool:
+    """The ctime counts only if both marks have one."""
+    if seen is None or now is None:
+        return seen is None and now is None
+    return now.mark in (seen, seen.partition("/")[0] + "/") or seen == now.mark.partition("/")[0] + "/"
 
 
 def folder_mark(mode: int) -> str:

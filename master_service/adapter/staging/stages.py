@@ -14,9 +14,17 @@ from master_service.adapter.staging.applying import begin_applying, finish_apply
 from master_service.adapter.staging.baseline import read_baseline
 from master_service.adapter.staging.diffs import diff_of, shortened
 from master_service.adapter.staging.folder import Folder
-from master_service.adapter.staging.layers import Place, folder_mark, is_folder, walk
+from master_service.adapter.staging.layers import Place, folder_mark, is_folder, is_unchanged, walk
 from master_service.adapter.staging.pruning import prune, undo
-from master_service.domain.changes import Change, Entry, EntryType, Proposal, Stage, folders_above
+from master_service.domain.changes import (
+    Change,
+    Entry,
+    EntryType,
+    Proposal,
+    Stage,
+    first_to_show,
+    folders_above,
+)
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 T = TypeVar("T")
@@ -55,11 +63,14 @@ class _Layers:
             old, new, seen = place.old, place.new, baseline.get(place.path)
             if place.path.split("/") <= position or not place.differs():
                 continue
-            if new and is_folder(new) and is_folder(old) and seen == folder_mark(new.mode):
-                continue  # It is the host that changed its mode.
+            if old and new and is_folder(old) and is_folder(new):
+                if seen == folder_mark(new.mode):
+                    continue  # It is the host that changed its mode.
+                if seen is None and old.mode | 0o022 == new.mode | 0o022:
+                    continue  # Both made it, each with its own umask.
             if is_named(place.path) or (is_folder(new) and not is_folder(old)):
                 yield (
-                    Change(place.path, old, new and replace(new, mark=""), seen != (old and old.mark)),
+                    Change(place.path, old, new and replace(new, mark=""), not is_unchanged(seen, old)),
                     place,
                 )
 
@@ -122,8 +133,7 @@ class LocalStages:
         def propose(layers: _Layers) -> Proposal:
             changes, digest = layers.exactly(paths)
             shown, names_room, diffs_room = [], _SHOWN_NAME_BYTES, _SHOWN_DIFF_BYTES
-            # What may run on the host comes first, and then what the host loses.
-            for change in sorted(changes, key=lambda each: (each.gravity, each.old is None))[:_SHOWN_CHANGES]:
+            for change in first_to_show(changes, _SHOWN_CHANGES):
                 if (names_room := names_room - _name_bytes(change)) < 0:
                     break
                 diff = diff_of(change, layers.lower, layers.upper, hashed=True)
