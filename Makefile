@@ -3,9 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
+CONFORMANCE := tests/sandbox tests/gate/test_approvals.py
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
-.PHONY: run demo up down image wheels test test-all test-setup lint format proto lock setup
+.PHONY: run demo up down image wheels test test-all test-launches test-setup bench lint format proto lock setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -40,7 +41,11 @@ test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 2 $(ARGS)
 
 test-all:  ## The same, beside a private Docker engine, so that none is skipped; needs root
-	tests/hosts/with-docker.sh $(MAKE) test
+	tests/hosts/with-docker.sh $(MAKE) test test-launches
+
+test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold or come from a pool
+	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -k "process and not long"
+	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -k "(process or (docker and isolation)) and not long"
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
@@ -49,6 +54,16 @@ test-setup: setup .tools/synapse/.installed
 .tools/synapse/.installed: tests/bots/synapse.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode -r $<
+	touch $@
+
+bench: setup build/peers/.complete  ## Measure it beside its peers; with Docker too, if the engine has `make image`'s
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+build/peers/.complete: | $(BIN)/uv
+	@scripts/install-tools.sh npm socat rg
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)/swe-rex
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/swe-rex/bin/python swe-rex==1.4.0 aiohttp
+	npm install --silent --prefix $(@D) @anthropic-ai/sandbox-runtime@0.0.78
 	touch $@
 
 lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current

@@ -8,6 +8,7 @@ import os
 import time
 
 from agent_service.actions import Action, State
+from agent_service.gate.bash.scope import Scope
 from agent_service.gate.file_view import FileView, OutOfLooks
 from agent_service.gate.findings import Finding
 from agent_service.gate.judge import OutOfSteps
@@ -19,7 +20,7 @@ from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision
 from sandward.policy.v1.policy_pb2 import CommandRule, Policy
 from sandward.policy.v1.risk_pb2 import Risk
-from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE
 from sandward.wire.decisions import verified
 from sandward.wire.errors import Reason, Refusal
 
@@ -48,10 +49,18 @@ class Gatekeeper:
         self._gate, self._public_key = Gate(policy.commands), public_key
         self._granted = [os.path.realpath(path) for path in policy.filesystem.read_write.values]
         self._staged = policy.filesystem.staged
-        survey = asyncio.get_running_loop().run_in_executor(
-            None, self.provenance.survey, [*[WORKSPACE] * (not self._staged), HOME, *self._granted]
-        )
+        roots = [*[WORKSPACE] * (not self._staged), HOME, *self._granted]
+        if all(map(_is_empty, roots)):  # As a new chat's are; a thread would cost more than the survey.
+            self.provenance.survey(roots)
+            return
+        survey = asyncio.get_running_loop().run_in_executor(None, self.provenance.survey, roots)
         await asyncio.wait([survey], timeout=_SURVEY_SECONDS)
+
+    def warm_up(self) -> None:
+        """A forked agent copies each page that it first touches. This does so before anyone waits for it."""
+        scope = Scope((WORKSPACE,)).assign(BASE_ENVIRONMENT, export=True)
+        verdict = self._gate.judge(lambda judge: judge.script("echo a; ls", scope, ""), FileView(bool))
+        AgentEvent(held=verdict_pb2.HeldAction(verdict=_verdict_message(verdict))).SerializeToString()
 
     async def clear(self, action: Action) -> bool:
         """Take an action from PROPOSED to where it may execute, or to its refusal."""
@@ -160,6 +169,12 @@ class Gatekeeper:
         # The reason names resolved paths, which variables may have given, so the log has only the words.
         judged.words = _without_secrets(verdict.finding.words, action)
         self._outbox.add(event)
+
+
+def _is_empty(folder: str) -> bool:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return not any(entries)
+    return False
 
 
 def _digest(salt: bytes, action: Action, verdict: Verdict) -> str:

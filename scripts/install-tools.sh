@@ -46,6 +46,7 @@ install() {
     busybox) from_system busybox-static ;;
     ip) from_system iproute2 ;;
     cc) from_system gcc ;;
+    rg) from_system ripgrep ;;
     top) from_system procps ;;
     *) from_system "$1" ;;
   esac

@@ -26,6 +26,7 @@ class ControlServicer:
     _gatekeeper: Gatekeeper
     _outbox: Outbox
     _version: int = -1
+    _warm: bool = False
     _syncing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
@@ -53,6 +54,9 @@ class ControlServicer:
 
     async def PullEvents(self, request: pb.PullEventsRequest, context: Context) -> pb.PullEventsResponse:
         self._authenticate(context)
+        if not self._warm:  # The first pull comes when the launch is over, and before any action.
+            self._warm = True
+            self._gatekeeper.warm_up()
         return await self._outbox.pull(request)
 
     async def Decide(self, request: pb.DecideRequest, context: Context) -> pb.DecideResponse:

@@ -104,6 +104,7 @@ class StorageConfig(Section):
 class TenantConfig(Section):
     workspace_roots: list[Folder] = []
     profiles: dict[str, Annotated[Policy, PlainValidator(_profile)]] = {}
+    pools: dict[str, Annotated[int, Field(ge=0, le=1000)]] = {}
 
 
 class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
@@ -114,6 +115,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     database_url: pydantic.SecretStr | None = None
     metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
     backends: Annotated[Backends | None, NoDecode] = None
+    fork_agents: bool = True
     docker: DockerConfig | None = None
     storage: StorageConfig = StorageConfig()
     deps_dir: Folder | None = None
@@ -158,7 +160,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
 
     def domain_tenants(self) -> dict[str, Tenant]:
         return {
-            name: Tenant(tuple(map(str, tenant.workspace_roots)), tenant.profiles)
+            name: Tenant(tuple(map(str, tenant.workspace_roots)), tenant.profiles, tenant.pools)
             for name, tenant in {DEFAULT_TENANT: TenantConfig(), **self.tenants}.items()
         }
 

@@ -84,6 +84,8 @@ def one_shot_sandbox(
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
     setup = replace(setup, state_paths=(*setup.state_paths, str(scratch)))
+    if policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile)).is_plain():
+        setup = replace(setup, backends=setup.backends or ("process",))  # Saves loading the others.
     with _janitor(scratch, lambda: build_runtimes(scratch, installation, setup)) as tether:
         runtimes = {each.name: each for each in build_runtimes(scratch, installation, setup, tether)}
         admission = Admission(tenants, [*runtimes.values()], LocalPaths(), setup.private_paths)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from master_service.usecase.keys import new_api_token
+from master_service.domain.tokens import new_api_token
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.home import TOKEN_FILE
 

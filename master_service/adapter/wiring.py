@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import resource
 import time
@@ -35,6 +36,7 @@ from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
+from master_service.domain.identity import new_id
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint
@@ -44,6 +46,7 @@ from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
 from master_service.repository.sandboxes import SqlSandboxStore
+from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.approvals import Approvals
 from master_service.usecase.authentication import Authenticator
@@ -52,6 +55,7 @@ from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.pools import Pools
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes
 from master_service.usecase.witness import Witness
@@ -139,6 +143,7 @@ async def running_service(
             address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
             state_folder.write_private(address_file, addresses[0])
             stack.callback(address_file.unlink, missing_ok=True)
+        gc.freeze()  # Else every full collection would walk all that was imported.
         yield addresses
 
 
@@ -158,15 +163,18 @@ async def _master(
     admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
     chats, stages = SqlChatStore(common.database), LocalStages(common.home, storage)
     changes = Changes(chats, stages, ledger, lifecycle, clock, config.ticket_ttl)
-    sandboxes = Sandboxes(store, admission, changes, lifecycle, leases, clock, storage, recorder)
+    spares = SqlSpareStore(common.database, new_id())
+    pools = Pools(spares, admission, lifecycle, storage, clock)
+    sandboxes = Sandboxes(store, admission, changes, pools, lifecycle, leases, clock, storage, recorder)
     workspaces = Workspaces(chats, storage, stages, lifecycle, clock, config.storage.idle_ttl)
-    reconciler = Reconciler(store, callers.store, runtimes, lifecycle, clock)
+    reconciler = Reconciler(store, spares, callers.store, runtimes, lifecycle, clock)
     approvals = Approvals(ledger, store, agents, changes, clock)
     census = Census(common.database, tenants)
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
 
     first_pass = common.start(_logging_failure(reconciler.reconcile))
+    common.start(pools.run())
     common.start(_repeat(reconciler.reconcile, config.reconcile_interval))
     common.start(_repeat(workspaces.expire, config.reconcile_interval))
     common.start(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS))

@@ -28,6 +28,8 @@ class Tenant:
     # With links resolved.
     workspace_roots: tuple[str, ...] = ()
     profiles: Mapping[str, Policy] = field(default_factory=dict)
+    # For each profile, how many sandboxes are started before anyone asks.
+    pools: Mapping[str, int] = field(default_factory=dict)
 
     def profile(self, name: str | None) -> Policy:
         """With the defaults filled in."""

@@ -90,6 +90,12 @@ class Policy:
             return dataclasses.replace(merged, allow=self.allow or (), upstreams=self.upstreams or ())
         return merged
 
+    def is_plain(self) -> bool:
+        """Whether it asks for nothing that the lightest backend could lack."""
+        return not any(
+            (self.isolation, self.backend, self.image, self.staged, self.memory, self.cpus, self.processes)
+        )
+
     def first_difference(self, other: "Policy") -> str | None:
         return next((field_name(k) for k, v in vars(self).items() if v != getattr(other, k)), None)
 
@@ -171,6 +177,10 @@ def _paths(attribute: str, paths: tuple[str, ...] | None) -> tuple[str, ...] | N
 
 def _rule(rule: CommandRule) -> CommandRule:
     fields.label(field_name("rules"), rule.match, 1024, required=False)
+    if re.search(r"[^\S ]", rule.match):
+        raise policy_refusal(
+            "rules", f"{rule.match!r} has a space that is not a plain one, and would match nothing"
+        )
     try:
         words = list(shlex.shlex(rule.match, posix=False, punctuation_chars=True))
         shlex.split(rule.match)

@@ -101,6 +101,16 @@ class KeptFiles:
         return None if self.staged_folder is None else Stage(self.storage_id, self.staged_folder)
 
 
+@dataclass(frozen=True)
+class Spare:
+    """A sandbox that was started before its chat was known. Nothing has run in it."""
+
+    id: str
+    storage_id: str
+    backend: str
+    address: str = ""
+
+
 @dataclass
 class Sandbox:
     id: str

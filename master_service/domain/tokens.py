@@ -1,8 +1,13 @@
 """Tokens that are derived from the signing key, so that the database never holds one."""
 
 import hmac
+import os
 
 from sandward.wire.tokens import lease_token
+
+
+def new_api_token() -> str:
+    return "swk_" + os.urandom(24).hex()
 
 
 class TokenMint:

@@ -10,14 +10,19 @@ from master_service.domain.sandbox import KeptFiles
 from master_service.repository.database import Database
 from master_service.repository.tables import chats
 
+_ONE = chats.select().where(
+    chats.c.tenant == sa.bindparam("tenant"), chats.c.chat_id == sa.bindparam("chat_id")
+)
+
 
 class SqlChatStore:
     def __init__(self, database: Database) -> None:
-        self._transact = database.transact
+        self._transact, self._look_up = database.transact, database.look_up
 
     async def get(self, tenant: str, chat_id: str) -> KeptFiles | None:
-        found = await self._select(chats.select().where(chats.c.tenant == tenant, chats.c.chat_id == chat_id))
-        return next(iter(found), None)
+        which = {"tenant": tenant, "chat_id": chat_id}
+        row = await self._look_up(lambda connection: connection.execute(_ONE, which).first())
+        return KeptFiles(**row._asdict()) if row else None
 
     async def page(self, tenant: str, *, after: str, size: int) -> list[KeptFiles]:
         query = chats.select().where(chats.c.tenant == tenant, chats.c.storage_id > after)

@@ -1,7 +1,10 @@
 """The connection: migrations at opening, and transactions off the event loop."""
 
 import asyncio
+import collections
+import contextlib
 import logging
+import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +20,9 @@ from master_service.repository import tables
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 T = TypeVar("T")
+_Work = Callable[[sa.Connection], Any]
 
+_SQLITE_BATCH = 64
 # Arbitrary keys of PostgreSQL's advisory locks.
 _STARTING_LOCK, _MASTER_LOCK = 0x53570001, 0x53570002
 # Alembic keeps its context in module globals.
@@ -29,9 +34,13 @@ logger = logging.getLogger(__name__)
 class Database:
     def __init__(self, location: Path | str) -> None:
         """A SQLite file, or the URL of a PostgreSQL database."""
-        self._engine = _sqlite(location) if isinstance(location, Path) else _postgresql(location)
+        self._engine = _sqlite(location, "IMMEDIATE") if isinstance(location, Path) else _postgresql(location)
+        self._reader = _sqlite(location, "DEFERRED") if isinstance(location, Path) else None
         # One at a time: SQLite has one writer, and the audit log's chain has one end.
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
+        self._waiting: collections.deque[tuple[_Work, asyncio.Future[Any]]] = collections.deque()
+        # What is waiting shares one commit. In PostgreSQL, that could deadlock with another process's.
+        self._batch_size = _SQLITE_BATCH if isinstance(location, Path) else 1
         self._master_lock: sa.Connection | None = None
 
     async def open(self, *, as_master: bool = False) -> str:
@@ -44,25 +53,72 @@ class Database:
         return installation
 
     async def transact(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` in one transaction, which is on disk when this returns."""
+        """Run `work` atomically. It is on disk when this returns, and goes on even if this is cancelled."""
+        outcome = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, outcome))
+        self._thread.submit(self._run_waiting)
+        result: T = await outcome
+        return result
 
-        def run() -> T:
-            try:
-                with self._engine.begin() as connection:
-                    return work(connection)
-            except sa.exc.IntegrityError:
-                raise
-            except sa.exc.DatabaseError as error:
-                logger.error("the database failed: %s", error.orig)
-                raise Refusal(Reason.DATABASE_UNAVAILABLE, f"the database failed: {error.orig}") from error
+    async def look_up(self, work: Callable[[sa.Connection], T]) -> T:
+        """For reading a row by an index. In SQLite that waits for no writer, and costs less than a thread."""
+        if self._reader is None:
+            return await self.transact(work)
+        try:
+            with self._reader.begin() as connection:
+                return work(connection)
+        except (sa.exc.DatabaseError, sqlite3.Error) as error:
+            raise _unavailable(error) from error
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+    def _run_waiting(self) -> None:
+        batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._batch_size))]
+        if not batch:
+            return
+        try:
+            with self._engine.begin() as connection:
+                ends = [
+                    _attempt(connection, work) if batch[1:] else (work(connection), None) for work, _ in batch
+                ]
+        except Exception as error:
+            ends = [(None, error)] * len(batch)
+        for (_, outcome), (result, failure) in zip(batch, ends, strict=True):
+            with contextlib.suppress(RuntimeError):  # Its loop has closed.
+                outcome.get_loop().call_soon_threadsafe(_settle, outcome, result, failure)
 
     def close(self) -> None:
         self._thread.shutdown()
         if self._master_lock:
             self._master_lock.invalidate()
-        self._engine.dispose()
+        for engine in filter(None, (self._reader, self._engine)):
+            engine.dispose()
+
+
+def _attempt(connection: sa.Connection, work: _Work) -> tuple[Any, Exception | None]:
+    """One that fails takes back only its own part, unless SQLite has given up the whole transaction."""
+    driver: Any = connection.connection.driver_connection
+    driver.execute("SAVEPOINT work")
+    try:
+        return work(connection), None
+    except Exception as error:
+        if not driver.in_transaction:
+            raise
+        driver.execute("ROLLBACK TO work")
+        return None, error
+
+
+def _settle(outcome: "asyncio.Future[Any]", result: object, error: Exception | None) -> None:
+    if isinstance(error, sa.exc.DatabaseError | sqlite3.Error) and not isinstance(
+        error, sa.exc.IntegrityError
+    ):
+        error = _unavailable(error)
+    if not outcome.cancelled():
+        outcome.set_exception(error) if error else outcome.set_result(result)
+
+
+def _unavailable(error: Exception) -> Refusal:
+    cause = getattr(error, "orig", error)
+    logger.error("the database failed: %s", cause)
+    return Refusal(Reason.DATABASE_UNAVAILABLE, f"the database failed: {cause}")
 
 
 def lock_installation(connection: sa.Connection) -> None:
@@ -80,13 +136,15 @@ def page_of(
     return rows[:size], rows[size - 1].position if len(rows) > size else 0
 
 
-def _sqlite(path: Path) -> sa.Engine:
+def _sqlite(path: Path, locking: str) -> sa.Engine:
     if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
         path.touch(mode=0o600)
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
     sa.event.listen(engine, "connect", _configure_sqlite)
     # The driver would put off BEGIN until the first write, leaving reads and DDL outside.
-    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    sa.event.listen(
+        engine, "begin", lambda each: each.connection.driver_connection.execute(f"BEGIN {locking}")
+    )
     return engine
 
 

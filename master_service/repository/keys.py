@@ -9,10 +9,14 @@ from master_service.repository.database import Database, lock_installation, page
 from master_service.repository.tables import api_keys
 from sandward.wire.errors import Reason, field_refusal
 
+# Making a statement costs more than running it, so those on a hot path are made once.
+_BY_ID = api_keys.select().where(api_keys.c.id == sa.bindparam("value"))
+_BY_TOKEN = api_keys.select().where(api_keys.c.token_hash == sa.bindparam("value"))
+
 
 class SqlKeyStore:
     def __init__(self, database: Database) -> None:
-        self._transact = database.transact
+        self._transact, self._look_up = database.transact, database.look_up
 
     async def add(self, key: Key) -> None:
         try:
@@ -45,16 +49,14 @@ class SqlKeyStore:
         await self._transact(lambda connection: connection.execute(update.values(revoke_time=now)))
 
     async def get(self, key_id: str) -> Key | None:
-        return await self._one(api_keys.c.id == key_id)
+        return await self._one(_BY_ID, key_id)
 
     async def by_token_hash(self, token_hash: str) -> Key | None:
-        return await self._one(api_keys.c.token_hash == token_hash)
+        return await self._one(_BY_TOKEN, token_hash)
 
     async def revoked_among(self, key_ids: set[str]) -> set[str]:
-        query = sa.select(api_keys.c.id).where(
-            api_keys.c.id.in_(key_ids), api_keys.c.revoke_time.is_not(None)
-        )
-        return await self._transact(lambda connection: set(connection.scalars(query)))
+        found = [await self.get(each) for each in key_ids]
+        return {key.id for key in found if key and key.revoke_time is not None}
 
     async def page(self, tenant: str, *, revoked: bool, after: int, size: int) -> tuple[list[Key], int]:
         query = api_keys.select().where(api_keys.c.tenant == tenant)
@@ -63,10 +65,8 @@ class SqlKeyStore:
         rows, position = await self._transact(lambda connection: page_of(connection, query, after, size))
         return [_key(row) for row in rows], position
 
-    async def _one(self, condition: sa.ColumnElement[bool]) -> Key | None:
-        row = await self._transact(
-            lambda connection: connection.execute(api_keys.select().where(condition)).first()
-        )
+    async def _one(self, query: sa.Select[Any], value: str) -> Key | None:
+        row = await self._look_up(lambda connection: connection.execute(query, {"value": value}).first())
         return _key(row) if row else None
 
 

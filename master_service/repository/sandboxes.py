@@ -9,15 +9,36 @@ import sqlalchemy as sa
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.repository.database import Database, page_of
 from master_service.repository.plans import plan_from_json, plan_to_json
-from master_service.repository.tables import api_keys, chats, leases, sandboxes, tickets
+from master_service.repository.tables import api_keys, chats, leases, sandboxes, spares, tickets
 from sandward.wire.errors import Reason, Refusal
 
 _LIVE = sandboxes.c.end_time.is_(None)
+_BY_ID = sandboxes.select().where(sandboxes.c.id == sa.bindparam("id"))
+_LATEST = (
+    sandboxes.select()
+    .where(sandboxes.c.tenant == sa.bindparam("tenant"), sandboxes.c.chat_id == sa.bindparam("chat_id"))
+    .order_by(sandboxes.c.position.desc())
+    .limit(1)
+)
+_SAVE = sandboxes.update().where(
+    sandboxes.c.id == sa.bindparam("which"), sandboxes.c.version == sa.bindparam("read")
+)
+_UPDATE_CHAT = chats.update().where(chats.c.storage_id == sa.bindparam("which"))
+_DROP_LEASES = leases.delete().where(leases.c.sandbox_id == sa.bindparam("id"))
+_DROP_SPARE = spares.delete().where(spares.c.id == sa.bindparam("id"))
+_IDS = sa.bindparam("ids", expanding=True, type_=sa.Text)
+_LEASES = leases.select().where(leases.c.sandbox_id.in_(_IDS)).order_by(leases.c.create_time)
+_KEPT_UNTIL = (
+    sa.select(tickets.c.sandbox_id, sa.func.max(tickets.c.keeps_until))
+    .where(tickets.c.sandbox_id.in_(_IDS))
+    .group_by(tickets.c.sandbox_id)
+)
+_IDS_AT_ONCE = 10_000
 
 
 class SqlSandboxStore:
     def __init__(self, database: Database) -> None:
-        self._transact = database.transact
+        self._transact, self._look_up = database.transact, database.look_up
 
     async def add(self, sandbox: Sandbox) -> None:
         chat = {"tenant": sandbox.tenant, "chat_id": sandbox.chat_id, "storage_id": sandbox.storage_id}
@@ -28,13 +49,14 @@ class SqlSandboxStore:
         }
 
         def add(connection: sa.Connection) -> None:
-            update = chats.update().where(chats.c.storage_id == sandbox.storage_id)
-            if not connection.execute(update, in_use).rowcount:
+            if not connection.execute(_UPDATE_CHAT, {**in_use, "which": sandbox.storage_id}).rowcount:
                 connection.execute(chats.insert(), chat | in_use)
             connection.execute(
                 sandboxes.insert(), {**fixed, **_changing(sandbox), "version": sandbox.version}
             )
             _insert_leases(connection, sandbox)
+            if sandbox.address and not connection.execute(_DROP_SPARE, {"id": sandbox.id}).rowcount:
+                raise _concurrent_change(sandbox)
 
         try:
             await self._transact(add)
@@ -43,27 +65,26 @@ class SqlSandboxStore:
 
     async def save(self, sandbox: Sandbox) -> None:
         def save(connection: sa.Connection) -> None:
-            update = sandboxes.update().where(
-                sandboxes.c.id == sandbox.id, sandboxes.c.version == sandbox.version
-            )
+            which = {"which": sandbox.id, "read": sandbox.version}
             if not connection.execute(
-                update, {**_changing(sandbox), "version": sandbox.version + 1}
+                _SAVE, {**_changing(sandbox), **which, "version": sandbox.version + 1}
             ).rowcount:
                 raise _concurrent_change(sandbox)
             if not sandbox.live:
-                _note_idleness(connection, sandbox)
-            connection.execute(leases.delete().where(leases.c.sandbox_id == sandbox.id))
+                connection.execute(
+                    _UPDATE_CHAT, {"idle_since": sandbox.end_time, "which": sandbox.storage_id}
+                )
+            connection.execute(_DROP_LEASES, {"id": sandbox.id})
             _insert_leases(connection, sandbox)
 
         await self._transact(save)
         sandbox.version += 1
 
     async def get(self, sandbox_id: str) -> Sandbox | None:
-        return next(iter(await self._select(sandboxes.select().where(sandboxes.c.id == sandbox_id))), None)
+        return await self._one(_BY_ID, id=sandbox_id)
 
     async def latest(self, tenant: str, chat_id: str) -> Sandbox | None:
-        query = sandboxes.select().where(sandboxes.c.tenant == tenant, sandboxes.c.chat_id == chat_id)
-        return next(iter(await self._select(query.order_by(sandboxes.c.position.desc()).limit(1))), None)
+        return await self._one(_LATEST, tenant=tenant, chat_id=chat_id)
 
     async def page(self, tenant: str, *, ended: bool, after: int, size: int) -> tuple[list[Sandbox], int]:
         query = sandboxes.select().where(sandboxes.c.tenant == tenant, sa.true() if ended else _LIVE)
@@ -89,6 +110,12 @@ class SqlSandboxStore:
         )
         return await self._select(sandboxes.select().where(_LIVE, due))
 
+    async def _one(self, query: sa.Select[Any], **values: str) -> Sandbox | None:
+        found = await self._look_up(
+            lambda connection: _with_leases(connection, connection.execute(query, values).all())
+        )
+        return next(iter(found), None)
+
     async def _select(self, query: sa.Select[Any]) -> list[Sandbox]:
         return await self._transact(
             lambda connection: _with_leases(connection, connection.execute(query).all())
@@ -97,11 +124,6 @@ class SqlSandboxStore:
 
 def _concurrent_change(sandbox: Sandbox) -> Refusal:
     return Refusal(Reason.CONCURRENT_CHANGE, f"chat {sandbox.chat_id!r} was changed meanwhile; try again")
-
-
-def _note_idleness(connection: sa.Connection, sandbox: Sandbox) -> None:
-    update = chats.update().where(chats.c.storage_id == sandbox.storage_id)
-    connection.execute(update, {"idle_since": sandbox.end_time})
 
 
 def _changing(sandbox: Sandbox) -> dict[str, Any]:
@@ -126,17 +148,13 @@ def _insert_leases(connection: sa.Connection, sandbox: Sandbox) -> None:
 
 
 def _with_leases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Sandbox]:
-    if not rows:
-        return []
-    held = collections.defaultdict(list)
-    query = leases.select().where(leases.c.sandbox_id.in_([row.id for row in rows]))
-    for row in connection.execute(query.order_by(leases.c.create_time)):
-        values = {**row._asdict(), "scopes": frozenset(Scope[name] for name in row.scopes)}
-        held[values.pop("sandbox_id")].append(Lease(**values))
-    keeping = sa.select(tickets.c.sandbox_id, sa.func.max(tickets.c.keeps_until)).group_by(
-        tickets.c.sandbox_id
-    )
-    kept = {row[0]: row[1] for row in connection.execute(keeping.where(tickets.c.sandbox_id.in_(list(held))))}
+    held, kept = collections.defaultdict(list), {}
+    for start in range(0, len(rows), _IDS_AT_ONCE):
+        ids = {"ids": [row.id for row in rows[start : start + _IDS_AT_ONCE]]}
+        for row in connection.execute(_LEASES, ids):
+            values = {**row._asdict(), "scopes": frozenset(Scope[name] for name in row.scopes)}
+            held[values.pop("sandbox_id")].append(Lease(**values))
+        kept.update({row[0]: row[1] for row in connection.execute(_KEPT_UNTIL, ids)})
     found = []
     for row in rows:
         values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}

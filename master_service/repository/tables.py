@@ -69,6 +69,15 @@ sandboxes = sa.Table(
     sa.Index("sandboxes_by_expiry", "end_time", "expire_time"),
 )
 
+spares = sa.Table(
+    "spares",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("storage_id", sa.Text, nullable=False),
+    sa.Column("backend", sa.Text, nullable=False),
+    sa.Column("master_id", sa.Text, nullable=False),
+)
+
 leases = sa.Table(
     "leases",
     metadata,

@@ -1,6 +1,7 @@
 """The TaskStore port. A task is one JSON document, beside the columns that queries need."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, TypeVar
 
@@ -15,12 +16,55 @@ from master_service.usecase.escalation.ports import TaskPage
 T = TypeVar("T")
 
 _TASK = TypeAdapter(Task)
-_BATCH = 64
+_BATCH = 128
 _LOADED = (tasks.c.document, tasks.c.due_time)
+
+# Making a statement costs more than running it, so each is made once.
+_NOW, _LIMIT = sa.bindparam("now", type_=sa.Double), sa.bindparam("most", type_=sa.Integer)
+_THIS = tasks.c.id == sa.bindparam("task")
+_OF_AGENT = tasks.c.agent == sa.bindparam("name")
+_OF_CHAT = sa.and_(tasks.c.tenant == sa.bindparam("owner"), tasks.c.chat_id == sa.bindparam("chat"))
+_LOCK = task_counter.select().with_for_update()
+_GET = sa.select(*_LOADED).where(_THIS)
+_BY_REQUEST = sa.select(*_LOADED).where(
+    tasks.c.tenant == sa.bindparam("owner"), tasks.c.request_id == sa.bindparam("request")
+)
+_UPDATE, _INSERT = tasks.update().where(_THIS), tasks.insert()
+_INSERT_TRANSITION, _COUNT = task_transitions.insert(), task_counter.update()
+_AGENTS_DUE = sa.select(tasks.c.agent).where(tasks.c.due_time <= _NOW).distinct()
+_RUNNING = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
+_BEGUN = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.begun == sa.true())
+_NEXT_DUE = sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > _NOW)
+_EARLIER = (
+    sa.select(*_LOADED)
+    .where(_OF_CHAT, tasks.c.state == TaskState.COMPLETED.name)
+    .order_by(tasks.c.position.desc())
+    .limit(_LIMIT)
+)
+_TURNS = sa.select(
+    sa.select(tasks.c.turn)
+    .where(_OF_AGENT, ~_THIS, ~tasks.c.claimed, tasks.c.due_time <= _NOW)
+    .order_by(tasks.c.turn)
+    .limit(1)
+    .scalar_subquery(),
+    sa.select(sa.func.max(tasks.c.turn)).where(_OF_AGENT, ~_THIS, _OF_CHAT).scalar_subquery(),
+)
+
+
+@functools.cache
+def _due_query(of_an_agent: bool, only_one: bool, only_begun: bool) -> sa.Select[Any]:
+    conditions = [
+        _OF_AGENT,
+        tasks.c.due_time <= _NOW,
+        *[_THIS] * only_one,
+        *[tasks.c.begun == sa.true()] * only_begun,
+    ]
+    order = (tasks.c.turn, tasks.c.position) if of_an_agent else (tasks.c.due_time,)
+    return sa.select(*_LOADED).where(*conditions).order_by(*order).limit(_LIMIT)
 
 
 def _task(row: Any) -> Task:
-    task = _TASK.validate_python(row.document)
+    task = _TASK.validate_json(row.document)
     task.due_time = row.due_time  # Renewing a claim changes only the column.
     return task
 
@@ -29,66 +73,61 @@ class _Page:
     def __init__(self, connection: sa.Connection) -> None:
         self._execute = connection.execute
         # This lock puts all writers in one line, so transitions are numbered in the order of their commits.
-        self._number: int = self._execute(task_counter.select().with_for_update()).scalar_one()
+        self._number: int = self._execute(_LOCK).scalar_one()
+        self._stored: set[str] = set()
         self.transitions: list[tuple[Task, Transition]] = []
         self.saved = False
 
     def get(self, task_id: str) -> Task | None:
-        return next(iter(self._select(tasks.c.id == task_id)), None)
+        return next(iter(self._select(_GET, task=task_id)), None)
 
     def by_request(self, tenant: str, request_id: str) -> Task | None:
-        return next(iter(self._select(tasks.c.tenant == tenant, tasks.c.request_id == request_id)), None)
+        return next(iter(self._select(_BY_REQUEST, owner=tenant, request=request_id)), None)
 
     def save(self, task: Task) -> None:
-        transitions, task.transitions, self.saved = task.transitions, [], True
+        self.transitions += [(task, each) for each in task.transitions]
+        task.transitions, self.saved = [], True
         row = {name: getattr(task, name) for name in ("agent", "due_time", "claimed", "fence")}
-        row |= {"state": task.state.name, "document": _TASK.dump_python(task, mode="json")}
+        row |= {"state": task.state.name, "document": _TASK.dump_json(task).decode()}
         row["begun"] = task.progress is not None
         if task.agent and not task.claimed:
             row["turn"] = self._next_turn(task)
-        if not self._execute(tasks.update().where(tasks.c.id == task.id), row).rowcount:
+        if task.id in self._stored:
+            self._execute(_UPDATE, {**row, "task": task.id})
+        else:
             fixed = {
                 "id": task.id,
                 "tenant": task.tenant,
                 "chat_id": task.chat_id,
                 "request_id": task.request_id or None,
             }
-            self._execute(tasks.insert(), {"turn": 0, **row, **fixed})
-        for transition in transitions:
-            self._number += 1
-            stored = {
-                "number": self._number,
-                "tenant": task.tenant,
-                "task_id": task.id,
-                "status": transition.status,
-            }
-            self._execute(task_transitions.insert(), stored)
-            self.transitions.append((task, transition))
-        if transitions:
-            self._execute(task_counter.update(), {"last_number": self._number})
+            self._execute(_INSERT, {"turn": 0, **row, **fixed})
+            self._stored.add(task.id)
+
+    def flush(self) -> None:
+        rows = [
+            {"number": number, "tenant": task.tenant, "task_id": task.id, "status": transition.status}
+            for number, (task, transition) in enumerate(self.transitions, self._number + 1)
+        ]
+        if rows:
+            self._execute(_INSERT_TRANSITION, rows)
+            self._execute(_COUNT, {"last_number": self._number + len(rows)})
 
     def agents_due(self, now: float) -> list[str]:
-        return list(
-            self._execute(sa.select(tasks.c.agent).where(tasks.c.due_time <= now).distinct()).scalars()
-        )
+        return list(self._execute(_AGENTS_DUE, {"now": now}).scalars())
 
     def running(self, agent: str, now: float) -> int:
-        query = sa.select(sa.func.count()).where(
-            tasks.c.agent == agent, tasks.c.claimed == sa.true(), tasks.c.due_time > now
-        )
-        return self._execute(query).scalar_one()
+        return self._execute(_RUNNING, {"name": agent, "now": now}).scalar_one()
 
     def begun(self, agent: str) -> int:
-        query = sa.select(sa.func.count()).where(tasks.c.agent == agent, tasks.c.begun == sa.true())
-        return self._execute(query).scalar_one()
+        return self._execute(_BEGUN, {"name": agent}).scalar_one()
 
     def due(self, agent: str, now: float, limit: int, only: str | None, *, fresh: int) -> list[Task]:
-        query = sa.select(*_LOADED).where(tasks.c.agent == agent, tasks.c.due_time <= now)
-        query = query.where(tasks.c.id == only) if only else query
-        query = query if fresh > 0 else query.where(tasks.c.begun == sa.true())
-        limit = min(limit, fresh) if fresh > 0 else limit
-        order = (tasks.c.turn, tasks.c.position) if agent else (tasks.c.due_time,)
-        return list(map(_task, self._execute(query.order_by(*order).limit(limit)))) if limit else []
+        query, limit = (
+            _due_query(bool(agent), bool(only), fresh <= 0),
+            min(limit, fresh) if fresh > 0 else limit,
+        )
+        return self._select(query, name=agent, now=now, task=only, most=limit) if limit else []
 
     def extend(self, fences: Mapping[str, int], until: float) -> set[str]:
         if not fences:
@@ -99,33 +138,31 @@ class _Page:
         return set(self._execute(update.values(due_time=until).returning(tasks.c.id)).scalars())
 
     def next_due(self, now: float) -> float | None:
-        soonest: float | None = self._execute(
-            sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > now)
-        ).scalar()
+        soonest: float | None = self._execute(_NEXT_DUE, {"now": now}).scalar()
         return soonest
 
     def earlier(self, task: Task, limit: int) -> list[Task]:
-        if not task.chat_id:
-            return []
-        query = sa.select(*_LOADED).where(_same_chat(task), tasks.c.state == TaskState.COMPLETED.name)
-        return list(map(_task, self._execute(query.order_by(tasks.c.position.desc()).limit(limit))))[::-1]
+        return (
+            self._select(_EARLIER, owner=task.tenant, chat=task.chat_id, most=limit)[::-1]
+            if task.chat_id
+            else []
+        )
 
     def _next_turn(self, task: Task) -> int:
         """An agent's queue goes in rounds, with one task of each chat in a round."""
-        queued = (tasks.c.agent == task.agent, tasks.c.id != task.id)
-        current = sa.select(tasks.c.turn).where(*queued, ~tasks.c.claimed, tasks.c.due_time <= task.due_time)
-        chats_last = sa.select(sa.func.max(tasks.c.turn)).where(*queued, _same_chat(task))
-        both = sa.select(
-            current.order_by(tasks.c.turn).limit(1).scalar_subquery(), chats_last.scalar_subquery()
-        )
-        return 1 + max(int(turn or 0) for turn in self._execute(both).one())
+        values = {
+            "name": task.agent,
+            "task": task.id,
+            "now": task.due_time,
+            "owner": task.tenant,
+            "chat": task.chat_id,
+        }
+        return 1 + max(int(turn or 0) for turn in self._execute(_TURNS, values).one())
 
-    def _select(self, *conditions: sa.ColumnElement[bool]) -> list[Task]:
-        return list(map(_task, self._execute(sa.select(*_LOADED).where(*conditions))))
-
-
-def _same_chat(task: Task) -> sa.ColumnElement[bool]:
-    return sa.and_(tasks.c.tenant == task.tenant, tasks.c.chat_id == task.chat_id)
+    def _select(self, query: sa.Select[Any], **values: object) -> list[Task]:
+        found = list(map(_task, self._execute(query, values)))
+        self._stored.update(task.id for task in found)
+        return found
 
 
 class SqlTaskStore:
@@ -137,7 +174,9 @@ class SqlTaskStore:
     async def write(self, change: Callable[[TaskPage], T]) -> T:
         def write(connection: sa.Connection) -> tuple[T, _Page]:
             page = _Page(connection)
-            return change(page), page
+            result = change(page)
+            page.flush()
+            return result, page
 
         async def write_and_announce() -> T:
             result, page = await self._transact(write)
@@ -155,8 +194,7 @@ class SqlTaskStore:
         return self._changed.wait
 
     async def get(self, task_id: str) -> Task | None:
-        query = sa.select(*_LOADED).where(tasks.c.id == task_id)
-        row = await self._transact(lambda connection: connection.execute(query).first())
+        row = await self._transact(lambda connection: connection.execute(_GET, {"task": task_id}).first())
         return _task(row) if row else None
 
     async def page(
@@ -177,10 +215,13 @@ class SqlTaskStore:
 
     async def transitions(self, tenant: str, task_id: str, after: int) -> list[tuple[int, str, Task]]:
         number = task_transitions.c.number
-        query = sa.select(number, task_transitions.c.status, *_LOADED).join_from(task_transitions, tasks)
+        query = sa.select(number, task_transitions.c.task_id, task_transitions.c.status, *_LOADED).join_from(
+            task_transitions, tasks
+        )
         query = query.where(task_transitions.c.tenant == tenant, number > after)
         query = query.where(task_transitions.c.task_id == task_id) if task_id else query
         rows = await self._transact(
             lambda connection: connection.execute(query.order_by(number).limit(_BATCH)).all()
         )
-        return [(row.number, row.status, _task(row)) for row in rows]
+        loaded = {key: _task(row) for key, row in {row.task_id: row for row in rows}.items()}
+        return [(row.number, row.status, loaded[row.task_id]) for row in rows]

@@ -62,18 +62,16 @@ class Approvals:
             )
         return await self._deliver(ticket)
 
-    async def watch(self, caller: Key, after: int | None) -> AsyncIterator[Ticket]:
+    async def watch(self, caller: Key, after: int | None) -> AsyncIterator[list[Ticket]]:
         """With no revision to go on from, begins with those that are pending."""
         start = await self.ledger.head(caller.tenant) if after is None else 0
         revision = after or 0
         while True:
             changed = self.ledger.next_change()
-            for ticket in (
-                tickets := await self.ledger.changed_tickets(caller.tenant, revision, closed_after=start)
-            ):
-                revision = ticket.revision
-                yield ticket
-            if not tickets:
+            if tickets := await self.ledger.changed_tickets(caller.tenant, revision, closed_after=start):
+                revision = tickets[-1].revision
+                yield tickets
+            else:
                 await changed()
 
     async def sweep(self) -> None:

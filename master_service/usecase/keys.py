@@ -1,19 +1,15 @@
 """Making and revoking API keys."""
 
-import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from master_service.domain.identity import Key, Role, new_id
+from master_service.domain.tokens import new_api_token
 from master_service.usecase.authentication import FIRST_KEY_NAME, HANDLER_KEY_NAME
 from master_service.usecase.ports import Clock, KeyStore
 from master_service.usecase.reconciler import Reconciler
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.tokens import token_hash
-
-
-def new_api_token() -> str:
-    return "swk_" + secrets.token_hex(24)
 
 
 @dataclass(frozen=True)

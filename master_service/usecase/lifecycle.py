@@ -5,7 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from master_service.domain.sandbox import Sandbox, State
+from master_service.domain.sandbox import Plan, Sandbox, Spare, State
+from master_service.domain.tickets import Cursor
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.background import in_background
 from master_service.usecase.chat_locks import ChatLocks
@@ -67,8 +68,7 @@ class Lifecycle:
     async def launch(self, sandbox: Sandbox) -> None:
         """Bring a sandbox that was saved as PROVISIONING or STARTING to its goal, or leave nothing."""
         runtime = self._runtime(sandbox)
-        control_token_hash = token_hash(self._mint.control_token(sandbox.id))
-        spec = SandboxSpec(sandbox.id, sandbox.storage_id, sandbox.plan, control_token_hash)
+        spec = self._spec(sandbox, sandbox.plan)
         try:
             await runtime.provision(spec)
             if sandbox.state == State.PROVISIONING:
@@ -78,6 +78,28 @@ class Lifecycle:
         except Exception as error:
             await self._abandon(sandbox, str(error) if isinstance(error, Refusal) else "an internal error")
             raise
+
+    async def start_spare(self, spare: Spare, plan: Plan) -> str:
+        runtime, spec = self._backend(spare.backend), self._spec(spare, plan)
+        await runtime.provision(spec)
+        address = await runtime.start(spec)
+        await self._agents.pull(spare.id, address, Cursor())  # So that its claim finds a connection.
+        return address
+
+    async def drop_spare(self, spare: Spare) -> None:
+        await self._agents.disconnect(spare.id)
+        await self._backend(spare.backend).deprovision(spare.id)
+
+    async def take_over(self, sandbox: Sandbox, spare: Spare) -> None:
+        """Make a spare the new sandbox, in one commit: the spare's record stands for the intent."""
+        await self._agents.sync(sandbox, spare.address)
+        await self._agents.await_entrypoint(sandbox, spare.address)
+        sandbox.move_to(State.RUNNING, self._clock())
+        sandbox.address = spare.address
+        await self._store.add(sandbox)
+        logger.info("sandbox %s of chat %r is running, from a pool", sandbox.id, sandbox.chat_id)
+        self._synced[sandbox.id] = sandbox.grant_version
+        self._watch(sandbox)
 
     async def start(self, sandbox: Sandbox) -> None:
         if sandbox.state != State.RUNNING:
@@ -160,9 +182,17 @@ class Lifecycle:
         return sandbox.lapse(self._clock())
 
     def _runtime(self, sandbox: Sandbox) -> Runtime:
-        if runtime := self._runtimes.get(sandbox.plan.policy.backend or ""):
+        return self._backend(sandbox.plan.policy.backend or "")
+
+    def _backend(self, name: str) -> Runtime:
+        if runtime := self._runtimes.get(name):
             return runtime
-        raise Refusal(Reason.BACKEND_UNAVAILABLE, f"backend {sandbox.plan.policy.backend} is not configured")
+        raise Refusal(Reason.BACKEND_UNAVAILABLE, f"backend {name} is not configured")
+
+    def _spec(self, sandbox: Sandbox | Spare, plan: Plan) -> SandboxSpec:
+        return SandboxSpec(
+            sandbox.id, sandbox.storage_id, plan, token_hash(self._mint.control_token(sandbox.id))
+        )
 
     async def _enter(self, sandbox: Sandbox, state: State, reason: str = "") -> None:
         sandbox.move_to(state, self._clock(), reason)

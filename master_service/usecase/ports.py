@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeAlias, TypeVar
 from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
-from master_service.domain.sandbox import KeptFiles, Plan, Sandbox
+from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, Spare
 from master_service.domain.tickets import AgentEvent, AuditEntry, Cursor, EventBatch, Ticket
 
 T = TypeVar("T")
@@ -187,6 +187,19 @@ class SandboxStore(Protocol):
 
     async def due(self, now: float) -> list[Sandbox]:
         """The live sandboxes that nothing keeps alive, or that have a lease whose key was revoked."""
+
+
+class SpareStore(Protocol):
+    """Adding a sandbox removes the spare that has its id, in the same transaction."""
+
+    async def add(self, spare: Spare) -> None: ...
+
+    async def remove(self, spare_id: str) -> None: ...
+
+    async def ids(self) -> set[str]: ...
+
+    async def abandoned(self) -> list[Spare]:
+        """Those of masters that are gone."""
 
 
 class KeyStore(Protocol):

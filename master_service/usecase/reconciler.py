@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from master_service.domain.sandbox import Sandbox, State
 from master_service.usecase.lifecycle import Lifecycle, log_unfinished
-from master_service.usecase.ports import Clock, KeyStore, Runtime, SandboxStore
+from master_service.usecase.ports import Clock, KeyStore, Runtime, SandboxStore, SpareStore
 from sandward.wire.errors import Reason, Refusal
 
 _AT_ONCE = 32
@@ -29,6 +29,7 @@ class Findings:
 @dataclass(frozen=True)
 class Reconciler:
     store: SandboxStore
+    spares: SpareStore
     keys: KeyStore
     runtimes: Sequence[Runtime]
     lifecycle: Lifecycle
@@ -85,7 +86,8 @@ class Reconciler:
         removed = 0
         try:
             # The backend first: whatever it has by then was recorded before, so the records include it.
-            present = await runtime.list_ids()
+            # Likewise, a spare becomes a sandbox and never the reverse.
+            present = await runtime.list_ids() - await self.spares.ids()
             for orphan in present - {sandbox.id for sandbox in await self.store.live()}:
                 await runtime.deprovision(orphan)
                 logger.info("removed orphan %s from backend %s", orphan, runtime.name)

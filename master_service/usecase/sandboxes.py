@@ -1,6 +1,7 @@
 """Creating, finding, starting, stopping and deleting a chat's sandbox."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -11,8 +12,9 @@ from master_service.usecase.admission import Admission
 from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Grant, Leases, require_live
 from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.pools import Pools
 from master_service.usecase.ports import Clock, SandboxStore, Storage, Telemetry
-from sandward.wire.errors import Reason, field_refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Sandboxes:
     store: SandboxStore
     admission: Admission
     changes: Changes
+    pools: Pools
     lifecycle: Lifecycle
     leases: Leases
     clock: Clock
@@ -45,20 +48,25 @@ class Sandboxes:
     async def create(self, caller: Key, request: SandboxRequest) -> tuple[Grant, bool]:
         """The lease, and whether its sandbox was reused."""
         caller.require_service()
-        plan = await asyncio.to_thread(
+        admit = functools.partial(
             self.admission.admit,
             caller.tenant,
             request.policy,
             request.workspace,
             admin=Role.ADMIN in caller.roles,
         )
+        # A caller's path may be on a file system that hangs.
+        names_paths = request.workspace or request.policy.read_only or request.policy.read_write
+        plan = await asyncio.to_thread(admit) if names_paths else admit()
 
         async def create(latest: Sandbox | None) -> tuple[Grant, bool]:
             if latest:
                 await self.lifecycle.settle(latest)
             if latest and latest.live:
                 return await self._reuse(latest, caller, request, plan), True
-            return await self._make(caller, request, plan), False
+            grant = await self._make(caller, request, plan)
+            self.telemetry.sandbox_event("created", grant.sandbox)
+            return grant, False
 
         return await self.lifecycle.change(caller.tenant, request.chat_id, create)
 
@@ -92,24 +100,39 @@ class Sandboxes:
 
     async def _make(self, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
         self.storage.require_room()
-        kept, now = await self.changes.chats.get(caller.tenant, request.chat_id), self.clock()
+        kept = await self.changes.chats.get(caller.tenant, request.chat_id)
+        spare = None if kept or request.provision_only else self.pools.take(caller.tenant, plan)
+        if spare:
+            grant = self._draft(caller, request, plan, spare.id, spare.storage_id)
+            try:
+                await self.lifecycle.take_over(grant.sandbox, spare)
+                return grant
+            except Exception as error:
+                self.pools.give_up(spare)
+                if not (isinstance(error, Refusal) and error.reason == Reason.AGENT_UNREACHABLE):
+                    raise
+        grant = self._draft(caller, request, plan, new_id(), kept.storage_id if kept else new_id())
+        async with self.changes.claim(caller.tenant, kept, plan):
+            await self.store.add(grant.sandbox)
+        await self.lifecycle.launch(grant.sandbox)
+        return grant
+
+    def _draft(
+        self, caller: Key, request: SandboxRequest, plan: Plan, sandbox_id: str, storage_id: str
+    ) -> Grant:
+        now = self.clock()
         sandbox = Sandbox(
-            id=new_id(),
+            id=sandbox_id,
             tenant=caller.tenant,
             chat_id=request.chat_id,
             agent_id=request.agent_id,
-            storage_id=kept.storage_id if kept else new_id(),
+            storage_id=storage_id,
             plan=plan,
             state=State.PROVISIONING if request.provision_only else State.STARTING,
             create_time=now,
             max_expire_time=now + self.leases.lifetimes.max_lifetime,
         )
-        grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
-        async with self.changes.claim(caller.tenant, kept, plan):
-            await self.store.add(sandbox)
-        await self.lifecycle.launch(sandbox)
-        self.telemetry.sandbox_event("created", sandbox)
-        return grant
+        return self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
 
     async def _reuse(self, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
         if request.agent_id != sandbox.agent_id:

@@ -27,6 +27,11 @@ def main() -> NoReturn:
         _keep_open(fd)
     arguments = parse(sys.argv[1:])
 
+    if arguments.command == "run" and sys.platform == "linux":
+        from master_service.adapter.runtime.process.parent import agents_parent
+
+        agents_parent().start()  # The agent's imports then run beside this command's own.
+
     # Imported only now, so that --help and usage errors are quick.
     from sandward.cli.printing import warn
     from sandward.client.errors import SandwardError
@@ -53,6 +58,9 @@ def main() -> NoReturn:
         warn(f'this needs an extra: run pip install ".[{_EXTRAS[error.name]}]" in a checkout')
     except UnicodeEncodeError as error:
         warn(f"{error.object!r} is not valid UTF-8")
+    if arguments.command == "run":
+        sys.stderr.flush()
+        os._exit(code)  # It has cleaned up, and taking the interpreter apart would add a tenth to its time.
     sys.exit(code)
 
 

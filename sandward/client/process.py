@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import io
 import logging
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
@@ -57,7 +58,7 @@ class AsyncProcess:
         self._snapshot = snapshot
         self._stream: AsyncGenerator[pb.ActionEvent, None] | None = None
         # Kept here, so that a `wait` that is interrupted loses nothing.
-        self._captured = {pb.Output.STREAM_STDOUT: bytearray(), pb.Output.STREAM_STDERR: bytearray()}
+        self._captured = {pb.Output.STREAM_STDOUT: io.BytesIO(), pb.Output.STREAM_STDERR: io.BytesIO()}
         self._missing = 0
         self._decoders = {
             stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in pb.Output.Stream.values()
@@ -138,10 +139,10 @@ class AsyncProcess:
                 self._missing += item.size
             else:
                 data = item.data
-                kept = data[: max(0, capture_bytes - sum(map(len, self._captured.values())))]
-                self._captured[item.stream] += kept
+                kept = data[: max(0, capture_bytes - sum(each.tell() for each in self._captured.values()))]
+                self._captured[item.stream].write(kept)
                 self._missing += len(data) - len(kept)
-        stdout, stderr = map(bytes, self._captured.values())
+        stdout, stderr = (each.getvalue() for each in self._captured.values())
         return Completed(self.action, stdout, stderr, self._missing)
 
     async def write(self, data: bytes | str, *, close: bool = False) -> None:

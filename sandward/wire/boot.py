@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 PROTOCOL_VERSION = 1
 READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
+# A forked agent gets the descriptors that its boot line names from this number up.
+PASSED_FD = 40
 # A container's agent gets the line in this variable; any other, on stdin.
 BOOT_VARIABLE = "SANDWARD_BOOT"
 # In a container. Its parent is open only to root, which the agent stops being.
@@ -25,6 +27,14 @@ UNREADABLE_RULE = "unreadable"
 TOOL_NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 # Linux takes at most 128 KiB in one argument.
 MAX_COMMAND_BYTES = 120 * 1024
+AGENT_ENVIRONMENT = {
+    "GRPC_ENABLE_FORK_SUPPORT": "0",
+    "LANG": "C.UTF-8",
+    "MALLOC_ARENA_MAX": "1",
+    # Else each chunk of output is fresh memory, and faulting it in costs more than sending it.
+    "MALLOC_MMAP_THRESHOLD_": str(2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(2 * 2**20),
+}
 BASE_ENVIRONMENT = {
     "PATH": f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin",
     "HOME": HOME,

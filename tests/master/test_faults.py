@@ -26,10 +26,12 @@ from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
 from master_service.repository.sandboxes import SqlSandboxStore
+from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Leases
 from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.pools import Pools
 from master_service.usecase.ports import NotRunning, Running
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest
@@ -130,11 +132,13 @@ async def world(tmp_path, database_url):
         storage = LocalStorage(tmp_path, 0)
         chats, stages = SqlChatStore(database), LocalStages(tmp_path, storage)
         changes = Changes(chats, stages, SqlLedger(database), lifecycle, clock, 60)
+        spares = SqlSpareStore(database, "master")
+        pools = Pools(spares, admission, lifecycle, storage, clock)
         world.sandboxes = Sandboxes(
-            world.store, admission, changes, lifecycle, world.leases, clock, storage, world.backend
+            world.store, admission, changes, pools, lifecycle, world.leases, clock, storage, world.backend
         )
         world.workspaces = Workspaces(chats, storage, stages, lifecycle, clock, idle_ttl=50)
-        world.reconciler = Reconciler(world.store, SqlKeyStore(database), backends, lifecycle, clock)
+        world.reconciler = Reconciler(world.store, spares, SqlKeyStore(database), backends, lifecycle, clock)
 
         async def create(chat="c", **options):
             return (await world.sandboxes.create(CALLER, SandboxRequest(chat, **options)))[0]

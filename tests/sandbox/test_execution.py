@@ -179,6 +179,7 @@ def test_actions_are_listed(sandbox):
 
 
 @pytest.mark.backends("process")
+@pytest.mark.long
 def test_old_actions_are_forgotten(sandbox):
     ids = [sandbox.execute(["true"]).wait().action.action_id for _ in range(1002)]
     assert [each.action_id for each in sandbox.list_actions()] == ids[2:]

@@ -32,6 +32,7 @@ def test_the_text_view_joins_a_split_character(sandbox):
 
 
 @pytest.mark.backends("process", "docker")
+@pytest.mark.long
 def test_a_gigabyte_arrives_whole_with_flat_memory(master, sandbox):
     received = 0
     for item in sandbox.execute("head -c 1000000000 /dev/zero").output():
@@ -41,6 +42,7 @@ def test_a_gigabyte_arrives_whole_with_flat_memory(master, sandbox):
     assert status_number(master.agent_pid(sandbox.info.sandbox_id), "VmHWM") < 72 * 1024
 
 
+@pytest.mark.long
 def test_a_stalled_reader_holds_up_nobody_and_is_told_of_its_gap(client, sandbox, chat):
     size = 100_000_000
     stalled = sandbox.execute(f"read; head -c {size} /dev/zero", keep_stdin_open=True)
@@ -90,6 +92,7 @@ def test_retained_output_is_limited_for_an_action_and_a_sandbox(new_master):
     assert sum(len(each.stdout) for each in replays) <= 2 * 2**20
 
 
+@pytest.mark.long
 def test_a_very_slow_reader_is_still_waited_for(sandbox):
     process, received, started = sandbox.execute("head -c 30000000 /dev/zero"), 0, time.monotonic()
     for item in process.output():

@@ -56,6 +56,7 @@ def test_ctrl_c_and_signals_reach_the_foreground_job_and_close_is_ctrl_d(sandbox
 
 
 @pytest.mark.backends("process", "docker")
+@pytest.mark.long
 def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat):
     agent = master.agent_pid(sandbox.info.sandbox_id)
 
@@ -93,6 +94,7 @@ def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat
 
 
 @pytest.mark.backends("process")
+@pytest.mark.long
 def test_yes_with_no_reader_leaves_memory_flat(master, sandbox):
     """CI runs it for a whole minute."""
     seconds = 60 if os.environ.get("CI") else 5

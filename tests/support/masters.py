@@ -18,6 +18,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SANDWARD = [sys.executable, "-m", "sandward.cli"]
 # "nobody": PostgreSQL needs a user who has a name.
 ORDINARY_UID = 65534
+LAUNCH = os.environ.get("TEST_LAUNCH")
 
 
 def as_ordinary_user(argv, groups="--clear-groups"):
@@ -64,6 +65,7 @@ class Master:
         self.backend, self.backend_name = backend, "docker" if backend == "gvisor" else backend
         self.isolation = {"process": "process", "docker": "container", "gvisor": "virtualized"}[backend]
         profiles = self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
+        config_given_profiles = bool(profiles)
         # Most tests are about something else, and have nobody to approve their commands.
         profiles.setdefault("default", {} if gated else {"commands": {"mode": "unchecked"}})
         if backend != "process":
@@ -72,6 +74,11 @@ class Master:
         if backend == "gvisor":
             for profile in profiles.values():
                 profile["isolation"] = "virtualized"
+        # The conformance suite runs on each way to a sandbox.
+        if LAUNCH == "cold":
+            self.config.setdefault("fork_agents", False)
+        if LAUNCH == "pooled" and not config_given_profiles:
+            self.config["tenants"]["default"].setdefault("pools", {"default": 2})
         self.only = ["--only", only] if only else []
         self.with_gateway = gateway
         self.config.setdefault("gateway_listen", "127.0.0.1:0")

@@ -34,7 +34,8 @@ class EmbeddedEngine:
             await self._tasks.recover(_OWNER, task_id)
         worker = asyncio.create_task(self._tasks.worker.run(only=task_id))
         try:
-            async for _, _, task in self._tasks.watch(_OWNER, task_id, 0):
+            async for transitions in self._tasks.watch(_OWNER, task_id, 0):
+                task = transitions[-1][2]
                 if task.state != TaskState.AGENT_WORKING:
                     break
         finally:

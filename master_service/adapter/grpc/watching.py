@@ -1,6 +1,6 @@
 """Streams that stay open, for as long as their key is good."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
 from master_service.usecase.authentication import Authenticator
@@ -10,9 +10,11 @@ T = TypeVar("T")
 
 
 async def while_authorised(
-    events: AsyncIterator[T], keys: Authenticator, context: Context
+    batches: AsyncIterator[Sequence[T]], keys: Authenticator, context: Context
 ) -> AsyncIterator[T]:
+    """The key is checked after each batch was read, so nothing that happened after its revocation is sent."""
     await context.send_initial_metadata(())
-    async for event in events:
+    async for batch in batches:
         await keys.authenticate(bearer_token(context))
-        yield event
+        for event in batch:
+            yield event

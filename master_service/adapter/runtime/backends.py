@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from master_service.adapter.runtime.docker.runtime import DockerRuntime
 from master_service.adapter.runtime.process.runtime import ProcessRuntime
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.usecase.ports import Runtime
@@ -18,12 +17,14 @@ def build_runtimes(
         setup.docker
         or os.environ.get("DOCKER_HOST")
         or os.access(docker.socket or "", os.W_OK)
-        or (home / DockerRuntime.name).exists()
+        or (home / "docker").exists()
     )
-    names = setup.backends or (ProcessRuntime.name, *([DockerRuntime.name] if has_engine else []))
+    names = setup.backends or (ProcessRuntime.name, *(["docker"] if has_engine else []))
     runtimes: list[Runtime] = []
     if ProcessRuntime.name in names:
         runtimes.append(ProcessRuntime(home, installation, setup, tether))
-    if DockerRuntime.name in names:
+    if "docker" in names:
+        from master_service.adapter.runtime.docker.runtime import DockerRuntime
+
         runtimes.append(DockerRuntime(home, installation, setup))
     return runtimes

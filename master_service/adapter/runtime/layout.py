@@ -86,7 +86,9 @@ class Layout:
         return not self.mount_of(inside) and not any(within(inside, each) for each in self.withheld)
 
     def mount_of(self, inside: str) -> str | None:
-        return max((target for target in self.binds if within(inside, target)), key=len, default=None)
+        while inside and inside not in self.binds:
+            inside = inside.rpartition("/")[0]
+        return inside or None
 
     def _source_of(self, inside: str) -> str | None:
         mount = self.mount_of(inside)

@@ -38,6 +38,7 @@ class HostSetup:
     shared_folders: dict[str, str] = field(default_factory=dict)
     agent: AgentSettings = field(default_factory=AgentSettings)
     tmp_bytes: int = 2**30
+    fork_agents: bool = True
     # None leaves it to what this host has.
     backends: tuple[str, ...] | None = None
     docker: DockerSettings | None = None
@@ -56,6 +57,7 @@ def host_setup(home: Path, config_path: Path | None, config: "Config") -> HostSe
         shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
         agent=AgentSettings(**config.agent.model_dump()),
         tmp_bytes=config.storage.tmp_bytes,
+        fork_agents=config.fork_agents,
         backends=tuple(config.backends) if config.backends else None,
         docker=DockerSettings(**config.docker.model_dump(exclude_none=True)) if config.docker else None,
     )

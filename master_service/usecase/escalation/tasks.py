@@ -79,15 +79,17 @@ class Tasks:
     async def get(self, caller: Key, task_id: str) -> Task:
         return _callers_own(await self.store.get(task_id), caller, task_id)
 
-    async def watch(self, caller: Key, task_id: str, after: int) -> AsyncIterator[tuple[int, str, Task]]:
+    async def watch(
+        self, caller: Key, task_id: str, after: int
+    ) -> AsyncIterator[list[tuple[int, str, Task]]]:
         if task_id:
             await self.get(caller, task_id)
         while True:
             changed = self.store.next_change()
-            for transition in (found := await self.store.transitions(caller.tenant, task_id, after)):
-                after = transition[0]
-                yield transition
-            if not found:
+            if found := await self.store.transitions(caller.tenant, task_id, after):
+                after = found[-1][0]
+                yield found
+            else:
                 with contextlib.suppress(TimeoutError):  # Another worker's changes show only by looking.
                     await asyncio.wait_for(changed(), POLL_SECONDS)
 

@@ -8,7 +8,7 @@ from master_service.adapter.runtime.limits import CPU_PERIOD_MICROSECONDS, cpu_q
 from master_service.adapter.runtime.setup import DockerSettings
 from master_service.domain.paths import AGENT_CODE
 from master_service.domain.policy import Policy
-from sandward.wire.boot import BOOT_VARIABLE, Boot
+from sandward.wire.boot import AGENT_ENVIRONMENT, BOOT_VARIABLE, Boot
 
 # deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
 BUNDLE = "/opt/sandward"
@@ -34,8 +34,7 @@ def container_config(
         # An image's variables are for the workload, which gets them from the agent.
         **dict.fromkeys(boot.image_environment, ""),
         BOOT_VARIABLE: boot.to_line().decode().strip(),
-        "GRPC_ENABLE_FORK_SUPPORT": "0",
-        "MALLOC_ARENA_MAX": "1",
+        **AGENT_ENVIRONMENT,
     }
     host = {
         "Runtime": settings.virtualized_runtime if boot.guest else None,

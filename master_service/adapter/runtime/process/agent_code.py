@@ -3,10 +3,12 @@
 import functools
 import importlib.util
 import os
+import site
 import sys
 from dataclasses import dataclass
 
 from master_service.domain.paths import AGENT_CODE, within
+from sandward.wire.boot import AGENT_ENVIRONMENT
 
 AGENT_IMPORTS = (
     "agent_service",
@@ -25,6 +27,9 @@ AGENT_IMPORTS = (
 )
 
 
+_FLAGS = ("-I", "-S", "-B", "-X", "utf8")
+
+
 @dataclass(frozen=True)
 class AgentCode:
     # The place inside, and the path on the host.
@@ -33,6 +38,10 @@ class AgentCode:
     environment: dict[str, str]
     # All of Sandward's code on the host, which stays read-only even inside a caller's folder.
     host_paths: tuple[str, ...]
+    # The interpreter on the host, its search path there, and where each folder of code is inside.
+    host_python: list[str]
+    search_path: list[str]
+    places: dict[str, str]
 
 
 @functools.cache
@@ -43,11 +52,20 @@ def agent_code() -> AgentCode:
         for location in locations(module):
             folder, name = os.path.split(location)
             inside = search_path.setdefault(folder, f"{AGENT_CODE}/lib{len(search_path)}")
-            mounts[f"{inside}/{name}"] = os.path.realpath(location)
+            if (
+                sys.prefix != sys.base_prefix
+                and folder in site.getsitepackages([sys.prefix])
+                and not os.path.islink(location)
+            ):
+                # Each mount slows a start, and this environment holds only what was installed for Sandward.
+                mounts[inside] = os.path.realpath(folder)
+            else:
+                mounts[f"{inside}/{name}"] = os.path.realpath(location)
 
     prefix = os.path.realpath(sys.base_prefix)
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    environment = {"GRPC_ENABLE_FORK_SUPPORT": "0", "LANG": "C.UTF-8", "MALLOC_ARENA_MAX": "1"}
+    host_python, places = [python, *_FLAGS], dict(search_path)
+    environment = dict(AGENT_ENVIRONMENT)
     own_code = [*mounts.values(), *map(os.path.realpath, locations("master_service"))]
     if sys.prefix != sys.base_prefix:
         own_code.append(os.path.realpath(sys.prefix))
@@ -59,12 +77,12 @@ def agent_code() -> AgentCode:
                 mounts[f"{inside}/{part}"] = os.path.realpath(f"{prefix}/{part}")
         python = f"{inside}/{os.path.relpath(python, prefix)}"
         environment["LD_LIBRARY_PATH"] = f"{inside}/lib"
+        places |= {prefix: inside, sys.base_prefix: inside}
         own_code.append(prefix)
 
     start = f"import sys; sys.path += {[*search_path.values()]}; from agent_service.main import main; main()"
-    return AgentCode(
-        mounts, [python, "-I", "-S", "-B", "-X", "utf8", "-c", start], environment, tuple(own_code)
-    )
+    argv = [python, *_FLAGS, "-c", start]
+    return AgentCode(mounts, argv, environment, tuple(own_code), host_python, [*search_path], places)
 
 
 def locations(module: str) -> list[str]:

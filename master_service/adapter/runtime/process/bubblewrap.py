@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files, open_exactly
 from master_service.domain.paths import within
@@ -24,6 +24,7 @@ class Arguments:
         self.words: list[str] = []
         self.fds: list[int] = []
         self._stack = stack
+        self._folders: set[str] = set()
 
     def add(self, *words: str) -> None:
         self.words += words
@@ -47,13 +48,16 @@ class Arguments:
         for capability in ("SETPCAP", *(("SETUID", "SETGID", "SYS_ADMIN") if as_root else ())):
             self.add("--cap-add", f"CAP_{capability}")
 
+    def mount_proc(self, masked: Iterable[str]) -> None:
+        self.add("--proc", "/proc")
+        for path in masked:
+            self.add("--ro-bind", "/dev/null", path)
+        self.add("--remount-ro", "/proc")
+
     def mount(
         self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int, overlay_work: str
     ) -> None:
-        self.add("--proc", "/proc")
-        for path in _privileged_proc_files():
-            self.add("--ro-bind", "/dev/null", path)
-        self.add("--remount-ro", "/proc", "--dev", "/dev")
+        self.add("--dev", "/dev")
         for folder, size in scratch_sizes.items():
             self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
         for path, text in (identity_files(uid, gid) | _NAME_FILES).items():
@@ -84,7 +88,8 @@ class Arguments:
     def _make_parents(self, inside: str, layout: Layout) -> None:
         """bubblewrap would make them 0700, closed to a workload that is not the user who launched it."""
         parent = os.path.dirname(inside)
-        if not layout.mount_of(parent):
+        if parent not in self._folders and not layout.mount_of(parent):
+            self._folders.add(parent)
             self.add("--dir", parent)
 
 
@@ -103,10 +108,16 @@ def launch_problem() -> str | None:
     return (done.stderr.strip() or "bubblewrap failed") if done.returncode else None
 
 
-def _privileged_proc_files() -> Iterator[str]:
+@functools.cache
+def privileged_proc_files() -> list[str]:
     """A workload that is uid 0 would read these as their owner, with no capability."""
-    for entry in os.scandir("/proc"):
-        if not entry.name.isdigit() and entry.is_file(follow_symlinks=False):
-            readable_by_all = entry.stat().st_mode & stat.S_IROTH
-            if entry.name == "keys" or (os.geteuid() == 0 and not readable_by_all):
-                yield entry.path
+    files = (
+        each
+        for each in os.scandir("/proc")
+        if not each.name.isdigit() and each.is_file(follow_symlinks=False)
+    )
+    return [
+        each.path
+        for each in files
+        if each.name == "keys" or (os.geteuid() == 0 and not each.stat().st_mode & stat.S_IROTH)
+    ]

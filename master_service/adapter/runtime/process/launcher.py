@@ -1,140 +1,224 @@
-"""Starts one agent under bubblewrap, and waits until it is ready. Blocks."""
+"""Starts one agent in a sandbox that bubblewrap builds, and waits until it is ready. Blocks."""
 
 import contextlib
 import json
+import logging
 import os
 import select
 import shutil
 import signal
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-from master_service.adapter.runtime.endings import LAST_WORDS_BYTES, last_words
-from master_service.adapter.runtime.layout import Bind, plan_layout
+from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.process import cgroups, handle
 from master_service.adapter.runtime.process.agent_code import agent_code
-from master_service.adapter.runtime.process.bubblewrap import Arguments
+from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
+from master_service.adapter.runtime.process.parent import agents_parent
+from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.process.system import system_layout
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.storage import ChatStorage, workload_owner
 from master_service.adapter.runtime.swap_watch import unswapped
-from master_service.adapter.staging.preparing import prepare_stage
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.usecase.ports import SandboxSpec
-from sandward.wire.boot import READY_LINE, SOCKET_NAME, WORKSPACE, Boot
+from sandward.wire.boot import PASSED_FD, READY_LINE, WORKSPACE, Boot
 from sandward.wire.errors import Reason, Refusal
 
 _READY_SECONDS = 60
+_FORK_FAILURES_BEFORE_GIVING_UP = 3
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class RunFolder:
-    """What the backend keeps of one sandbox. The workload can't see it."""
+class Child:
+    """The process to reap: a forked agent, or the bubblewrap that exits with its agent's status."""
 
-    path: Path
+    pid: int
+    # Held open for as long as a tethered sandbox lives.
+    stdin: IO[bytes]
+    bubblewrap: "subprocess.Popen[bytes] | None" = None
 
-    @property
-    def socket(self) -> Path:
-        return self.path / SOCKET_NAME
-
-    @property
-    def handle(self) -> Path:
-        return self.path / "process"
-
-    @property
-    def cgroups(self) -> Path:
-        return self.path / "cgroups"
-
-    @property
-    def overlay_work(self) -> Path:
-        return self.path / "work"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "agent.log"
-
-    def last_words(self) -> str:
-        with contextlib.suppress(FileNotFoundError), self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - LAST_WORDS_BYTES))
-            return last_words(log.read(LAST_WORDS_BYTES))
-        return ""
+    def reap(self) -> int | None:
+        """Blocks until it has ended. Gives the status as a shell would."""
+        self.stdin.close()
+        if self.bubblewrap:
+            return self.bubblewrap.wait()
+        with contextlib.suppress(ChildProcessError):
+            code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            return code if code >= 0 else 128 - code
+        return None
 
 
-@dataclass(frozen=True)
 class Launcher:
-    setup: HostSetup
-    # Ends the sandbox when this process does. The descriptor stays open for as long as the sandbox.
-    tether: int | None = None
+    def __init__(self, setup: HostSetup, tether: int | None) -> None:
+        self._setup = setup
+        # Ends the sandbox when this process does. The descriptor stays open for as long as the sandbox.
+        self._tether = tether
+        self._forks_left = _FORK_FAILURES_BEFORE_GIVING_UP if setup.fork_agents else 0
 
-    def launch(
-        self, spec: SandboxSpec, storage: ChatStorage, folder: RunFolder, egress: str | None
-    ) -> "subprocess.Popen[bytes]":
-        bubblewrap = shutil.which("bwrap")
-        if bubblewrap is None:
-            raise Refusal(Reason.LAUNCH_FAILED, "bubblewrap is not installed; `sandward doctor` says how")
-        policy, as_root = spec.plan.policy, os.geteuid() == 0
-        uid, gid = workload_owner(spec.plan)
-        if as_root:
-            storage.give_to(uid, gid)
-            os.chown(folder.path, uid, gid)
-        folder.socket.unlink(missing_ok=True)
-        code = agent_code()
-        layout = plan_layout(system_layout(policy), spec.plan, storage, self.setup, code.host_paths, egress)
+    def launch(self, spec: SandboxSpec, storage: ChatStorage, folder: RunFolder, egress: str | None) -> Child:
+        policy, code, owner = spec.plan.policy, agent_code(), workload_owner(spec.plan)
+        if os.geteuid() == 0:
+            storage.give_to(*owner)
+            os.chown(folder.path, *owner)
+        layout = plan_layout(system_layout(policy), spec.plan, storage, self._setup, code.host_paths, egress)
         if policy.staged:
-            prepare_stage(storage, spec.plan, layout, folder.overlay_work, uid, gid)
+            from master_service.adapter.staging.preparing import (
+                prepare_stage,
+            )  # `sandward run` seldom needs it.
+
+            prepare_stage(storage, spec.plan, layout, folder.overlay_work, *owner)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = _make_cgroups(spec.id, policy, folder)
+        boot = Boot(spec.control_token_hash, None, self._setup.agent, policy.memory, policy.processes)
+        launch = _Launch(policy, layout, folder, owner, scratch_sizes(policy, self._setup.tmp_bytes), boot)
 
-        with contextlib.ExitStack() as ours:
+        with contextlib.ExitStack() as stack:
             if policy.staged:
-                ours.enter_context(unswapped([layout.binds[WORKSPACE].source]))
-            info_fd, info_end = os.pipe()
-            info = ours.enter_context(open(info_fd, "rb"))
-            unblock_end, unblock_fd = os.pipe()
-            unblock = ours.enter_context(open(unblock_fd, "wb", buffering=0))
-            with contextlib.ExitStack() as theirs:
-                arguments = Arguments(theirs)
-                arguments.add("--info-fd", arguments.passed(info_end))
-                arguments.add("--userns-block-fd" if as_root else "--block-fd", arguments.passed(unblock_end))
-                arguments.isolate(share_network=policy.network == NetworkMode.OPEN, as_root=as_root)
-                arguments.mount(
-                    layout, scratch_sizes(policy, self.setup.tmp_bytes), uid, gid, str(folder.overlay_work)
+                stack.enter_context(unswapped([layout.binds[WORKSPACE].source]))
+            opened = {
+                "socket_folder_fd": os.open(folder.path, os.O_PATH),
+                "tether_fd": self._tether and os.dup(self._tether),
+                "proc_fd": memory_events and os.open("/proc", os.O_PATH),
+                "memory_events_fd": memory_events and os.open(memory_events, os.O_RDONLY),
+            }
+            descriptors = {name: fd for name, fd in opened.items() if fd}
+            for fd in descriptors.values():
+                stack.callback(os.close, fd)
+            if not self._forks_left:
+                return launch.cold(descriptors)
+            try:
+                child = launch.forked(descriptors)
+                self._forks_left = _FORK_FAILURES_BEFORE_GIVING_UP
+            except (Refusal, OSError) as error:
+                child = launch.cold(descriptors)
+                logger.warning("an agent could not be forked, and was started cold: %s", error)
+                self._forks_left = max(self._forks_left - 1, 0)
+            return child
+
+
+@dataclass(frozen=True)
+class _Launch:
+    policy: Policy
+    layout: Layout
+    folder: RunFolder
+    owner: tuple[int, int]
+    scratch_sizes: Mapping[str, int]
+    boot: Boot
+
+    def cold(self, descriptors: Mapping[str, int]) -> Child:
+        code = agent_code()
+        argv = [*code.argv, "sandward-agent"]
+        with self._bubblewrap(argv, privileged_proc_files(), [*descriptors.values()]) as (process, pid):
+            assert process.stdin and process.stdout
+            self._boot(pid, process.stdin, process.stdout, descriptors)
+        return Child(process.pid, process.stdin, process)
+
+    def forked(self, descriptors: Mapping[str, int]) -> Child:
+        """bubblewrap runs only `cat`, which holds the namespaces until the agent is in them."""
+        with self._bubblewrap(["/bin/cat"], (), ()) as (holder, holder_pid), contextlib.ExitStack() as stack:
+            assert holder.stdin and holder.stdout
+            holder.stdin.write(READY_LINE)
+            self._await_ready(holder.stdout)
+            (stdin_end, stdin), (stdout, stdout_end) = _pipe(), _pipe()
+            stack.enter_context(stdout)
+            with stdin_end, stdout_end, self.folder.log.open("ab") as log:
+                own = [stdin_end.fileno(), stdout_end.fileno(), log.fileno(), *descriptors.values()]
+                share_network = self.policy.network == NetworkMode.OPEN
+                pid = agents_parent().fork(
+                    holder_pid, own, privileged_proc_files(), share_network=share_network
                 )
-                for name, value in code.environment.items():
+            child = Child(pid, stdin)
+            holder.stdin.close()
+            try:
+                self._boot(
+                    child.pid, stdin, stdout, {name: PASSED_FD + n for n, name in enumerate(descriptors)}
+                )
+            except BaseException:
+                os.kill(child.pid, signal.SIGKILL)
+                child.reap()
+                raise
+        holder.wait()
+        return child
+
+    @contextlib.contextmanager
+    def _bubblewrap(
+        self, argv: Sequence[str], masked: Sequence[str], passed: Sequence[int]
+    ) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
+        """Gives it, and the id of its PID 1. If the body fails, both are ended."""
+        if (program := shutil.which("bwrap")) is None:
+            raise Refusal(Reason.LAUNCH_FAILED, "bubblewrap is not installed; `sandward doctor` says how")
+        self.folder.socket.unlink(missing_ok=True)
+        as_root, (info, info_end), (unblock_end, unblock) = os.geteuid() == 0, _pipe(), _pipe()
+        with info, unblock:
+            with info_end, unblock_end, contextlib.ExitStack() as theirs:
+                arguments = Arguments(theirs)
+                arguments.add("--info-fd", str(info_end.fileno()))
+                arguments.add("--userns-block-fd" if as_root else "--block-fd", str(unblock_end.fileno()))
+                arguments.isolate(share_network=self.policy.network == NetworkMode.OPEN, as_root=as_root)
+                arguments.mount_proc(masked)
+                arguments.mount(self.layout, self.scratch_sizes, *self.owner, str(self.folder.overlay_work))
+                for name, value in agent_code().environment.items():
                     arguments.add("--setenv", name, value)
-                descriptors = {
-                    "socket_folder_fd": os.open(folder.path, os.O_PATH),
-                    "tether_fd": self.tether and os.dup(self.tether),
-                    "proc_fd": memory_events and os.open("/proc", os.O_PATH),
-                    "memory_events_fd": memory_events and os.open(memory_events, os.O_RDONLY),
-                }
-                passed: dict[str, Any] = {
-                    name: int(arguments.passed(fd)) for name, fd in descriptors.items() if fd
-                }
                 packed = arguments.data(b"".join(os.fsencode(word) + b"\0" for word in arguments.words))
                 process = subprocess.Popen(
-                    [bubblewrap, "--args", packed, "--", *code.argv, f"sandward-agent-{spec.id}"],
+                    [program, "--args", packed, "--", *argv],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    stderr=theirs.enter_context(folder.log.open("wb")),
+                    stderr=theirs.enter_context(self.folder.log.open("wb")),
                     bufsize=0,
                     cwd="/",
                     env={},
-                    pass_fds=arguments.fds,
+                    pass_fds=[*arguments.fds, *passed, info_end.fileno(), unblock_end.fileno()],
                     start_new_session=True,
                 )
-            owner = (uid, gid) if as_root else None
-            boot = Boot(
-                spec.control_token_hash, owner, self.setup.agent, policy.memory, policy.processes, **passed
-            )
-            if not _boot(process, info, unblock, boot, folder):
+            assert process.stdin and process.stdout
+            try:
+                pid = json.loads(info.read())["child-pid"]
+                if as_root:
+                    _map_all_ids(pid)
+                unblock.write(b"\n")
+                yield process, pid
+            except BaseException as error:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
-                raise Refusal(Reason.LAUNCH_FAILED, folder.last_words() or "the agent did not become ready")
-        return process
+                process.stdin.close()
+                if isinstance(error, ValueError | BrokenPipeError | FileNotFoundError | ProcessLookupError):
+                    raise self._failure() from None  # It has failed, and its log says why.
+                raise
+            finally:
+                process.stdout.close()
+
+    def _boot(self, pid: int, stdin: IO[bytes], stdout: IO[bytes], descriptors: Mapping[str, Any]) -> None:
+        # Recorded before the agent gets its boot line, without which it exits: so none is ever lost.
+        handle.record(self.folder.handle, pid)
+        cgroups.attach(self.folder.cgroups, pid)
+        stdin.write(
+            replace(self.boot, owner=self.owner if os.geteuid() == 0 else None, **descriptors).to_line()
+        )
+        if "tether_fd" not in descriptors:
+            stdin.close()
+        self._await_ready(stdout)
+
+    def _await_ready(self, stdout: IO[bytes]) -> None:
+        ready = select.poll()
+        ready.register(stdout, select.POLLIN)
+        if not ready.poll(_READY_SECONDS * 1000) or stdout.read(len(READY_LINE)) != READY_LINE:
+            raise self._failure()
+
+    def _failure(self) -> Refusal:
+        return Refusal(Reason.LAUNCH_FAILED, self.folder.last_words() or "the agent did not become ready")
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return open(reading, "rb", 0), open(writing, "wb", 0)
 
 
 def _make_cgroups(sandbox_id: str, policy: Policy, folder: RunFolder) -> Path | None:
@@ -145,30 +229,6 @@ def _make_cgroups(sandbox_id: str, policy: Policy, folder: RunFolder) -> Path | 
                 raise policy_refusal(limit, "the master's cgroup has changed", Reason.POLICY_UNENFORCEABLE)
             parents[limit] = parent
     return cgroups.make(f"sandward-{sandbox_id}", policy, parents, folder.cgroups) if parents else None
-
-
-def _boot(
-    process: "subprocess.Popen[bytes]", info: IO[bytes], unblock: IO[bytes], boot: Boot, folder: RunFolder
-) -> bool:
-    assert process.stdin and process.stdout
-    with contextlib.ExitStack() as pipes:
-        pipes.enter_context(process.stdout)
-        if boot.tether_fd is None:
-            pipes.enter_context(process.stdin)
-        try:
-            pid = json.loads(info.read())["child-pid"]
-            # Recorded before the agent gets its boot line, without which it exits: so none is ever lost.
-            handle.record(folder.handle, pid)
-            cgroups.attach(folder.cgroups, pid)
-            if boot.owner:
-                _map_all_ids(pid)
-            unblock.write(b"\n")
-            process.stdin.write(boot.to_line())
-        except (ValueError, BrokenPipeError, FileNotFoundError, ProcessLookupError):
-            return False  # bubblewrap has failed, and its log says why.
-        ready = select.poll()
-        ready.register(process.stdout, select.POLLIN)
-        return bool(ready.poll(_READY_SECONDS * 1000)) and process.stdout.readline() == READY_LINE
 
 
 def _map_all_ids(pid: int) -> None:

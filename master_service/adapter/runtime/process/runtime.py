@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from master_service.adapter.egress.proxies import Proxies
@@ -12,7 +10,8 @@ from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.process import cgroups, handle
 from master_service.adapter.runtime.process.bubblewrap import can_overlay, launch_problem
-from master_service.adapter.runtime.process.launcher import Launcher, RunFolder
+from master_service.adapter.runtime.process.launcher import Child, Launcher
+from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.storage import ChatStorage, remove_tree
 from master_service.adapter.sockets import socket_address
@@ -33,8 +32,7 @@ class ProcessRuntime:
         self._root = home / "run" / installation
         self._launcher = Launcher(setup, tether)
         self._proxies = Proxies(home)
-        # The bubblewrap processes that are this master's children, and so its to reap.
-        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._children: dict[str, Child] = {}
 
     def unenforceable(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy)
@@ -116,12 +114,5 @@ class ProcessRuntime:
         return ChatStorage.of(self._home, spec.storage_id)
 
     async def _reap(self, sandbox_id: str) -> int | None:
-        """bubblewrap exits with its agent's status, just after it."""
         child = self._children.pop(sandbox_id, None)
-        if child is None:
-            return None
-        if child.stdin:
-            child.stdin.close()
-        if child.poll() is None:
-            await handle.exit_of(os.pidfd_open(child.pid))
-        return child.wait()
+        return await asyncio.to_thread(child.reap) if child else None

@@ -1,6 +1,5 @@
 """The part of the host that a process sandbox sees: its tools, read-only."""
 
-import glob
 import os
 
 from master_service.adapter.runtime.layout import Bind, Layout
@@ -9,10 +8,11 @@ from master_service.domain.policy import NetworkMode, Policy
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
 # What tools need in order to work. The rest of /etc describes the host, or holds its secrets.
 _SYSTEM_CONFIG = """
-    alternatives ca-certificates crypto-policies fonts inputrc java-* ld.so.cache localtime magic mime.types
-    os-release perl pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols python3* services ssl/cert.pem
+    alternatives ca-certificates crypto-policies fonts inputrc ld.so.cache localtime magic mime.types
+    os-release perl pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols services ssl/cert.pem
     ssl/certs ssl/openssl.cnf terminfo vim
 """
+_VERSIONED_CONFIG = ("java-", "python3")
 _NETWORK_CONFIG = "hosts resolv.conf"
 
 
@@ -20,7 +20,8 @@ def system_layout(policy: Policy) -> Layout:
     layout = Layout()
     for path in filter(os.path.exists, _SYSTEM.split()):
         layout.grant(path, os.path.realpath(path))
-    for pattern in (_SYSTEM_CONFIG + (_NETWORK_CONFIG if policy.network == NetworkMode.OPEN else "")).split():
-        for path in filter(os.path.exists, glob.glob(f"/etc/{pattern}")):
-            layout.binds[path] = Bind(os.path.realpath(path))
+    names = (_SYSTEM_CONFIG + (_NETWORK_CONFIG if policy.network == NetworkMode.OPEN else "")).split()
+    names += [each for each in os.listdir("/etc") if each.startswith(_VERSIONED_CONFIG)]
+    for path in filter(os.path.exists, (f"/etc/{name}" for name in names)):
+        layout.binds[path] = Bind(os.path.realpath(path))
     return layout

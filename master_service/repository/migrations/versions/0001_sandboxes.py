@@ -87,3 +87,11 @@ def upgrade() -> None:
         sa.Column("revoked", sa.Boolean, nullable=False),
         sa.Index("leases_by_key", "key_id", "expire_time"),
     )
+
+    op.create_table(
+        "spares",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("storage_id", sa.Text, nullable=False),
+        sa.Column("backend", sa.Text, nullable=False),
+        sa.Column("master_id", sa.Text, nullable=False),
+    )

@@ -25,13 +25,14 @@ def upgrade() -> None:
         sa.Column("claimed", sa.Boolean, nullable=False),
         sa.Column("begun", sa.Boolean, nullable=False),
         sa.Column("fence", sa.BigInteger, nullable=False),
-        sa.Column("document", sa.JSON, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
         sa.Index("one_task_for_a_request", "tenant", "request_id", unique=True),
         sa.Index("tasks_by_due_time", "due_time", "agent"),
         sa.Index("tasks_by_turn", "agent", "turn", "position"),
         sa.Index("tasks_by_claim", "agent", "claimed", "due_time"),
         sa.Index("tasks_by_begun", "agent", "begun"),
         sa.Index("tasks_by_chat", "tenant", "chat_id", "agent", "turn"),
+        sa.Index("tasks_by_chat_and_state", "tenant", "chat_id", "state", "position"),
         sa.Index("tasks_by_state", "tenant", "state", "position"),
     )
 

@@ -1,0 +1,105 @@
+"""A process that has imported the agent, and forks one into each sandbox that bubblewrap has built.
+
+It is given no secret: an agent reads its boot line only after the fork, from a pipe of its own.
+"""
+
+import gc
+import json
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from agent_service import libc
+from agent_service.gate.offline import OfflineGate
+from agent_service.main import main
+from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.boot import PASSED_FD
+
+_MAX_REQUEST_BYTES, _MAX_FDS = 65536, 32
+_CLONE_NEWPID = 0x20000000
+_MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_REMOUNT, _MS_BIND = 1, 2, 4, 8, 32, 4096
+_SEALED = _MS_RDONLY | _MS_NOSUID | _MS_NODEV | _MS_NOEXEC
+
+
+def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
+    """Until its master has gone. `places` says where each folder of code is inside a sandbox."""
+    OfflineGate(Policy(), "", "/dev/null").judge("true")  # Loads the rules and the grammar.
+    _move_imports(places)
+    os.chdir("/")
+    # A collection would write to every object, and so give each agent its own copy of them.
+    gc.collect()
+    gc.freeze()
+    libc.call("malloc_trim", 0)
+    while True:
+        # Forked before it is asked for, so that a launch doesn't wait for that.
+        if not (helper := os.fork()):
+            _help(requests)
+        if os.waitpid(helper, 0)[1] == 0:
+            os._exit(0)
+
+
+def _move_imports(places: Mapping[str, str]) -> None:
+    """What is imported late is found in the sandbox's mounts."""
+
+    def moved(path: str) -> str:
+        folder = max((each for each in places if f"{path}/".startswith(f"{each}/")), key=len, default="")
+        return places.get(folder, "") + path.removeprefix(folder)
+
+    packages = [
+        (each, list(each.__path__))
+        for each in list(sys.modules.values())
+        if each and "__path__" in vars(each)
+    ]
+    for package, paths in packages:
+        package.__path__ = list(map(moved, paths))
+    sys.path[:] = map(moved, sys.path)
+    sys.path_importer_cache.clear()
+
+
+def _help(requests: socket.socket) -> NoReturn:
+    """Serves one request. Exits with 0 only if there will be no more."""
+    code = 1
+    try:
+        message, fds, _, _ = socket.recv_fds(requests, _MAX_REQUEST_BYTES, _MAX_FDS)
+        requests.close()
+        if message:
+            _fork_agent(json.loads(message), fds)
+        else:
+            code = 0
+    except SystemExit as ending:
+        print(ending, file=sys.stderr)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(code)
+
+
+def _fork_agent(request: dict[str, Any], fds: list[int]) -> None:
+    """The descriptors are a pipe for the agent's id, the namespaces, and then the agent's own."""
+    reply, owner, inner_user, *namespaces = fds[: -request["own"]]
+    for number, fd in enumerate(fds[-request["own"] :]):
+        os.dup2(fd, number if number < 3 else PASSED_FD + number - 3)
+    for namespace in (owner, *namespaces):
+        libc.call("setns", namespace, 0)
+    libc.call("unshare", _CLONE_NEWPID)
+    if pid := os.fork():
+        os.write(reply, str(pid).encode())
+        return
+    os.close(reply)
+    os.setsid()
+    _mount_proc(request["masked"])
+    # For an ordinary user, bubblewrap nests a second user namespace, in which nothing can be mounted.
+    if not os.path.sameopenfile(owner, inner_user):
+        libc.call("setns", inner_user, 0)
+    main()
+
+
+def _mount_proc(masked: list[str]) -> None:
+    libc.call("mount", b"proc", b"/proc", b"proc", _SEALED, None)
+    for path in map(str.encode, masked):
+        libc.call("mount", b"/dev/null", path, None, _MS_BIND, None)
+        libc.call("mount", None, path, None, _MS_REMOUNT | _MS_BIND | _SEALED, None)

@@ -1,0 +1,85 @@
+"""A master as users run it, and what the kernel says of its sandboxes."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sandward.client import Client
+
+SANDWARD = str(Path(sys.executable).with_name("sandward"))
+
+
+class Master:
+    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+        self.folder, self.home = folder, folder / "home"
+        (folder / "config.json").write_text(json.dumps({"listen": [], **config}))
+        self.start()
+
+    def start(self) -> None:
+        argv = [SANDWARD, "serve", "--config", str(self.folder / "config.json")]
+        with (self.folder / "log").open("ab") as log:
+            env = {**os.environ, "SANDWARD_HOME": str(self.home)}
+            self.process = subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, stderr=log, text=True)
+        assert self.process.stdout
+        if not (banner := self.process.stdout.readline()):
+            sys.exit((self.folder / "log").read_text())
+        self.address, self.token = banner.split()[-1], (self.home / "api_token").read_text().strip()
+        self.client = Client(self.address, self.token)
+
+    def agents(self) -> list[int]:
+        return [int(each.read_text().split()[0]) for each in self.home.glob("run/*/*/process")]
+
+    def await_spares(self, count: int) -> None:
+        """Until the pools are full again, so that no refill runs beside what is timed next."""
+        live = len(self.client.list_sandboxes())
+        while (
+            len([*self.home.glob("run/*/*/agent.sock"), *self.home.glob("docker/*/*/socket/*")])
+            < live + count
+        ):
+            time.sleep(0.02)
+        time.sleep(0.1)
+
+
+@contextlib.contextmanager
+def master(**config: Any) -> Iterator[Master]:
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        started = Master(Path(folder), config)
+        try:
+            yield started
+        finally:
+            for sandbox in started.client.list_sandboxes():
+                started.client.delete(sandbox.chat_id)
+            started.client.close()
+            started.process.terminate()
+            started.process.communicate()
+
+
+def timed(work: Callable[[], object]) -> float:
+    """In milliseconds."""
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+def spawn(*argv: str | Path, **options: Any) -> float:
+    quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    return timed(lambda: subprocess.run(argv, check=True, **quiet, **options))
+
+
+def mebibytes(pid: int, name: str) -> float:
+    text = Path(f"/proc/{pid}/{'smaps_rollup' if name == 'Pss' else 'status'}").read_text()
+    return int(re.findall(rf"^{name}:\s+(\d+)", text, re.MULTILINE)[0]) / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    return (
+        sum(int(each.read_text().split()[0]) for each in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )

@@ -1,0 +1,134 @@
+"""Warm pools: sandboxes that are started ahead, each for the first new chat that asks for its like."""
+
+import asyncio
+import collections
+import contextlib
+import logging
+from dataclasses import dataclass, field, replace
+
+from master_service.domain.identity import new_id
+from master_service.domain.paths import is_chat_path
+from master_service.domain.policy import Policy
+from master_service.domain.sandbox import Plan, Spare
+from master_service.usecase.admission import Admission
+from master_service.usecase.lifecycle import Lifecycle
+from master_service.usecase.ports import Clock, SpareStore, Storage
+from sandward.wire.errors import Refusal, field_refusal
+
+# So that a new image or tool reaches the pool too.
+_MAX_AGE_SECONDS = 600
+# A refill would compete with the first commands of the chat that caused it.
+_REFILL_DELAY_SECONDS = 0.05
+_RETRY_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Pool:
+    plan: Plan
+    size: int
+    # With the time at which each is too old.
+    ready: collections.deque[tuple[Spare, float]] = field(default_factory=collections.deque)
+
+
+class Pools:
+    def __init__(
+        self, store: SpareStore, admission: Admission, lifecycle: Lifecycle, storage: Storage, clock: Clock
+    ) -> None:
+        self._store = store
+        self._lifecycle = lifecycle
+        self._storage = storage
+        self._clock = clock
+        self._taken = asyncio.Event()
+        self._spoiled: list[Spare] = []
+        self._pools: dict[tuple[str, Policy], _Pool] = {}
+        for name, tenant in admission.tenants.items():
+            for profile, size in tenant.pools.items():
+                plan = _poolable(admission, name, profile)
+                self._pools[name, _launched_as(plan)] = _Pool(plan, size)
+
+    def take(self, tenant: str, plan: Plan) -> Spare | None:
+        """It is the caller's alone, who must record it as a sandbox or give it up."""
+        pool = None if plan.workspace else self._pools.get((tenant, _launched_as(plan)))
+        if not (pool and pool.ready):
+            return None
+        self._taken.set()
+        return pool.ready.popleft()[0]
+
+    def give_up(self, spare: Spare) -> None:
+        self._spoiled.append(spare)
+        self._taken.set()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        try:
+            while True:
+                self._taken.clear()
+                try:
+                    await self._tend()
+                except Exception as error:
+                    logger.warning(
+                        "the pools are not full: %s", error, exc_info=not isinstance(error, Refusal)
+                    )
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._taken.wait(), _RETRY_SECONDS)
+                await asyncio.sleep(_REFILL_DELAY_SECONDS)
+        finally:
+            for pool in self._pools.values():
+                while pool.ready:
+                    self._spoiled.append(pool.ready.pop()[0])
+            with contextlib.suppress(Refusal):  # The next master finds them abandoned.
+                await self._drop_spoiled()
+
+    async def _tend(self) -> None:
+        for pool in self._pools.values():
+            if pool.ready and pool.ready[0][1] < self._clock():
+                self._spoiled.append(pool.ready.popleft()[0])
+        self._spoiled += [each for each in await self._store.abandoned() if each not in self._spoiled]
+        try:
+            while short := [pool for pool in self._pools.values() if len(pool.ready) < pool.size]:
+                await self._add(min(short, key=lambda pool: len(pool.ready)))
+        finally:
+            await self._drop_spoiled()
+
+    async def _add(self, pool: _Pool) -> None:
+        self._storage.require_room()
+        spare = Spare(new_id(), new_id(), pool.plan.policy.backend or "")
+        self._spoiled.append(spare)
+        await self._store.add(spare)
+        # A launch can't be stopped halfway, so even a cancelled one is waited for.
+        starting = asyncio.ensure_future(self._lifecycle.start_spare(spare, pool.plan))
+        try:
+            address = await asyncio.shield(starting)
+        finally:
+            await asyncio.wait([starting])
+        self._spoiled.remove(spare)
+        logger.info("sandbox %s is ready in its pool", spare.id)
+        pool.ready.append((replace(spare, address=address), self._clock() + _MAX_AGE_SECONDS))
+
+    async def _drop_spoiled(self) -> None:
+        for spare in list(self._spoiled):
+            # A claim whose commit seemed to fail may have gone through, and then the files are a chat's.
+            if spare.id in await self._store.ids():
+                await self._lifecycle.drop_spare(spare)
+                await self._storage.discard(spare.storage_id)
+                await self._store.remove(spare.id)
+            self._spoiled.remove(spare)
+
+
+def _poolable(admission: Admission, tenant: str, profile: str) -> Plan:
+    where = f"tenants.{tenant}.pools.{profile}"
+    try:
+        plan = admission.admit(tenant, Policy(profile=profile), "", admin=False)
+    except Refusal as refusal:
+        raise field_refusal(where, str(refusal)) from None
+    if plan.host_paths or not all(map(is_chat_path, plan.policy.denied or ())):
+        # They are checked, and masked, as they are at the start.
+        raise field_refusal(where, "a profile that names a host path can't be started ahead")
+    return plan
+
+
+def _launched_as(plan: Plan) -> Policy:
+    """The gate's part reaches an agent only with its chat."""
+    return replace(plan.policy, commands=None, rules=None)
