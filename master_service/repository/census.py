@@ -33,7 +33,7 @@ class Census:
         """Of those that wait for a person, since they were submitted."""
         waiting = (tasks.c.tenant.in_(self.tenants), tasks.c.state == TaskState.HUMAN_WORKING.name)
         firsts = sa.select(sa.func.min(tasks.c.position)).where(*waiting).group_by(tasks.c.tenant)
-        query = sa.select(tasks.c.tenant, now - tasks.c.document["create_time"].as_float())
+        query = sa.select(tasks.c.tenant, now - tasks.c.create_time)
         return await self._by_tenant(query.where(tasks.c.position.in_(firsts)))
 
     async def _by_tenant(self, query: sa.Executable) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from master_service.domain.tasks import Task, TaskState, Transition
+from master_service.domain.tasks import TRANSITIONS, Task, TaskState, Transition
 from master_service.repository.database import Database
 from master_service.repository.task_tables import task_counter, task_transitions, tasks
 from master_service.usecase.escalation.ports import TaskPage
@@ -89,6 +89,10 @@ class _Page:
         task.transitions, self.saved = [], True
         row = {name: getattr(task, name) for name in ("agent", "due_time", "claimed", "fence")}
         row |= {"state": task.state.name, "document": _TASK.dump_json(task).decode()}
+        row |= {
+            "create_time": task.create_time,
+            "end_time": task.update_time if not TRANSITIONS[task.state] else None,
+        }
         row["begun"] = task.progress is not None
         if task.agent and not task.claimed:
             row["turn"] = self._next_turn(task)

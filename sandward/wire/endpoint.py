@@ -15,8 +15,6 @@ _OPTIONS = [
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 2**18),
     ("grpc.http2.max_frame_size", 2**20),
-    # A blocking channel then starts no thread for a stream.
-    ("SingleThreadedUnaryStream", 1),
 ]
 
 

@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from master_service.adapter.runtime.docker.swap_watch import unswapped
+from master_service.adapter.runtime.swap_watch import unswapped
 from sandward.client import FailedPreconditionError, PermissionDeniedError, UnavailableError
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from sandward.wire.errors import Refusal

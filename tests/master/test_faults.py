@@ -189,9 +189,11 @@ async def test_a_renewal_racing_expiry_leaves_it_renewed_or_gone(world):
             world.now += 0.2
             await world.reconciler.collect()
 
-        renewal, _ = await asyncio.gather(
-            world.leases.renew(CALLER, chat, grant.lease.id, None), expire(), return_exceptions=True
-        )
+        async def renew(chat=chat, lease=grant.lease):
+            await asyncio.sleep(choices.choice([0, 0.001, 0.01]))
+            return await world.leases.renew(CALLER, chat, lease.id, None)
+
+        renewal, _ = await asyncio.gather(renew(), expire(), return_exceptions=True)
         renewed = not isinstance(renewal, Refusal)
         assert (await world.latest(chat)).state == (State.RUNNING if renewed else State.DELETED)
         assert (grant.sandbox.id in world.backend.running) == renewed

@@ -31,8 +31,11 @@ def ready_spares(master, client, count):
 
 
 def parent_of(master):
-    listing = ["pgrep", "--oldest", "--parent", str(master.process.pid), "--full", "agent_service.parent"]
-    return int(subprocess.check_output(listing))
+    listing = ["pgrep", "--parent", str(master.process.pid), "--full", "agent_service.parent"]
+    [parent] = set(map(int, subprocess.check_output(listing).split())) - set(
+        map(master.agent_pid, started(master))
+    )
+    return parent
 
 
 @pytest.mark.parametrize("ordinary_user", [False, True])

@@ -25,6 +25,8 @@ def upgrade() -> None:
         sa.Column("claimed", sa.Boolean, nullable=False),
         sa.Column("begun", sa.Boolean, nullable=False),
         sa.Column("fence", sa.BigInteger, nullable=False),
+        sa.Column("create_time", sa.Double, nullable=False),
+        sa.Column("end_time", sa.Double, index=True),
         sa.Column("document", sa.Text, nullable=False),
         sa.Index("one_task_for_a_request", "tenant", "request_id", unique=True),
         sa.Index("tasks_by_due_time", "due_time", "agent"),
