@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 CONFORMANCE := tests/sandbox tests/gate/test_approvals.py
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
-.PHONY: run demo up down image wheels test test-all test-launches test-setup bench lint format proto lock setup
+.PHONY: run demo up down image wheels test test-all test-launches test-kubernetes test-setup bench lint format proto lock setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -40,8 +40,13 @@ build/wheels/.complete: requirements.txt pyproject.toml | $(BIN)/uv
 test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 2 $(ARGS)
 
-test-all:  ## The same, beside a private Docker engine, so that none is skipped; needs root
-	tests/hosts/with-docker.sh $(MAKE) test test-launches
+test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
+	tests/hosts/with-docker.sh $(MAKE) test test-launches test-kubernetes ARGS="--ignore tests/kubernetes"
+
+test-kubernetes:  ## The conformance suite on pods; then, alone, the tests that kill a master
+	tests/hosts/with-kubernetes.sh sh -c '\
+	  $(BIN)/pytest -n 2 -k "kubernetes and not (ordinary or postgresql or long or test_replicas)" && \
+	  $(BIN)/pytest tests/kubernetes/test_replicas.py'
 
 test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold or come from a pool
 	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -k "process and not long"

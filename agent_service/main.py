@@ -8,6 +8,9 @@ import resource
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
 
 from agent_service.access import Access
 from agent_service.confine.privileges import drop_privileges
@@ -16,6 +19,7 @@ from agent_service.dispatcher import Dispatcher
 from agent_service.entrypoint import Entrypoint
 from agent_service.gatekeeper import Gatekeeper
 from agent_service.outbox import Outbox
+from agent_service.pod import settle_in_pod
 from agent_service.ports import Ports
 from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
@@ -37,6 +41,7 @@ from sandward.wire.boot import (
     READY_LINE,
     SOCKET_FOLDER,
     SOCKET_NAME,
+    TLS_FILE,
     WORKSPACE,
     Boot,
 )
@@ -55,7 +60,10 @@ def main() -> None:
     os.umask(0o022)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     socket_folder = boot.socket_folder_fd or (None if boot.tcp else os.open(SOCKET_FOLDER, os.O_PATH))
+    listener = Path(TLS_FILE).read_bytes() if socket_folder is None else socket_folder
     memory = memory_guard(boot)
+    if boot.in_pod:
+        boot = settle_in_pod(boot)
 
     limit_key = int.from_bytes(os.urandom(8))
     drop_privileges(boot)
@@ -63,7 +71,7 @@ def main() -> None:
         sys.exit(f"user {os.geteuid()} can't write the workspace: give it an owner other than root")
     mark = resource.RLIMIT_RSS if boot.guest else RLIMIT_LOCKS
     install_filter(limit_key, mark)
-    asyncio.run(_serve(boot, socket_folder, Lineage(limit_key, mark), open_child_signals(), memory))
+    asyncio.run(_serve(boot, listener, Lineage(limit_key, mark), open_child_signals(), memory))
 
 
 def _close_inherited(keep: set[int | None]) -> None:
@@ -84,8 +92,9 @@ def _reserve_threads() -> None:
 
 
 async def _serve(
-    boot: Boot, socket_folder: int | None, lineage: Lineage, child_signals: int, memory: MemoryGuard
+    boot: Boot, listener: int | bytes, lineage: Lineage, child_signals: int, memory: MemoryGuard
 ) -> None:
+    """`listener` is the folder for its socket, or else its key and certificate."""
     if boot.processes:
         _reserve_threads()
     memory.start()
@@ -112,12 +121,12 @@ async def _serve(
             control_pb2.DESCRIPTOR.services_by_name["ControlService"]: control,
         }
     )
-    if socket_folder is None:
-        server.add_insecure_port(f"0.0.0.0:{AGENT_PORT}")
+    if isinstance(listener, bytes):
+        server.add_secure_port(f"[::]:{AGENT_PORT}", grpc.ssl_server_credentials([(listener, listener)]))
     else:
         # Bound through the descriptor, the socket is in no place that the workload can reach.
-        server.add_insecure_port(f"unix:/proc/self/fd/{socket_folder}/{SOCKET_NAME}")
-        os.close(socket_folder)
+        server.add_insecure_port(f"unix:/proc/self/fd/{listener}/{SOCKET_NAME}")
+        os.close(listener)
     await server.start()
     if boot.tether_fd is not None:
         asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)

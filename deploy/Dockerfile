@@ -20,6 +20,8 @@ RUN /opt/venv/bin/pip install --quiet --no-index --no-deps --no-build-isolation 
 
 FROM ${BASE_IMAGE} AS agent
 COPY --from=build /opt/sandward /opt/sandward
+# The agent ignores SIGTERM, so Kubernetes would wait out its grace period.
+STOPSIGNAL SIGKILL
 
 FROM ${BASE_IMAGE} AS server
 COPY --from=build /opt/venv /opt/venv

@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 from py_compile import PycInvalidationMode
 
-from master_service.adapter.runtime.docker.container import BUNDLE
+from master_service.adapter.runtime.containers import BUNDLE
 from master_service.adapter.runtime.process.agent_code import AGENT_IMPORTS, locations
 
 _UNUSED = shutil.ignore_patterns(
@@ -24,6 +24,7 @@ def main() -> None:
     shutil.copytree(standard_library, bundle / "lib" / standard_library.name, ignore=_UNUSED)
     for folder in ("bin", "packages"):
         (bundle / folder).mkdir()
+    (bundle / "private").mkdir(0o700)  # For what Kubernetes mounts, and the workload must not write.
     shutil.copy(python, bundle / "bin/python")
     for location in (Path(each) for module in AGENT_IMPORTS for each in locations(module)):
         if location.is_dir():

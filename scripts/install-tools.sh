@@ -10,6 +10,7 @@ has() {
   case $1 in
     # The system's, which is the one that a process sandbox sees.
     python3-venv) /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ;;
+    cni-plugins) [ -x /usr/lib/cni/bridge ] ;;
     *) command -v "$1" >/dev/null ;;
   esac
 }
@@ -26,9 +27,10 @@ from_system() {
   fi
 }
 
-from_conda_forge() { # PACKAGE PROGRAM
+from_conda_forge() { # NAME PROGRAM [PACKAGE...]: by default, the package of that name
+  local packages=("${@:3}")
   for conda in micromamba mamba conda; do
-    if has "$conda" && "$conda" create -q -y -p "$tools/$1" -c conda-forge "$1" >/dev/null; then
+    if has "$conda" && "$conda" create -q -y -p "$tools/$1" -c conda-forge "${packages[@]:-$1}" >/dev/null; then
       mkdir -p "$tools/bin" && ln -sf "../$1/bin/$2" "$tools/bin/$2" && return
     fi
   done
@@ -42,6 +44,8 @@ install() {
       from_conda_forge grpcurl grpcurl ||
         { has go && GOBIN=$tools/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; } ;;
     docker-compose) from_conda_forge docker-compose docker-compose ;;
+    kubelet) from_conda_forge kubernetes kubelet etcd kubernetes-server kubernetes-node kubernetes-client ;;
+    cni-plugins) from_system containernetworking-plugins ;;
     dockerd) from_system docker.io ;;
     busybox) from_system busybox-static ;;
     ip) from_system iproute2 ;;

@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from master_service.adapter.runtime.storage import remove_tree
 from tests.support.engine import BACKENDS, engine_address
-from tests.support.masters import CHECKOUT, Master
+from tests.support.masters import CHECKOUT, DeployedMaster, Master
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -23,7 +23,10 @@ def pytest_generate_tests(metafunc):
     marker = metafunc.definition.get_closest_marker("backends")
     chosen = any("backend" in each.args[0] for each in metafunc.definition.iter_markers("parametrize"))
     if marker and "backend" in metafunc.fixturenames and not chosen:
-        metafunc.parametrize("backend", marker.args or BACKENDS, indirect=True)
+        on_pods = os.environ.get("KUBE_NETNS") and not metafunc.definition.get_closest_marker("on_host")
+        metafunc.parametrize(
+            "backend", marker.args or (*BACKENDS, *["kubernetes"] * bool(on_pods)), indirect=True
+        )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -68,6 +71,10 @@ def shared_master():
 
     @functools.cache
     def start(backend, tools_dir=None, **options):
+        if backend == "kubernetes":
+            return DeployedMaster(
+                stack.enter_context(scratch_folder()), "gated" if options.get("gated") else "default"
+            )
         return stack.enter_context(serving({"tools_dir": tools_dir}, backend=backend, **options))
 
     with contextlib.ExitStack() as stack:

@@ -1,7 +1,10 @@
 """The AgentLink port, over each agent's ControlService."""
 
+import asyncio
+import functools
 import time
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import grpc
 from google.protobuf.message import Message
@@ -13,27 +16,52 @@ from master_service.domain.tickets import Cursor, EventBatch, Ticket, TicketStat
 from master_service.domain.tokens import TokenMint
 from sandward.agent.v1.control_pb2 import AwaitEntrypointRequest, Decision, PullEventsRequest, SyncRequest
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
+from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.decisions import DecisionSigner
+from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import Reason, Refusal
+
+if TYPE_CHECKING:
+    from master_service.adapter.agent_certificates import AgentCertificates
 
 _SYNC_SECONDS = 10
 _PULL_SECONDS = 3
 # Each attempt at delivery is signed afresh, so a signature needs to last only for one.
 _DECISION_SECONDS = 120
-_CHANNEL_OPTIONS = [
-    # A restarted sandbox has its old address, and must not inherit that connection's backoff.
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.enable_http_proxy", 0),
-]
+# Only a replica that follows an agent has a call open to it all the time.
+_IDLE_SECONDS = 900
+
+
+@dataclass
+class _Line:
+    address: str
+    channel: Any
+    calls: int = 0
+    last_used: float = field(default_factory=time.monotonic)
 
 
 class GrpcAgentLink:
     def __init__(self, mint: TokenMint) -> None:
         self._mint = mint
         self._signer = DecisionSigner(mint.decision_seed())
-        self._channels: dict[str, tuple[str, grpc.aio.Channel]] = {}
+        self._lines: dict[str, _Line] = {}
+
+    @functools.cached_property
+    def _certificates(self) -> "AgentCertificates":
+        from master_service.adapter.agent_certificates import AgentCertificates  # Slow, and only for TCP.
+
+        return AgentCertificates(self._mint)
+
+    def issue_certificate(self, sandbox_id: str) -> bytes:
+        return self._certificates.issue(_server_name(sandbox_id))
+
+    def tls_of(self, sandbox_id: str, address: str) -> AgentTls | None:
+        if not address or address.startswith("unix:"):
+            return None
+        return AgentTls(
+            ca_certificate=self._certificates.authority.decode(), server_name=_server_name(sandbox_id)
+        )
 
     async def sync(self, sandbox: Sandbox, address: str) -> None:
         request = SyncRequest(
@@ -88,20 +116,31 @@ class GrpcAgentLink:
         await self._call(ticket.sandbox_id, address, "Decide", self._signer.sign(decision), _SYNC_SECONDS)
 
     async def disconnect(self, sandbox_id: str) -> None:
-        if known := self._channels.pop(sandbox_id, None):
-            await known[1].close()
+        if line := self._lines.pop(sandbox_id, None):
+            await line.channel.close()
+
+    async def disconnect_idle(self) -> None:
+        for sandbox_id, line in list(self._lines.items()):
+            if not line.calls and time.monotonic() - line.last_used > _IDLE_SECONDS:
+                await self.disconnect(sandbox_id)
 
     async def aclose(self) -> None:
-        for sandbox_id in list(self._channels):
+        for sandbox_id in list(self._lines):
             await self.disconnect(sandbox_id)
 
     async def _call(
         self, sandbox_id: str, address: str, method: str, request: Message, seconds: float | None
     ) -> Any:
-        stub = ControlServiceStub(await self._channel(sandbox_id, address))
+        line = await self._line(sandbox_id, address)
+        stub, line.calls = ControlServiceStub(line.channel), line.calls + 1
         credentials = (("authorization", f"Bearer {self._mint.control_token(sandbox_id)}"),)
         try:
             return await getattr(stub, method)(request, metadata=credentials, timeout=seconds)
+        except asyncio.CancelledError:
+            if asyncio.current_task().cancelling():  # type: ignore[union-attr]
+                raise
+            # Not this task, but its channel: the sandbox was let go meanwhile.
+            raise Refusal(Reason.AGENT_UNREACHABLE, "the sandbox's agent has gone") from None
         except grpc.aio.AioRpcError as error:
             if error.code() == grpc.StatusCode.UNAUTHENTICATED:
                 raise Refusal(
@@ -111,9 +150,19 @@ class GrpcAgentLink:
                 raise Refusal(Reason.PROTOCOL_MISMATCH, "its agent is of an incompatible version") from None
             problem = f"the sandbox's agent does not answer ({error.code().name}); the master keeps trying"
             raise Refusal(Reason.AGENT_UNREACHABLE, problem) from None
+        finally:
+            line.calls, line.last_used = line.calls - 1, time.monotonic()
 
-    async def _channel(self, sandbox_id: str, address: str) -> grpc.aio.Channel:
-        if self._channels.get(sandbox_id, ("",))[0] != address:
+    async def _line(self, sandbox_id: str, address: str) -> _Line:
+        if sandbox_id not in self._lines or self._lines[sandbox_id].address != address:
             await self.disconnect(sandbox_id)
-            self._channels[sandbox_id] = (address, grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS))
-        return self._channels[sandbox_id][1]
+            tls = self.tls_of(sandbox_id, address) or AgentTls()
+            endpoint = Endpoint(
+                address, tls.ca_certificate.encode(), direct=True, server_name=tls.server_name
+            )
+            self._lines[sandbox_id] = _Line(address, endpoint.open())
+        return self._lines[sandbox_id]
+
+
+def _server_name(sandbox_id: str) -> str:
+    return f"{sandbox_id}.agent.sandward"

@@ -12,10 +12,12 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from master_service.adapter.escalation.config import EscalationConfig
 from master_service.adapter.policy_message import policy_from_message
+from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from master_service.domain.paths import overlap
 from master_service.domain.policy import Policy
+from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Lifetimes
 from sandward.wire.boot import AgentSettings
 from sandward.wire.config_types import ExistingPath, Folder, Seconds, Section, Size, describe_problems
@@ -60,7 +62,9 @@ def _profile(document: object) -> Policy:
 
 
 Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_comma_separated)]
-Backend = Annotated[Literal["process", "docker"], BeforeValidator(lambda name: str(name).lower())]
+Backend = Annotated[
+    Literal["process", "docker", "kubernetes"], BeforeValidator(lambda name: str(name).lower())
+]
 Backends = Annotated[list[Backend], BeforeValidator(_comma_separated), Field(min_length=1)]
 
 
@@ -101,10 +105,18 @@ class StorageConfig(Section):
     idle_ttl: Seconds | None = None
 
 
+class QuotaConfig(Section):
+    sandboxes: Annotated[int, Field(ge=0)] | None = None
+    memory: Size | None = None
+    open_tasks: Annotated[int, Field(ge=0)] | None = None
+    creates_per_minute: Annotated[int, Field(ge=1)] | None = None
+
+
 class TenantConfig(Section):
     workspace_roots: list[Folder] = []
     profiles: dict[str, Annotated[Policy, PlainValidator(_profile)]] = {}
     pools: dict[str, Annotated[int, Field(ge=0, le=1000)]] = {}
+    quotas: QuotaConfig = QuotaConfig()
 
 
 class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
@@ -117,11 +129,13 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     backends: Annotated[Backends | None, NoDecode] = None
     fork_agents: bool = True
     docker: DockerConfig | None = None
+    kubernetes: KubernetesConfig | None = None
     storage: StorageConfig = StorageConfig()
     deps_dir: Folder | None = None
     tools_dir: Folder | None = None
     reconcile_interval: Seconds = 30
     ticket_ttl: Seconds = 3600
+    retention: Seconds | None = None
     leases: LeaseConfig = LeaseConfig()
     agent: AgentConfig = AgentConfig()
     tenants: dict[str, TenantConfig] = {}
@@ -148,6 +162,12 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
                 raise ValueError(
                     f"{key}: {address} would carry API keys in clear; set tls, or allow_plaintext"
                 )
+        if self.kubernetes and self.backends is None:
+            self.backends = ["kubernetes"]
+        if self.backends == ["kubernetes"] and (self.deps_dir or self.tools_dir):
+            raise ValueError(
+                "deps_dir, tools_dir: a pod can't mount them; put /opt/deps and /opt/tools in its image"
+            )
         roots = [
             (name, root) for name, each in self.domain_tenants().items() for root in each.workspace_roots
         ]
@@ -160,7 +180,12 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
 
     def domain_tenants(self) -> dict[str, Tenant]:
         return {
-            name: Tenant(tuple(map(str, tenant.workspace_roots)), tenant.profiles, tenant.pools)
+            name: Tenant(
+                tuple(map(str, tenant.workspace_roots)),
+                tenant.profiles,
+                tenant.pools,
+                Quotas(**tenant.quotas.model_dump()),
+            )
             for name, tenant in {DEFAULT_TENANT: TenantConfig(), **self.tenants}.items()
         }
 

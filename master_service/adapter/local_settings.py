@@ -1,5 +1,6 @@
 """The config, for commands that run with no master."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def local_settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dic
     from master_service.adapter.config import load_config
 
     config = load_config(config_path)
-    return host_setup(home, config_path, config), config.domain_tenants()
+    setup = host_setup(home, config_path, config)
+    on_this_host = tuple(each for each in setup.backends or () if each != "kubernetes")
+    return dataclasses.replace(setup, backends=on_this_host or None), config.domain_tenants()
 
 
 def effective_policy(home: Path, config_path: Path | None, requested: Policy) -> Policy:

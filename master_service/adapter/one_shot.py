@@ -30,6 +30,7 @@ from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission
 from master_service.usecase.ports import Runtime, SandboxSpec
 from sandward.agent.v1.verdict_pb2 import HeldAction
+from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.errors import Refusal
 from sandward.wire.tokens import token_hash
@@ -44,6 +45,7 @@ _LEASE_SECONDS = 10 * 365 * 86400
 class AgentAccess:
     address: str
     token: str
+    tls: AgentTls | None
     _sandbox_id: str
     _mint: TokenMint
     _home: Path
@@ -110,13 +112,17 @@ async def _start(runtime: Runtime, sandbox_id: str, plan: Plan, home: Path) -> A
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
     sandbox = Sandbox(sandbox_id, DEFAULT_TENANT, "", "", "only", plan, State.STARTING, now, end)
     sandbox.add_lease(Lease(lease_id, "", token_hash(token), frozenset(Scope), _LEASE_SECONDS, now, end))
-    spec = SandboxSpec(sandbox_id, sandbox.storage_id, plan, token_hash(mint.control_token(sandbox_id)))
-    await runtime.provision(spec)
-    address = await runtime.start(spec)
     async with contextlib.aclosing(GrpcAgentLink(mint)) as link:
+        control, issue = (
+            token_hash(mint.control_token(sandbox_id)),
+            functools.partial(link.issue_certificate, sandbox_id),
+        )
+        spec = SandboxSpec(sandbox_id, sandbox.storage_id, plan, control, issue)
+        await runtime.provision(spec)
+        address = await runtime.start(spec)
         await link.sync(sandbox, address)
         await link.await_entrypoint(sandbox, address)
-    return AgentAccess(address, token, sandbox_id, mint, home)
+        return AgentAccess(address, token, link.tls_of(sandbox_id, address), sandbox_id, mint, home)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import logging
 import resource
@@ -28,7 +29,8 @@ from master_service.adapter.grpc.workspaces import WorkspaceServicer
 from master_service.adapter.host_paths import LocalPaths
 from master_service.adapter.listeners import listen
 from master_service.adapter.runtime.backends import build_runtimes
-from master_service.adapter.runtime.setup import host_setup
+from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
+from master_service.adapter.runtime.setup import HostSetup, host_setup
 from master_service.adapter.runtime.storage import LocalStorage
 from master_service.adapter.sockets import socket_address
 from master_service.adapter.staging.stages import LocalStages
@@ -36,7 +38,6 @@ from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
-from master_service.domain.identity import new_id
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint
@@ -45,6 +46,8 @@ from master_service.repository.chats import SqlChatStore
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
+from master_service.repository.replicas import Alone, PostgresReplicas
+from master_service.repository.retention import forget_finished
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
@@ -56,6 +59,7 @@ from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.pools import Pools
+from master_service.usecase.ports import Replicas, Runtime
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes
 from master_service.usecase.witness import Witness
@@ -114,14 +118,15 @@ async def running_service(
         secrets = state_folder.load_secrets(home)
         url = config.database_url and config.database_url.get_secret_value()
         database = stack.enter_context(contextlib.closing(Database(url or home / "master.db")))
-        installation = await database.open(as_master=not only_escalation)
+        installation, mint = await database.open(), TokenMint(secrets.signing_key)
+        # Before the first key is installed, which would revoke the one that the other masters have.
+        replicas = Alone() if only_escalation else await _join(database, config, mint, stack)
         authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), time.time)
         await authenticator.install_first(secrets.api_token)
         # Closed in a thread: its last export reads the gauges, on this loop.
         exporting = contextlib.ExitStack()
         stack.push_async_callback(asyncio.to_thread, exporting.close)
         telemetry = exporting.enter_context(providers(f"sandward-{role}", config.metrics_listen))
-        mint = TokenMint(secrets.signing_key)
         common = _Common(home, config, database, mint, authenticator, Recorder(telemetry), stack)
 
         escalation = await _escalation(common, built_ins)
@@ -129,7 +134,7 @@ async def running_service(
             escalation_pb2.DESCRIPTOR.services_by_name["EscalationService"]: escalation
         }
         if not only_escalation:
-            servicers |= await _master(common, installation, config_path)
+            servicers |= await _master(common, installation, config_path, replicas)
         server = await build_server(servicers, tracing_interceptors(telemetry.tracers))
         socket = home / ("escalation.sock" if only_escalation else _MASTER_SOCKET)
         addresses = listen(
@@ -148,22 +153,22 @@ async def running_service(
 
 
 async def _master(
-    common: _Common, installation: str, config_path: Path | None
+    common: _Common, installation: str, config_path: Path | None, replicas: Replicas
 ) -> dict[ServiceDescriptor, object]:
     config, mint, callers, clock = common.config, common.mint, common.authenticator, time.time
     store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
-    recorder, storage = common.recorder, LocalStorage(common.home, config.storage.min_free_bytes)
-    runtimes = [measured_runtime(each, recorder) for each in build_runtimes(common.home, installation, setup)]
+    recorder, (backends, storage) = common.recorder, await _backends(common, installation, setup)
+    runtimes = [measured_runtime(each, recorder) for each in backends]
     agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
     witness = Witness(ledger, agents, Proxies(common.home), clock, config.ticket_ttl, recorder)
-    lifecycle = Lifecycle(store, runtimes, agents, witness, mint, clock, recorder)
+    lifecycle = Lifecycle(store, runtimes, agents, witness, mint, clock, recorder, replicas)
     common.stack.push_async_callback(lifecycle.close)
     leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
     admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
     chats, stages = SqlChatStore(common.database), LocalStages(common.home, storage)
     changes = Changes(chats, stages, ledger, lifecycle, clock, config.ticket_ttl)
-    spares = SqlSpareStore(common.database, new_id())
+    spares = SqlSpareStore(common.database, replicas)
     pools = Pools(spares, admission, lifecycle, storage, clock)
     sandboxes = Sandboxes(store, admission, changes, pools, lifecycle, leases, clock, storage, recorder)
     workspaces = Workspaces(chats, storage, stages, lifecycle, clock, config.storage.idle_ttl)
@@ -179,11 +184,18 @@ async def _master(
     common.start(_repeat(workspaces.expire, config.reconcile_interval))
     common.start(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS))
     common.start(_repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS))
+    common.start(_repeat(agents.disconnect_idle, config.reconcile_interval))
+    if isinstance(replicas, PostgresReplicas):
+        common.start(_repeat(functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS))
+    if retention := config.retention:
+        common.start(
+            _repeat(lambda: forget_finished(common.database, clock() - retention), config.reconcile_interval)
+        )
     # One hung sandbox must not keep the master from serving.
     await asyncio.wait([first_pass], timeout=_STARTUP_RECONCILE_SECONDS)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
-            callers, sandboxes, leases, reconciler, store, clock
+            callers, sandboxes, leases, reconciler, store, agents, clock
         ),
         workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(
             callers, workspaces, changes
@@ -196,6 +208,41 @@ async def _master(
             callers, approvals, ledger
         ),
     }
+
+
+async def _join(
+    database: Database, config: Config, mint: TokenMint, stack: contextlib.AsyncExitStack
+) -> Replicas:
+    if not database.can_be_shared:
+        return Alone()
+    local = [each for each in config.backends or ["process"] if each != "kubernetes"]
+    replicas = stack.enter_context(
+        contextlib.closing(PostgresReplicas(database, mint.fingerprint, list(local)))
+    )
+    await replicas.look()
+    return replicas
+
+
+async def _take_over(replicas: PostgresReplicas, reconciler: Reconciler) -> None:
+    if await replicas.look():
+        await reconciler.reconcile()
+
+
+async def _backends(
+    common: _Common, installation: str, setup: HostSetup
+) -> tuple[list[Runtime], LocalStorage]:
+    runtimes, config = build_runtimes(common.home, installation, setup), common.config
+    if "kubernetes" not in (config.backends or ()):
+        return runtimes, LocalStorage(common.home, config.storage.min_free_bytes)
+    # Its package is an extra.
+    from master_service.adapter.runtime.kubernetes.cluster import Cluster
+    from master_service.adapter.runtime.kubernetes.runtime import ClusterStorage, KubernetesRuntime
+
+    settings = config.kubernetes or KubernetesConfig()
+    cluster = await common.stack.enter_async_context(Cluster.connected(settings))
+    runtime = KubernetesRuntime(cluster, installation, settings, setup)
+    common.start(runtime.pods.run())
+    return [*runtimes, runtime], ClusterStorage(common.home, config.storage.min_free_bytes, cluster)
 
 
 async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationServicer:
@@ -219,6 +266,7 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
         config.claim_ttl,
         config.log_file,
         observer=common.recorder.task_transition,
+        quotas={name: tenant.quotas for name, tenant in common.config.domain_tenants().items()},
     )
     census = Census(common.database, common.authenticator.tenants)
     common.recorder.gauge("sandward.task.oldest_age", "s", lambda: census.oldest_task_age(time.time()))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from master_service.domain.policy import DEFAULT_PROFILE, DEFAULTS, NetworkMode, Policy, policy_refusal
+from master_service.domain.quotas import Quotas
 from sandward.wire.errors import Reason, Refusal
 
 DEFAULT_TENANT = "default"
@@ -30,6 +31,7 @@ class Tenant:
     profiles: Mapping[str, Policy] = field(default_factory=dict)
     # For each profile, how many sandboxes are started before anyone asks.
     pools: Mapping[str, int] = field(default_factory=dict)
+    quotas: Quotas = field(default_factory=Quotas)
 
     def profile(self, name: str | None) -> Policy:
         """With the defaults filled in."""

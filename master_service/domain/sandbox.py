@@ -128,6 +128,10 @@ class Sandbox:
     leases: list[Lease] = field(default_factory=list)
     # Its tickets keep it alive until then, lease or no lease.
     kept_until: float = 0
+    # The replica that follows its agent.
+    master_id: str = ""
+    # The fingerprint of the signing key under which its agent was started.
+    signer: str = ""
     # Counts changes to what the agent must know.
     grant_version: int = 0
     # Counts saves. A save from a stale copy is refused.

@@ -13,6 +13,8 @@ def new_api_token() -> str:
 class TokenMint:
     def __init__(self, signing_key: str) -> None:
         self._key = signing_key.encode()
+        # Tells one signing key from another, and gives neither away.
+        self.fingerprint = self._derive("fingerprint")[:4].hex()
 
     def lease_token(self, sandbox_id: str, lease_id: str) -> str:
         return lease_token(sandbox_id, lease_id, self._derive(f"lease {sandbox_id} {lease_id}").hex())
@@ -25,6 +27,9 @@ class TokenMint:
 
     def decision_seed(self) -> bytes:
         return self._derive("decisions")
+
+    def authority_seed(self) -> bytes:
+        return self._derive("certificates")
 
     def _derive(self, purpose: str) -> bytes:
         return hmac.digest(self._key, purpose.encode(), "sha256")

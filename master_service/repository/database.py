@@ -23,8 +23,17 @@ T = TypeVar("T")
 _Work = Callable[[sa.Connection], Any]
 
 _SQLITE_BATCH = 64
-# Arbitrary keys of PostgreSQL's advisory locks.
-_STARTING_LOCK, _MASTER_LOCK = 0x53570001, 0x53570002
+# Either end notices within half a minute that the other's machine has gone, and so lets go of its locks.
+_POSTGRESQL_OPTIONS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+    "options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3",
+}
+# Arbitrary keys of PostgreSQL's advisory locks. replicas.py has the rest.
+_STARTING_LOCK, _TENANT_LOCKS = 0x53570001, 0x53570002
 # Alembic keeps its context in module globals.
 _migrating = threading.Lock()
 
@@ -41,16 +50,18 @@ class Database:
         self._waiting: collections.deque[tuple[_Work, asyncio.Future[Any]]] = collections.deque()
         # What is waiting shares one commit. In PostgreSQL, that could deadlock with another process's.
         self._batch_size = _SQLITE_BATCH if isinstance(location, Path) else 1
-        self._master_lock: sa.Connection | None = None
 
-    async def open(self, *, as_master: bool = False) -> str:
+    async def open(self) -> str:
         """Bring the schema up to date. Gives the installation's id."""
-        installation = await self.transact(_migrate)
-        if as_master and self._engine.name == "postgresql":
-            self._master_lock = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-            if not self._master_lock.scalar(sa.select(sa.func.pg_try_advisory_lock(_MASTER_LOCK))):
-                raise Refusal(Reason.WRONG_STATE, "another master is using this database")
-        return installation
+        return await self.transact(_migrate)
+
+    @property
+    def can_be_shared(self) -> bool:
+        return self._engine.name == "postgresql"
+
+    def session(self) -> sa.Connection:
+        """A connection of the caller's own, outside any transaction. Blocks."""
+        return self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
     async def transact(self, work: Callable[[sa.Connection], T]) -> T:
         """Run `work` atomically. It is on disk when this returns, and goes on even if this is cancelled."""
@@ -68,7 +79,7 @@ class Database:
             with self._reader.begin() as connection:
                 return work(connection)
         except (sa.exc.DatabaseError, sqlite3.Error) as error:
-            raise _unavailable(error) from error
+            raise unavailable(error) from error
 
     def _run_waiting(self) -> None:
         batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._batch_size))]
@@ -87,8 +98,6 @@ class Database:
 
     def close(self) -> None:
         self._thread.shutdown()
-        if self._master_lock:
-            self._master_lock.invalidate()
         for engine in filter(None, (self._reader, self._engine)):
             engine.dispose()
 
@@ -110,12 +119,12 @@ def _settle(outcome: "asyncio.Future[Any]", result: object, error: Exception | N
     if isinstance(error, sa.exc.DatabaseError | sqlite3.Error) and not isinstance(
         error, sa.exc.IntegrityError
     ):
-        error = _unavailable(error)
+        error = unavailable(error)
     if not outcome.cancelled():
         outcome.set_exception(error) if error else outcome.set_result(result)
 
 
-def _unavailable(error: Exception) -> Refusal:
+def unavailable(error: Exception) -> Refusal:
     cause = getattr(error, "orig", error)
     logger.error("the database failed: %s", cause)
     return Refusal(Reason.DATABASE_UNAVAILABLE, f"the database failed: {cause}")
@@ -125,6 +134,12 @@ def lock_installation(connection: sa.Connection) -> None:
     """Until the transaction ends, for what each process does at start. In SQLite, each has the only lock."""
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_STARTING_LOCK)))
+
+
+def lock_tenant(connection: sa.Connection, tenant: str) -> None:
+    """Until the transaction ends, for what replicas count together: its quotas, and its audit log."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_TENANT_LOCKS, sa.func.hashtext(tenant))))
 
 
 def page_of(
@@ -153,9 +168,7 @@ def _postgresql(text: str) -> sa.Engine:
         url = sa.make_url(text.strip())
         if url.get_backend_name() not in ("postgresql", "postgres"):
             raise ValueError(url.drivername)
-        return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"), connect_args={"connect_timeout": 10}
-        )
+        return sa.create_engine(url.set(drivername="postgresql+psycopg"), connect_args=_POSTGRESQL_OPTIONS)
     except (sa.exc.ArgumentError, ValueError):
         raise field_refusal("database_url", "must be postgresql://USER:PASSWORD@HOST/DATABASE") from None
     except ImportError:

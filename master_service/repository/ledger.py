@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from master_service.domain.tickets import AuditEntry, Cursor, Ticket, TicketState
-from master_service.repository.database import Database, page_of
+from master_service.repository.database import Database, lock_tenant, page_of
 from master_service.repository.tables import agent_cursors, audit_records, tickets
 from master_service.usecase.ports import LedgerPage
 from sandward.wire.audit import record_hash
@@ -89,6 +89,7 @@ class SqlLedger:
 
     async def write(self, tenant: str, change: Callable[[LedgerPage], T]) -> T:
         def write(connection: sa.Connection) -> T:
+            lock_tenant(connection, tenant)
             page = _Page(connection, tenant)
             result = change(page)
             page.flush()

@@ -6,8 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from master_service.domain.quotas import Quotas, Usage
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
-from master_service.repository.database import Database, page_of
+from master_service.repository.database import Database, lock_tenant, page_of
 from master_service.repository.plans import plan_from_json, plan_to_json
 from master_service.repository.tables import api_keys, chats, leases, sandboxes, spares, tickets
 from sandward.wire.errors import Reason, Refusal
@@ -25,7 +26,7 @@ _SAVE = sandboxes.update().where(
 )
 _UPDATE_CHAT = chats.update().where(chats.c.storage_id == sa.bindparam("which"))
 _DROP_LEASES = leases.delete().where(leases.c.sandbox_id == sa.bindparam("id"))
-_DROP_SPARE = spares.delete().where(spares.c.id == sa.bindparam("id"))
+_DROP_SPARE = spares.delete().where(spares.c.id == sa.bindparam("id"), spares.c.master_id != "")
 _IDS = sa.bindparam("ids", expanding=True, type_=sa.Text)
 _LEASES = leases.select().where(leases.c.sandbox_id.in_(_IDS)).order_by(leases.c.create_time)
 _KEPT_UNTIL = (
@@ -40,19 +41,24 @@ class SqlSandboxStore:
     def __init__(self, database: Database) -> None:
         self._transact, self._look_up = database.transact, database.look_up
 
-    async def add(self, sandbox: Sandbox) -> None:
+    async def check(self, sandbox: Sandbox, quotas: Quotas) -> None:
+        await self._transact(lambda connection: _check_quotas(connection, sandbox, quotas))
+
+    async def add(self, sandbox: Sandbox, quotas: Quotas) -> None:
         chat = {"tenant": sandbox.tenant, "chat_id": sandbox.chat_id, "storage_id": sandbox.storage_id}
         fixed = {**chat, "id": sandbox.id, "agent_id": sandbox.agent_id, "plan": plan_to_json(sandbox.plan)}
+        memory = {"memory": sandbox.plan.policy.memory}
         in_use = {
             "idle_since": None,
             "staged_folder": sandbox.plan.workspace if sandbox.plan.policy.staged else None,
         }
 
         def add(connection: sa.Connection) -> None:
+            _check_quotas(connection, sandbox, quotas)
             if not connection.execute(_UPDATE_CHAT, {**in_use, "which": sandbox.storage_id}).rowcount:
                 connection.execute(chats.insert(), chat | in_use)
             connection.execute(
-                sandboxes.insert(), {**fixed, **_changing(sandbox), "version": sandbox.version}
+                sandboxes.insert(), {**fixed, **memory, **_changing(sandbox), "version": sandbox.version}
             )
             _insert_leases(connection, sandbox)
             if sandbox.address and not connection.execute(_DROP_SPARE, {"id": sandbox.id}).rowcount:
@@ -122,6 +128,21 @@ class SqlSandboxStore:
         )
 
 
+def _check_quotas(connection: sa.Connection, sandbox: Sandbox, quotas: Quotas) -> None:
+    if not quotas.limit_sandboxes:
+        return
+    lock_tenant(connection, sandbox.tenant)
+    own, window_start = sandboxes.c.tenant == sandbox.tenant, None
+    totals = sa.select(sa.func.count(), sa.func.sum(sandboxes.c.memory), sa.func.min(sandboxes.c.expire_time))
+    count, memory, soonest = connection.execute(totals.where(own, _LIVE)).one()
+    if quotas.creates_per_minute:
+        newest = sa.select(sandboxes.c.create_time).where(own).order_by(sandboxes.c.create_time.desc())
+        window_start = connection.scalar(newest.offset(quotas.creates_per_minute - 1).limit(1))
+    quotas.admit_sandbox(
+        sandbox.plan.policy.memory, Usage(count, int(memory or 0), soonest, window_start), sandbox.create_time
+    )
+
+
 def _concurrent_change(sandbox: Sandbox) -> Refusal:
     return Refusal(Reason.CONCURRENT_CHANGE, f"chat {sandbox.chat_id!r} was changed meanwhile; try again")
 
@@ -134,6 +155,8 @@ def _changing(sandbox: Sandbox) -> dict[str, Any]:
         "expire_time",
         "max_expire_time",
         "end_time",
+        "master_id",
+        "signer",
         "grant_version",
     )
     return {"state": sandbox.state.name, **{name: getattr(sandbox, name) for name in names}}
@@ -158,6 +181,6 @@ def _with_leases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list
     found = []
     for row in rows:
         values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}
-        del values["position"], values["expire_time"]
+        del values["position"], values["expire_time"], values["memory"]
         found.append(Sandbox(**values, leases=held[row.id], kept_until=kept.get(row.id, 0)))
     return found

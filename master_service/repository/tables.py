@@ -55,6 +55,9 @@ sandboxes = sa.Table(
     sa.Column("expire_time", sa.Double, nullable=False),
     sa.Column("max_expire_time", sa.Double, nullable=False),
     sa.Column("end_time", sa.Double),
+    sa.Column("memory", sa.BigInteger),
+    sa.Column("master_id", sa.Text, nullable=False),
+    sa.Column("signer", sa.Text, nullable=False),
     sa.Column("grant_version", sa.BigInteger, nullable=False),
     sa.Column("version", sa.BigInteger, nullable=False),
     sa.Index(
@@ -66,6 +69,7 @@ sandboxes = sa.Table(
         postgresql_where=sa.text("end_time IS NULL"),
     ),
     sa.Index("sandboxes_by_chat", "tenant", "chat_id", "position"),
+    sa.Index("sandboxes_by_age", "tenant", "create_time"),
     sa.Index("sandboxes_by_expiry", "end_time", "expire_time"),
 )
 

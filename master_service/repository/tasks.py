@@ -34,6 +34,10 @@ _INSERT_TRANSITION, _COUNT = task_transitions.insert(), task_counter.update()
 _AGENTS_DUE = sa.select(tasks.c.agent).where(tasks.c.due_time <= _NOW).distinct()
 _RUNNING = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
 _BEGUN = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.begun == sa.true())
+_OPEN = sa.select(sa.func.count()).where(
+    tasks.c.tenant == sa.bindparam("owner"),
+    tasks.c.state.in_([each.name for each in TaskState if TRANSITIONS[each]]),
+)
 _NEXT_DUE = sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > _NOW)
 _EARLIER = (
     sa.select(*_LOADED)
@@ -116,6 +120,9 @@ class _Page:
         if rows:
             self._execute(_INSERT_TRANSITION, rows)
             self._execute(_COUNT, {"last_number": self._number + len(rows)})
+
+    def open_tasks(self, tenant: str) -> int:
+        return self._execute(_OPEN, {"owner": tenant}).scalar_one()
 
     def agents_due(self, now: float) -> list[str]:
         return list(self._execute(_AGENTS_DUE, {"now": now}).scalars())

@@ -32,6 +32,9 @@ class Admission:
 
     def admit(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
         policy = self.effective(tenant, requested, admin=admin)
+        if not any(each.local for each in self.runtimes):
+            # Before any look at the path, which would tell of the master's own files.
+            return Plan(self._placed(policy, bool(workspace)))
         workspace = workspace and self._workspace(tenant, workspace, admin)
         host_paths = {
             path: self._grant(tenant, field_name(attribute), path)
@@ -42,7 +45,7 @@ class Admission:
         for path in policy.read_write or () if policy.staged and workspace else ():
             if overlap(host_paths[path], workspace):
                 raise policy_refusal("read_write", f"{path} would be a way round the staged workspace")
-        return Plan(self._placed(policy), workspace, host_paths)
+        return Plan(self._placed(policy, bool(workspace)), workspace, host_paths)
 
     def effective(self, tenant: str, requested: Policy, *, admin: bool) -> Policy:
         """With its profile filled in, if the caller may have it."""
@@ -67,7 +70,7 @@ class Admission:
         pairs = ((runtime, isolation) for runtime in self.runtimes for isolation in runtime.isolations)
         return sorted(pairs, key=lambda pair: pair[1])
 
-    def _placed(self, policy: Policy) -> Policy:
+    def _placed(self, policy: Policy, has_workspace: bool) -> Policy:
         """With the lightest backend and isolation that can enforce it."""
         runtimes = {runtime.name: runtime for runtime in self.runtimes}
         offers = [
@@ -84,6 +87,9 @@ class Admission:
                     )
                     problem = f"no backend here offers that; there is {on_offer}"
                     raise policy_refusal(attribute, problem, Reason.POLICY_UNENFORCEABLE)
+        if has_workspace and not (offers := [each for each in offers if runtimes[each.backend or ""].local]):
+            problem = "a sandbox that is not on the master's host can't have its folders; upload the files"
+            raise field_refusal(_WORKSPACE_FIELD, problem, Reason.POLICY_UNENFORCEABLE)
         closest, problems = min(
             ((offer, runtimes[offer.backend or ""].unenforceable(offer)) for offer in offers),
             key=lambda judged: len(judged[1]),

@@ -13,6 +13,8 @@ from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
+_POLL_SECONDS = 0.5
+
 
 @dataclass(frozen=True)
 class Approvals:
@@ -72,7 +74,8 @@ class Approvals:
                 revision = tickets[-1].revision
                 yield tickets
             else:
-                await changed()
+                with contextlib.suppress(TimeoutError):  # Another replica's changes show only by looking.
+                    await asyncio.wait_for(changed(), _POLL_SECONDS)
 
     async def sweep(self) -> None:
         """Reject what nobody answered, and deliver what could not be delivered before."""

@@ -1,10 +1,12 @@
 """Moves a sandbox between states: the intent is saved first, then the backend acts."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
+from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Plan, Sandbox, Spare, State
 from master_service.domain.tickets import Cursor
 from master_service.domain.tokens import TokenMint
@@ -14,6 +16,7 @@ from master_service.usecase.ports import (
     AgentLink,
     Clock,
     NotRunning,
+    Replicas,
     Runtime,
     SandboxSpec,
     SandboxStore,
@@ -40,7 +43,9 @@ class Lifecycle:
         mint: TokenMint,
         clock: Clock,
         telemetry: Telemetry,
+        replicas: Replicas,
     ) -> None:
+        self.replicas = replicas
         self._store = store
         self._runtimes = {runtime.name: runtime for runtime in runtimes}
         self._agents = agents
@@ -58,12 +63,18 @@ class Lifecycle:
         """Under the chat's lock, act on its latest sandbox."""
 
         async def locked() -> T:
-            return await action(await self._store.latest(tenant, chat_id))
+            async with self.replicas.holding(tenant, chat_id):
+                return await action(await self._store.latest(tenant, chat_id))
 
         return await self._locks.run(tenant, chat_id, locked)
 
     def is_changing(self, sandbox: Sandbox) -> bool:
         return self._locks.is_held(sandbox.tenant, sandbox.chat_id)
+
+    async def is_ours(self, sandbox: Sandbox) -> bool:
+        """Whether this replica follows it, or should."""
+        mine = sandbox.master_id == self.replicas.own_id or sandbox.id in self._watchers
+        return mine or not await self.replicas.is_alive(sandbox.master_id)
 
     async def launch(self, sandbox: Sandbox) -> None:
         """Bring a sandbox that was saved as PROVISIONING or STARTING to its goal, or leave nothing."""
@@ -90,19 +101,20 @@ class Lifecycle:
         await self._agents.disconnect(spare.id)
         await self._backend(spare.backend).deprovision(spare.id)
 
-    async def take_over(self, sandbox: Sandbox, spare: Spare) -> None:
+    async def take_over(self, sandbox: Sandbox, spare: Spare, quotas: Quotas) -> None:
         """Make a spare the new sandbox, in one commit: the spare's record stands for the intent."""
         await self._agents.sync(sandbox, spare.address)
         await self._agents.await_entrypoint(sandbox, spare.address)
         sandbox.move_to(State.RUNNING, self._clock())
-        sandbox.address = spare.address
-        await self._store.add(sandbox)
+        sandbox.address, sandbox.signer = spare.address, self._mint.fingerprint
+        await self._store.add(sandbox, quotas)
         logger.info("sandbox %s of chat %r is running, from a pool", sandbox.id, sandbox.chat_id)
         self._synced[sandbox.id] = sandbox.grant_version
         self._watch(sandbox)
 
     async def start(self, sandbox: Sandbox) -> None:
         if sandbox.state != State.RUNNING:
+            sandbox.master_id = self.replicas.own_id
             await self._enter(sandbox, State.STARTING)
             await self.launch(sandbox)
 
@@ -145,6 +157,8 @@ class Lifecycle:
 
     async def settle(self, sandbox: Sandbox) -> None:
         """Finish what a crash interrupted, and note what has lapsed or died. May end the sandbox."""
+        if sandbox.state != State.RUNNING:
+            self.behind.pop(sandbox.id, None)
         if not sandbox.live:
             return
         if reason := (sandbox.reason if sandbox.state == State.DELETING else await self._lapse(sandbox)):
@@ -154,9 +168,11 @@ class Lifecycle:
         elif sandbox.state in (State.STARTING, State.STOPPING):
             # A half-started sandbox was never handed out, so nothing in it is worth keeping.
             await self.stop(sandbox)
+        elif sandbox.state == State.RUNNING and sandbox.signer != self._mint.fingerprint:
+            await self._fail(sandbox, "its agent was started under another signing key")
         elif sandbox.state == State.RUNNING:
             # Its agent may well answer, even while its backend does not.
-            self._watch(sandbox)
+            await self._share_out(sandbox)
             observed = await self._runtime(sandbox).inspect(sandbox.id)
             if isinstance(observed, NotRunning):
                 await self._fail(sandbox, observed.reason)
@@ -164,7 +180,7 @@ class Lifecycle:
             if observed.address != sandbox.address:
                 sandbox.address = observed.address
                 await self._store.save(sandbox)
-                self._witness.follow(sandbox)
+                await self._share_out(sandbox)
 
     async def close(self) -> None:
         """Leaves the sandboxes running."""
@@ -173,6 +189,17 @@ class Lifecycle:
         await asyncio.gather(*self._watchers.values(), return_exceptions=True)
         await self._locks.drain()
         await self._witness.close()
+
+    async def _share_out(self, sandbox: Sandbox) -> None:
+        """One replica follows an agent: the one that started it, and after its death the first to notice."""
+        if not await self.replicas.is_alive(sandbox.master_id):
+            sandbox.master_id = self.replicas.own_id
+            await self._store.save(sandbox)
+            logger.info("sandbox %s is taken over from a master that has gone", sandbox.id)
+        if sandbox.master_id == self.replicas.own_id:
+            self._watch(sandbox)
+        elif sandbox.id in self._watchers:
+            await self._let_go(sandbox)
 
     async def _lapse(self, sandbox: Sandbox) -> str | None:
         if sandbox.lapse(self._clock()) and sandbox.address:
@@ -190,9 +217,9 @@ class Lifecycle:
         raise Refusal(Reason.BACKEND_UNAVAILABLE, f"backend {name} is not configured")
 
     def _spec(self, sandbox: Sandbox | Spare, plan: Plan) -> SandboxSpec:
-        return SandboxSpec(
-            sandbox.id, sandbox.storage_id, plan, token_hash(self._mint.control_token(sandbox.id))
-        )
+        control_token_hash = token_hash(self._mint.control_token(sandbox.id))
+        issue = functools.partial(self._agents.issue_certificate, sandbox.id)
+        return SandboxSpec(sandbox.id, sandbox.storage_id, plan, control_token_hash, issue)
 
     async def _enter(self, sandbox: Sandbox, state: State, reason: str = "") -> None:
         sandbox.move_to(state, self._clock(), reason)
@@ -207,7 +234,7 @@ class Lifecycle:
         if sandbox.version:
             await self._witness.restore(sandbox, address)
         await self._agents.await_entrypoint(sandbox, address)
-        sandbox.address = address
+        sandbox.address, sandbox.signer = address, self._mint.fingerprint
         await self._enter(sandbox, State.RUNNING)
         self._watch(sandbox)
 
@@ -220,7 +247,8 @@ class Lifecycle:
                 # An agent that takes no orders would honour a revoked lease.
                 await self._fail(sandbox, str(refusal))
             raise
-        self._synced[sandbox.id] = sandbox.grant_version
+        if sandbox.id in self._watchers:
+            self._synced[sandbox.id] = sandbox.grant_version
         self.behind.pop(sandbox.id, None)
 
     async def _fail(self, sandbox: Sandbox, reason: str) -> None:
@@ -240,6 +268,7 @@ class Lifecycle:
             log_unfinished(sandbox, error)
 
     async def _let_go(self, sandbox: Sandbox) -> None:
+        self._witness.unfollow(sandbox)
         self._synced.pop(sandbox.id, None)
         self.behind.pop(sandbox.id, None)
         if watcher := self._watchers.pop(sandbox.id, None):
@@ -256,6 +285,8 @@ class Lifecycle:
         async def settle(latest: Sandbox | None) -> None:
             if latest:
                 await self.settle(latest)
+            if not (latest and latest.id == sandbox.id and latest.state == State.RUNNING):
+                await self._let_go(sandbox)  # It may be another replica that ended it.
 
         try:
             await self._runtime(sandbox).wait(sandbox.id)

@@ -1,12 +1,14 @@
 """What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias, TypeVar
 
 from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
+from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, Spare
 from master_service.domain.tickets import AgentEvent, AuditEntry, Cursor, EventBatch, Ticket
 
@@ -25,6 +27,8 @@ class SandboxSpec:
     storage_id: str
     plan: Plan
     control_token_hash: str
+    # For an agent on TCP: gives a new key and its certificate, in PEM.
+    issue_certificate: Callable[[], bytes]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Runtime(Protocol):
 
     name: str
     isolations: tuple[Isolation, ...]
+    # Its sandboxes are on the master's host: they can have its folders, and no other master can have them.
+    local: bool
 
     def unenforceable(self, policy: Policy) -> dict[str, str]:
         """Each attribute of the policy that this backend can't enforce, with the reason."""
@@ -79,7 +85,21 @@ class Runtime(Protocol):
         """The sandboxes that bear this installation's label."""
 
 
+class Replicas(Protocol):
+    """The masters that share the database."""
+
+    # Empty for a master that allows no other.
+    own_id: str
+
+    async def is_alive(self, master_id: str) -> bool: ...
+
+    def holding(self, tenant: str, chat_id: str) -> AbstractAsyncContextManager[object]:
+        """Keeps the others from changing the chat, until the body ends or this master dies."""
+
+
 class AgentLink(Protocol):
+    def issue_certificate(self, sandbox_id: str) -> bytes: ...
+
     async def sync(self, sandbox: Sandbox, address: str) -> None:
         """Returns when the agent has the sandbox's leases. AGENT_UNREACHABLE may pass; others won't."""
 
@@ -170,8 +190,11 @@ class HostPaths(Protocol):
 
 
 class SandboxStore(Protocol):
-    async def add(self, sandbox: Sandbox) -> None:
-        """Records the chat's storage too. CONCURRENT_CHANGE if the chat has a live sandbox."""
+    async def check(self, sandbox: Sandbox, quotas: Quotas) -> None:
+        """QUOTA_EXCEEDED if adding it now would pass one."""
+
+    async def add(self, sandbox: Sandbox, quotas: Quotas) -> None:
+        """Within the quotas, and with the chat's storage. CONCURRENT_CHANGE if the chat has a live one."""
 
     async def save(self, sandbox: Sandbox) -> None:
         """CONCURRENT_CHANGE if it was saved since this copy was read."""

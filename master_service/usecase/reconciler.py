@@ -40,8 +40,12 @@ class Reconciler:
         due = {sandbox.id: sandbox for sandbox in await self.store.due(self.clock())}
         return Findings(await self._mend_all([*(self.lifecycle.behind | due).values()]))
 
-    async def reconcile(self) -> Findings:
-        states = await self._mend_all(await self.store.live())
+    async def reconcile(self, *, everyones: bool = False) -> Findings:
+        """Unless told otherwise, it leaves other replicas' sandboxes to them."""
+        live = await self.store.live()
+        states = await self._mend_all(
+            [each for each in live if everyones or await self.lifecycle.is_ours(each)]
+        )
         return Findings(states, sum([await self._remove_orphans(runtime) for runtime in self.runtimes]))
 
     async def _mend_all(self, sandboxes: list[Sandbox]) -> collections.Counter[tuple[str, State | None]]:

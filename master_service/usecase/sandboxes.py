@@ -101,19 +101,21 @@ class Sandboxes:
     async def _make(self, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
         self.storage.require_room()
         kept = await self.changes.chats.get(caller.tenant, request.chat_id)
-        spare = None if kept or request.provision_only else self.pools.take(caller.tenant, plan)
-        if spare:
-            grant = self._draft(caller, request, plan, spare.id, spare.storage_id)
+        grant = self._draft(caller, request, plan, new_id(), kept.storage_id if kept else new_id())
+        quotas = self.admission.tenants[caller.tenant].quotas
+        if quotas.limit_sandboxes:  # So that a refusal spoils no spare.
+            await self.store.check(grant.sandbox, quotas)
+        if spare := None if kept or request.provision_only else self.pools.take(caller.tenant, plan):
+            pooled = self._draft(caller, request, plan, spare.id, spare.storage_id)
             try:
-                await self.lifecycle.take_over(grant.sandbox, spare)
-                return grant
+                await self.lifecycle.take_over(pooled.sandbox, spare, quotas)
+                return pooled
             except Exception as error:
                 self.pools.give_up(spare)
                 if not (isinstance(error, Refusal) and error.reason == Reason.AGENT_UNREACHABLE):
                     raise
-        grant = self._draft(caller, request, plan, new_id(), kept.storage_id if kept else new_id())
         async with self.changes.claim(caller.tenant, kept, plan):
-            await self.store.add(grant.sandbox)
+            await self.store.add(grant.sandbox, quotas)
         await self.lifecycle.launch(grant.sandbox)
         return grant
 
@@ -131,6 +133,7 @@ class Sandboxes:
             state=State.PROVISIONING if request.provision_only else State.STARTING,
             create_time=now,
             max_expire_time=now + self.leases.lifetimes.max_lifetime,
+            master_id=self.lifecycle.replicas.own_id,
         )
         return self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
 

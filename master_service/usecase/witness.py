@@ -40,7 +40,7 @@ class Witness:
 
     def follow(self, sandbox: Sandbox) -> None:
         if self._followers.get(sandbox.id, ("",))[0] != sandbox.address:
-            self._unfollow(sandbox)
+            self.unfollow(sandbox)
             self._followers[sandbox.id] = (
                 sandbox.address,
                 in_background(self._follow(sandbox, sandbox.address)),
@@ -67,7 +67,7 @@ class Witness:
 
     async def conclude(self, sandbox: Sandbox, address: str, reason: str) -> None:
         """For an agent that is about to end; or, with no address, one that has."""
-        self._unfollow(sandbox)
+        self.unfollow(sandbox)
         complete = bool(address) and await self.catch_up(sandbox, address, seal=True)
         await self._take_refusals(sandbox)
         now = self._clock()
@@ -100,7 +100,7 @@ class Witness:
             follower.cancel()
         await asyncio.gather(*followers, return_exceptions=True)
 
-    def _unfollow(self, sandbox: Sandbox) -> None:
+    def unfollow(self, sandbox: Sandbox) -> None:
         if followed := self._followers.pop(sandbox.id, None):
             followed[1].cancel()
 

@@ -12,6 +12,7 @@ from sandward.cli.parser import failure_code, parse
 _EXTRAS = {
     "aiogram": "telegram",
     "aiohttp": "max",
+    "kubernetes": "kubernetes",
     "mcp": "mcp",
     "nio": "matrix",
     "openai": "model",

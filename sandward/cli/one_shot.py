@@ -63,6 +63,6 @@ def throwaway_sandbox(policy: Policy, workspace: str = "") -> Iterator[tuple[San
     folder = workspace and os.path.join(os.getcwd(), workspace)
     with (
         one_shot_sandbox(sandward_home(), config_file(), policy, folder) as agent,
-        sandbox_at(agent.address, agent.token) as sandbox,
+        sandbox_at(agent.address, agent.token, agent.tls) as sandbox,
     ):
         yield sandbox, agent

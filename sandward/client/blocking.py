@@ -127,9 +127,9 @@ class Sandbox(_Blocking[AsyncSandbox]):
     list_actions = _calling(AsyncSandbox.list_actions)
 
 
-def sandbox_at(address: str, lease_token: str) -> Sandbox:
+def sandbox_at(address: str, lease_token: str, tls: sandbox_pb2.AgentTls | None = None) -> Sandbox:
     """A sandbox that no master knows."""
-    info, lease = sandbox_pb2.Sandbox(address=address), sandbox_pb2.Lease(token=lease_token)
+    info, lease = sandbox_pb2.Sandbox(address=address, tls=tls), sandbox_pb2.Lease(token=lease_token)
     return Sandbox(AsyncSandbox(BlockingTransport(), info, lease))
 
 

@@ -39,6 +39,10 @@ def enum_values(enum: Any, names: Iterable[str]) -> list[Any]:
         raise InvalidArgumentError(f"{error} is not one of {', '.join(known)}", "INVALID_FIELD") from None
 
 
+class _Moved(UnavailableError):
+    """The server has a new address, and the call never left."""
+
+
 class Connection:
     def __init__(self, transport: Transport, endpoint: Endpoint, token: str) -> None:
         self.transport = transport
@@ -50,8 +54,13 @@ class Connection:
         self._dial()
 
     async def call(self, name: str, request: Message, answer: type[M], timeout: float | None = None) -> M:
-        async with self._typed_errors():
-            response: M = await self.transport.result(self._start(name, request, request, answer, timeout))
+        try:
+            async with self._typed_errors():
+                response: M = await self.transport.result(
+                    self._start(name, request, request, answer, timeout)
+                )
+        except _Moved:
+            return await self.call(name, request, answer, timeout)
         return response
 
     async def send(self, name: str, first: Message, requests: Iterator[Message], answer: type[M]) -> M:
@@ -69,6 +78,12 @@ class Connection:
             async with self._typed_errors(), contextlib.aclosing(self.transport.messages(call)) as messages:
                 async for message in messages:
                     yield message
+        except _Moved:
+            if requests:
+                raise
+            async with contextlib.aclosing(self.stream(name, request, answer)) as messages:
+                async for message in messages:
+                    yield message
         finally:
             call.cancel()
 
@@ -79,6 +94,11 @@ class Connection:
             request.page_token = pages[-1].next_page_token
             pages.append(await self.call(name, request, answer, timeout))
         return pages
+
+    def move_to(self, endpoint: Endpoint) -> None:
+        if endpoint.address != self.endpoint.address:
+            self.endpoint = endpoint
+            self._dial()
 
     async def close(self) -> None:
         if not self.closed:
@@ -122,9 +142,15 @@ class Connection:
                 await self.explain_outage()
             if error.code() == grpc.StatusCode.UNAVAILABLE and not reason:
                 self._dial()  # The old channel would fail every call until its backoff had passed.
+                address = self.endpoint.address
                 if self.explain_outage:
                     await self.explain_outage()
-                address = self.endpoint.address
+                if self.endpoint.address != address:
+                    # gRPC's words for a call that was never sent, and so is safe to make again.
+                    unsent = "failed to connect" in (error.details() or "")
+                    raise (_Moved if unsent else UnavailableError)(
+                        "the sandbox was restarted; try again"
+                    ) from None
                 cause = (error.details() or "").rpartition(address.removeprefix("unix://") + ": ")[2]
                 raise UnavailableError(f"nothing answers at {address} ({cause})") from None
             raise error_for(error.code().name, error.details() or "", reason, metadata) from None

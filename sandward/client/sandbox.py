@@ -28,7 +28,9 @@ _RETRY_SECONDS = 1
 
 
 def agent_endpoint(sandbox: pb.Sandbox) -> Endpoint:
-    return Endpoint(sandbox.address, direct=True)
+    return Endpoint(
+        sandbox.address, sandbox.tls.ca_certificate.encode(), direct=True, server_name=sandbox.tls.server_name
+    )
 
 
 class AsyncSandbox:
@@ -150,10 +152,12 @@ class AsyncSandbox:
         if not self.info.address:
             await self._require_running()
         if self._connection is None:
-            endpoint = self._gateway if self._gateway and self.info.relayed else agent_endpoint(self.info)
-            self._connection = Connection(self._transport, endpoint, self.lease.token)
+            self._connection = Connection(self._transport, self._endpoint(), self.lease.token)
             self._connection.explain_outage = self._require_running
         return self._connection
+
+    def _endpoint(self) -> Endpoint:
+        return self._gateway if self._gateway and self.info.relayed else agent_endpoint(self.info)
 
     async def _require_running(self) -> None:
         if self._master and not self._master.closed:
@@ -164,6 +168,8 @@ class AsyncSandbox:
             state = pb.Sandbox.State.Name(self.info.state).removeprefix("STATE_").lower()
             problem = ": ".join(filter(None, (f"the sandbox is {state}, not running", self.info.reason)))
             raise FailedPreconditionError(problem, "WRONG_STATE")
+        if self._connection:
+            self._connection.move_to(self._endpoint())
 
     async def _renew(self, ttl: float | None, timeout: float) -> pb.Lease:
         if self._master is None:

@@ -13,6 +13,8 @@ BOOT_VARIABLE = "SANDWARD_BOOT"
 # In a container. Its parent is open only to root, which the agent stops being.
 SOCKET_FOLDER = "/run/sandward/socket"
 AGENT_PORT = 7410
+# With it, the agent's key and certificate, which only root can read.
+TLS_FILE = "/run/sandward/tls.pem"
 # With an allow-list: the proxy's socket, and the loopback port that the agent leads to it.
 EGRESS_FOLDER = "/run/egress"
 EGRESS_SOCKET_NAME = "proxy.sock"
@@ -74,6 +76,8 @@ class Boot:
     # In a container.
     image_environment: dict[str, str] = field(default_factory=dict)
     tcp: bool = False
+    # Nobody could prepare its folders, or read its image's variables, beforehand.
+    in_pod: bool = False
     # It has a kernel of its own, which may be gVisor: see agent_service/confine/privileges.py.
     guest: bool = False
 

@@ -25,11 +25,19 @@ class Endpoint:
     root_certificates: bytes | None = None
     # An agent's address means nothing to a proxy that the environment names.
     direct: bool = False
+    # If set, TLS is used, and the server must prove that it has this name.
+    server_name: str = ""
 
     def open(self, channels: Any = grpc.aio) -> Any:
         """A new channel, from `grpc` or `grpc.aio`."""
         target = self.address.removeprefix(TLS_SCHEME)
-        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not self.direct))]
-        if target == self.address:
+        options: list[tuple[str, object]] = [*_OPTIONS, ("grpc.enable_http_proxy", int(not self.direct))]
+        if self.server_name:
+            # The address of a pod that has gone may not even refuse, and gRPC would wait 20 s for it.
+            options += [
+                ("grpc.ssl_target_name_override", self.server_name),
+                ("grpc.min_reconnect_backoff_ms", 3000),
+            ]
+        elif target == self.address:
             return channels.insecure_channel(target, options)
         return channels.secure_channel(target, grpc.ssl_channel_credentials(self.root_certificates), options)

@@ -29,6 +29,8 @@ def status_of(refusal: Refusal) -> status_pb2.Status:
             metadata={key: _fit(value) for key, value in refusal.metadata.items()},
         )
     )
+    if seconds := refusal.metadata.get("retry_after"):
+        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": int(seconds)}))
     return status
 
 

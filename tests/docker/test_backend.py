@@ -14,6 +14,7 @@ from sandward.client import FailedPreconditionError, PermissionDeniedError, Unav
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from sandward.wire.errors import Refusal
 from tests.support.calls import fails, refused, sh
+from tests.support.certificates import assert_only_its_own_tls_works
 from tests.support.engine import containers_of, engine, engine_socket
 from tests.support.masters import CHECKOUT, Master
 from tests.support.processes import eventually
@@ -42,6 +43,7 @@ def test_the_workload_is_not_root_even_in_roots_folder(backend, client, chat, sc
 def test_an_open_network_is_the_configured_one(client, chat):
     with client.create(chat, policy={"network": {"mode": "open"}}) as sandbox:
         assert re.fullmatch(r"[\d.]+:7410", sandbox.info.address)
+        assert_only_its_own_tls_works(sandbox)
         host = engine().networks.get("bridge").attrs["IPAM"]["Config"][0]["Subnet"].replace("0/16", "1")
         with socket.create_server((host, 0)) as server:
             sh(sandbox, f"echo hello > /dev/tcp/{host}/{server.getsockname()[1]}")

@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import sqlite3
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,6 +27,7 @@ from sandward.client import (
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.decisions import DecisionSigner
 from tests.support.calls import bearer, raw_stub, refused, sh
+from tests.support.cluster import workspace_of
 from tests.support.masters import Master
 from tests.support.processes import eventually
 
@@ -38,16 +40,22 @@ def master(shared_master, backend):
 
 
 @pytest.fixture
-def folder(scratch):
+def folder(request, backend, scratch):
+    if backend == "kubernetes":  # A pod has none of the caller's, so this is the chat's own volume.
+        client, chat = map(request.getfixturevalue, ("client", "chat"))
+        scratch = workspace_of(client.create(chat).info.sandbox_id)
+        client.stop(chat)
     (scratch / "sub").mkdir()
     for name in ("a", "b", "sub/c"):
         (scratch / name).write_text("precious")
+    if backend == "kubernetes":
+        subprocess.run(["chown", "-R", "--reference", scratch, scratch], check=True)
     return scratch
 
 
 @pytest.fixture
-def sandbox(client, chat, folder):
-    with client.create(chat, workspace=folder) as created:
+def sandbox(client, backend, chat, folder):
+    with client.create(chat, workspace="" if backend == "kubernetes" else folder) as created:
         yield created
     client.delete(chat, allow_missing=True)
 
@@ -107,6 +115,7 @@ def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(cli
     assert (folder / "a").exists() and audit(client, chat, 1)[-1].kind == "stop"
 
 
+@pytest.mark.on_host
 def test_only_an_operator_of_the_tenant_decides(new_master, folder):
     master = new_master({"tenants": {"other": {}}}, gated=True)
     with master.client() as client:
@@ -123,6 +132,7 @@ def test_only_an_operator_of_the_tenant_decides(new_master, folder):
     assert (folder / "a").exists()
 
 
+@pytest.mark.on_host
 def test_a_forged_replayed_expired_or_other_actions_decision_runs_nothing(master, client, sandbox, folder):
     mint = TokenMint((master.home / "signing_key").read_text().strip())
     signer, control = (
@@ -165,6 +175,7 @@ def test_a_forged_replayed_expired_or_other_actions_decision_runs_nothing(master
     assert [each.ticket_id for each in sandbox.list_actions(live_only=True)] == [second]
 
 
+@pytest.mark.on_host
 def test_a_workload_has_no_way_to_give_its_agent_orders(sandbox):
     assert (
         sh(
@@ -279,6 +290,7 @@ def test_a_denied_command_and_one_past_a_limit(client, chat):
         assert sh(sandbox, "ls") == ""
 
 
+@pytest.mark.on_host
 def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_url):
     with new_master({"ticket_ttl": 0.5, "database_url": database_url}, gated=True).client() as client:
         done = client.create("c", workspace=folder).execute("rm a").wait()
@@ -286,6 +298,7 @@ def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_u
         assert client.get_ticket(done.action.ticket_id).state == Ticket.STATE_REJECTED
 
 
+@pytest.mark.on_host
 def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, backend, folder):
     master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
     with master.client() as client:
@@ -341,6 +354,7 @@ def test_the_command_line(master, sandbox, chat):
         ("DELETE FROM audit_records WHERE sequence > 3", b"cut short"),
     ],
 )
+@pytest.mark.on_host
 def test_verify_finds_tampering(new_master, tampering, naming):
     master = new_master()
     with master.client() as client, client.create("c") as sandbox:

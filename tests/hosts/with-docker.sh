@@ -8,7 +8,8 @@ checkout=$here/../..
 state=${TEST_HOSTS_STATE:-/var/tmp/sandward-hosts}
 export PATH=$PATH:$checkout/.tools/bin
 
-"$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap busybox bash-static runsc docker-compose
+"$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap busybox bash-static runsc docker-compose \
+  openssl kubelet cni-plugins
 make -s -C "$checkout" test-setup wheels
 "$here/base-images.sh" "$state"
 

@@ -17,6 +17,7 @@ from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
 from master_service.adapter.staging.stages import LocalStages
 from master_service.domain.identity import Key, Role, Tenant
 from master_service.domain.policy import Isolation
+from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Lifetimes, State
 from master_service.domain.tickets import EventBatch
 from master_service.domain.tokens import TokenMint
@@ -25,6 +26,7 @@ from master_service.repository.chats import SqlChatStore
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
+from master_service.repository.replicas import Alone
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
@@ -45,7 +47,7 @@ CALLER = Key("k", "caller", "default", frozenset(Role), "hash", 0)
 class FakeBackend:
     """The Runtime, AgentLink and Telemetry ports."""
 
-    name, isolations = "fake", (Isolation.PROCESS,)
+    name, isolations, local, issue_certificate = "fake", (Isolation.PROCESS,), True, bytes
 
     def __init__(self):
         self.present, self.running, self.pushed = set(), set(), {}
@@ -126,13 +128,14 @@ async def world(tmp_path, database_url):
             mint,
             clock,
             world.backend,
+            Alone(),
         )
         world.leases = Leases(world.store, lifecycle, mint, Lifetimes(10, 100, 250), clock)
         admission = Admission({"default": Tenant()}, backends, LocalPaths(), [])
         storage = LocalStorage(tmp_path, 0)
         chats, stages = SqlChatStore(database), LocalStages(tmp_path, storage)
         changes = Changes(chats, stages, SqlLedger(database), lifecycle, clock, 60)
-        spares = SqlSpareStore(database, "master")
+        spares = SqlSpareStore(database, Alone())
         pools = Pools(spares, admission, lifecycle, storage, clock)
         world.sandboxes = Sandboxes(
             world.store, admission, changes, pools, lifecycle, world.leases, clock, storage, world.backend
@@ -245,7 +248,7 @@ async def test_reconciliation_finishes_what_a_crash_interrupted(world, interrupt
 async def test_the_database_refuses_a_second_live_sandbox_and_a_stale_save(world):
     sandbox = (await world.create()).sandbox
     twin = dataclasses.replace(sandbox, id="twin", leases=[dataclasses.replace(sandbox.leases[0], id="l")])
-    for write in (world.store.add(twin), world.store.save(dataclasses.replace(sandbox, version=0))):
+    for write in (world.store.add(twin, Quotas()), world.store.save(dataclasses.replace(sandbox, version=0))):
         with pytest.raises(Refusal) as caught:
             await write
         assert caught.value.reason == Reason.CONCURRENT_CHANGE

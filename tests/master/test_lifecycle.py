@@ -54,6 +54,7 @@ def test_a_matching_create_reuses_the_sandbox(client, sandbox, chat):
         ({"policy": {"network": {"mode": "open"}}}, "policy.network.mode"),
     ],
 )
+@pytest.mark.on_host
 def test_a_different_create_names_the_field_and_changes_nothing(client, sandbox, chat, difference, field):
     with refused(AlreadyExistsError, "SANDBOX_CONFLICT", f"{field}: "):
         client.create(chat, **difference)
@@ -139,6 +140,7 @@ def test_work_survives_kill_9_of_the_master(new_master):
         eventually(lambda: client.get("kept").state == Sandbox.STATE_FAILED, seconds=10)
 
 
+@pytest.mark.on_host
 def test_orphans_are_removed_but_not_another_installations(new_master):
     master = new_master()
     with master.client() as client:
@@ -172,6 +174,7 @@ def test_an_agent_under_another_signing_key_is_ended_with_a_reason(new_master):
     assert not is_alive(agent)
 
 
+@pytest.mark.on_host
 def test_a_deep_state_folder_works(new_master):
     master = new_master(home="deep folder/" * 20)
     with master.client() as client, client.create("c") as sandbox:
@@ -225,6 +228,7 @@ def test_a_deep_state_folder_works(new_master):
         ({"policy": {"limits": {"cpus": 0}}}, InvalidArgumentError, "INVALID_POLICY", "policy.limits.cpus"),
     ],
 )
+@pytest.mark.on_host
 def test_bad_creates_name_the_cause_and_change_nothing(client, chat, options, error, reason, naming):
     with refused(error, reason, naming):
         client.create(chat, **options)
@@ -253,6 +257,7 @@ def test_what_needs_another_backend_is_refused(client, chat, policy):
         client.create(chat, policy=policy)
 
 
+@pytest.mark.on_host
 def test_no_path_may_lie_in_the_state_folder(master, client, sandbox, chat, scratch):
     (scratch / "link").symlink_to(master.home / "chats")
     for options in (

@@ -13,6 +13,7 @@ from tests.support.calls import refused, sh
 
 @pytest.mark.backends()
 @pytest.mark.parametrize("ordinary_user", [False, True])
+@pytest.mark.on_host
 def test_a_chats_files_are_shown_and_freed_but_never_a_callers_folder(new_master, scratch, ordinary_user):
     master = new_master(ordinary_user=ordinary_user)
     with master.client() as client:

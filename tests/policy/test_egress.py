@@ -58,6 +58,7 @@ def add_wheel(folder, name):
 
 
 @pytest.mark.backends()
+@pytest.mark.on_host
 def test_only_listed_places_are_reached_and_each_refusal_is_told_and_audited(client, chat, web):
     listed, other = web(), web()
     with client.create(chat, policy=allowing(listed.address)) as sandbox:

@@ -165,6 +165,7 @@ def test_the_agent_imports_nothing_planted(client, sandbox, chat):
     assert fails(sandbox, "test -e /chat/ran")
 
 
+@pytest.mark.on_host
 def test_sandwards_code_stays_read_only_inside_a_workspace(master, chat):
     with master.client() as client, client.create(chat, workspace=CHECKOUT) as sandbox:
         sh(sandbox, "test -w tests")
@@ -198,6 +199,7 @@ def test_a_swapped_link_never_leads_a_read_into_proc(sandbox):
     assert seen == {b"plain\n", "refused"}
 
 
+@pytest.mark.on_host
 def test_network_none_and_open(backend, client, chat):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"socket.create_connection(('localhost', {server.getsockname()[1]}))"
@@ -209,6 +211,7 @@ def test_network_none_and_open(backend, client, chat):
                 assert errno_of(sandbox, connect) == "ok"
 
 
+@pytest.mark.on_host
 def test_the_policys_paths(host, client, chat, scratch):
     for name in ("ref/secret", "out/frozen", "work/.git", "work/config/keys", "elsewhere"):
         (scratch / name).mkdir(parents=True)
@@ -260,6 +263,7 @@ def test_the_policys_paths(host, client, chat, scratch):
     assert (scratch / "work/.env").read_text() == "text"
 
 
+@pytest.mark.on_host
 def test_masking_a_missing_path_leaves_no_file(host, client, chat, scratch):
     policy = {
         "filesystem": {"denied": ["/workspace/.env", "/workspace/a/b"], "read_only": ["/workspace/.git"]}
@@ -270,6 +274,7 @@ def test_masking_a_missing_path_leaves_no_file(host, client, chat, scratch):
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.on_host
 def test_a_denied_link_that_the_workload_could_remove_is_refused(host, client, chat, scratch):
     (scratch / "real").write_text("secret")
     (scratch / ".env").symlink_to("real")
@@ -280,6 +285,7 @@ def test_a_denied_link_that_the_workload_could_remove_is_refused(host, client, c
             client.create(chat, workspace=host.give(scratch), policy={"filesystem": {"denied": [path]}})
 
 
+@pytest.mark.on_host
 def test_a_workload_cannot_spoil_its_next_start(host, client, chat):
     denied = ["/workspace/.env", "/workspace/conf/key", "/etc/passwd", str(host.home)]
     for script in ("ln -s /usr .env; mkdir conf; echo x > conf/key; chmod 0 conf", "! cat /etc/passwd"):
@@ -289,6 +295,7 @@ def test_a_workload_cannot_spoil_its_next_start(host, client, chat):
         assert fails(sandbox, "chmod 700 conf; cat conf/key")
 
 
+@pytest.mark.on_host
 def test_a_workspace_swapped_for_a_link_is_not_mounted(host, client, chat, scratch):
     for name in ("work", "private"):
         (scratch / name).mkdir()
@@ -300,6 +307,7 @@ def test_a_workspace_swapped_for_a_link_is_not_mounted(host, client, chat, scrat
             client.start(chat)
 
 
+@pytest.mark.on_host
 def test_files_belong_to_the_folders_owner(master, chat, scratch):
     owner = os.geteuid() or 4242
     os.chown(scratch, owner, -1)
@@ -314,6 +322,7 @@ def test_files_belong_to_the_folders_owner(master, chat, scratch):
     assert Path("/etc/passwd").stat().st_uid == 0
 
 
+@pytest.mark.on_host
 def test_shared_folders_are_read_only(new_master, scratch):
     for name in ("deps", "tools"):
         (scratch / name).mkdir()

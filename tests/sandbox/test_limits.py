@@ -55,6 +55,7 @@ def test_full_scratch_folders_leave_the_agent_its_memory(limited):
     assert sh(sandbox, "rm /tmp/f; echo alive") == "alive\n"
 
 
+@pytest.mark.on_host
 def test_at_the_process_limit_the_agent_still_answers(limited):
     sandbox = limited(processes=64)
     process = sandbox.execute(["python3", "-c", FORKS])

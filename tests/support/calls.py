@@ -4,6 +4,7 @@ import grpc
 import pytest
 
 from sandward.agent.v1.agent_pb2_grpc import AgentServiceStub
+from sandward.client.sandbox import agent_endpoint
 
 
 def sh(sandbox, script, **options):
@@ -50,5 +51,5 @@ def bearer(token):
 
 @contextlib.contextmanager
 def raw_stub(sandbox, stub=AgentServiceStub):
-    with grpc.insecure_channel(sandbox.info.address) as channel:
+    with agent_endpoint(sandbox.info).open(grpc) as channel:
         yield stub(channel)

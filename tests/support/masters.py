@@ -2,15 +2,18 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import yaml
 from docker.errors import NotFound
 
 from sandward.client import Client
+from tests.support import cluster
 from tests.support.engine import containers_of, engine, engine_address, engine_socket
 from tests.support.processes import end_agents
 
@@ -63,12 +66,15 @@ class Master:
         self.home = folder / home
         self.config = {"listen": ["127.0.0.1:0"], **(config or {})}
         self.backend, self.backend_name = backend, "docker" if backend == "gvisor" else backend
-        self.isolation = {"process": "process", "docker": "container", "gvisor": "virtualized"}[backend]
+        self.isolation = {"process": "process", "gvisor": "virtualized"}.get(backend, "container")
         profiles = self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
         config_given_profiles = bool(profiles)
         # Most tests are about something else, and have nobody to approve their commands.
         profiles.setdefault("default", {} if gated else {"commands": {"mode": "unchecked"}})
-        if backend != "process":
+        if backend == "kubernetes":
+            own = {"kubeconfig": cluster.kubeconfig(), "enforces_network_policy": True}
+            self.config["kubernetes"] = own | self.config.get("kubernetes", {})
+        elif backend != "process":
             own = {"host": engine_address(), "virtualized_runtime": "runsc", "network": "bridge"}
             self.config["docker"] = own | self.config.get("docker", {})
         if backend == "gvisor":
@@ -98,7 +104,7 @@ class Master:
     def command(self, *words):
         argv = [*SANDWARD, *map(str, words)]
         groups = (
-            "--clear-groups" if self.backend == "process" else f"--groups={engine_socket().stat().st_gid}"
+            "--clear-groups" if self.backend_name != "docker" else f"--groups={engine_socket().stat().st_gid}"
         )
         return as_ordinary_user(argv, groups) if self.ordinary_user else argv
 
@@ -134,6 +140,12 @@ class Master:
     def close(self):
         self.kill()
         end_agents(self.home)
+        if self.backend == "kubernetes" and (
+            started := re.findall(r"sandbox (\w{16}) ", self.log.read_text())
+        ):
+            cluster.kubectl(
+                "delete", "pods", "--wait=false", "-l", f"sandward.sandbox in ({','.join(set(started))})"
+            )
         for container in containers_of(self.home):
             with contextlib.suppress(NotFound):  # The master had asked for that before it died.
                 container.remove(force=True)
@@ -170,6 +182,23 @@ class Master:
 
     def agent_pid(self, sandbox_id):
         """On gVisor, the process that is the whole sandbox."""
+        if self.backend == "kubernetes":
+            return cluster.pid_of(cluster.objects(f"pod/sandward-{sandbox_id}")[0])
         if self.backend != "process":
             return engine().containers.get(f"sandward-{sandbox_id}").attrs["State"]["Pid"]
         return int(next(self.home.glob(f"run/*/{sandbox_id}/process")).read_text().split()[0])
+
+
+class DeployedMaster(Master):
+    """One tenant of the two masters that run in the cluster, from deploy/kubernetes."""
+
+    token = None
+
+    def __init__(self, folder, tenant):
+        super().__init__(folder, backend="kubernetes")
+        self.address, self.token = cluster.MASTER_SERVICE, cluster.first_key()
+        with self.client() as first:
+            self.token = first.create_key(
+                uuid.uuid4().hex, ["service", "operator", "admin"], tenant=tenant
+            ).token
+        self.env |= {"SANDWARD_ADDRESS": self.address, "SANDWARD_API_TOKEN": self.token}

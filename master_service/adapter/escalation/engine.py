@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
+from master_service.domain.quotas import Quotas
 from master_service.domain.tasks import AgentLimits, Chain, Task, Transition
 from master_service.repository.database import Database
 from master_service.repository.tasks import SqlTaskStore
@@ -29,6 +30,7 @@ def build_engine(
     log_file: Path | None,
     clock: Callable[[], float] = time.time,
     observer: Callable[[Task, Transition], None] | None = None,
+    quotas: Mapping[str, Quotas] | None = None,
 ) -> Tasks:
     def log(task: Task, transition: Transition) -> None:
         if observer:
@@ -57,4 +59,4 @@ def build_engine(
         log_file.touch(0o600)
     store, limits = SqlTaskStore(database, log), {name: agent[1] for name, agent in agents.items()}
     worker = Worker(store, {name: agent[0] for name, agent in agents.items()}, limits, clock, claim_ttl)
-    return Tasks(store, chains, limits, worker, clock)
+    return Tasks(store, chains, limits, worker, clock, quotas or {})

@@ -34,7 +34,7 @@ def missing_allowed(allowed: bool) -> Iterator[None]:
             raise
 
 
-def sandbox_message(sandbox: Sandbox) -> sandbox_pb2.Sandbox:
+def sandbox_message(sandbox: Sandbox, tls: sandbox_pb2.AgentTls | None) -> sandbox_pb2.Sandbox:
     return sandbox_pb2.Sandbox(
         sandbox_id=sandbox.id,
         chat_id=sandbox.chat_id,
@@ -43,6 +43,7 @@ def sandbox_message(sandbox: Sandbox) -> sandbox_pb2.Sandbox:
         state=sandbox_pb2.Sandbox.State.Value(f"STATE_{sandbox.state.name}"),
         reason=sandbox.reason,
         address=sandbox.address,
+        tls=tls,
         backend=sandbox.plan.policy.backend or "",
         policy=policy_to_message(sandbox.plan.policy),
         create_time=timestamp(sandbox.create_time),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
+from master_service.adapter.agent_link import GrpcAgentLink
 from master_service.adapter.grpc.messages import (
     lease_message,
     missing_allowed,
@@ -12,7 +13,7 @@ from master_service.adapter.grpc.messages import (
 )
 from master_service.adapter.policy_message import enum_member, policy_from_message
 from master_service.domain.identity import Key, Role
-from master_service.domain.sandbox import Scope, State
+from master_service.domain.sandbox import Sandbox, Scope, State
 from master_service.usecase.authentication import Authenticator
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
@@ -31,6 +32,7 @@ class SandboxServicer:
     leases: Leases
     reconciler: Reconciler
     store: SandboxStore
+    agents: GrpcAgentLink
     clock: Clock
 
     async def CreateSandbox(
@@ -49,7 +51,7 @@ class SandboxServicer:
             ),
         )
         return pb.CreateSandboxResponse(
-            sandbox=sandbox_message(grant.sandbox),
+            sandbox=self._message(grant.sandbox),
             lease=lease_message(grant.lease, request.chat_id, self.clock(), grant.token),
             reused=reused,
         )
@@ -57,8 +59,8 @@ class SandboxServicer:
     async def GetSandbox(self, request: pb.GetSandboxRequest, context: Context) -> pb.Sandbox:
         token, chat_id = bearer_token(context), fields.chat_id(request.chat_id)
         if claimed_sandbox_id(token):
-            return sandbox_message(visible(await self.leases.sandbox_of(token, chat_id), chat_id))
-        return sandbox_message(await self.sandboxes.get(await self._caller(context), chat_id))
+            return self._message(visible(await self.leases.sandbox_of(token, chat_id), chat_id))
+        return self._message(await self.sandboxes.get(await self._caller(context), chat_id))
 
     async def ListSandboxes(
         self, request: pb.ListSandboxesRequest, context: Context
@@ -70,16 +72,16 @@ class SandboxServicer:
             size=fields.page_size(request.page_size),
         )
         return pb.ListSandboxesResponse(
-            sandboxes=map(sandbox_message, found), next_page_token=next_page_token(position)
+            sandboxes=map(self._message, found), next_page_token=next_page_token(position)
         )
 
     async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
         caller = await self._caller(context)
-        return sandbox_message(await self.sandboxes.start(caller, fields.chat_id(request.chat_id)))
+        return self._message(await self.sandboxes.start(caller, fields.chat_id(request.chat_id)))
 
     async def StopSandbox(self, request: pb.StopSandboxRequest, context: Context) -> pb.Sandbox:
         caller = await self._caller(context)
-        return sandbox_message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
+        return self._message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
 
     async def DeleteSandbox(self, request: pb.DeleteSandboxRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
@@ -120,7 +122,7 @@ class SandboxServicer:
     async def Reconcile(self, request: pb.ReconcileRequest, context: Context) -> pb.ReconcileResponse:
         caller = await self._caller(context)
         caller.require(Role.ADMIN)
-        findings = await self.reconciler.reconcile()
+        findings = await self.reconciler.reconcile(everyones=True)
         return pb.ReconcileResponse(
             running=findings.states[caller.tenant, State.RUNNING],
             failed=findings.states[caller.tenant, State.FAILED],
@@ -128,6 +130,9 @@ class SandboxServicer:
             unreachable=findings.unreachable(caller.tenant),
             orphans_removed=findings.orphans_removed,
         )
+
+    def _message(self, sandbox: Sandbox) -> pb.Sandbox:
+        return sandbox_message(sandbox, self.agents.tls_of(sandbox.id, sandbox.address))
 
     async def _caller(self, context: Context) -> Key:
         return await self.keys.authenticate(bearer_token(context))

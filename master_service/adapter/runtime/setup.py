@@ -52,8 +52,9 @@ class HostSetup:
 
 def host_setup(home: Path, config_path: Path | None, config: "Config") -> HostSetup:
     shared = {DEPS: config.deps_dir, TOOLS: config.tools_dir}
+    secret_files = (config.tls and config.tls.key, config.kubernetes and config.kubernetes.kubeconfig)
     return HostSetup(
-        state_paths=tuple(str(path) for path in (home, config_path, config.tls and config.tls.key) if path),
+        state_paths=tuple(str(path) for path in (home, config_path, *secret_files) if path),
         shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
         agent=AgentSettings(**config.agent.model_dump()),
         tmp_bytes=config.storage.tmp_bytes,

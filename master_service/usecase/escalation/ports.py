@@ -36,6 +36,8 @@ class TaskPage(Protocol):
     def save(self, task: Task) -> None:
         """With its transitions."""
 
+    def open_tasks(self, tenant: str) -> int: ...
+
     def agents_due(self, now: float) -> list[str]: ...
 
     def running(self, agent: str, now: float) -> int:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from master_service.domain.identity import Key, Role, new_id
+from master_service.domain.quotas import Quotas
 from master_service.domain.tasks import MAX_DATA_BYTES, AgentLimits, Chain, Stage, Task, json_size
 from master_service.usecase.escalation.ports import TaskPage, TaskStore
 from master_service.usecase.escalation.worker import POLL_SECONDS, Worker
@@ -39,6 +40,8 @@ class Tasks:
     limits: Mapping[str, AgentLimits]
     worker: Worker
     clock: Callable[[], float]
+    # By tenant.
+    quotas: Mapping[str, Quotas]
 
     async def submit(
         self, caller: Key, request: Submission, task_id: str = "", *, trace_parent: str = ""
@@ -61,6 +64,8 @@ class Tasks:
                 return earlier
             if name not in chains:
                 raise field_refusal("chain", f"there is no chain {name!r}; use {', '.join(sorted(chains))}")
+            if (quotas := self.quotas.get(caller.tenant, Quotas())).open_tasks is not None:
+                quotas.admit_task(page.open_tasks(caller.tenant))
             stages = tuple(
                 Stage(each, request.max_attempts or self.limits[each].max_attempts)
                 for each in chains[name].agents

@@ -74,6 +74,7 @@ class Sandbox(_message.Message):
     MAX_EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     RELAYED_FIELD_NUMBER: _builtins.int
+    TLS_FIELD_NUMBER: _builtins.int
     sandbox_id: _builtins.str
     """Tells this sandbox from the chat's earlier and later ones."""
     chat_id: _builtins.str
@@ -106,6 +107,10 @@ class Sandbox(_message.Message):
 
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def tls(self) -> Global___AgentTls:
+        """Set if `address` is on TCP, where the agent takes only TLS."""
+
     def __init__(
         self,
         *,
@@ -123,14 +128,41 @@ class Sandbox(_message.Message):
         max_expire_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         relayed: _builtins.bool = ...,
+        tls: Global___AgentTls | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "tls", b"tls"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "agent_id", b"agent_id", "backend", b"backend", "chat_id", b"chat_id", "create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "reason", b"reason", "relayed", b"relayed", "sandbox_id", b"sandbox_id", "state", b"state", "volume_host_path", b"volume_host_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "agent_id", b"agent_id", "backend", b"backend", "chat_id", b"chat_id", "create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "reason", b"reason", "relayed", b"relayed", "sandbox_id", b"sandbox_id", "state", b"state", "tls", b"tls", "volume_host_path", b"volume_host_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Sandbox: _TypeAlias = Sandbox  # noqa: Y015
+
+@_typing.final
+class AgentTls(_message.Message):
+    """How to verify an agent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CA_CERTIFICATE_FIELD_NUMBER: _builtins.int
+    SERVER_NAME_FIELD_NUMBER: _builtins.int
+    ca_certificate: _builtins.str
+    """In PEM: the one authority to trust."""
+    server_name: _builtins.str
+    """The name in the agent's certificate, which no other sandbox has."""
+    def __init__(
+        self,
+        *,
+        ca_certificate: _builtins.str = ...,
+        server_name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_certificate", b"ca_certificate", "server_name", b"server_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentTls: _TypeAlias = AgentTls  # noqa: Y015
 
 @_typing.final
 class Lease(_message.Message):

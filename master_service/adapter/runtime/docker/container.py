@@ -3,21 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from master_service.adapter.runtime.containers import (
+    AGENT_COMMAND,
+    BUNDLED_PYTHON,
+    agent_capabilities,
+    container_memory,
+)
 from master_service.adapter.runtime.layout import HOSTNAME
 from master_service.adapter.runtime.limits import CPU_PERIOD_MICROSECONDS, cpu_quota, scratch_sizes
 from master_service.adapter.runtime.setup import DockerSettings
 from master_service.domain.paths import AGENT_CODE
 from master_service.domain.policy import Policy
 from sandward.wire.boot import AGENT_ENVIRONMENT, BOOT_VARIABLE, Boot
-
-# deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
-BUNDLE = "/opt/sandward"
-_PYTHON = [
-    *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
-    *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8"),
-]
-# A guest's kernel is charged to its container, and the host would answer a shortage by ending all of it.
-_GUEST_HEADROOM_BYTES = 192 * 2**20
 
 
 def container_config(
@@ -28,7 +25,7 @@ def container_config(
     labels: Mapping[str, str],
     tmp_bytes: int,
 ) -> dict[str, Any]:
-    memory = policy.memory and policy.memory + _GUEST_HEADROOM_BYTES * boot.guest
+    memory = container_memory(policy)
     sizes = scratch_sizes(policy, tmp_bytes)
     environment = {
         # An image's variables are for the workload, which gets them from the agent.
@@ -45,8 +42,7 @@ def container_config(
         "Init": False,
         "SecurityOpt": ["no-new-privileges"],
         "CapDrop": ["ALL"],
-        # The agent's alone. See agent_service/confine/privileges.py.
-        "CapAdd": ["SETUID", "SETGID", "SETPCAP", *(["SYS_RESOURCE", "SYS_PTRACE"] if boot.guest else [])],
+        "CapAdd": agent_capabilities(boot),
         "Memory": memory,
         "MemorySwap": memory,
         "CpuPeriod": CPU_PERIOD_MICROSECONDS if policy.cpus else None,
@@ -62,7 +58,7 @@ def container_config(
     }
     return {
         "Image": policy.image or settings.image,
-        "Entrypoint": [*_PYTHON, f"{BUNDLE}/start.py"],
+        "Entrypoint": AGENT_COMMAND,
         "Cmd": [],
         "User": "0:0",
         "WorkingDir": "/",
@@ -80,7 +76,7 @@ def cleaner_config(image: str, mount: dict[str, Any], labels: Mapping[str, str])
     """Empties an overlay's work folder."""
     return {
         "Image": image,
-        "Entrypoint": [*_PYTHON, "-c", f"import shutil; shutil.rmtree('{mount['Target']}/work')"],
+        "Entrypoint": [*BUNDLED_PYTHON, "-c", f"import shutil; shutil.rmtree('{mount['Target']}/work')"],
         "Cmd": [],
         "User": "0:0",
         "Labels": labels,

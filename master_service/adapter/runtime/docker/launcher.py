@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from master_service.adapter.runtime.containers import BUNDLE, lacks_agent
 from master_service.adapter.runtime.docker import id_mapping
-from master_service.adapter.runtime.docker.container import BUNDLE, cleaner_config, container_config
+from master_service.adapter.runtime.docker.container import cleaner_config, container_config
 from master_service.adapter.runtime.docker.engine import Engine, Rejected
 from master_service.adapter.runtime.docker.mounts import RunFolder, masked, mount_config
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
@@ -24,7 +25,7 @@ from master_service.adapter.staging.preparing import prepare_stage
 from master_service.domain.paths import within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
 from master_service.usecase.ports import SandboxSpec
-from sandward.wire.boot import ROOT_STAND_IN, Boot
+from sandward.wire.boot import ROOT_STAND_IN, TLS_FILE, Boot
 from sandward.wire.errors import Reason, Refusal
 
 if TYPE_CHECKING:
@@ -74,6 +75,8 @@ class Launcher:
         in_image = [path for path in policy.denied or () if not layout.mount_of(path)]
         masks = layout.masks | await self._image_masks(in_image, name, labels, policy.image)
         binds = masked(layout.binds | folder.fill(layout, uid, gid), masks, folder)
+        if boot.tcp:
+            binds[TLS_FILE] = folder.file("tls.pem", spec.issue_certificate())
         if policy.staged:
             folder.image_record.write_text(policy.image or self.settings.image)
             await asyncio.to_thread(prepare_stage, storage, spec.plan, layout, folder.overlay_work, uid, gid)
@@ -116,7 +119,7 @@ class Launcher:
         except Rejected as error:
             if error.conflict:
                 raise
-            problem = f"image {config['Image']} has no agent; docs/deployment.md shows how to add it"
+            problem = lacks_agent(config["Image"])
             raise Refusal(Reason.LAUNCH_FAILED, problem if BUNDLE in str(error) else str(error)) from None
 
     async def _require_limits(self, spec: SandboxSpec) -> None:

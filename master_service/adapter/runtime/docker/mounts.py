@@ -50,11 +50,14 @@ class RunFolder:
         binds = {SOCKET_FOLDER: Bind(str(self.socket.parent), writable=True)}
         for inside, text in identity_files(uid, gid).items():
             if layout.has_room_for(inside):
-                file = self.path / os.path.basename(inside)
-                file.write_text(text)
-                file.chmod(0o644)
-                binds[inside] = Bind(str(file))
+                binds[inside] = self.file(os.path.basename(inside), text.encode())
         return binds
+
+    def file(self, name: str, content: bytes) -> Bind:
+        """On the host, the folder keeps it private."""
+        (self.path / name).write_bytes(content)
+        (self.path / name).chmod(0o644)
+        return Bind(str(self.path / name))
 
     def clear(self) -> None:
         for target in self.mapped.glob("*"):

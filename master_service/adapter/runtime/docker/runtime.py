@@ -5,7 +5,7 @@ import contextlib
 from pathlib import Path
 
 from master_service.adapter.egress.proxies import Proxies
-from master_service.adapter.runtime.docker.container import BUNDLE
+from master_service.adapter.runtime.containers import BUNDLE, answers
 from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejected
 from master_service.adapter.runtime.docker.launcher import Launcher
 from master_service.adapter.runtime.docker.mounts import RunFolder
@@ -28,7 +28,7 @@ _RETRY_SECONDS = 5
 
 
 class DockerRuntime:
-    name = "docker"
+    name, local = "docker", True
 
     def __init__(self, home: Path, installation: str, setup: HostSetup) -> None:
         self._settings = setup.docker or DockerSettings()
@@ -145,10 +145,9 @@ class DockerRuntime:
         return RunFolder(self._root / sandbox_id)
 
     async def _ready(self, sandbox_id: str) -> str:
-        """Plain connections, as gRPC would back off for a second after its first failure."""
         while isinstance(observed := await self.inspect(sandbox_id), Running):
             for _ in range(_POLLS_FOR_AN_INSPECTION):
-                if await _answers(observed.address):
+                if await answers(observed.address):
                     return observed.address
                 await asyncio.sleep(_POLL_SECONDS)
         raise Refusal(Reason.LAUNCH_FAILED, observed.reason)
@@ -156,15 +155,3 @@ class DockerRuntime:
 
 def _name(sandbox_id: str) -> str:
     return f"sandward-{sandbox_id}"
-
-
-async def _answers(address: str) -> bool:
-    try:
-        if address.startswith("unix://"):
-            _, writer = await asyncio.open_unix_connection(address.removeprefix("unix://"))
-        else:
-            _, writer = await asyncio.open_connection(address.rpartition(":")[0], AGENT_PORT)
-    except OSError:
-        return False
-    writer.close()
-    return True

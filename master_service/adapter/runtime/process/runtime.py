@@ -24,7 +24,7 @@ _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/
 
 
 class ProcessRuntime:
-    name = "process"
+    name, local = "process", True
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
 
     def __init__(self, home: Path, installation: str, setup: HostSetup, tether: int | None = None) -> None:

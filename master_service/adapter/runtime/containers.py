@@ -1,0 +1,53 @@
+"""What is the same for an agent in any container, on Docker or in a pod."""
+
+import asyncio
+
+from master_service.domain.policy import Isolation, Policy
+from sandward.wire.boot import Boot
+
+# deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
+BUNDLE = "/opt/sandward"
+BUNDLED_PYTHON = [
+    *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
+    *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8"),
+]
+AGENT_COMMAND = [*BUNDLED_PYTHON, f"{BUNDLE}/start.py"]
+# A guest's kernel is charged to its container, and the host would answer a shortage by ending all of it.
+_GUEST_HEADROOM_BYTES = 192 * 2**20
+_DIAL_SECONDS = 1
+
+
+def agent_capabilities(boot: Boot) -> list[str]:
+    """The agent's alone. See agent_service/confine/privileges.py."""
+    return [
+        "SETUID",
+        "SETGID",
+        "SETPCAP",
+        *["SYS_RESOURCE", "SYS_PTRACE"] * boot.guest,
+        *["CHOWN"] * boot.in_pod,
+    ]
+
+
+def container_memory(policy: Policy) -> int | None:
+    return policy.memory and policy.memory + _GUEST_HEADROOM_BYTES * (
+        policy.isolation == Isolation.VIRTUALIZED
+    )
+
+
+def lacks_agent(image: str) -> str:
+    return f"image {image} has no agent; docs/deployment.md shows how to add it"
+
+
+async def answers(address: str) -> bool:
+    """By a plain connection, as gRPC would back off after its first failure."""
+    host, _, port = address.rpartition(":")
+    try:
+        async with asyncio.timeout(_DIAL_SECONDS):
+            if address.startswith("unix://"):
+                _, writer = await asyncio.open_unix_connection(address.removeprefix("unix://"))
+            else:
+                _, writer = await asyncio.open_connection(host.strip("[]"), int(port))
+    except OSError:
+        return False
+    writer.close()
+    return True

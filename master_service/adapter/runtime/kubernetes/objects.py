@@ -1,0 +1,159 @@
+"""What the cluster is asked to create."""
+
+import os
+from collections.abc import Mapping
+
+from master_service.adapter.runtime.containers import (
+    AGENT_COMMAND,
+    BUNDLE,
+    agent_capabilities,
+    container_memory,
+)
+from master_service.adapter.runtime.kubernetes.cluster import Object
+from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
+from master_service.adapter.runtime.layout import HOSTNAME, identity_files
+from master_service.adapter.runtime.limits import scratch_sizes
+from master_service.adapter.runtime.setup import HostSetup
+from master_service.domain.policy import Isolation, NetworkMode
+from master_service.usecase.ports import SandboxSpec
+from sandward.wire.boot import (
+    AGENT_ENVIRONMENT,
+    AGENT_PORT,
+    BOOT_VARIABLE,
+    HOME,
+    ROOT_STAND_IN,
+    TLS_FILE,
+    WORKSPACE,
+    Boot,
+)
+
+INSTALLATION_LABEL, SANDBOX_LABEL, _NETWORK_LABEL = (
+    "sandward.installation",
+    "sandward.sandbox",
+    "sandward.network",
+)
+# What the scheduler sets aside where the policy has no limit: an idle agent's needs.
+_REQUESTS = {"memory": "64Mi", "cpu": "10m"}
+_IDENTITY = identity_files(ROOT_STAND_IN, ROOT_STAND_IN)
+
+
+def pod_name(sandbox_id: str) -> str:
+    return f"sandward-{sandbox_id}"
+
+
+def claim_name(storage_id: str) -> str:
+    return f"sandward-chat-{storage_id}"
+
+
+def claim(storage_id: str, installation: str, settings: KubernetesConfig) -> Object:
+    spec: Object = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": str(settings.storage_bytes)}},
+    }
+    if settings.storage_class is not None:
+        spec["storageClassName"] = settings.storage_class
+    return {
+        "metadata": {"name": claim_name(storage_id), "labels": {INSTALLATION_LABEL: installation}},
+        "spec": spec,
+    }
+
+
+def network_policy(mode: NetworkMode) -> Object:
+    """One for all sandboxes of a mode. Only the agent's port can be reached, and by no other sandbox."""
+    others = {"podSelector": {"matchExpressions": [{"key": _NETWORK_LABEL, "operator": "DoesNotExist"}]}}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {"name": f"sandward-{mode.name.lower()}"},
+        "spec": {
+            "podSelector": {"matchLabels": {_NETWORK_LABEL: mode.name.lower()}},
+            "policyTypes": ["Ingress", "Egress"],
+            "ingress": [{"from": [{"namespaceSelector": {}, **others}], "ports": [{"port": AGENT_PORT}]}],
+            "egress": [{}] if mode == NetworkMode.OPEN else [],
+        },
+    }
+
+
+def pod(
+    spec: SandboxSpec, secret_name: str, installation: str, settings: KubernetesConfig, setup: HostSetup
+) -> Object:
+    policy, guest = spec.plan.policy, spec.plan.policy.isolation == Isolation.VIRTUALIZED
+    owner = (ROOT_STAND_IN, ROOT_STAND_IN)
+    boot = Boot(
+        spec.control_token_hash, owner, setup.agent, policy.memory, tcp=True, in_pod=True, guest=guest
+    )
+    given = {"memory": container_memory(policy), "cpu": policy.cpus and f"{round(policy.cpus * 1000)}m"}
+    limits = {name: str(value) for name, value in given.items() if value}
+    scratch = {
+        os.path.basename(path): (path, size) for path, size in scratch_sizes(policy, setup.tmp_bytes).items()
+    }
+    files = {os.path.basename(path): path for path in (*_IDENTITY, TLS_FILE)}
+    environment = {**AGENT_ENVIRONMENT, BOOT_VARIABLE: boot.to_line().decode().strip()}
+    container = {
+        "name": "agent",
+        "image": policy.image or settings.image,
+        "imagePullPolicy": settings.image_pull_policy,
+        "command": AGENT_COMMAND,
+        "workingDir": "/",
+        "env": [{"name": name, "value": value} for name, value in environment.items()],
+        "resources": {"requests": _REQUESTS | limits, "limits": limits},
+        "securityContext": {
+            "runAsUser": 0,
+            "runAsGroup": 0,
+            "readOnlyRootFilesystem": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"], "add": agent_capabilities(boot)},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        # It is a file of the node's that anyone may write, so it goes where only root can reach.
+        "terminationMessagePath": f"{BUNDLE}/private/termination-log",
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            *({"name": "chat", "mountPath": path, "subPath": path[1:]} for path in (WORKSPACE, HOME)),
+            *({"name": name, "mountPath": path} for name, (path, _) in scratch.items()),
+            *(
+                {"name": "files", "mountPath": path, "subPath": name, "readOnly": True}
+                for name, path in files.items()
+            ),
+        ],
+    }
+    items = [
+        {"key": name, "path": name, "mode": 0o400 if path == TLS_FILE else 0o444}
+        for name, path in files.items()
+    ]
+    network = (policy.network or NetworkMode.NONE).name.lower()
+    return {
+        "metadata": {
+            "name": pod_name(spec.id),
+            "labels": {INSTALLATION_LABEL: installation, SANDBOX_LABEL: spec.id, _NETWORK_LABEL: network},
+        },
+        "spec": {
+            "containers": [container],
+            "restartPolicy": "Never",
+            # With zero, the pod's record would go before its processes had.
+            "terminationGracePeriodSeconds": 1,
+            "hostname": HOSTNAME,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            **({"runtimeClassName": settings.virtualized_runtime_class} if guest else {}),
+            "volumes": [
+                {"name": "chat", "persistentVolumeClaim": {"claimName": claim_name(spec.storage_id)}},
+                {"name": "files", "secret": {"secretName": secret_name, "items": items}},
+                *(
+                    {"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": str(size)}}
+                    for name, (_, size) in scratch.items()
+                ),
+            ],
+        },
+    }
+
+
+def secret(name: str, owner: Mapping[str, str], certificate: bytes) -> Object:
+    """The cluster removes it with the pod that owns it."""
+    reference = {"apiVersion": "v1", "kind": "Pod", "name": owner["name"], "uid": owner["uid"]}
+    files = {**_IDENTITY, TLS_FILE: certificate.decode()}
+    return {
+        "metadata": {"name": name, "ownerReferences": [reference]},
+        "immutable": True,
+        "stringData": {os.path.basename(path): text for path, text in files.items()},
+    }

@@ -1,0 +1,188 @@
+"""The Runtime port on Kubernetes. A pod lives from start to stop: all that lasts is in the chat's claim."""
+
+import asyncio
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from master_service.adapter.runtime.containers import answers
+from master_service.adapter.runtime.kubernetes import objects
+from master_service.adapter.runtime.kubernetes.cluster import Cluster, Rejected
+from master_service.adapter.runtime.kubernetes.pods import Pending, Pods, State, state_of
+from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
+from master_service.adapter.runtime.limits import limits_out_of_range
+from master_service.adapter.runtime.setup import HostSetup
+from master_service.adapter.runtime.storage import LocalStorage
+from master_service.domain.policy import Isolation, NetworkMode, Policy
+from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from sandward.wire.errors import Reason, Refusal
+
+_STOP_SECONDS = 60
+_DIAL_PAUSE_SECONDS = 0.05
+_RETRY_SECONDS = 5
+_NO_PATHS = "a pod has only its image and its chat's volume, whole"
+_LACKS = {
+    **dict.fromkeys(("read_only", "read_write", "denied"), _NO_PATHS),
+    "staged": "it does not stage a workspace",
+    "processes": "Kubernetes limits processes only for all pods of a node, by podPidsLimit",
+}
+
+
+class KubernetesRuntime:
+    name, local = "kubernetes", False
+
+    def __init__(
+        self, cluster: Cluster, installation: str, settings: KubernetesConfig, setup: HostSetup
+    ) -> None:
+        virtualized = [Isolation.VIRTUALIZED] if settings.virtualized_runtime_class else []
+        self.isolations: tuple[Isolation, ...] = (Isolation.CONTAINER, *virtualized)
+        self.pods = Pods(cluster, installation)
+        self._cluster = cluster
+        self._installation = installation
+        self._settings = settings
+        self._setup = setup
+
+    def unenforceable(self, policy: Policy) -> dict[str, str]:
+        problems = limits_out_of_range(policy) | {
+            name: why for name, why in _LACKS.items() if getattr(policy, name)
+        }
+        if policy.network == NetworkMode.ALLOWLIST:
+            problems["network"] = "a NetworkPolicy knows no names, so its network is none or open"
+        if policy.network == NetworkMode.NONE and not self._settings.enforces_network_policy:
+            problems["network"] = (
+                "a cluster may ignore NetworkPolicy; if yours doesn't, set kubernetes.enforces_network_policy"
+            )
+        return problems
+
+    def describe(self, isolation: Isolation) -> Description:
+        boundary = "a pod with a seccomp filter, on its node's kernel"
+        if isolation == Isolation.VIRTUALIZED:
+            boundary = (
+                f"a pod of RuntimeClass {self._settings.virtualized_runtime_class}, with its own kernel"
+            )
+        return Description(boundary, "processes and /tmp are lost; /workspace and /chat are kept on a volume")
+
+    async def problem(self) -> str | None:
+        try:
+            await self._cluster.get("pods", limit="1")
+        except Refusal as refusal:
+            return str(refusal)
+        return None
+
+    async def provision(self, spec: SandboxSpec) -> None:
+        try:
+            await self._cluster.create(
+                "persistentvolumeclaims", objects.claim(spec.storage_id, self._installation, self._settings)
+            )
+        except Rejected as error:
+            if not error.conflict:
+                raise
+
+    async def start(self, spec: SandboxSpec) -> str:
+        await self.stop(spec.id)
+        await self._cluster.apply(
+            "networkpolicies", objects.network_policy(spec.plan.policy.network or NetworkMode.NONE)
+        )
+        secret = f"{objects.pod_name(spec.id)}-{os.urandom(4).hex()}"
+        pod = await self._cluster.create(
+            "pods", objects.pod(spec, secret, self._installation, self._settings, self._setup)
+        )
+        self.pods.ended.pop(spec.id, None)
+        await self._cluster.create(
+            "secrets", objects.secret(secret, pod["metadata"], spec.issue_certificate())
+        )
+        return await self._ready(spec.id, pod["metadata"]["uid"])
+
+    async def stop(self, sandbox_id: str) -> None:
+        if not await self._cluster.delete(f"pods/{objects.pod_name(sandbox_id)}"):
+            return
+        deadline = time.monotonic() + _STOP_SECONDS
+        while True:
+            changed = self.pods.next_change(sandbox_id)
+            if sandbox_id not in self.pods.present and await self._fetch(sandbox_id) is None:
+                return
+            if not await _within(changed, deadline - time.monotonic()):
+                raise Refusal(
+                    Reason.BACKEND_UNAVAILABLE, "the sandbox's pod has not ended yet; is its node up?"
+                )
+
+    deprovision = stop
+
+    async def inspect(self, sandbox_id: str) -> Running | NotRunning:
+        """Only the API server's own word makes a sandbox dead."""
+        state = self.pods.present.get(sandbox_id, ("", None))[1]
+        if not isinstance(state, Running):
+            state = await self._fetch(sandbox_id) or state or self.pods.ended.get(sandbox_id)
+        if isinstance(state, Pending):
+            raise Refusal(Reason.BACKEND_UNAVAILABLE, state.why)
+        return state or NotRunning("its pod is gone")
+
+    async def wait(self, sandbox_id: str) -> None:
+        while True:
+            changed = self.pods.next_change(sandbox_id)
+            try:
+                if isinstance(await self.inspect(sandbox_id), NotRunning):
+                    return
+                await changed.wait()
+            except Refusal:
+                await _within(changed, _RETRY_SECONDS)
+
+    async def list_ids(self) -> set[str]:
+        await self.pods.require_synced()
+        return set(self.pods.present) - {""}
+
+    async def _fetch(self, sandbox_id: str) -> State | None:
+        try:
+            return state_of(await self._cluster.get(f"pods/{objects.pod_name(sandbox_id)}"))
+        except Rejected as error:
+            if error.missing:
+                return None
+            raise Refusal(Reason.BACKEND_UNAVAILABLE, str(error)) from None
+
+    async def _ready(self, sandbox_id: str, uid: str) -> str:
+        began = time.monotonic()
+        while True:
+            changed = self.pods.next_change(sandbox_id)
+            seen, state = self.pods.present.get(sandbox_id, ("", None))
+            if seen != uid:
+                state = await self._fetch(sandbox_id) or NotRunning("its pod was deleted")
+            if isinstance(state, NotRunning):
+                raise Refusal(Reason.LAUNCH_FAILED, state.reason)
+            if isinstance(state, Running) and await answers(state.address):
+                return state.address
+            # A volume, or a new node, may take a while to come.
+            unschedulable = isinstance(state, Pending) and state.unschedulable
+            left = (
+                began
+                + (self._settings.schedule_timeout if unschedulable else self._settings.start_timeout)
+                - time.monotonic()
+            )
+            if left <= 0:
+                raise Refusal(
+                    Reason.LAUNCH_FAILED,
+                    state.why if isinstance(state, Pending) else "its agent does not answer",
+                )
+            await _within(changed, left if isinstance(state, Pending) else _DIAL_PAUSE_SECONDS)
+
+
+class ClusterStorage(LocalStorage):
+    """The Storage port for a master whose chats may also have claims."""
+
+    def __init__(self, home: Path, min_free_bytes: int, cluster: Cluster) -> None:
+        super().__init__(home, min_free_bytes)
+        self._cluster = cluster
+
+    async def size(self, storage_id: str) -> int | None:
+        """Kubernetes does not say how full a claim is."""
+        return await super().size(storage_id) or None
+
+    async def discard(self, storage_id: str) -> None:
+        await self._cluster.delete(f"persistentvolumeclaims/{objects.claim_name(storage_id)}")
+        await super().discard(storage_id)
+
+
+async def _within(event: asyncio.Event, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+    return event.is_set()

@@ -1,0 +1,43 @@
+"""Removes finished records. The audit log is never cut, as its chain is checked from its start."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from master_service.repository.database import Database
+from master_service.repository.tables import agent_cursors, leases, sandboxes, tickets
+from master_service.repository.task_tables import task_transitions, tasks
+
+# Other work gets its turn between batches.
+_BATCH = 500
+
+
+async def forget_finished(database: Database, before: float) -> None:
+    closed = sa.and_(tickets.c.close_time < before, tickets.c.keeps_until < before, ~tickets.c.undelivered)
+    # A remembered rule lasts as long as its sandbox.
+    live = sa.select(sandboxes.c.id).where(sandboxes.c.end_time.is_(None))
+    await _forget(
+        database, tickets, sa.and_(closed, ~tickets.c.remembered | tickets.c.sandbox_id.not_in(live)), ()
+    )
+    await _forget(
+        database, sandboxes, sandboxes.c.end_time < before, (leases.c.sandbox_id, agent_cursors.c.sandbox_id)
+    )
+    await _forget(database, tasks, tasks.c.end_time < before, (task_transitions.c.task_id,))
+
+
+async def _forget(
+    database: Database,
+    table: sa.Table,
+    finished: sa.ColumnElement[bool],
+    references: Sequence[sa.Column[str]],
+) -> None:
+    def forget_some(connection: sa.Connection) -> int:
+        ids = list(connection.scalars(sa.select(table.c.id).where(finished).limit(_BATCH)))
+        for column in (*references, table.c.id):
+            # A proxy's cursor is named after its sandbox.
+            named = [*ids, *(f"{each}/proxy" for each in ids if column.table is agent_cursors)]
+            connection.execute(column.table.delete().where(column.in_(named)))
+        return len(ids)
+
+    while await database.transact(forget_some) == _BATCH:
+        pass
