@@ -8,4 +8,5 @@ patches:
   - patch: "{apiVersion: v1, kind: Service, metadata: {name: master, namespace: sandward}, spec: {clusterIP: 10.96.0.11}}"
   - patch: "{apiVersion: v1, kind: Service, metadata: {name: gateway, namespace: sandward}, spec: {clusterIP: 10.96.0.12}}"
   - target: {kind: Deployment, name: gateway}
-    patch: '[{op: replace, path: /spec/template/spec/containers/0/env/0/value, value: "10.96.0.11:7411"}]'
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0/env/0/value, value: "10.96.0.11:7411"}
