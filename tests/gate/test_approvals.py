@@ -1,5 +1,6 @@
 """Held actions, tickets and the audit log, on real sandboxes."""
 
+import itertools
 import json
 import os
 import pty
@@ -70,7 +71,10 @@ def hold(client, sandbox, command, **options):
 
 
 def audit(client, chat, count):
-    return eventually(lambda: len(found := list(client.audit_records(chat_id=chat))) >= count and found)
+    def since_first_action():
+        return list(itertools.dropwhile(lambda each: each.kind == "stop", client.audit_records(chat_id=chat)))
+
+    return eventually(lambda: len(found := since_first_action()) >= count and found)
 
 
 def test_a_held_action_starts_nothing_until_it_is_approved(master, client, sandbox, chat, folder):
@@ -85,7 +89,7 @@ def test_a_held_action_starts_nothing_until_it_is_approved(master, client, sandb
     assert [client.approve(ticket_id).state for _ in range(2)] == [Ticket.STATE_APPROVED] * 2
     assert sandbox.attach(process.action.action_id).wait().text == "done s3cret-value\n"
     assert not (folder / "a").exists()
-    with refused(FailedPreconditionError, "TICKET_CLOSED", "already approved by first"):
+    with refused(FailedPreconditionError, "TICKET_CLOSED", f"already approved by {master.key_name}"):
         client.reject(ticket_id)
     assert [
         (each.kind, each.details.get("decision") or each.details["outcome"])
@@ -98,14 +102,16 @@ def test_a_held_action_starts_nothing_until_it_is_approved(master, client, sandb
     assert b"s3cret-value" not in b"".join(path.read_bytes() for path in master.home.glob("master.db*"))
 
 
-def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(client, sandbox, chat, folder):
+def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(
+    master, client, sandbox, chat, folder
+):
     process, ticket_id = hold(client, sandbox, "rm a")
     client.reject(ticket_id, comment="we need that")
     done = process.wait()
     assert (done.outcome, done.exit_code, done.action.result.message) == (
         "refused",
         126,
-        "rejected by first: we need that",
+        f"rejected by {master.key_name}: we need that",
     )
     process, withdrawn = hold(client, sandbox, "rm a")
     process.kill()

@@ -69,7 +69,13 @@ def test_killing_one_duplicates_loses_and_interrupts_nothing(replicas, scratch, 
         for number in itertools.takewhile(lambda _: not enough.is_set(), itertools.count()):
             name = f"{threading.get_ident()}-{number}"
             anywhere(lambda client: client.create(chat, request_id=chat).renew())
-            tasks.add(anywhere(lambda client, name=name: client.submit_task("help", request_id=name)).task_id)
+            tasks.add(
+                anywhere(
+                    lambda client, name=name: client.submit_task(
+                        "help", chat_id=chats[0], request_id=chat + name
+                    )
+                ).task_id
+            )
             held = sandbox.execute(f"echo {name} >> ran; kill -HUP 99999")
             ticket = held.action.ticket_id or held.next_state().ticket_id
             eventually(
@@ -88,6 +94,8 @@ def test_killing_one_duplicates_loses_and_interrupts_nothing(replicas, scratch, 
     ):
         running = clients[0].create(chat).execute(["cat"], keep_stdin_open=True)
         watch = clients[1].watch_tickets()
+        held_throughout = clients[0].connect(chat).execute("kill -HUP 99999")
+        next(each for each in watch if each.ticket.chat_id == chat)
         workers = [threads.submit(work, each) for each in chats * 2]
         # Late enough for tickets to be in flight, and with more creates to come.
         try:
@@ -113,9 +121,13 @@ def test_killing_one_duplicates_loses_and_interrupts_nothing(replicas, scratch, 
         for name, sandbox in zip(chats, sandboxes, strict=False):
             ran = sorted(sandbox.files.read("ran").decode().split())
             assert ran == sorted(each[1] for each in approved if each[0] == name)
-        assert tasks == {each.task_id for each in survivor.list_tasks()[0]} and len(tasks) == len(approved)
+        assert tasks == {each.task_id for each in survivor.list_tasks(chat_id=chats[0])[0]} and len(
+            tasks
+        ) == len(approved)
         unseen = {each[2] for each in approved}
         while unseen:
             unseen.discard(next(watch).ticket.ticket_id)
+        survivor.approve(held_throughout.action.ticket_id)
+        assert held_throughout.wait().outcome == "exited"
         assert "is taken over" in kubectl("logs", replicas[1]["metadata"]["name"], namespace="sandward")
         assert DeployedMaster(scratch, "gated").cli("audit", "verify").returncode == 0

@@ -41,8 +41,9 @@ def test_a_command_that_runs_out_of_memory_says_so_and_the_agent_lives(limited):
     assert sandbox.execute("kill -9 $$").wait().outcome == "signaled"
 
 
-def test_many_small_processes_die_before_the_agent(limited):
-    sandbox = limited(memory="96MiB")
+def test_many_small_processes_die_before_the_agent(limited, backend):
+    # Kubernetes lets the agent be spared only in a pod that has both limits.
+    sandbox = limited(memory="96MiB", **{"cpus": 0.5} if backend == "kubernetes" else {})
     hog = "x = bytearray(b'x' * 2**22); import time; time.sleep(2)"
     sandbox.execute(f'for n in $(seq 30); do python3 -c "{hog}" & sleep 0.03; done; wait').wait()
     assert sh(sandbox, "echo alive") == "alive\n"

@@ -41,6 +41,7 @@ def call(sandbox, name, /, **arguments):
     return sandbox.run(ToolCall(name=name, arguments=json.dumps(arguments)))
 
 
+@pytest.mark.on_host
 def test_tools_are_listed_for_models_and_broken_ones_are_reported(sandbox):
     tools = sandbox.list_tools()
     functions = [each["function"] for each in tools.definitions()]
@@ -58,6 +59,7 @@ def test_tools_are_listed_for_models_and_broken_ones_are_reported(sandbox):
         call(sandbox, "bad-key")
 
 
+@pytest.mark.on_host
 def test_arguments_are_data(sandbox):
     arguments = {"text": "$(touch wrong) `id` '\"\n", "n": 2**60}
     assert (
@@ -80,23 +82,27 @@ def test_arguments_are_data(sandbox):
         pytest.param("[" * 100_000, "not JSON", id="deep"),
     ],
 )
+@pytest.mark.on_host
 def test_bad_arguments_run_nothing(sandbox, arguments, naming):
     with refused(InvalidArgumentError, "INVALID_TOOL_ARGUMENTS", naming):
         sandbox.run(ToolCall(name="outline", arguments=arguments))
     assert sandbox.list_actions() == []
 
 
+@pytest.mark.on_host
 def test_a_call_keeps_to_the_manifest(sandbox):
     assert sandbox.run(ToolCall(name="slow"), timeout=300).action.result.exit_code == 124
     with refused(InvalidArgumentError, "INVALID_FIELD", "env"):
         sandbox.run(ToolCall(name="echo"), env={"LD_PRELOAD": "/workspace/x"})
 
 
+@pytest.mark.on_host
 def test_the_example_tool(sandbox):
     sandbox.files.write("a.py", "class A:\n    def f(self, x=1): ...\n    def _g(self): ...\n")
     assert call(sandbox, "outline", path="a.py").output == "1-3\tclass A\n2-2\t  def f(self, x=1)\n"
 
 
+@pytest.mark.on_host
 def test_the_policy_limits_the_tools(client, chat):
     with client.create(chat, policy={"tools": ["read", "echo"]}) as sandbox:
         assert [tool.name for tool in sandbox.list_tools().available] == ["read", "echo"]

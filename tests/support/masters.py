@@ -49,6 +49,8 @@ def clean_environment(**extra):
 
 
 class Master:
+    key_name = "first"
+
     def __init__(
         self,
         folder,
@@ -197,8 +199,9 @@ class DeployedMaster(Master):
     def __init__(self, folder, tenant):
         super().__init__(folder, backend="kubernetes")
         self.address, self.token = cluster.MASTER_SERVICE, cluster.first_key()
+        self.key_name = uuid.uuid4().hex
         with self.client() as first:
             self.token = first.create_key(
-                uuid.uuid4().hex, ["service", "operator", "admin"], tenant=tenant
+                self.key_name, ["service", "operator", "admin"], tenant=tenant
             ).token
         self.env |= {"SANDWARD_ADDRESS": self.address, "SANDWARD_API_TOKEN": self.token}
