@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from sandward.agent.v1.agent_pb2 import Gap, Output
+from sandward.agent.v1.agent_pb2 import ActionEvent, Output
 from sandward.wire.errors import Reason, field_refusal
 
 Stream: TypeAlias = Output.Stream
@@ -126,15 +126,15 @@ class OutputLog:
             self._readers.remove(reader)
             self._release_writers()
 
-    def read(self, reader: Reader, until: int) -> Output | Gap:
+    def read(self, reader: Reader, until: int) -> ActionEvent:
         """What comes next for a reader whose offset is below `until`."""
         offset = reader.offset
-        item: Output | Gap
+        event = ActionEvent()  # Filled in place, as a message that is passed in is copied.
         slow = self._loop.time() - reader.read_time > _SLOW_READ_SECONDS
         reader.chunk_bytes = _MIN_CHUNK_BYTES if slow else min(2 * reader.chunk_bytes, _MAX_CHUNK_BYTES)
         if offset < self.start:
-            item = Gap(offset=offset, size=min(self.start, until) - offset)
-            reader.offset += item.size
+            event.gap.offset, event.gap.size = offset, min(self.start, until) - offset
+            reader.offset += event.gap.size
         else:
             index = bisect.bisect_right(self._segments, offset, key=lambda segment: segment.offset) - 1
             stream, stop = self._segments[index].stream, min(until, offset + reader.chunk_bytes)
@@ -143,10 +143,10 @@ class OutputLog:
                 parts.append(segment.data[reader.offset - segment.offset : stop - segment.offset])
                 reader.offset += len(parts[-1])
                 index += 1
-            item = Output(stream=stream, data=b"".join(parts), offset=offset)
+            event.output.stream, event.output.offset, event.output.data = stream, offset, b"".join(parts)
         reader.stalled, reader.read_time = False, self._loop.time()
         self._release_writers()
-        return item
+        return event
 
     def check_offset(self, field: str, offset: int) -> None:
         if not 0 <= offset <= self.end:

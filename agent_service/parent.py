@@ -30,8 +30,8 @@ def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
     _move_imports(places)
     os.chdir("/")
     # A collection would write to every object, and so give each agent its own copy of them.
-    gc.collect()
     gc.freeze()
+    gc.enable()
     libc.call("malloc_trim", 0)
     while True:
         # Forked before it is asked for, so that a launch doesn't wait for that.

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from agent_service.actions import Action
 from sandward.agent.v1 import action_pb2
-from sandward.agent.v1.agent_pb2 import ActionEvent, Output
+from sandward.agent.v1.agent_pb2 import ActionEvent
 from sandward.wire import fields
 from sandward.wire.serving import Context, write_first
 
@@ -46,8 +46,7 @@ async def follow(
             end = snapshot_end if snapshot else log.end
             # A reader hears that a command has started before it gets any of its output.
             if reader.offset < end and reported.HasField("start_time"):
-                item = log.read(reader, end)
-                event = ActionEvent(output=item) if isinstance(item, Output) else ActionEvent(gap=item)
+                event = log.read(reader, end)
                 event.cursor = f"{action.id}.{reader.offset}"
                 await context.write(event)
             elif snapshot and not (action.ended and reader.offset == log.end):

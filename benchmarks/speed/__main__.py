@@ -29,6 +29,7 @@ TARGETS = [
     Target("create, pooled", "ms", 2, "bwrap"),
     Target("docker create, pooled", "ms", 0.1, "docker run"),
     Target("run true", "ms", 0.7, "swe-rex execute"),
+    Target("run true, streamed", "ms", 0.7, "swe-rex execute"),
     Target("docker run true", "ms", 0.1, "docker exec"),
     Target("shell", "ms", 0.05, "swe-rex shell"),
     Target("100 MB", "ms", 0.25, "swe-rex 100 MB"),
@@ -91,7 +92,7 @@ def _report(target: Target, items: dict[str, dict[str, float]]) -> dict[str, Any
         f"{float(f'{each:.3g}'):g} {target.unit}".strip()
         for each in (item["median"], item["p99"], (other or item)["median"])
     ]
-    beside = [target.against, shown[2], f"{value:.2g}"] if other else ["", "", ""]
+    beside = [target.against, shown[2], f"{value:.3g}"] if other else ["", "", ""]
     bound = f"{'≥' if target.at_least else '≤'} {target.bound:g}"
     print("|", " | ".join([target.item, *shown[:2], *beside, bound, "yes" if met else "no"]), "|")
     return {**vars(target), "value": value, "met": met}

@@ -27,7 +27,7 @@ def measure(scale: float) -> Samples:
         _grow(many, 1000)
         small, large = few.client.connect("idle-0"), many.client.connect("idle-0")
         samples |= interleaved(
-            round(100 * scale),
+            round(50 * scale),
             {"create among 10": lambda: first_output(few), "create among 1000": lambda: first_output(many)},
         )
         samples |= interleaved(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.rig import SANDWARD, Master, master, mebibytes, spawn, timed
+from sandward.agent.v1.action_pb2 import Result
 from sandward.client import Sandbox
 
 Samples = dict[str, list[float]]
@@ -45,6 +46,15 @@ def run(sandbox: Sandbox, command: str | list[str], shell: str = "") -> float:
     return timed(work)
 
 
+def report(sandbox: Sandbox) -> float:
+    """One request and one answer, as SWE-ReX's execute is."""
+
+    def work() -> None:
+        assert sandbox.run(["true"]).action.result.outcome == Result.OUTCOME_EXITED
+
+    return timed(work)
+
+
 def measure(peers: Path, scale: float) -> Samples:
     pools = {"default": {"pools": {"default": 2}}}
     with master(backends=["process"], tenants=pools) as host, _swe_rex(peers) as swe_rex:
@@ -70,7 +80,8 @@ def measure(peers: Path, scale: float) -> Samples:
             "srt": lambda: spawn(peers / "node_modules/.bin/srt", "true", cwd=workspace),
         }
         steps = {
-            "run true": lambda: run(sandbox, ["true"]),
+            "run true": lambda: report(sandbox),
+            "run true, streamed": lambda: run(sandbox, ["true"]),
             "swe-rex execute": lambda: swe_rex("execute true"),
             "spawn": lambda: spawn("true"),
         }

@@ -76,6 +76,7 @@ BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], L
 _COLLECT_INTERVAL_SECONDS = 1
 _STARTUP_RECONCILE_SECONDS = 5
 _SHUTDOWN_GRACE_SECONDS = 2
+_YOUNG_OBJECTS = 20_000
 _MASTER_SOCKET = "master.sock"
 
 logger = logging.getLogger(__name__)
@@ -148,6 +149,7 @@ async def running_service(
             address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
             state_folder.write_private(address_file, addresses[0])
             stack.callback(address_file.unlink, missing_ok=True)
+        gc.set_threshold(_YOUNG_OBJECTS)
         gc.freeze()  # Else every full collection would walk all that was imported.
         yield addresses
 

@@ -16,7 +16,7 @@ from master_service.usecase.escalation.ports import TaskPage
 T = TypeVar("T")
 
 _TASK = TypeAdapter(Task)
-_BATCH = 128
+_BATCH = 64
 _LOADED = (tasks.c.document, tasks.c.due_time)
 
 # Making a statement costs more than running it, so each is made once.

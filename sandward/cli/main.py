@@ -1,14 +1,13 @@
 """Finds the command's code, runs it, and turns errors into a line and an exit code."""
 
+import gc
 import importlib
-import logging
 import os
 import signal
 import sys
 from typing import NoReturn
 
-from sandward.cli.parser import failure_code, parse
-
+_OBJECTS_OF_A_START = 200_000
 _EXTRAS = {
     "aiogram": "telegram",
     "aiohttp": "max",
@@ -26,14 +25,19 @@ def main() -> NoReturn:
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     for fd in range(3):
         _keep_open(fd)
-    arguments = parse(sys.argv[1:])
-
-    if arguments.command == "run" and sys.platform == "linux":
+    if sys.argv[1:2] == ["run"] and sys.platform == "linux":
         from master_service.adapter.runtime.process.parent import agents_parent
 
         agents_parent().start()  # The agent's imports then run beside this command's own.
+        gc.set_threshold(_OBJECTS_OF_A_START)
+
+    from sandward.cli.parser import failure_code, parse
+
+    arguments = parse(sys.argv[1:])
 
     # Imported only now, so that --help and usage errors are quick.
+    import logging
+
     from sandward.cli.printing import warn
     from sandward.client.errors import SandwardError
     from sandward.wire.errors import Refusal

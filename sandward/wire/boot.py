@@ -49,7 +49,7 @@ BASE_ENVIRONMENT = {
 @dataclass(frozen=True)
 class AgentSettings:
     action_output_bytes: int = 8 * 2**20
-    sandbox_output_bytes: int = 16 * 2**20
+    sandbox_output_bytes: int = 12 * 2**20
     live_actions: int = 64
     report_bytes: int = 32 * 1024
     report_lines: int = 50

@@ -10,6 +10,8 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 def to_value(data: Any) -> Value:
     """Raises TypeError or ValueError for what isn't JSON."""
+    if isinstance(data, str) and data.isascii():
+        return Value(string_value=data)
     try:
         plain = json.loads(json.dumps(data, allow_nan=False), parse_int=_exact)
         return json_format.ParseDict(plain, Value(), max_recursion_depth=64)

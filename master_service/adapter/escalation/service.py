@@ -11,6 +11,7 @@ from master_service.adapter.grpc.watching import while_authorised
 from master_service.adapter.policy_message import enum_member
 from master_service.domain.identity import Key
 from master_service.domain.tasks import MAX_MESSAGE_CHARACTERS, TaskState
+from master_service.domain.tasks import Task as StoredTask
 from master_service.usecase.authentication import Authenticator
 from master_service.usecase.escalation.tasks import Submission, Tasks
 from sandward.escalation.v1 import escalation_pb2 as pb
@@ -72,8 +73,8 @@ class EscalationServicer:
     ) -> AsyncIterator[pb.TaskEvent]:
         caller, after = await self._caller(context), fields.whole_number("cursor", request.cursor or "0")
         transitions = self.tasks.watch(caller, _optional("task_id", request.task_id), after)
-        async for number, status, task in while_authorised(transitions, self.keys, context):
-            yield pb.TaskEvent(status=status, task=task_message(task), cursor=str(number))
+        async for event in while_authorised(_events(transitions), self.keys, context):
+            yield event
 
     async def AddFollowUp(self, request: pb.AddFollowUpRequest, context: Context) -> Task:
         caller, task_id = await self._caller(context), _task_id(request.task_id)
@@ -110,6 +111,17 @@ class EscalationServicer:
 
     async def _caller(self, context: Context) -> Key:
         return await self.keys.authenticate(bearer_token(context))
+
+
+async def _events(
+    batches: AsyncIterator[list[tuple[int, str, StoredTask]]],
+) -> AsyncIterator[list[pb.TaskEvent]]:
+    async for batch in batches:
+        messages = {key: task_message(task) for key, task in {task.id: task for _, _, task in batch}.items()}
+        yield [
+            pb.TaskEvent(status=status, task=messages[task.id], cursor=str(number))
+            for number, status, task in batch
+        ]
 
 
 def _task_id(value: str) -> str:

@@ -71,7 +71,7 @@ class Tasks:
                 for each in chains[name].agents
             )
             now = self.clock()
-            task = Task(task_id or new_id(), caller.tenant, request.input, name, stages, now, now)
+            task = Task(task_id or _new_task_id(now), caller.tenant, request.input, name, stages, now, now)
             task.chat_id, task.agent_id, task.profile = request.chat_id, request.agent_id, request.profile
             task.request_id, task.request_digest, task.trace_parent = request.request_id, digest, trace_parent
             task.human_timeout = request.human_timeout or chains[name].human_timeout
@@ -151,6 +151,11 @@ class Tasks:
             return task
 
         return await self.store.write(apply)
+
+
+def _new_task_id(now: float) -> str:
+    """Ids that begin with the time lie together in an index, so a large table costs no more to add to."""
+    return f"{int(now) % 2**32:08x}{new_id()[:12]}"
 
 
 def _callers_own(task: Task | None, caller: Key, task_id: str) -> Task:

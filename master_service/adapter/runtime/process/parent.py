@@ -17,7 +17,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 _NS_GET_USERNS = 0xB701
 # Paths come over the socket: a workload can read its agent's command line.
 _START = """
-import json, socket, sys
+import gc, json, socket, sys
+gc.disable()
 requests = socket.socket(fileno=int(sys.argv[1]))
 search_path, places = json.loads(requests.recv(65536))
 sys.path += search_path
