@@ -32,8 +32,8 @@ TRANSITIONS: dict[State.ValueType, tuple[State.ValueType, ...]] = {
 _SUMMARY_CHARACTERS = 1000
 
 
-def cancellation() -> Result:
-    return Result(outcome=Result.OUTCOME_CANCELLED, exit_code=128 + signal.SIGKILL, message="cancelled")
+def cancellation(message: str = "cancelled") -> Result:
+    return Result(outcome=Result.OUTCOME_CANCELLED, exit_code=128 + signal.SIGKILL, message=message)
 
 
 class Work:

@@ -15,7 +15,7 @@ from agent_service.outbox import Outbox
 from agent_service.output import OutputBudget
 from sandward.agent.v1.action_pb2 import Result
 from sandward.wire import fields
-from sandward.wire.boot import AgentSettings
+from sandward.wire.boot import STOPPED, AgentSettings
 from sandward.wire.errors import Reason, Refusal
 
 REMEMBERED_ACTIONS = 1000
@@ -75,6 +75,14 @@ class Dispatcher:
         self._live[action].cancel()
         await action.finished()
 
+    async def seal(self) -> None:
+        """Take no more, and end the rest: an outcome that came later would never reach the audit log."""
+        self._outbox.sealed = True
+        await asyncio.sleep(0)  # A task that is cancelled before its first step retires nothing.
+        for driver in (drivers := list(self._live.values())):
+            driver.cancel()
+        await asyncio.gather(*drivers, return_exceptions=True)
+
     async def _drive(self, action: Action, request_id: str) -> None:
         try:
             async with action.work.turn():
@@ -84,7 +92,7 @@ class Dispatcher:
                         result = await action.work.perform(action)
                     action.advance(State.STATE_FINISHED, result)
         except asyncio.CancelledError:
-            action.abandon(cancellation())
+            action.abandon(cancellation(STOPPED) if self._outbox.sealed else cancellation())
         except Exception:
             logger.exception("action %s failed", action.id)
             action.abandon(

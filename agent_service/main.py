@@ -113,7 +113,9 @@ async def _serve(
     )
     files = FileServicer(access, dispatcher, spawner)
     entrypoint = Entrypoint(profile, dispatcher, spawner, ports)
-    control = ControlServicer(boot.control_token_hash, access, profile, entrypoint, gatekeeper, outbox)
+    control = ControlServicer(
+        boot.control_token_hash, access, profile, entrypoint, dispatcher, gatekeeper, outbox
+    )
     server = await build_server(
         {
             agent_pb2.DESCRIPTOR.services_by_name["AgentService"]: commands,

@@ -23,7 +23,7 @@ class Outbox:
         self._events: collections.deque[bytes] = collections.deque()
         self._bytes = 0
         self._acknowledged = 0
-        self._sealed = False
+        self.sealed = False
         self._any, self._urgent = asyncio.Event(), asyncio.Event()
 
     @property
@@ -32,7 +32,7 @@ class Outbox:
 
     def check_room(self) -> None:
         """Before each new action: nothing runs unrecorded."""
-        if self._sealed:
+        if self.sealed:
             raise Refusal(Reason.WRONG_STATE, "the sandbox is stopping")
         if self.full:
             raise Refusal(
@@ -50,7 +50,6 @@ class Outbox:
             self._urgent.set()
 
     async def pull(self, request: PullEventsRequest) -> PullEventsResponse:
-        self._sealed |= request.seal
         while (
             self._events and request.boot_id == self.boot_id and self._acknowledged < request.stored_sequence
         ):

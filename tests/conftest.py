@@ -1,18 +1,21 @@
+import asyncio
 import contextlib
 import functools
 import os
 import shutil
 import tempfile
+import threading
 import uuid
 from pathlib import Path
 
-import psycopg
 import pytest
 from hypothesis import settings
 
 from master_service.adapter.runtime.storage import remove_tree
+from sandward import handlers
 from tests.support.engine import BACKENDS, engine_address
 from tests.support.masters import CHECKOUT, DeployedMaster, Master
+from tests.support.postgres import IMAGE, new_database
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -94,7 +97,7 @@ def postgres():
     os.environ["TESTCONTAINERS_HOST_OVERRIDE"] = "127.0.0.1"
     from testcontainers.community.postgres import PostgresContainer
 
-    with PostgresContainer("local/postgres:15", driver=None) as container:
+    with PostgresContainer(IMAGE, driver=None) as container:
         yield container
 
 
@@ -103,10 +106,7 @@ def database_url(request):
     """An empty PostgreSQL database, or None for SQLite."""
     if request.param == "sqlite":
         return None
-    name, url = f"test_{uuid.uuid4().hex}", request.getfixturevalue("postgres").get_connection_url()
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"{url.rpartition('/')[0]}/{name}"
+    return new_database(request.getfixturevalue("postgres").get_connection_url())
 
 
 @pytest.fixture
@@ -140,3 +140,21 @@ def needs():
         return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
     return require
+
+
+@pytest.fixture
+def serve_handler():
+    """Serves a function over real gRPC, and gives its address."""
+    loop, stack = asyncio.new_event_loop(), contextlib.AsyncExitStack()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+
+    def serve(function, **options):
+        entering = stack.enter_async_context(handlers.serving(function, "127.0.0.1:0", **options))
+        return f"127.0.0.1:{asyncio.run_coroutine_threadsafe(entering, loop).result()}"
+
+    yield serve
+    asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()

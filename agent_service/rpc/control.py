@@ -5,6 +5,7 @@ import hmac
 from dataclasses import dataclass, field
 
 from agent_service.access import Access
+from agent_service.dispatcher import Dispatcher
 from agent_service.egress import open_egress
 from agent_service.entrypoint import Entrypoint
 from agent_service.gatekeeper import Gatekeeper
@@ -23,6 +24,7 @@ class ControlServicer:
     _access: Access
     _profile: Profile
     _entrypoint: Entrypoint
+    _dispatcher: Dispatcher
     _gatekeeper: Gatekeeper
     _outbox: Outbox
     _version: int = -1
@@ -57,6 +59,8 @@ class ControlServicer:
         if not self._warm:  # The first pull comes when the launch is over, and before any action.
             self._warm = True
             self._gatekeeper.warm_up()
+        if request.seal:
+            await self._dispatcher.seal()
         return await self._outbox.pull(request)
 
     async def Decide(self, request: pb.DecideRequest, context: Context) -> pb.DecideResponse:

@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import functools
 import gc
-import logging
 import resource
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -27,6 +26,7 @@ from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
 from master_service.adapter.grpc.workspaces import WorkspaceServicer
 from master_service.adapter.host_paths import LocalPaths
+from master_service.adapter.jobs import Jobs, logging_failure
 from master_service.adapter.listeners import listen
 from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
@@ -79,8 +79,6 @@ _SHUTDOWN_GRACE_SECONDS = 2
 _YOUNG_OBJECTS = 20_000
 _MASTER_SOCKET = "master.sock"
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class _Common:
@@ -91,13 +89,7 @@ class _Common:
     authenticator: Authenticator
     recorder: Recorder
     stack: contextlib.AsyncExitStack
-
-    def start(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        """It runs until the service stops."""
-        task = asyncio.create_task(work)
-        self.stack.push_async_callback(asyncio.wait, [task])
-        self.stack.callback(task.cancel)
-        return task
+    jobs: Jobs
 
 
 @contextlib.asynccontextmanager
@@ -128,7 +120,7 @@ async def running_service(
         exporting = contextlib.ExitStack()
         stack.push_async_callback(asyncio.to_thread, exporting.close)
         telemetry = exporting.enter_context(providers(f"sandward-{role}", config.metrics_listen))
-        common = _Common(home, config, database, mint, authenticator, Recorder(telemetry), stack)
+        common = _Common(home, config, database, mint, authenticator, Recorder(telemetry), stack, Jobs(stack))
 
         escalation = await _escalation(common, built_ins)
         servicers: dict[ServiceDescriptor, object] = {
@@ -144,7 +136,7 @@ async def running_service(
         await server.start()
         stack.push_async_callback(server.stop, _SHUTDOWN_GRACE_SECONDS)
         # Started last and so stopped first: the built-in agents call this server.
-        common.start(escalation.tasks.worker.run())
+        common.jobs.start(escalation.tasks.worker.run())
         if is_first:
             address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
             state_folder.write_private(address_file, addresses[0])
@@ -180,18 +172,18 @@ async def _master(
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
 
-    first_pass = common.start(_logging_failure(reconciler.reconcile))
-    common.start(pools.run())
-    common.start(_repeat(reconciler.reconcile, config.reconcile_interval))
-    common.start(_repeat(workspaces.expire, config.reconcile_interval))
-    common.start(_repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS))
-    common.start(_repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS))
-    common.start(_repeat(agents.disconnect_idle, config.reconcile_interval))
+    first_pass = common.jobs.start(logging_failure(reconciler.reconcile))
+    common.jobs.start(pools.run())
+    common.jobs.repeat(reconciler.reconcile, config.reconcile_interval)
+    common.jobs.repeat(workspaces.expire, config.reconcile_interval)
+    common.jobs.repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS)
+    common.jobs.repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS)
+    common.jobs.repeat(agents.disconnect_idle, config.reconcile_interval)
     if isinstance(replicas, PostgresReplicas):
-        common.start(_repeat(functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS))
+        common.jobs.repeat(functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS)
     if retention := config.retention:
-        common.start(
-            _repeat(lambda: forget_finished(common.database, clock() - retention), config.reconcile_interval)
+        common.jobs.repeat(
+            lambda: forget_finished(common.database, clock() - retention), config.reconcile_interval
         )
     # One hung sandbox must not keep the master from serving.
     await asyncio.wait([first_pass], timeout=_STARTUP_RECONCILE_SECONDS)
@@ -243,7 +235,7 @@ async def _backends(
     settings = config.kubernetes or KubernetesConfig()
     cluster = await common.stack.enter_async_context(Cluster.connected(settings))
     runtime = KubernetesRuntime(cluster, installation, settings, setup)
-    common.start(runtime.pods.run())
+    common.jobs.start(runtime.pods.run())
     return [*runtimes, runtime], ClusterStorage(common.home, config.storage.min_free_bytes, cluster)
 
 
@@ -273,16 +265,3 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
     census = Census(common.database, common.authenticator.tenants)
     common.recorder.gauge("sandward.task.oldest_age", "s", lambda: census.oldest_task_age(time.time()))
     return EscalationServicer(common.authenticator, tasks)
-
-
-async def _repeat(job: Callable[[], Awaitable[object]], interval: float) -> None:
-    while True:
-        await asyncio.sleep(interval)
-        await _logging_failure(job)
-
-
-async def _logging_failure(job: Callable[[], Awaitable[object]]) -> None:
-    try:
-        await job()
-    except Exception:
-        logger.exception("a background job failed, and will run again")

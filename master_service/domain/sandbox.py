@@ -27,11 +27,11 @@ class State(IntEnum):
 
 TRANSITIONS: dict[State, set[State]] = {
     State.PROVISIONING: {State.PROVISIONED, State.DELETING, State.FAILED},
-    State.PROVISIONED: {State.STARTING, State.DELETING},
+    State.PROVISIONED: {State.STARTING, State.DELETING, State.FAILED},
     State.STARTING: {State.RUNNING, State.STOPPING, State.DELETING, State.FAILED},
     State.RUNNING: {State.STOPPING, State.DELETING, State.FAILED},
-    State.STOPPING: {State.STOPPED, State.DELETING},
-    State.STOPPED: {State.STARTING, State.DELETING},
+    State.STOPPING: {State.STOPPED, State.DELETING, State.FAILED},
+    State.STOPPED: {State.STARTING, State.DELETING, State.FAILED},
     State.DELETING: {State.DELETED},
     State.FAILED: {State.DELETED},
     State.DELETED: set(),
@@ -130,7 +130,7 @@ class Sandbox:
     kept_until: float = 0
     # The replica that follows its agent.
     master_id: str = ""
-    # The fingerprint of the signing key under which its agent was started.
+    # The fingerprint of the signing key from which its tokens come.
     signer: str = ""
     # Counts changes to what the agent must know.
     grant_version: int = 0

@@ -172,7 +172,7 @@ def _postgresql(text: str) -> sa.Engine:
     except (sa.exc.ArgumentError, ValueError):
         raise field_refusal("database_url", "must be postgresql://USER:PASSWORD@HOST/DATABASE") from None
     except ImportError:
-        raise field_refusal("database_url", 'needs the postgres extra: pip install ".[postgres]"') from None
+        raise field_refusal("database_url", 'needs an extra: pip install "sandward[postgres]"') from None
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

@@ -112,7 +112,7 @@ class Changes:
                 left = await self.stages.apply(stage, ticket.subject["paths"], ticket.digest, ticket.id)
                 problem = f"{len(left)} were left in the stage: {'; '.join(left[:5])}" if left else ""
             except Refusal as refusal:
-                if refusal.reason.code == "UNAVAILABLE":
+                if refusal.reason.code == "UNAVAILABLE" or refusal.reason == Reason.NO_SPACE:
                     raise
                 problem = str(refusal)
             if latest and latest.live and ticket.subject.get("restart") == latest.id:

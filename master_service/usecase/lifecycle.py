@@ -28,6 +28,8 @@ from sandward.wire.tokens import token_hash
 
 T = TypeVar("T")
 
+_MAY_HAVE_RECORDS = (State.RUNNING, State.STOPPING, State.DELETING)
+
 logger = logging.getLogger(__name__)
 
 
@@ -106,7 +108,7 @@ class Lifecycle:
         await self._agents.sync(sandbox, spare.address)
         await self._agents.await_entrypoint(sandbox, spare.address)
         sandbox.move_to(State.RUNNING, self._clock())
-        sandbox.address, sandbox.signer = spare.address, self._mint.fingerprint
+        sandbox.address = spare.address
         await self._store.add(sandbox, quotas)
         logger.info("sandbox %s of chat %r is running, from a pool", sandbox.id, sandbox.chat_id)
         self._synced[sandbox.id] = sandbox.grant_version
@@ -130,10 +132,7 @@ class Lifecycle:
         await self._enter(sandbox, State.STOPPED)
 
     async def delete(self, sandbox: Sandbox, reason: str, *, expired: bool = False) -> None:
-        address, may_have_run = (
-            sandbox.address,
-            sandbox.state in (State.RUNNING, State.STOPPING, State.DELETING),
-        )
+        address, may_have_run = sandbox.address, sandbox.state in _MAY_HAVE_RECORDS
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
             self._telemetry.sandbox_event("expired" if expired else "deleted", sandbox)
@@ -163,13 +162,14 @@ class Lifecycle:
             return
         if reason := (sandbox.reason if sandbox.state == State.DELETING else await self._lapse(sandbox)):
             await self.delete(sandbox, reason, expired=True)
+        elif sandbox.signer != self._mint.fingerprint:
+            # A stopped one too, or a token from the old key would open it at its next start.
+            await self._fail(sandbox, "it was made under another signing key")
         elif sandbox.state == State.PROVISIONING:
             await self.launch(sandbox)
         elif sandbox.state in (State.STARTING, State.STOPPING):
             # A half-started sandbox was never handed out, so nothing in it is worth keeping.
             await self.stop(sandbox)
-        elif sandbox.state == State.RUNNING and sandbox.signer != self._mint.fingerprint:
-            await self._fail(sandbox, "its agent was started under another signing key")
         elif sandbox.state == State.RUNNING:
             # Its agent may well answer, even while its backend does not.
             await self._share_out(sandbox)
@@ -234,7 +234,7 @@ class Lifecycle:
         if sandbox.version:
             await self._witness.restore(sandbox, address)
         await self._agents.await_entrypoint(sandbox, address)
-        sandbox.address, sandbox.signer = address, self._mint.fingerprint
+        sandbox.address = address
         await self._enter(sandbox, State.RUNNING)
         self._watch(sandbox)
 
@@ -245,14 +245,16 @@ class Lifecycle:
             self.behind[sandbox.id] = sandbox
             if refusal.reason != Reason.AGENT_UNREACHABLE:
                 # An agent that takes no orders would honour a revoked lease.
-                await self._fail(sandbox, str(refusal))
+                await self._fail(sandbox, str(refusal), address)
             raise
         if sandbox.id in self._watchers:
             self._synced[sandbox.id] = sandbox.grant_version
         self.behind.pop(sandbox.id, None)
 
-    async def _fail(self, sandbox: Sandbox, reason: str) -> None:
-        await self._witness.conclude(sandbox, "", reason)
+    async def _fail(self, sandbox: Sandbox, reason: str, address: str = "") -> None:
+        """Given an address, it first takes the agent's last records."""
+        if sandbox.state in _MAY_HAVE_RECORDS:
+            await self._witness.conclude(sandbox, address, reason)
         await self._let_go(sandbox)
         await self._runtime(sandbox).deprovision(sandbox.id)
         await self._enter(sandbox, State.FAILED, reason)

@@ -134,6 +134,7 @@ class Sandboxes:
             create_time=now,
             max_expire_time=now + self.leases.lifetimes.max_lifetime,
             master_id=self.lifecycle.replicas.own_id,
+            signer=self.leases.mint.fingerprint,
         )
         return self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
 

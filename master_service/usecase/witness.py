@@ -10,9 +10,11 @@ from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import RETURN_SECONDS, AgentEvent, AuditEntry, Cursor, Ticket, TicketState
 from master_service.usecase.background import in_background
 from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage, RefusalLog, Telemetry
+from sandward.wire.boot import STOPPED
 from sandward.wire.errors import Refusal
 
 _RETRY_SECONDS = 1
+_STOPPED = "its sandbox stopped"
 # An agent's buffer is a few batches; one that claims more is not believed.
 _MAX_BATCHES_AT_ONCE = 64
 
@@ -54,7 +56,7 @@ class Witness:
                 await self._agents.decide(dataclasses.replace(ticket, boot_id=boot_id), address)
 
     async def catch_up(self, sandbox: Sandbox, address: str, *, seal: bool = False) -> bool:
-        """Store all that the agent has now. Whether that worked. With `seal`, it takes no more actions."""
+        """Store all that the agent has now. Whether that worked. With `seal`, its actions end."""
         cursor = Cursor()
         try:
             for _ in range(_MAX_BATCHES_AT_ONCE):
@@ -74,12 +76,7 @@ class Witness:
 
         def write(page: LedgerPage) -> None:
             for ticket in page.open_tickets(sandbox.id):
-                pending = ticket.state == TicketState.PENDING
-                closing = (
-                    ticket.close(TicketState.CANCELLED, now, comment="its sandbox stopped")
-                    if pending
-                    else None
-                )
+                closing = _cancel(ticket, now, _STOPPED)
                 ticket.undelivered = False
                 page.save_ticket(ticket, closing)
             page.append(
@@ -183,12 +180,13 @@ class Witness:
             return
         # An agent can speak only of its own tickets.
         if ticket and ticket.sandbox_id == sandbox.id and event.kind == "outcome":
-            withdrawn = ticket.state == TicketState.PENDING
-            closing = (
-                ticket.close(TicketState.CANCELLED, now, comment="its caller withdrew it")
-                if withdrawn
-                else None
-            )
+            why = _STOPPED if event.details.get("message") == STOPPED else "its caller withdrew it"
+            closing = _cancel(ticket, now, why)
             ticket.keeps_until, ticket.undelivered = min(ticket.keeps_until, now + RETURN_SECONDS), False
             page.save_ticket(ticket, closing)
         page.append(entry)
+
+
+def _cancel(ticket: Ticket, now: float, why: str) -> AuditEntry | None:
+    pending = ticket.state == TicketState.PENDING
+    return ticket.close(TicketState.CANCELLED, now, comment=why) if pending else None

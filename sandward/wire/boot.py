@@ -26,6 +26,8 @@ HOME = "/chat"
 TOOLS = "/opt/tools"
 # The gate's rule for code that it can't read. Approving that for good would approve anything.
 UNREADABLE_RULE = "unreadable"
+# The message of each action that a stop cut short.
+STOPPED = "cancelled: the sandbox was stopped"
 TOOL_NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 # Linux takes at most 128 KiB in one argument.
 MAX_COMMAND_BYTES = 120 * 1024

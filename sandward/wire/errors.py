@@ -2,6 +2,7 @@
 
 # ruff: noqa: PIE796 - `Reason.__new__` gives each member a value of its own.
 
+import errno
 from enum import Enum, unique
 
 ERROR_DOMAIN = "sandward"
@@ -105,3 +106,8 @@ class Refusal(Exception):
 
 def field_refusal(field: str, problem: str, reason: Reason = Reason.INVALID_FIELD) -> Refusal:
     return Refusal(reason, f"{field}: {problem}", field=field)
+
+
+def failure_reason(error: OSError, otherwise: Reason) -> Reason:
+    """A full disk has a reason of its own, since waiting may mend it."""
+    return Reason.NO_SPACE if error.errno in (errno.ENOSPC, errno.EDQUOT) else otherwise

@@ -117,8 +117,24 @@ def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(
     process.kill()
     _, stopped = hold(client, sandbox, "rm a")
     client.stop(chat)
-    assert [client.get_ticket(each).state for each in (withdrawn, stopped)] == [Ticket.STATE_CANCELLED] * 2
-    assert (folder / "a").exists() and audit(client, chat, 1)[-1].kind == "stop"
+    assert [(each.state, each.comment) for each in map(client.get_ticket, (withdrawn, stopped))] == [
+        (Ticket.STATE_CANCELLED, "its caller withdrew it"),
+        (Ticket.STATE_CANCELLED, "its sandbox stopped"),
+    ]
+    assert (folder / "a").exists()
+
+
+def test_a_stop_leaves_a_verdict_and_an_outcome_for_every_live_action(client, sandbox, chat):
+    places = ({}, {"shell": "s"}, {"shell": "s"}, {"terminal": (24, 80)})
+    actions = [sandbox.execute("sleep 300", **options).action.action_id for options in places]
+    client.stop(chat)
+    records = audit(client, chat, 1)
+    for action in actions:
+        assert [(each.kind, each.details["message"]) for each in records if each.action_id == action] == [
+            ("verdict", ""),
+            ("outcome", "cancelled: the sandbox was stopped"),
+        ]
+    assert records[-1].kind == "stop"
 
 
 @pytest.mark.on_host

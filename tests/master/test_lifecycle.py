@@ -4,8 +4,10 @@ import os
 import signal
 import sqlite3
 
+import grpc
 import pytest
 
+from sandward.agent.v1.agent_pb2 import ListActionsRequest
 from sandward.client import (
     AlreadyExistsError,
     AsyncClient,
@@ -16,7 +18,7 @@ from sandward.client import (
 )
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from sandward.policy.v1.policy_pb2 import Isolation, Network, Policy
-from tests.support.calls import read_until, refused, sh
+from tests.support.calls import bearer, raw_stub, read_until, refused, sh
 from tests.support.processes import eventually, is_alive
 
 pytestmark = pytest.mark.backends()
@@ -163,15 +165,25 @@ def forget_sandboxes(master, more=""):
         database.executescript(f"DELETE FROM leases; DELETE FROM sandboxes; {more}")
 
 
-def test_an_agent_under_another_signing_key_is_ended_with_a_reason(new_master):
+def test_rotating_the_signing_key_ends_every_lease_and_keeps_the_rest(new_master):
     master = new_master()
     with master.client() as client:
-        agent = master.agent_pid(client.create("c").info.sandbox_id)
-    master.kill()
-    master.env["APP_SIGNING_KEY"] = "another"
+        old = {chat: client.create(chat) for chat in ("running", "stopped")}
+        sh(old["stopped"], "echo kept > f")
+        client.stop("stopped")
+        agent, task = master.agent_pid(old["running"].info.sandbox_id), client.submit_task("help")
+    master.kill(signal.SIGTERM)
+    (master.home / "signing_key").unlink()
     with master.start().client() as client:
-        assert "another signing key" in client.get("c").reason
-    assert not is_alive(agent)
+        for chat in old:
+            eventually(lambda chat=chat: "another signing key" in client.get(chat).reason)
+        assert not is_alive(agent) and client.get_task(task.task_id) == task
+        assert [each.kind for each in client.audit_records(chat_id="stopped")][-1] == "stop"
+        renewed = client.create("stopped")
+        assert sh(renewed, "cat f") == "kept\n"
+        with raw_stub(renewed) as stub, pytest.raises(grpc.RpcError):
+            stub.ListActions(ListActionsRequest(), metadata=bearer(old["stopped"].lease.token))
+    assert master.cli("audit", "verify").returncode == 0
 
 
 @pytest.mark.on_host

@@ -24,18 +24,19 @@ ORDINARY_UID = 65534
 LAUNCH = os.environ.get("TEST_LAUNCH")
 
 
-def as_ordinary_user(argv, groups="--clear-groups"):
+def as_ordinary_user(argv, groups="--clear-groups", *, with_checkout=True):
     """Root's Python may lie in a private folder, so the user gets a view in which it doesn't."""
     if os.geteuid():
         return argv
     view = ["bwrap", "--dev-bind", "/", "/"]
     opened = set()
-    for needed in map(Path, (sys.base_prefix, sys.prefix, CHECKOUT)):
+    for needed in map(Path, (sys.base_prefix, *[sys.prefix, CHECKOUT] * with_checkout)):
         closed = next((each for each in reversed(needed.parents) if not each.stat().st_mode & 1), None)
         if closed:
             view += [] if closed in opened else ["--tmpfs", closed]
             view += ["--dir", needed, "--ro-bind", needed, needed]
             opened.add(closed)
+    view += [] if with_checkout else ["--tmpfs", CHECKOUT]
     return [*view, "setpriv", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", groups, *argv]
 
 

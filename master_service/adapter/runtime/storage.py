@@ -11,7 +11,7 @@ from pathlib import Path
 
 from master_service.domain.identity import new_id
 from master_service.domain.sandbox import Plan
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _MEASURE_SECONDS = 10
 
@@ -48,7 +48,9 @@ class ChatStorage:
                 folder.mkdir(exist_ok=True)
                 folder.chmod(0o755)  # The last workload may have locked itself out.
         except OSError as error:
-            raise Refusal(Reason.LAUNCH_FAILED, f"its folders can't be made: {error.strerror}") from error
+            raise Refusal(
+                failure_reason(error, Reason.LAUNCH_FAILED), f"its folders can't be made: {error.strerror}"
+            ) from error
 
     def give_to(self, uid: int, gid: int) -> None:
         """For a master that is root, while the chat has no running sandbox."""

@@ -25,7 +25,7 @@ from master_service.domain.changes import (
     first_to_show,
     folders_above,
 )
-from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.errors import Reason, Refusal, failure_reason, field_refusal
 
 T = TypeVar("T")
 
@@ -197,7 +197,9 @@ class LocalStages:
         try:
             return await asyncio.to_thread(run)
         except OSError as error:
-            raise Refusal(Reason.FILE_UNSUITABLE, f"the staged changes can't be had: {error}") from error
+            raise Refusal(
+                failure_reason(error, Reason.FILE_UNSUITABLE), f"the staged changes can't be had: {error}"
+            ) from error
 
 
 def _hash(place: Place, entry: Entry) -> str:

@@ -185,7 +185,7 @@ class PullEventsRequest(_message.Message):
     wait: _builtins.bool
     """Waits until there is an event."""
     seal: _builtins.bool
-    """The agent takes no new action from now on."""
+    """The agent first cancels its live actions, and takes no new one from now on."""
     def __init__(
         self,
         *,

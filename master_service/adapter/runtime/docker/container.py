@@ -66,6 +66,8 @@ def container_config(
         "Env": [f"{name}={value}" for name, value in environment.items()],
         # gVisor takes ownership of its standard streams, and stdin would otherwise be the host's /dev/null.
         "OpenStdin": True,
+        # The agent takes no signal, and the engine would wait ten seconds for it at its own shutdown.
+        "StopSignal": "SIGKILL",
         "Labels": labels,
         "Healthcheck": {"Test": ["NONE"]},
         "HostConfig": host,

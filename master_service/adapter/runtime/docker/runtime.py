@@ -18,7 +18,7 @@ from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_PORT
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _INSTALLATION_LABEL, _SANDBOX_LABEL = "sandward.installation", "sandward.sandbox"
 _READY_SECONDS = 60
@@ -81,7 +81,9 @@ class DockerRuntime:
             await self._launcher.launch(spec, _name(spec.id), self._labels(spec.id), storage, folder, egress)
             return await asyncio.wait_for(self._ready(spec.id), _READY_SECONDS)
         except OSError as error:
-            raise Refusal(Reason.LAUNCH_FAILED, str(error) or "the agent did not become ready") from error
+            raise Refusal(
+                failure_reason(error, Reason.LAUNCH_FAILED), str(error) or "the agent did not become ready"
+            ) from error
 
     async def stop(self, sandbox_id: str) -> None:
         try:

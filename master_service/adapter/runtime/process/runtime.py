@@ -18,7 +18,7 @@ from master_service.adapter.sockets import socket_address
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, Policy
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
 
@@ -67,7 +67,7 @@ class ProcessRuntime:
             egress = await self._proxies.start(spec.id, spec.plan.policy)
             child = await asyncio.to_thread(self._launcher.launch, spec, self._storage(spec), folder, egress)
         except OSError as error:
-            raise Refusal(Reason.LAUNCH_FAILED, str(error)) from error
+            raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), str(error)) from error
         self._children[spec.id] = child
         return socket_address(self._home, folder.socket)
 
