@@ -19,6 +19,7 @@ from sandward.wire.policy_file import parse_policy
 # The largest message, 4 MiB, in base64.
 MAX_JSON_BYTES = 6 * 2**20
 _MAX_JSON_VALUES = 100_000
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _SECONDS_IN = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
 
 
@@ -135,6 +136,10 @@ async def _json_body(request: Request) -> dict[str, Any]:
         values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
         if len(values) > _MAX_JSON_VALUES:
             raise too_large
+        if isinstance(value, str | dict) and _HALF_CHARACTER.search(
+            value if isinstance(value, str) else "".join(value)
+        ):
+            raise field_refusal("body", "has text that is not valid Unicode")
     return document
 
 

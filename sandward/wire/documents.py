@@ -9,13 +9,50 @@ from typing import Any
 import yaml
 
 MAX_DOCUMENT_BYTES = 2**20
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
+_MAX_VALUES, _MAX_DEPTH = 50_000, 64
+_SIZE = re.compile(r"(\d{1,19}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd]?)", re.IGNORECASE)
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _MAX_SECONDS = 10 * 365 * 86400
 
 
 class _Loader(yaml.SafeLoader):
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self._depth = self._values = self._characters = 0
+        # For each anchor: the values and characters that an alias of it stands for.
+        self._sizes: dict[str, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Refuses while it reads: a few aliases can stand for more than memory holds."""
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        is_alias, before = isinstance(event, yaml.AliasEvent), (self._values, self._characters)
+        size = self._sizes.get(event.anchor, (0, 0)) if is_alias else (1, len(getattr(event, "value", "")))
+        self._values, self._characters = self._values + size[0], self._characters + size[1]
+        if problem := self._problem(event):
+            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if event.anchor and not is_alias:
+            self._sizes[event.anchor] = (self._values - before[0], self._characters - before[1])
+        return node
+
+    def _problem(self, event: Any) -> str | None:
+        if isinstance(event, yaml.AliasEvent) and event.anchor not in self._sizes:
+            return (
+                f"the alias *{event.anchor} comes after no whole value of that name; text needs quotes here"
+            )
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            return "a tag is not allowed; text that begins with ! needs quotes"
+        if self._depth > _MAX_DEPTH:
+            return f"it is nested more than {_MAX_DEPTH} deep"
+        if self._values > _MAX_VALUES or self._characters > MAX_DOCUMENT_BYTES:
+            return (
+                f"it holds more than {_MAX_VALUES} values or {MAX_DOCUMENT_BYTES} characters, aliases counted"
+            )
+        return None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         # PyYAML would keep the last of two equal keys, and so drop a restriction without a word.
         seen = set()
@@ -38,6 +75,7 @@ def _plain_integer(loader: _Loader, node: yaml.ScalarNode) -> int | str:
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _plain_integer)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -56,7 +94,7 @@ def read_document(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ValueError(f"{path}: {line}{error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise ValueError(f"{path}: {error}".partition("\n")[0]) from None
     if not content.strip():
         # More likely a failed save than a wish for no restrictions.

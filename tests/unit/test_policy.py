@@ -86,7 +86,7 @@ def test_proto_json_reads_back(read):
         ("network:\n\tmode: none", "line 2: found character '\\t'"),
         ("- a", "must hold keys"),
         ("a: [", "line 1"),
-        pytest.param("[" * 5000, "recursion", id="deep"),
+        pytest.param("[" * 5000, "nested more than", id="deep"),
         pytest.param("#" * 2**21, "is larger than", id="large"),
     ],
 )
