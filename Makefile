@@ -3,10 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
+BASELINE := tests/compatibility/released.binpb
 CONFORMANCE := tests/sandbox tests/gate/test_approvals.py
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
-.PHONY: run demo up down image wheels test test-all test-launches test-kubernetes test-setup bench lint format proto lock setup
+.PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-setup \
+  chaos bench lint format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -37,11 +39,25 @@ build/wheels/.complete: requirements.txt pyproject.toml | $(BIN)/uv
 	$(BIN)/pip wheel --quiet --wheel-dir $(@D) -r build/wanted.txt
 	touch $@
 
+dist: wheels  ## Put Sandward's wheel in dist/, beside all that it and its extras need
+	rm -rf dist && mkdir dist && cp build/wheels/*.whl dist/
+	$(BIN)/pip wheel --quiet --no-index --find-links dist --no-deps --wheel-dir dist .
+
 test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 2 $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
-	tests/hosts/with-docker.sh $(MAKE) test test-launches test-kubernetes ARGS="--ignore tests/kubernetes"
+	tests/hosts/with-docker.sh $(MAKE) test test-install test-launches test-kubernetes test-chaos \
+	  ARGS="--ignore tests/kubernetes" FAULTS=20
+
+chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of every call; needs root
+	tests/hosts/with-docker.sh $(MAKE) test-chaos
+
+test-chaos:
+	$(BIN)/pytest tests/chaos
+
+test-install: dist  ## Install the wheel and a git URL offline, and use them
+	$(BIN)/pytest -n 2 tests/install
 
 test-kubernetes:  ## The conformance suite on pods; then, alone, the tests that kill a master
 	tests/hosts/with-kubernetes.sh sh -c '\
@@ -54,7 +70,7 @@ test-launches: test-setup  ## The conformance suite again, on sandboxes that sta
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
-	@scripts/install-tools.sh top vim strace git curl cc python3-venv
+	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3
 
 .tools/synapse/.installed: tests/bots/synapse.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
@@ -79,6 +95,7 @@ lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current
 	$(BIN)/python scripts/generate_stubs.py build/gen
 	diff -r -x __pycache__ build/gen gen || { echo "gen/ is out of date: run make proto"; exit 1; }
 	$(BIN)/buf lint
+	$(BIN)/buf breaking protos --against $(BASELINE)
 
 format: $(INSTALLED)
 	$(BIN)/ruff format .
@@ -86,6 +103,9 @@ format: $(INSTALLED)
 
 proto: $(INSTALLED)  ## Compile protos/ into gen/
 	$(BIN)/python scripts/generate_stubs.py
+
+baseline: lint  ## At a release: record the contracts that later ones must keep
+	$(BIN)/buf build protos --exclude-source-info --output $(BASELINE)
 
 lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
 	$(BIN)/uv export --quiet --all-extras --no-emit-project --no-header --output-file requirements.txt

@@ -26,13 +26,15 @@ _TOKEN, _SERVICE_KEY, _OPERATOR_KEY = (
 
 def bot(arguments: Namespace) -> None:
     name = arguments.platform
+    # First, so that a missing extra is named before anyone has written a config for it.
+    platform_class = getattr(importlib.import_module(f"sandward.bots.{name}"), name.title())
     config = load_config(name, arguments.config or sandward_home() / f"{name}.yaml")
     keys = {each: secret(each) for each in (_SERVICE_KEY, _OPERATOR_KEY)[: 2 if config.operators else 1]}
     if keys[_SERVICE_KEY] == keys.get(_OPERATOR_KEY):
         raise field_refusal(_OPERATOR_KEY, "must be another key than the one that acts for users")
     token = secret(_TOKEN)
     start_logging()
-    platform = getattr(importlib.import_module(f"sandward.bots.{name}"), name.title())(config, token)
+    platform = platform_class(config, token)
     with contextlib.closing(Store(sandward_home() / "bots" / f"{config.name}.db")) as store:
         try:
             with contextlib.suppress(asyncio.CancelledError):

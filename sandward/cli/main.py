@@ -60,7 +60,7 @@ def main() -> NoReturn:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        warn(f'this needs an extra: run pip install ".[{_EXTRAS[error.name]}]" in a checkout')
+        warn(f'this needs an extra: pip install "sandward[{_EXTRAS[error.name]}]"')
     except UnicodeEncodeError as error:
         warn(f"{error.object!r} is not valid UTF-8")
     if arguments.command == "run":
