@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from sandward.wire.errors import Refusal
+from master_service.usecase.background import log_setback
 
 logger = logging.getLogger(__name__)
 
@@ -35,5 +35,4 @@ async def logging_failure(job: Callable[[], Awaitable[object]]) -> None:
     try:
         await job()
     except Exception as error:
-        unforeseen = not isinstance(error, Refusal)
-        logger.error("a background job failed, and will run again: %s", error, exc_info=unforeseen)
+        log_setback(logger, "a background job failed, and will run again", error)

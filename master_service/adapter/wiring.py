@@ -21,6 +21,7 @@ from master_service.adapter.escalation.engine import build_engine
 from master_service.adapter.escalation.handlers import LocalCode, LocalHandler, RemoteHandler
 from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
+from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
@@ -149,7 +150,8 @@ async def running_service(
 async def _master(
     common: _Common, installation: str, config_path: Path | None, replicas: Replicas
 ) -> dict[ServiceDescriptor, object]:
-    config, mint, callers, clock = common.config, common.mint, common.authenticator, time.time
+    config, mint, clock = common.config, common.mint, time.time
+    callers, keys = Callers(common.authenticator), common.authenticator.store
     store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
     recorder, (backends, storage) = common.recorder, await _backends(common, installation, setup)
@@ -166,7 +168,7 @@ async def _master(
     pools = Pools(spares, admission, lifecycle, storage, clock)
     sandboxes = Sandboxes(store, admission, changes, pools, lifecycle, leases, clock, storage, recorder)
     workspaces = Workspaces(chats, storage, stages, lifecycle, clock, config.storage.idle_ttl)
-    reconciler = Reconciler(store, spares, callers.store, runtimes, lifecycle, clock)
+    reconciler = Reconciler(store, spares, keys, runtimes, lifecycle, clock)
     approvals = Approvals(ledger, store, agents, changes, clock)
     census = Census(common.database, tenants)
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
@@ -196,7 +198,7 @@ async def _master(
         ),
         backend_pb2.DESCRIPTOR.services_by_name["PolicyService"]: PolicyServicer(callers, admission),
         key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
-            callers, Keys(callers.store, tenants, reconciler, clock)
+            callers, Keys(keys, tenants, reconciler, clock)
         ),
         approval_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalServicer(
             callers, approvals, ledger
@@ -264,4 +266,4 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
     )
     census = Census(common.database, common.authenticator.tenants)
     common.recorder.gauge("sandward.task.oldest_age", "s", lambda: census.oldest_task_age(time.time()))
-    return EscalationServicer(common.authenticator, tasks)
+    return EscalationServicer(Callers(common.authenticator), tasks)

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from master_service.domain.identity import Key, Role
 from master_service.domain.sandbox import State
 from master_service.domain.tickets import Ticket, TicketState
+from master_service.usecase.background import wait_at_most
 from master_service.usecase.changes import Changes
 from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _POLL_SECONDS = 0.5
+_ARRIVAL_PAUSES = (0, 0.01, 0.04, 0.15, 0.3, 0.5)
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,12 @@ class Approvals:
     clock: Clock
 
     async def get(self, caller: Key, ticket_id: str) -> Ticket:
-        ticket = await self.ledger.ticket(ticket_id)
-        if ticket is None or ticket.tenant != caller.tenant:
-            raise Refusal(Reason.TICKET_NOT_FOUND, f"there is no ticket {ticket_id!r}")
-        return ticket
+        """An agent tells its caller of a ticket a moment before the master has stored it."""
+        for pause in _ARRIVAL_PAUSES:
+            await asyncio.sleep(pause)
+            if (ticket := await self.ledger.ticket(ticket_id)) and ticket.tenant == caller.tenant:
+                return ticket
+        raise Refusal(Reason.TICKET_NOT_FOUND, f"there is no ticket {ticket_id!r}")
 
     async def decide(
         self,
@@ -74,8 +78,7 @@ class Approvals:
                 revision = tickets[-1].revision
                 yield tickets
             else:
-                with contextlib.suppress(TimeoutError):  # Another replica's changes show only by looking.
-                    await asyncio.wait_for(changed(), _POLL_SECONDS)
+                await wait_at_most(_POLL_SECONDS, changed())  # Another replica's show only by looking.
 
     async def sweep(self) -> None:
         """Reject what nobody answered, and deliver what could not be delivered before."""

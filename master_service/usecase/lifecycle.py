@@ -10,7 +10,7 @@ from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Plan, Sandbox, Spare, State
 from master_service.domain.tickets import Cursor
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.background import in_background
+from master_service.usecase.background import in_background, log_setback
 from master_service.usecase.chat_locks import ChatLocks
 from master_service.usecase.ports import (
     AgentLink,
@@ -298,5 +298,4 @@ class Lifecycle:
 
 
 def log_unfinished(sandbox: Sandbox, error: Exception) -> None:
-    unforeseen = not isinstance(error, Refusal)
-    logger.warning("sandbox %s is left for reconciliation: %s", sandbox.id, error, exc_info=unforeseen)
+    log_setback(logger, f"sandbox {sandbox.id} is left for reconciliation", error)

@@ -11,6 +11,7 @@ from master_service.domain.paths import is_chat_path
 from master_service.domain.policy import Policy
 from master_service.domain.sandbox import Plan, Spare
 from master_service.usecase.admission import Admission
+from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.ports import Clock, SpareStore, Storage
 from sandward.wire.errors import Refusal, field_refusal
@@ -68,11 +69,8 @@ class Pools:
                 try:
                     await self._tend()
                 except Exception as error:
-                    logger.warning(
-                        "the pools are not full: %s", error, exc_info=not isinstance(error, Refusal)
-                    )
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._taken.wait(), _RETRY_SECONDS)
+                    log_setback(logger, "the pools are not full", error)
+                await wait_at_most(_RETRY_SECONDS, self._taken.wait())
                 await asyncio.sleep(_REFILL_DELAY_SECONDS)
         finally:
             for pool in self._pools.values():

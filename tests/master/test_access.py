@@ -209,3 +209,11 @@ def test_nothing_crosses_tenants(new_master, scratch):
             blue.create_key("spy", ["admin"], tenant="red")
         with refused(NotFoundError, "KEY_NOT_FOUND"):
             blue.revoke_key(red_key.key_id)
+
+
+def test_a_ticket_can_be_decided_as_soon_as_its_caller_has_the_id(shared_master, chat):
+    with shared_master("process", gated=True).client() as client, client.create(chat) as sandbox:
+        for _ in range(20):
+            held = sandbox.execute("rm -f absent")
+            client.approve(held.action.ticket_id or held.next_state().ticket_id)
+            assert held.wait().exit_code == 0

@@ -9,6 +9,7 @@ import pytest
 
 from master_service.adapter.egress.proxy import Proxy
 from master_service.adapter.egress.routing import Router, Stopped
+from master_service.adapter.egress.spool import Spool
 from master_service.domain.destinations import Upstream
 from sandward.client import FailedPreconditionError, PermissionDeniedError
 from sandward.master.v1.sandbox_pb2 import Sandbox
@@ -255,3 +256,12 @@ async def test_it_dials_what_it_checked_and_names_the_host_that_was_allowed(web,
             ("\x16\x03\x01 not HTTP\r\n\r\n", 400),
         ]:
             assert (await ask(request)).startswith(b"HTTP/1.1 %d Sandward: " % status)
+
+
+async def test_a_refusal_that_finds_the_disk_full_is_counted(tmp_path):
+    spool = Spool(tmp_path)
+    (tmp_path / "draft").symlink_to("/dev/full")
+    await spool.add("a.example:443", "not listed")
+    (tmp_path / "draft").unlink()
+    await spool.add("b.example:443", "not listed")
+    assert [each.details["unrecorded_before"] for each in spool.read()] == ["1"]

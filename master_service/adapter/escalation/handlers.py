@@ -12,10 +12,10 @@ from master_service.domain.tasks import Deferral, Failure, Success, Task
 from master_service.usecase.escalation.ports import Delivery
 from sandward.escalation.v1.handler_pb2 import HandleRequest, HandleResponse
 from sandward.escalation.v1.handler_pb2_grpc import TaskHandlerServiceStub
+from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import field_refusal
 from sandward.wire.tracing import trace_headers
 
-_CHANNEL_OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 1000)]
 # So that the worker's own timeout comes first, and names the cause.
 _DEADLINE_SLACK_SECONDS = 1
 
@@ -49,12 +49,9 @@ class RemoteHandler:
         if config.token_env and not token:
             raise field_refusal("token_env", f"{config.token_env} is not set")
         self._credentials = (("authorization", f"Bearer {token}"),) if token else ()
-        target = config.address.removeprefix("grpcs://")
-        if target == config.address:
-            self._channel = grpc.aio.insecure_channel(target, _CHANNEL_OPTIONS)
-        else:
-            trusted = grpc.ssl_channel_credentials(config.ca_file.read_bytes() if config.ca_file else None)
-            self._channel = grpc.aio.secure_channel(target, trusted, _CHANNEL_OPTIONS)
+        self._channel = Endpoint(
+            config.address, config.ca_file.read_bytes() if config.ca_file else None
+        ).open()
         self._stub = TaskHandlerServiceStub(self._channel)
 
     async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:

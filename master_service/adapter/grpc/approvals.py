@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 from google.protobuf import json_format
 
+from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import next_page_token, timestamp
-from master_service.adapter.grpc.watching import while_authorised
 from master_service.adapter.policy_message import enum_member
 from master_service.domain.identity import Role
 from master_service.domain.tickets import AuditEntry, Ticket, TicketState
 from master_service.usecase.approvals import Approvals
-from master_service.usecase.authentication import Authenticator
 from master_service.usecase.ports import Ledger
 from sandward.master.v1 import approval_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal
-from sandward.wire.serving import Context, bearer_token
+from sandward.wire.serving import Context
 
 _MAX_COMMENT_BYTES = 2000
 # As many of the largest as fit in one message.
@@ -25,17 +24,17 @@ _MAX_TICKETS, _MAX_RECORDS = 16, 250
 
 @dataclass(frozen=True)
 class ApprovalServicer:
-    keys: Authenticator
+    callers: Callers
     approvals: Approvals
     ledger: Ledger
 
     async def GetTicket(self, request: pb.GetTicketRequest, context: Context) -> pb.Ticket:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         return ticket_message(await self.approvals.get(caller, _ticket_id(request.ticket_id)))
 
     async def ListTickets(self, request: pb.ListTicketsRequest, context: Context) -> pb.ListTicketsResponse:
         found, position = await self.ledger.ticket_page(
-            (await self.keys.authenticate(bearer_token(context))).tenant,
+            (await self.callers.of(context)).tenant,
             request.chat_id and fields.chat_id(request.chat_id),
             closed=request.show_closed,
             after=fields.page_number(request.page_token),
@@ -48,15 +47,15 @@ class ApprovalServicer:
     async def WatchTickets(
         self, request: pb.WatchTicketsRequest, context: Context
     ) -> AsyncIterator[pb.TicketEvent]:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         tickets = self.approvals.watch(
             caller, fields.whole_number("cursor", request.cursor) if request.cursor else None
         )
-        async for each in while_authorised(tickets, self.keys, context):
+        async for each in self.callers.while_authorised(tickets, context):
             yield pb.TicketEvent(ticket=ticket_message(each), cursor=str(each.revision))
 
     async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         fields.check_size("comment", len(request.comment.encode()), _MAX_COMMENT_BYTES)
         if "\0" in request.comment:
             raise field_refusal("comment", "holds a NUL character")
@@ -72,7 +71,7 @@ class ApprovalServicer:
     async def ListAuditRecords(
         self, request: pb.ListAuditRecordsRequest, context: Context
     ) -> pb.ListAuditRecordsResponse:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         caller.require(Role.OPERATOR, Role.ADMIN)
         found, position = await self.ledger.audit_page(
             caller.tenant,

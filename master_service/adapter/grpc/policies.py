@@ -2,25 +2,25 @@
 
 from dataclasses import dataclass
 
+from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.policy_message import numbers, policy_from_message, policy_to_message
 from master_service.domain.identity import Role
 from master_service.domain.policy import field_name
 from master_service.usecase.admission import Admission
-from master_service.usecase.authentication import Authenticator
 from master_service.usecase.explaining import Explanation, Offer, explain, list_offers
 from sandward.master.v1 import backend_pb2 as pb
-from sandward.wire.serving import Context, bearer_token
+from sandward.wire.serving import Context
 
 
 @dataclass(frozen=True)
 class PolicyServicer:
-    keys: Authenticator
+    callers: Callers
     admission: Admission
 
     async def ListBackends(
         self, request: pb.ListBackendsRequest, context: Context
     ) -> pb.ListBackendsResponse:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         return pb.ListBackendsResponse(
             backends=map(_backend_message, await list_offers(self.admission)),
             profiles=sorted(self.admission.tenants[caller.tenant].all_profiles()),
@@ -30,7 +30,7 @@ class PolicyServicer:
         self, request: pb.ExplainPolicyRequest, context: Context
     ) -> pb.ExplainPolicyResponse:
         caller, policy = (
-            await self.keys.authenticate(bearer_token(context)),
+            await self.callers.of(context),
             policy_from_message(request.policy),
         )
         return explanation_message(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from google.protobuf.empty_pb2 import Empty
 
 from master_service.adapter.agent_link import GrpcAgentLink
+from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import (
     lease_message,
     missing_allowed,
@@ -12,9 +13,8 @@ from master_service.adapter.grpc.messages import (
     sandbox_message,
 )
 from master_service.adapter.policy_message import enum_member, policy_from_message
-from master_service.domain.identity import Key, Role
+from master_service.domain.identity import Role
 from master_service.domain.sandbox import Sandbox, Scope, State
-from master_service.usecase.authentication import Authenticator
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
 from master_service.usecase.reconciler import Reconciler
@@ -27,7 +27,7 @@ from sandward.wire.tokens import claimed_sandbox_id
 
 @dataclass(frozen=True)
 class SandboxServicer:
-    keys: Authenticator
+    callers: Callers
     sandboxes: Sandboxes
     leases: Leases
     reconciler: Reconciler
@@ -39,7 +39,7 @@ class SandboxServicer:
         self, request: pb.CreateSandboxRequest, context: Context
     ) -> pb.CreateSandboxResponse:
         grant, reused = await self.sandboxes.create(
-            await self._caller(context),
+            await self.callers.of(context),
             SandboxRequest(
                 chat_id=fields.chat_id(request.chat_id),
                 agent_id=fields.label("agent_id", request.agent_id, fields.MAX_ID_BYTES, required=False),
@@ -60,13 +60,13 @@ class SandboxServicer:
         token, chat_id = bearer_token(context), fields.chat_id(request.chat_id)
         if claimed_sandbox_id(token):
             return self._message(visible(await self.leases.sandbox_of(token, chat_id), chat_id))
-        return self._message(await self.sandboxes.get(await self._caller(context), chat_id))
+        return self._message(await self.sandboxes.get(await self.callers.of(context), chat_id))
 
     async def ListSandboxes(
         self, request: pb.ListSandboxesRequest, context: Context
     ) -> pb.ListSandboxesResponse:
         found, position = await self.store.page(
-            (await self._caller(context)).tenant,
+            (await self.callers.of(context)).tenant,
             ended=request.show_ended,
             after=fields.page_number(request.page_token),
             size=fields.page_size(request.page_size),
@@ -76,21 +76,21 @@ class SandboxServicer:
         )
 
     async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
-        caller = await self._caller(context)
+        caller = await self.callers.of(context)
         return self._message(await self.sandboxes.start(caller, fields.chat_id(request.chat_id)))
 
     async def StopSandbox(self, request: pb.StopSandboxRequest, context: Context) -> pb.Sandbox:
-        caller = await self._caller(context)
+        caller = await self.callers.of(context)
         return self._message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
 
     async def DeleteSandbox(self, request: pb.DeleteSandboxRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
-            await self.sandboxes.delete(await self._caller(context), fields.chat_id(request.chat_id))
+            await self.sandboxes.delete(await self.callers.of(context), fields.chat_id(request.chat_id))
         return Empty()
 
     async def CreateLease(self, request: pb.CreateLeaseRequest, context: Context) -> pb.Lease:
         grant = await self.leases.create(
-            await self._caller(context),
+            await self.callers.of(context),
             fields.chat_id(request.chat_id),
             [enum_member("scopes", Scope, scope) for scope in request.scopes],
             fields.seconds("ttl", request.ttl),
@@ -99,19 +99,19 @@ class SandboxServicer:
         return lease_message(grant.lease, request.chat_id, self.clock(), grant.token)
 
     async def RenewLease(self, request: pb.RenewLeaseRequest, context: Context) -> pb.Lease:
-        caller, chat_id = await self._caller(context), fields.chat_id(request.chat_id)
+        caller, chat_id = await self.callers.of(context), fields.chat_id(request.chat_id)
         lease = await self.leases.renew(caller, chat_id, request.lease_id, fields.seconds("ttl", request.ttl))
         return lease_message(lease, chat_id, self.clock())
 
     async def RevokeLease(self, request: pb.RevokeLeaseRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
             await self.leases.revoke(
-                await self._caller(context), fields.chat_id(request.chat_id), request.lease_id
+                await self.callers.of(context), fields.chat_id(request.chat_id), request.lease_id
             )
         return Empty()
 
     async def ListLeases(self, request: pb.ListLeasesRequest, context: Context) -> pb.ListLeasesResponse:
-        active = await self.leases.active(await self._caller(context), fields.chat_id(request.chat_id))
+        active = await self.leases.active(await self.callers.of(context), fields.chat_id(request.chat_id))
         size, after = fields.page_size(request.page_size), fields.page_position(request.page_token)
         rest = sorted((lease for lease in active if lease.id > after), key=lambda lease: lease.id)
         return pb.ListLeasesResponse(
@@ -120,7 +120,7 @@ class SandboxServicer:
         )
 
     async def Reconcile(self, request: pb.ReconcileRequest, context: Context) -> pb.ReconcileResponse:
-        caller = await self._caller(context)
+        caller = await self.callers.of(context)
         caller.require(Role.ADMIN)
         findings = await self.reconciler.reconcile(everyones=True)
         return pb.ReconcileResponse(
@@ -133,6 +133,3 @@ class SandboxServicer:
 
     def _message(self, sandbox: Sandbox) -> pb.Sandbox:
         return sandbox_message(sandbox, self.agents.tls_of(sandbox.id, sandbox.address))
-
-    async def _caller(self, context: Context) -> Key:
-        return await self.keys.authenticate(bearer_token(context))

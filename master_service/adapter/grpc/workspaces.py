@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from google.protobuf.empty_pb2 import Empty
 
 from master_service.adapter.grpc.approvals import ticket_message
+from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.change_messages import change_message, held_changes
 from master_service.adapter.grpc.messages import missing_allowed, timestamp
 from master_service.domain.changes import checked_paths
-from master_service.usecase.authentication import Authenticator
 from master_service.usecase.changes import Changes
 from master_service.usecase.workspaces import Workspaces
 from sandward.master.v1 import workspace_pb2 as pb
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire import fields
-from sandward.wire.serving import Context, bearer_token
+from sandward.wire.serving import Context
 
 # Each is measured.
 _MAX_PAGE_SIZE = 100
@@ -23,14 +23,14 @@ _MAX_PAGE_SIZE = 100
 
 @dataclass(frozen=True)
 class WorkspaceServicer:
-    keys: Authenticator
+    callers: Callers
     workspaces: Workspaces
     changes: Changes
 
     async def ListWorkspaces(
         self, request: pb.ListWorkspacesRequest, context: Context
     ) -> pb.ListWorkspacesResponse:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         size, after = (
             min(fields.page_size(request.page_size), _MAX_PAGE_SIZE),
             fields.page_position(request.page_token),
@@ -50,14 +50,14 @@ class WorkspaceServicer:
         )
 
     async def DeleteWorkspace(self, request: pb.DeleteWorkspaceRequest, context: Context) -> Empty:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         with missing_allowed(request.allow_missing):
             await self.workspaces.delete(caller, fields.chat_id(request.chat_id))
         return Empty()
 
     async def ListChanges(self, request: pb.ListChangesRequest, context: Context) -> pb.ListChangesResponse:
         found, more = await self.changes.page(
-            await self.keys.authenticate(bearer_token(context)),
+            await self.callers.of(context),
             fields.chat_id(request.chat_id),
             checked_paths(request.paths),
             after=fields.page_position(request.page_token),
@@ -70,13 +70,13 @@ class WorkspaceServicer:
         )
 
     async def ApplyChanges(self, request: pb.ApplyChangesRequest, context: Context) -> Ticket:
-        caller, paths = await self.keys.authenticate(bearer_token(context)), checked_paths(request.paths)
+        caller, paths = await self.callers.of(context), checked_paths(request.paths)
         describe = functools.partial(held_changes, paths)
         return ticket_message(
             await self.changes.propose(caller, fields.chat_id(request.chat_id), paths, describe)
         )
 
     async def DiscardChanges(self, request: pb.DiscardChangesRequest, context: Context) -> Empty:
-        caller = await self.keys.authenticate(bearer_token(context))
+        caller = await self.callers.of(context)
         await self.changes.discard(caller, fields.chat_id(request.chat_id), checked_paths(request.paths))
         return Empty()

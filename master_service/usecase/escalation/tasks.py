@@ -1,7 +1,5 @@
 """What callers and operators do with tasks."""
 
-import asyncio
-import contextlib
 import copy
 import hashlib
 import json
@@ -12,6 +10,7 @@ from typing import Any
 from master_service.domain.identity import Key, Role, new_id
 from master_service.domain.quotas import Quotas
 from master_service.domain.tasks import MAX_DATA_BYTES, AgentLimits, Chain, Stage, Task, json_size
+from master_service.usecase.background import wait_at_most
 from master_service.usecase.escalation.ports import TaskPage, TaskStore
 from master_service.usecase.escalation.worker import POLL_SECONDS, Worker
 from sandward.wire import fields
@@ -95,8 +94,7 @@ class Tasks:
                 after = found[-1][0]
                 yield found
             else:
-                with contextlib.suppress(TimeoutError):  # Another worker's changes show only by looking.
-                    await asyncio.wait_for(changed(), POLL_SECONDS)
+                await wait_at_most(POLL_SECONDS, changed())  # Another worker's show only by looking.
 
     async def follow_up(self, caller: Key, task_id: str, text: str, request_id: str) -> Task:
         caller.require_service()

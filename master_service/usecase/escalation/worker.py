@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from master_service.domain.tasks import AgentLimits, Deferral, Failure, Success, Task, json_size
+from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.escalation.ports import Delivery, Handler, TaskPage, TaskStore
 from sandward.wire.errors import Reason, Refusal
 
@@ -48,13 +49,9 @@ class Worker:
                 try:
                     pause = await self.step(only)
                 except Exception as error:
-                    logger.warning(
-                        "tasks could not be claimed: %s", error, exc_info=not isinstance(error, Refusal)
-                    )
+                    log_setback(logger, "tasks could not be claimed", error)
                     pause = POLL_SECONDS
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(pause):
-                        await changed()
+                await wait_at_most(pause, changed())
         finally:
             await self._let_go()
 

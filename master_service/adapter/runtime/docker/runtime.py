@@ -16,6 +16,7 @@ from master_service.adapter.runtime.storage import ChatStorage
 from master_service.adapter.sockets import socket_address
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
+from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_PORT
 from sandward.wire.errors import Reason, Refusal, failure_reason
@@ -129,8 +130,7 @@ class DockerRuntime:
                     return
                 await may_have_ended.wait()
             except Refusal:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(may_have_ended.wait(), _RETRY_SECONDS)
+                await wait_at_most(_RETRY_SECONDS, may_have_ended.wait())
 
     async def list_ids(self) -> set[str]:
         if not self._root.exists():

@@ -11,6 +11,7 @@ from master_service.adapter.runtime.containers import BUNDLE, lacks_agent
 from master_service.adapter.runtime.endings import how_it_ended, last_words
 from master_service.adapter.runtime.kubernetes.cluster import Cluster, Object
 from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL, SANDBOX_LABEL
+from master_service.usecase.background import log_setback
 from master_service.usecase.ports import NotRunning, Running
 from sandward.wire.boot import AGENT_PORT
 from sandward.wire.errors import Reason, Refusal
@@ -98,9 +99,7 @@ class Pods:
                             self._note(event["object"], deleted=event["type"] == "DELETED")
             except Exception as error:
                 self._synced.clear()
-                logger.warning(
-                    "the watch on pods begins again: %s", error, exc_info=not isinstance(error, Refusal)
-                )
+                log_setback(logger, "the watch on pods begins again", error)
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _list(self) -> str:

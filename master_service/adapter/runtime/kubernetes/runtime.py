@@ -1,7 +1,5 @@
 """The Runtime port on Kubernetes. A pod lives from start to stop: all that lasts is in the chat's claim."""
 
-import asyncio
-import contextlib
 import os
 import time
 from pathlib import Path
@@ -15,6 +13,7 @@ from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.storage import LocalStorage
 from master_service.domain.policy import Isolation, NetworkMode, Policy
+from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.errors import Reason, Refusal
 
@@ -102,7 +101,7 @@ class KubernetesRuntime:
             changed = self.pods.next_change(sandbox_id)
             if sandbox_id not in self.pods.present and await self._fetch(sandbox_id) is None:
                 return
-            if not await _within(changed, deadline - time.monotonic()):
+            if not await wait_at_most(deadline - time.monotonic(), changed.wait()):
                 raise Refusal(
                     Reason.BACKEND_UNAVAILABLE, "the sandbox's pod has not ended yet; is its node up?"
                 )
@@ -126,7 +125,7 @@ class KubernetesRuntime:
                     return
                 await changed.wait()
             except Refusal:
-                await _within(changed, _RETRY_SECONDS)
+                await wait_at_most(_RETRY_SECONDS, changed.wait())
 
     async def list_ids(self) -> set[str]:
         await self.pods.require_synced()
@@ -163,7 +162,7 @@ class KubernetesRuntime:
                     Reason.LAUNCH_FAILED,
                     state.why if isinstance(state, Pending) else "its agent does not answer",
                 )
-            await _within(changed, left if isinstance(state, Pending) else _DIAL_PAUSE_SECONDS)
+            await wait_at_most(left if isinstance(state, Pending) else _DIAL_PAUSE_SECONDS, changed.wait())
 
 
 class ClusterStorage(LocalStorage):
@@ -180,9 +179,3 @@ class ClusterStorage(LocalStorage):
     async def discard(self, storage_id: str) -> None:
         await self._cluster.delete(f"persistentvolumeclaims/{objects.claim_name(storage_id)}")
         await super().discard(storage_id)
-
-
-async def _within(event: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
-    return event.is_set()
