@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 
 from sandward.cli.printing import print_json, warn
-from sandward.client import Client, PermissionDeniedError
+from sandward.client import Client, NotFoundError, PermissionDeniedError
 from sandward.client.descriptions import change_line, describe_ticket
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.change_pb2 import Change
@@ -17,15 +17,25 @@ from sandward.wire.text import visible
 
 def changes(arguments: Namespace) -> int:
     with Client() as client:
+        if unstaged := _is_unstaged(client, arguments.chat):
+            # Silence would read as "nothing has changed", or as "all is undone".
+            warn("the sandbox was made without --staged, so its changes are already in its folder")
         if arguments.discard:
             client.discard_changes(arguments.chat, *arguments.paths)
-        elif arguments.apply:
+            return int(unstaged)
+        if arguments.apply:
             ticket = _decided(client, client.apply_changes(arguments.chat, *arguments.paths))
             print_json(ticket) if arguments.json else sys.stdout.write(describe_ticket(ticket))
             return int(not ticket.changes.applied)
-        else:
-            _show(client.list_changes(arguments.chat, *arguments.paths, omit_diffs=arguments.stat), arguments)
+        _show(client.list_changes(arguments.chat, *arguments.paths, omit_diffs=arguments.stat), arguments)
     return 0
+
+
+def _is_unstaged(client: Client, chat_id: str) -> bool:
+    try:
+        return not client.get(chat_id).policy.filesystem.staged
+    except NotFoundError:  # Staged changes outlive their sandbox.
+        return False
 
 
 def _decided(client: Client, ticket: Ticket) -> Ticket:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from typing import ClassVar
@@ -15,7 +16,7 @@ from textual.widgets import Footer, Header, Input, Label, OptionList, Static
 from textual.widgets.option_list import Option
 
 from sandward.cli.printing import shortened
-from sandward.client import AsyncClient, Client, SandwardError, UnavailableError
+from sandward.client import AsyncClient, Client, FailedPreconditionError, SandwardError, UnavailableError
 from sandward.client.descriptions import describe_task, describe_ticket, ticket_summary
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.master.v1.approval_pb2 import Ticket
@@ -34,6 +35,8 @@ _KINDS = {
 
 
 def console(arguments: Namespace) -> None:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise FailedPreconditionError("the console needs a terminal; use `tickets list` and `task list`")
     with Client() as client:
         client.list_tasks(states=["init"])  # Fails plainly, before the screen is taken.
     Inbox().run()

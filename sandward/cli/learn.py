@@ -62,6 +62,8 @@ def learn(arguments: Namespace) -> None:
     sys.stdout.write(yaml.safe_dump(policy_document(given), sort_keys=False))
     if code and (hosts or needs.read_only or needs.read_write):
         warn("the command may have stopped at its first refusal; learn again with this as --policy")
+    elif code:
+        warn(f"the command failed with exit code {code}, and there was nothing to add to the policy")
 
 
 def _widen(field: StringList, inherited: Iterable[str], learned: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 from typing import NoReturn
@@ -54,7 +55,8 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 128 + signal.SIGPIPE
     except (SandwardError, Refusal) as error:
-        warn(str(error))
+        # The request's field is not what the user typed.
+        warn(re.sub("^volume_host_path:", "--workspace:", str(error)))
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:

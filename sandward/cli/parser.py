@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.print_usage(sys.stderr)
+        (self.print_help if message.endswith("required: COMMAND") else self.print_usage)(sys.stderr)
         self.exit(125 if self.prog.split()[-1] in _RUNS_A_COMMAND else 2, f"{self.prog}: {message}\n")
 
     def _parse_optional(self, word: str) -> Any:
@@ -101,7 +101,9 @@ def _sandbox_options(parser: _Parser) -> None:
 
 def _execution_options(parser: _Parser, *, shells: bool) -> None:
     parser.add_argument("-c", dest="script", metavar="SCRIPT", help="a bash script, in place of -- ARGV...")
-    parser.add_argument("--timeout", metavar="SECONDS", type=_seconds)
+    parser.add_argument(
+        "--timeout", metavar="SECONDS", type=_seconds, help="then it is killed, with exit code 124"
+    )
     parser.add_argument("--cwd", metavar="DIR", default="", help="default: /workspace")
     parser.add_argument("-e", "--env", metavar="NAME=VALUE", type=_variable, action="append", default=[])
     shown = parser.add_mutually_exclusive_group()
@@ -166,8 +168,13 @@ def _task_commands(commands: Any) -> None:
     _command(commands, "console", "console:console", "a live inbox of tickets and escalated tasks")
     tasks = _group(commands, "task", "submit, follow and settle tasks")
     submit = _command(tasks, "submit", "tasks:submit", "submit a task, and print its id", "text", json=True)
-    for option in ("--agent-id", "--profile", "--chain", "--request-id"):
-        submit.add_argument(option, default="")
+    for option, metavar, meaning in (
+        ("--agent-id", "ID", "for the sandbox that a built-in agent works in"),
+        ("--profile", "NAME", "for that sandbox"),
+        ("--chain", "NAME", "the config's chain of agents to take it along; default: default"),
+        ("--request-id", "ID", "a repeat with the same one gives the same task"),
+    ):
+        submit.add_argument(option, metavar=metavar, default="", help=meaning)
     submit.add_argument("--wait", action="store_true", help="until it ends, and print it")
     listing = _command(tasks, "list", "tasks:ls", "list tasks", json=True)
     listing.add_argument("--state", action="append", help="such as human_working; repeatable")
@@ -189,13 +196,18 @@ def _build() -> _Parser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     serve = _command(commands, "serve", "serve:serve", "run the master")
-    serve.add_argument("--config", metavar="FILE", type=Path)
     parts = serve.add_mutually_exclusive_group()
     parts.add_argument("--only", choices=["escalation"], help="serve that alone")
     parts.add_argument("--gateway", action="store_true", help="run the gateway too")
     gateway = _command(commands, "gateway", "gateway:gateway", "serve every method over HTTP, and relay gRPC")
     gateway.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7480")
-    gateway.add_argument("--config", metavar="FILE", type=Path)
+    for each in (serve, gateway):
+        each.add_argument(
+            "--config",
+            metavar="FILE",
+            type=Path,
+            help="default: SANDWARD_CONFIG, else config.yaml in SANDWARD_HOME",
+        )
     bot = _command(commands, "bot", "bot:bot", "run a chat bot")
     bot.add_argument("platform", choices=["matrix", "max", "telegram"])
     bot.add_argument("--config", metavar="FILE", type=Path, help="default: PLATFORM.yaml in SANDWARD_HOME")
@@ -211,7 +223,7 @@ def _build() -> _Parser:
     create = _command(
         commands, "create", "sandboxes:create", "create or reuse a chat's sandbox", "chat", json=True
     )
-    create.add_argument("--agent-id", metavar="ID", default="")
+    create.add_argument("--agent-id", metavar="ID", default="", help="its AGENT_ID variable")
     _sandbox_options(create)
     create.add_argument("--staged", action="store_true", help="keep changes apart from the folder")
     create.add_argument("--ttl", metavar="SECONDS", type=_seconds, help="how long its lease lasts")
@@ -269,5 +281,7 @@ def _build() -> _Parser:
         keys, "revoke", "keys:revoke", "end a key, given by id or name, and its leases", "key", json=True
     )
     for each in (new_key, key_list, revoke):
-        each.add_argument("--tenant", metavar="NAME", default="")
+        each.add_argument(
+            "--tenant", metavar="NAME", default="", help="one in the config; default: your key's"
+        )
     return parser

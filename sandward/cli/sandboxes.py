@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sandward.cli.printing import local_time, print_json, print_list, print_rows
 from sandward.client import Client
 from sandward.master.v1.sandbox_pb2 import Sandbox
-from sandward.policy.v1.policy_pb2 import Isolation, Network, Policy
+from sandward.policy.v1.policy_pb2 import Commands, Isolation, Network, Policy
 from sandward.wire.text import enum_word, visible
 
 _COLUMNS: dict[str, Callable[[Sandbox], str]] = {
@@ -68,7 +68,12 @@ def show(arguments: Namespace) -> None:
         "created": local_time(sandbox.create_time),
         "profile": policy.profile,
         "isolation": enum_word(Isolation, policy.isolation),
+        "image": policy.image,
+        "commands": enum_word(Commands.Mode, policy.commands.mode),
         "network": enum_word(Network.Mode, policy.network.mode),
+        "allowed": ", ".join(policy.network.allow.values),
+        "limits": ", ".join(f"{field.name}={value}" for field, value in policy.limits.ListFields()),
+        "staged": "yes" if policy.filesystem.staged else "no",
         "read-only": ", ".join(policy.filesystem.read_only.values),
         "read-write": ", ".join(policy.filesystem.read_write.values),
         "denied": ", ".join(policy.filesystem.denied.values),

@@ -28,7 +28,12 @@ def submit(arguments: Namespace) -> int:
         task = client.submit_task(arguments.text, chat_id=arguments.chat, **options)
         if arguments.wait:
             warn(f"waiting for task {task.task_id}")
-            task = _outlast_restarts(client, task.task_id)
+            task = _outlast_restarts(client, task.task_id, until_human=True)
+            if task.state == Task.STATE_HUMAN_WORKING:
+                warn(
+                    "it is with a person, who settles it in `sandward console` or by `sandward task resolve`"
+                )
+                task = _outlast_restarts(client, task.task_id, until_human=False)
     if arguments.wait or arguments.json:
         _print(task, arguments)
     else:
@@ -36,10 +41,10 @@ def submit(arguments: Namespace) -> int:
     return int(task.state in (Task.STATE_FAILED, Task.STATE_CANCELLED) and arguments.wait)
 
 
-def _outlast_restarts(client: Client, task_id: str) -> Task:
+def _outlast_restarts(client: Client, task_id: str, *, until_human: bool) -> Task:
     while True:
         with contextlib.suppress(UnavailableError):
-            return client.wait_for_task(task_id)
+            return client.wait_for_task(task_id, until_human=until_human)
         time.sleep(1)
 
 

@@ -52,10 +52,48 @@ def test_failures_are_one_clear_line(master, scratch):
         (master.cli("ls", env={**master.env, "SANDWARD_HOME": str(scratch)}), 1, b"sandward serve"),
         (master.cli("ls", env={**master.env, "SANDWARD_API_TOKEN": "wrong"}), 1, b"not an API key"),
         (master.cli("create", "c", "--policy", "/no/such"), 1, b"/no/such: No such file"),
+        (master.cli("create", "c", "--workspace", "/no/such"), 1, b": --workspace: /no/such: No such file"),
         (master.cli("show", os.fsdecode(b"\xff")), 1, b"UTF-8"),
+        (master.cli("console"), 1, b"needs a terminal"),
     ]:
         assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (code, b"", 1), done.stderr
         assert naming in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "listed"), [([], b"run the master"), (["tickets"], b"list pending tickets")]
+)
+def test_a_missing_command_gets_the_list_of_them(master, words, listed):
+    done = master.cli(*words)
+    assert (done.returncode, done.stdout) == (2, b"") and listed in done.stderr
+
+
+def test_show_says_what_protects_the_workspace(master, client, chat, scratch):
+    policy = {"filesystem": {"staged": True}, "network": {"mode": "allowlist", "allow": ["a.example:443"]}}
+    with client.create(chat, workspace=scratch, policy=policy):
+        shown = dict(line.split(None, 1) for line in master.cli("show", chat, text=True).stdout.splitlines())
+    assert (shown["staged"], shown["allowed"], shown["commands"]) == ("yes", "a.example:443", "unchecked")
+
+
+def test_changes_does_not_pretend_that_an_unstaged_folder_is_untouched(master, sandbox, chat):
+    sh(sandbox, "touch made")
+    for options, code in ([], 0), (["--discard"], 1):
+        done = master.cli("changes", chat, *options)
+        assert (done.returncode, done.stdout) == (code, b"") and b"without --staged" in done.stderr
+
+
+def test_waiting_for_a_task_says_when_it_is_with_a_person(master, client):
+    with master.spawn("task", "submit", "help", "--wait") as waiting:
+        task_id = waiting.stderr.readline().split()[-1].decode()
+        assert b"with a person" in waiting.stderr.readline()
+        client.resolve_task(task_id, "helped")
+        assert b"| helped" in waiting.stdout.read() and waiting.wait(timeout=30) == 0
+
+
+def test_learn_says_when_a_failure_taught_it_nothing(master, needs):
+    needs("strace")
+    done = master.cli("policy", "learn", "-c", "exit 3")
+    assert done.stdout == b"{}\n" and b"failed with exit code 3" in done.stderr
 
 
 def test_stdin_is_forwarded_and_need_not_close(master, sandbox, chat):
