@@ -39,6 +39,8 @@ def cancellation(message: str = "cancelled") -> Result:
 class Work:
     """What an action does once it may."""
 
+    # Once begun it can't be called back, so a stop waits to record what became of it.
+    runs_to_its_end = False
     kind: Kind.ValueType
     summary: str
     # The request's own variables, whose values stay out of the audit log.

@@ -79,9 +79,11 @@ class Dispatcher:
         """Take no more, and end the rest: an outcome that came later would never reach the audit log."""
         self._outbox.sealed = True
         await asyncio.sleep(0)  # A task that is cancelled before its first step retires nothing.
-        for driver in (drivers := list(self._live.values())):
-            driver.cancel()
-        await asyncio.gather(*drivers, return_exceptions=True)
+        for action, driver in self._live.items():
+            if not (action.state == State.STATE_EXECUTING and action.work.runs_to_its_end):
+                driver.cancel()
+        if self._live:
+            await asyncio.wait(self._live.values())
 
     async def _drive(self, action: Action, request_id: str) -> None:
         try:

@@ -38,6 +38,8 @@ _ROOT = Scope(("/",))
 
 
 class FileChange(Work):
+    runs_to_its_end = True
+
     def __init__(self, verb: str, path: str) -> None:
         self.path = path
         self.summary = f"{verb} {paths.as_text(path)}"

@@ -22,6 +22,8 @@ _NOTE_BYTES = 100
 
 
 class ChangeTool(Work):
+    runs_to_its_end = True
+
     def __init__(self, change: FileChange) -> None:
         self.change = change
         self.kind, self.summary = change.kind, change.summary

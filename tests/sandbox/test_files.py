@@ -3,6 +3,7 @@ import io
 import os
 import queue
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
@@ -147,3 +148,17 @@ def test_errors_name_the_path_and_the_cause(sandbox):
     with refused(InvalidArgumentError, "INVALID_FIELD", "mode"):
         files.write("setuid", "x", mode=0o4755)
     assert sh(sandbox, "ls -A") == "locked\nloop\npipe\n"
+
+
+@pytest.mark.backends("process")
+def test_a_stop_lets_a_change_that_has_begun_finish(client, sandbox, chat):
+    sh(sandbox, "mkdir many; cd many; seq 20000 | xargs touch")
+    with ThreadPoolExecutor() as threads:
+        deleting = threads.submit(sandbox.files.delete, "many", recursive=True)
+        eventually(lambda: sum(each.HasField("start_time") for each in sandbox.list_actions()) == 2)
+        client.stop(chat)
+        assert getattr(deleting.exception(), "reason", "") != "INTERNAL"
+    outcomes = [
+        each.details["outcome"] for each in client.audit_records(chat_id=chat) if each.kind == "outcome"
+    ]
+    assert outcomes == ["exited", "exited"]
