@@ -8,7 +8,7 @@ import os
 import time
 
 from agent_service.actions import Action, State
-from agent_service.gate.bash.scope import Scope
+from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, OutOfLooks
 from agent_service.gate.findings import Finding
 from agent_service.gate.judge import OutOfSteps
@@ -58,7 +58,7 @@ class Gatekeeper:
 
     def warm_up(self) -> None:
         """A forked agent copies each page that it first touches. This does so before anyone waits for it."""
-        scope = Scope((WORKSPACE,)).assign(BASE_ENVIRONMENT, export=True)
+        scope = fresh_scope(BASE_ENVIRONMENT)
         verdict = self._gate.judge(lambda judge: judge.script("echo a; ls", scope, ""), FileView(bool))
         AgentEvent(held=verdict_pb2.HeldAction(verdict=_verdict_message(verdict))).SerializeToString()
 

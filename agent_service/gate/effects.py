@@ -161,6 +161,9 @@ class Effects:
                     UNKNOWN if appended is None or known.startswith(_CONTENT_OF) else known + appended
                 )
 
+    def write(self, rule: str, word: str, scope: Scope, *, replacing: bool) -> None:
+        (self.replace if replacing else self.edit)(rule, word, scope)
+
     def moved_away(self, word: str, scope: Scope) -> None:
         self._note_gone(self.paths(word, scope, follow=False))
 

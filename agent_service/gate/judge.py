@@ -96,7 +96,7 @@ class Judge:
             except Unreadable as problem:
                 with self.reading(self._source or known):
                     self.unreadable(str(problem))
-        return unchanged(scope.forget(scope.variables).moved_to([UNKNOWN]))
+        return unchanged(scope.after_unknown_code())
 
     def script_file(self, text: str, scope: Scope, stdin: str | None, name: str) -> Outcome:
         """A rule that allows running a file allows what is in it, unless another rule says otherwise."""
@@ -107,7 +107,7 @@ class Judge:
             return unchanged(either(outcome.after, *jumps) or scope)
         except PastLimit as problem:
             self.unreadable(f"{name}: {problem}")
-            return unchanged(scope.forget(scope.variables).moved_to([UNKNOWN]))
+            return unchanged(scope.after_unknown_code())
         finally:
             self._file_allowed_by = outer
 

@@ -1,6 +1,6 @@
 """Judges commands with no sandbox, as a new one with this workspace would."""
 
-from agent_service.gate.bash.scope import Scope
+from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, within
 from agent_service.gate.findings import PastLimit
 from agent_service.gate.judge import Judge
@@ -21,7 +21,7 @@ class OfflineGate:
         self._staged = policy.filesystem.staged
         self._granted = list(policy.filesystem.read_write.values)
         self._shared = (*_HOSTS_OWN, *self._granted, *policy.filesystem.read_only.values)
-        self._scope = Scope((WORKSPACE,)).assign(BASE_ENVIRONMENT, export=True)
+        self._scope = fresh_scope(BASE_ENVIRONMENT)
 
     def judge(self, script: str) -> Verdict:
         def subject(judge: Judge) -> None:

@@ -11,7 +11,7 @@ from agent_service.gate.values import Glob, is_known, is_unknown
 
 SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
 _NOTHING_MORE = "$"
-_STRICTEST_FIRST = ("deny", "ask", "allow")
+STRICTEST_FIRST = ("deny", "ask", "allow")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Override:
 
 class Overrides:
     def __init__(self, rules: Iterable[Override]) -> None:
-        ordered = sorted(rules, key=lambda rule: _STRICTEST_FIRST.index(rule.decision))
+        ordered = sorted(rules, key=lambda rule: STRICTEST_FIRST.index(rule.decision))
         self._rules = [(rule, shlex.split(rule.match)) for rule in ordered]
         self.restrict = any(rule.decision != "allow" for rule in ordered)
 
@@ -59,10 +59,8 @@ def _may_be(pattern: list[str], words: list[str], *, through_unknown: bool) -> b
         return False
     if through_unknown:
         return any(map(is_unknown, words[1:])) and _leads_like(pattern, words)
-    wanted, given = (
-        parse_arguments([word for word in pattern[1:] if word != _NOTHING_MORE]),
-        parse_arguments(words[1:]),
-    )
+    wanted = parse_arguments([word for word in pattern[1:] if word != _NOTHING_MORE])
+    given = parse_arguments(words[1:])
     operands = iter(given.operands)
     options = [name for name in wanted.options if name.startswith("--") or len(name) == 2]
     return all(given.has(name) for name in options) and all(

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from agent_service.gate.file_view import FileView, OutOfLooks
 from agent_service.gate.findings import Finding, PastLimit, Risk
 from agent_service.gate.judge import MAX_STEPS, Judge, OutOfSteps
-from agent_service.gate.overrides import Override, Overrides
+from agent_service.gate.overrides import STRICTEST_FIRST, Override, Overrides
 from sandward.policy.v1.policy_pb2 import CommandRule, Commands
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.text import enum_word
 
 _LEAST_RISK_ASKED = {Commands.MODE_STRICT: Risk.P2, Commands.MODE_UNCHECKED: 0}
-_STRICTEST_FIRST = ("deny", "ask", "allow")
 _NOTHING = Finding(Risk.P3, "nothing", "runs no program", "")
 
 
@@ -64,12 +63,11 @@ class Gate:
                 Finding(Risk.P1, "limit", f"is past a limit: {why}", "", "deny" if checked else "")
             )
 
-        decided = [(self._decide(each, approved), each) for each in dict.fromkeys(judge.findings)] or [
-            ("allow", _NOTHING)
-        ]
+        decided = [(self._decide(each, approved), each) for each in dict.fromkeys(judge.findings)]
+        decided = decided or [("allow", _NOTHING)]
         decided.sort(
             key=lambda pair: (
-                _STRICTEST_FIRST.index(pair[0]),
+                STRICTEST_FIRST.index(pair[0]),
                 pair[1].risk,
                 not pair[1].decision,
                 "." not in pair[1].rule,

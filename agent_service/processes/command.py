@@ -6,7 +6,7 @@ import os
 import signal
 
 from agent_service.actions import Action, Kind, Work, cancellation
-from agent_service.gate.bash.scope import Outcome, Scope
+from agent_service.gate.bash.scope import Outcome, Scope, fresh_scope
 from agent_service.gate.judge import Judge
 from agent_service.gate.programs.variables import check_variable
 from agent_service.gate.values import from_outside
@@ -43,10 +43,8 @@ class Command(Work):
 
     def submit_to(self, judge: Judge) -> None:
         environment = {name: from_outside(value) for name, value in self.launch.env.items() if name != "PWD"}
-        scope = Scope((judge.effects.files.resolve(from_outside(self.launch.cwd)),)).assign(
-            environment, export=True
-        )
-        self._judge_in(judge, scope)
+        directory = judge.effects.files.resolve(from_outside(self.launch.cwd))
+        self._judge_in(judge, fresh_scope(environment, directory))
 
     def size(self) -> int:
         return len(self.summary) + len(self.launch.stdin) + sum(map(len, self.given_env.values()))
@@ -86,10 +84,8 @@ class Command(Work):
             )
 
         ends = (status, self._cancelled)
-        timed_out = not (
-            await asyncio.wait(ends, timeout=self.launch.timeout, return_when="FIRST_COMPLETED")
-        )[0]
-        cancelled = self._cancelled.done()
+        done, _ = await asyncio.wait(ends, timeout=self.launch.timeout, return_when="FIRST_COMPLETED")
+        timed_out, cancelled = not done, self._cancelled.done()
         if timed_out or cancelled:
             await self._end(action, status, gently=timed_out)
         code = await status

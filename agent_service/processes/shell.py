@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 
 from agent_service.actions import Action
-from agent_service.gate.bash.scope import Scope
+from agent_service.gate.bash.scope import fresh_scope
 from agent_service.processes import bash_driver
 from agent_service.processes.pipes import InputPipe
 from agent_service.processes.spawner import Spawner
@@ -14,10 +14,6 @@ from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
 MAX_SHELLS = 16
-
-
-def fresh_scope(environment: Mapping[str, str]) -> Scope:
-    return Scope((WORKSPACE,)).assign(environment, export=True)
 
 
 class Bash:

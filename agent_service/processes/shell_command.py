@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Mapping
 
 from agent_service.actions import Action
 from agent_service.files.paths import as_text
-from agent_service.gate.bash.scope import either, unchanged
+from agent_service.gate.bash.scope import either, fresh_scope, unchanged
 from agent_service.gate.judge import Judge
 from agent_service.gate.values import UNKNOWN, from_outside
 from agent_service.output import Stream
@@ -19,7 +19,7 @@ from agent_service.processes import bash_driver
 from agent_service.processes.command import GRACE_SECONDS, Command
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe
-from agent_service.processes.shell import Bash, Shell, Shells, fresh_scope
+from agent_service.processes.shell import Bash, Shell, Shells
 from agent_service.processes.spawner import Spawner
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
@@ -90,10 +90,7 @@ class ShellCommand(Command):
         after = self._outcome.after or bash.scope
         if exit_code:
             # It may have stopped anywhere, so whatever it might have changed is no longer known.
-            changed = [
-                name for name, value in after.variables.items() if bash.scope.variables.get(name) != value
-            ]
-            bash.scope = either(bash.scope, after.forget(changed)) or after
+            bash.scope = either(bash.scope, after.forget(after.changed_since(bash.scope))) or after
         else:
             bash.scope = self._outcome.succeeded or after
 

@@ -43,9 +43,8 @@ class Expander:
 
     def text(self, word: Word) -> str:
         """As in an assignment or a here-document: one string, with no splitting or wildcards."""
-        return re.sub(
-            "(?<==)~(?=/|$)", lambda _: self.scope.value("HOME"), self._marked(word), count=1
-        ).translate(_RESTORE)
+        marked = re.sub("(?<==)~(?=/|$)", lambda _: self.scope.value("HOME"), self._marked(word), count=1)
+        return marked.translate(_RESTORE)
 
     def _marked(self, word: Word) -> str:
         return "".join(map(self._part, word))

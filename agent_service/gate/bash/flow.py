@@ -121,15 +121,10 @@ class Flow:
         name, *words = self._words(self._script.command(node.child_by_field_name("variable")), scope, stdin)
         values = [match for word in words for match in self._judge.effects.matches(word, scope)]
         # An unknown word may stand for any number of values, so it is taken twice.
-        values = (
-            values + [each for each in values if UNKNOWN in each][:1]
-            if len(values) <= _MAX_LOOP_VALUES
-            else []
-        )
-        for value in values or [UNKNOWN, UNKNOWN]:
-            scope = (
-                either(scope, self._loop_body(node.children[-1], scope.assign({name: value}), stdin)) or scope
-            )
+        again = [each for each in values if UNKNOWN in each][:1]
+        for value in values + again if 0 < len(values) <= _MAX_LOOP_VALUES else [UNKNOWN, UNKNOWN]:
+            after = self._loop_body(node.children[-1], scope.assign({name: value}), stdin)
+            scope = either(scope, after) or scope
         return unchanged(scope)
 
     def _loop_body(self, body: Node, scope: Scope, stdin: str | None) -> Scope | None:
@@ -161,9 +156,7 @@ class Flow:
             outcome = self._judge.invoke(words, inner, stdin)
             if command.assignments:
                 # They last only for the command, but a function or a builtin may have set them for good.
-                temporary = [
-                    name for name, value in inner.variables.items() if scope.variables.get(name) != value
-                ]
+                temporary = inner.changed_since(scope)
                 succeeded, failed = (
                     scope if each is inner else each and each.forget(temporary) for each in outcome[:2]
                 )

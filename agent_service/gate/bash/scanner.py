@@ -179,7 +179,7 @@ class _ScriptScan:
 
     def _simple(self, begun: Simple | None = None, start: int | None = None) -> None:
         scanner, command = self._scanner, begun or Simple()
-        start = end = scanner.at if start is None else start
+        start = scanner.at if start is None else start
         while True:
             end = scanner.at
             scanner.take(_GAP)

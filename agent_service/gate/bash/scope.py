@@ -8,6 +8,7 @@ import tree_sitter
 
 from agent_service.gate.bash.syntax import Script
 from agent_service.gate.values import FRAGMENT, UNKNOWN
+from sandward.wire.boot import WORKSPACE
 
 _MAX_DIRECTORIES = 4
 _MAX_VALUE_LENGTH = 2**17
@@ -83,8 +84,18 @@ class Scope:
         inherited = {name: value for name, value in self.variables.items() if name in self.exported}
         return replace(self, variables=inherited, arguments=arguments)
 
-    def elsewhere(self) -> "Scope":
-        return Scope(("/",), remote=True)
+    def changed_since(self, earlier: "Scope") -> list[str]:
+        return [name for name, value in self.variables.items() if earlier.variables.get(name) != value]
+
+    def after_unknown_code(self) -> "Scope":
+        return self.forget(self.variables).moved_to([UNKNOWN])
+
+
+ELSEWHERE = Scope(("/",), remote=True)
+
+
+def fresh_scope(environment: Mapping[str, str], directory: str = WORKSPACE) -> Scope:
+    return Scope((directory,)).assign(environment, export=True)
 
 
 def either(*scopes: Scope | None) -> Scope | None:

@@ -142,12 +142,9 @@ class WordScanner:
 
     def _special(self, *, quoted: bool) -> Word:
         if self.skip("\\"):
+            escaped = self.text[self.at : self.at + 1]
             self.at += 1
-            return (
-                []
-                if self.text[self.at - 1 : self.at] == "\n"
-                else [Text(self.text[self.at - 1 : self.at], True)]
-            )
+            return [] if escaped == "\n" else [Text(escaped, True)]
         if self.skip("'"):
             start, self.at = self.at, self.text.find("'", self.at) + 1
             if not self.at:

@@ -69,7 +69,7 @@ def _scripting(call: Call) -> None:
             "-p" not in call.arguments.options and "p" not in flags[0] and "print" not in (source or "print")
         )
         for path in operands:
-            (call.judge.effects.replace if empties else call.judge.effects.edit)(call.name, path, call.scope)
+            call.judge.effects.write(call.name, path, call.scope, replacing=empties)
 
 
 def _scripting_operand(call: Call) -> None:

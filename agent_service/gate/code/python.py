@@ -95,9 +95,8 @@ class _Reader:
                 places = self._call.judge.effects.paths(self._argument(node, 0), self._scope)
                 self._scope = self._scope.moved_to([*self._scope.directories, *places])
         # A file that it reads and then writes is being edited, not replaced.
-        self._read = {path for node in calls for path, mode in self._opened(node) if "w" not in mode} - {
-            UNKNOWN
-        }
+        self._read = {path for node in calls for path, mode in self._opened(node) if "w" not in mode}
+        self._read.discard(UNKNOWN)
         for node in sorted(calls, key=lambda node: (node.lineno, node.col_offset)):
             self._judge_call(node, self._name(node.func))
         called = {id(node.func) for node in calls}
@@ -199,8 +198,7 @@ class _Reader:
 
     def _write(self, path: str, *, replacing: bool) -> None:
         if not (self._certain_only and is_unknown(path)):
-            effects = self._call.judge.effects
-            (effects.replace if replacing else effects.edit)("python", path, self._scope)
+            self._call.judge.effects.write("python", path, self._scope, replacing=replacing)
 
     def _argument(self, node: ast.Call, position: int, keyword: str = "", default: str = UNKNOWN) -> str:
         given = [
@@ -227,9 +225,8 @@ class _Reader:
                 )
                 return self._imports.get(name) or next(dangerous, name)
             case ast.Attribute(owner, attribute):
-                return f"{self._name(owner, depth + 1)}.{attribute}".removeprefix("builtins.").replace(
-                    "posix.", "os."
-                )
+                dotted = f"{self._name(owner, depth + 1)}.{attribute}"
+                return dotted.removeprefix("builtins.").replace("posix.", "os.")
             case ast.Call(function, [target, *rest]):
                 called = self._name(function, depth + 1)
                 if called in ("__import__", "importlib.import_module"):

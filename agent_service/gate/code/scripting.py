@@ -85,16 +85,12 @@ def _open(call: Call, arguments: list[str]) -> None:
         given = "".join(arguments[1:3]).strip()
         if given.startswith(("|", "-|")) or given.endswith("|"):
             _run(call, [given.strip("|-")])
-        mode, path = (
-            "a" if given.startswith(">>") else "w" * given.lstrip("+").startswith(">"),
-            given.lstrip("+> "),
-        )
+        mode = "a" if given.startswith(">>") else "w" * given.lstrip("+").startswith(">")
+        path = given.lstrip("+> ")
     else:
         path, mode = [*arguments, "", ""][:2]
     if mode[:1] in ("w", "a"):
-        (call.judge.effects.replace if mode[0] == "w" else call.judge.effects.edit)(
-            call.name, path, call.scope
-        )
+        call.judge.effects.write(call.name, path, call.scope, replacing=mode[0] == "w")
 
 
 def _run(call: Call, arguments: list[str]) -> None:

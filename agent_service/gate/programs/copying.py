@@ -4,6 +4,7 @@ import os
 import re
 from urllib.parse import urlsplit
 
+from agent_service.gate.bash.scope import ELSEWHERE
 from agent_service.gate.findings import Risk
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, is_known, is_unknown
@@ -111,13 +112,13 @@ def _sync(call: Call) -> None:
     for source, target in _pairs(call, contents_after_slash=True):
         remote = bool(_REMOTE.match(target))
         if any(name.startswith("--del") and name != "--delay-updates" for name in arguments.options):
-            scope = call.scope.elsewhere() if remote else call.scope
+            scope = ELSEWHERE if remote else call.scope
             judge.effects.delete(
                 call.name, target, scope, wide=True, verb="deletes what the source lacks from"
             )
         if arguments.has("--remove-source-files", "--remove-sent-files"):
             judge.effects.delete(
-                call.name, source, call.scope.elsewhere() if _REMOTE.match(source) else call.scope, wide=True
+                call.name, source, ELSEWHERE if _REMOTE.match(source) else call.scope, wide=True
             )
         if remote:
             judge.report(Risk.P2, f"{call.name}.upload", "copies to another machine")
@@ -186,10 +187,8 @@ def _archive(call: Call) -> None:
 
 def _permissions(call: Call) -> None:
     """Adding a right to one file is harmless. Locking files, or opening them to all, is not."""
-    effects, words = (
-        call.judge.effects,
-        [word for word in call.arguments.words if not re.fullmatch("-[RvcfhHLP]+|--.*", word)],
-    )
+    effects = call.judge.effects
+    words = [word for word in call.arguments.words if not re.fullmatch("-[RvcfhHLP]+|--.*", word)]
     mode, *paths = words or [""]
     mild = re.fullmatch(
         r"[ugoa]*\+[rxX]+|u\+[rwxX]+|\+[rwxX]+|[ugoa]*-x|[go]+-[rwx]+|0?[4-7][0-5][0-5]|0?(775|664)", mode

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from agent_service.gate.bash.scope import Outcome, Scope, unchanged
+from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
 from agent_service.gate.code import interpreters, sql
 from agent_service.gate.findings import Risk
 from agent_service.gate.overrides import SYSTEM_FOLDERS
@@ -101,7 +101,7 @@ def _works_in_stage(call: Call) -> bool:
 
 def _apply(call: Call, form: Form, taken: int) -> Outcome | str | None:
     judge, arguments, effects = call.judge, call.arguments, call.judge.effects
-    scope = call.scope.elsewhere() if form.remote else call.scope
+    scope = ELSEWHERE if form.remote else call.scope
     rule = ".".join(filter(None, ("unknown" if call.program.names == ANY_OTHER else call.name, form.id)))
 
     def selected(selector: str) -> list[str]:

@@ -103,9 +103,8 @@ def _filter(call: Call) -> str:
     """It passes on some of its lines, which is enough to follow what `find` printed."""
     is_one_item = call.stdin and not is_known(call.stdin) and "\n" not in call.stdin.rstrip("\n")
     plain = set(call.arguments.options) <= {"-v", "-i", "-E", "-F", "-z", "-r", "-u"}
-    return (
-        call.stdin or "" if is_one_item and plain and len(call.operands) <= ("grep" in call.name) else UNKNOWN
-    )
+    reads_stdin = len(call.operands) <= (1 if "grep" in call.name else 0)
+    return call.stdin if call.stdin and is_one_item and plain and reads_stdin else UNKNOWN
 
 
 HANDLERS: dict[str, Handler] = {

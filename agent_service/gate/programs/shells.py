@@ -1,12 +1,13 @@
 """Shells, script files, and the programs that run another."""
 
+import itertools
 import os
 import re
 import shlex
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agent_service.gate.bash.scope import Outcome, Scope, unchanged
+from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
 from agent_service.gate.findings import Risk
 from agent_service.gate.overrides import SYSTEM_FOLDERS
 from agent_service.gate.programs.call import Call, Handler
@@ -42,9 +43,7 @@ def judge_executable(
     if "/" not in words[0]:
         folders = scope.value("PATH").split(":")
         if known:  # Only a folder before the system's can take a known program's place.
-            folders = folders[
-                : next((index for index, each in enumerate(folders) if each in SYSTEM_FOLDERS), None)
-            ]
+            folders = list(itertools.takewhile(lambda each: each not in SYSTEM_FOLDERS, folders))
         candidates = [
             os.path.join(each, words[0]) for each in folders if each not in (UNKNOWN, *SYSTEM_FOLDERS)
         ]
@@ -147,9 +146,7 @@ def _env(call: Call) -> Outcome:
 def _ssh(call: Call) -> None:
     command = " ".join(call.arguments.from_operand(1))
     if command or not call.arguments.has("-N", "-V", "-G", "-O", "-T"):
-        call.judge.script(
-            command or call.stdin, call.scope.elsewhere(), call.stdin if command else UNKNOWN, call.name
-        )
+        call.judge.script(command or call.stdin, ELSEWHERE, call.stdin if command else UNKNOWN, call.name)
 
 
 def _rest_as_script(call: Call) -> None:

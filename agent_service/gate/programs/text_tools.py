@@ -47,9 +47,7 @@ def _sed(call: Call) -> None:
         prints |= command["plain"] in ("p", "P") or "p" in (command["flags"] or "")
     empties |= (arguments.has("--quiet", "--silent") or "-n" in arguments.options) and not prints
     for path in files if in_place else ():
-        (judge.effects.replace if empties or script.strip() == UNKNOWN else judge.effects.edit)(
-            call.name, path, call.scope
-        )
+        judge.effects.write(call.name, path, call.scope, replacing=empties or script.strip() == UNKNOWN)
 
 
 def _awk(call: Call) -> None:
@@ -71,9 +69,7 @@ def _awk(call: Call) -> None:
             command = _literal(tokens[index - 1 : index] if from_command else tokens[index + 1 :])
             judge.script(command, call.scope, UNKNOWN, "a pipe in awk")
         elif token in (">", ">>") and printing and not depth:
-            (judge.effects.replace if token == ">" else judge.effects.edit)(
-                call.name, _literal(tokens[index + 1 :]), call.scope
-            )
+            judge.effects.write(call.name, _literal(tokens[index + 1 :]), call.scope, replacing=token == ">")
     for path in files[not sources :] if "inplace" in arguments.values("-i", "--include") else ():
         judge.effects.edit(call.name, path, call.scope)
 
@@ -102,7 +98,7 @@ def _editor(call: Call) -> None:
             call.judge.script(escape[1], call.scope, UNKNOWN, call.name)
     empties = any(re.fullmatch(r"(%|,|1,\$|g/\.?\*?\^?/)\s*d(elete)?", line) for line in lines)
     for path in (each for each in call.operands if not each.startswith("+")):
-        (call.judge.effects.replace if empties else call.judge.effects.edit)(call.name, path, call.scope)
+        call.judge.effects.write(call.name, path, call.scope, replacing=empties)
 
 
 HANDLERS: dict[str, Handler] = {"editor": _editor, "sed": _sed, "awk": _awk}
