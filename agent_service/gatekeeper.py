@@ -140,11 +140,8 @@ class Gatekeeper:
             del self._held[ticket_id]
 
         if not decision.approved:
-            refusal = ": ".join(
-                filter(
-                    None, ("rejected" + (decision.decider and f" by {decision.decider}"), decision.comment)
-                )
-            )
+            refusal = "rejected" + (decision.decider and f" by {decision.decider}")
+            refusal += decision.comment and f": {decision.comment}"
         elif _digest(salt, action, now := await self._judge(action)) != digest:
             refusal = "not run: a script or the directory changed after the ticket was made"
         elif set(now.objections) - set(verdict.objections):
@@ -161,11 +158,8 @@ class Gatekeeper:
         judged, verdict = event.judged, action.record.verdict
         judged.kind, judged.lease_id = action.record.kind, action.record.lease_id
         judged.command = _text(action.work.summary[:_AUDITED_CHARACTERS])
-        judged.decision, judged.risk, judged.rule = (
-            verdict.decision,
-            verdict.finding.risk,
-            verdict.finding.rule,
-        )
+        judged.decision = verdict.decision
+        judged.risk, judged.rule = verdict.finding.risk, verdict.finding.rule
         # The reason names resolved paths, which variables may have given, so the log has only the words.
         judged.words = _without_secrets(verdict.finding.words, action)
         self._outbox.add(event)

@@ -5,6 +5,8 @@ import os
 import struct
 from collections.abc import Iterable
 
+MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT, MS_BIND = 1, 2, 4, 8, 32, 4096
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 

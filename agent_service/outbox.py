@@ -26,15 +26,11 @@ class Outbox:
         self.sealed = False
         self._any, self._urgent = asyncio.Event(), asyncio.Event()
 
-    @property
-    def full(self) -> bool:
-        return self._bytes >= self._capacity
-
     def check_room(self) -> None:
         """Before each new action: nothing runs unrecorded."""
         if self.sealed:
             raise Refusal(Reason.WRONG_STATE, "the sandbox is stopping")
-        if self.full:
+        if self._bytes >= self._capacity:
             raise Refusal(
                 Reason.AUDIT_BUFFER_FULL,
                 "the audit buffer is full; actions can go on once the master is back",

@@ -20,8 +20,7 @@ from sandward.wire.boot import PASSED_FD
 
 _MAX_REQUEST_BYTES, _MAX_FDS = 65536, 32
 _CLONE_NEWPID = 0x20000000
-_MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_REMOUNT, _MS_BIND = 1, 2, 4, 8, 32, 4096
-_SEALED = _MS_RDONLY | _MS_NOSUID | _MS_NODEV | _MS_NOEXEC
+_SEALED = libc.MS_RDONLY | libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC
 
 
 def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
@@ -101,5 +100,5 @@ def _fork_agent(request: dict[str, Any], fds: list[int]) -> None:
 def _mount_proc(masked: list[str]) -> None:
     libc.call("mount", b"proc", b"/proc", b"proc", _SEALED, None)
     for path in map(str.encode, masked):
-        libc.call("mount", b"/dev/null", path, None, _MS_BIND, None)
-        libc.call("mount", None, path, None, _MS_REMOUNT | _MS_BIND | _SEALED, None)
+        libc.call("mount", b"/dev/null", path, None, libc.MS_BIND, None)
+        libc.call("mount", None, path, None, libc.MS_REMOUNT | libc.MS_BIND | _SEALED, None)

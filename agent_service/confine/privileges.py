@@ -17,7 +17,6 @@ _PR_SET_NO_NEW_PRIVS = 38
 _CAP_SETPCAP, _CAP_SYS_PTRACE, _CAP_SYS_RESOURCE = 8, 19, 24
 _GUEST_AGENT_UID = 65530
 _CAPABILITY_VERSION_3 = 0x20080522
-_MS_RDONLY, _MS_REMOUNT, _MS_BIND = 1, 32, 4096
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
 _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1
 
@@ -59,7 +58,7 @@ def _seal_devices() -> None:
     for entry in os.scandir("/dev"):
         if stat.S_ISCHR(entry.stat(follow_symlinks=False).st_mode):
             kept = os.statvfs(entry.path).f_flag & (os.ST_NOSUID | os.ST_NOEXEC)
-            flags = _MS_REMOUNT | _MS_BIND | _MS_RDONLY | kept
+            flags = libc.MS_REMOUNT | libc.MS_BIND | libc.MS_RDONLY | kept
             libc.call("mount", None, entry.path.encode(), None, flags, None)
 
 

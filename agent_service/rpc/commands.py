@@ -175,10 +175,9 @@ class AgentServicer:
         if step.offset is not None:
             return self.reporter.excerpt(step.action, step.offset)
         action, was_held = step.action, step.action.state == State.STATE_PENDING_APPROVAL
+        seconds = _DEFAULT_YIELD_SECONDS if step.yield_after is None else step.yield_after
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(
-                _DEFAULT_YIELD_SECONDS if step.yield_after is None else step.yield_after
-            ):
+            async with asyncio.timeout(seconds):
                 await action.until(
                     lambda: action.ended or (action.state == State.STATE_PENDING_APPROVAL and not was_held)
                 )
@@ -207,6 +206,6 @@ async def _write(action: Action, data: bytes, close: bool, request_id: str) -> N
 
 
 def _yield_after(request: pb.RunRequest | pb.ResumeRequest) -> float | None:
-    return (
-        fields.seconds("yield_after", request.yield_after) or 0 if request.HasField("yield_after") else None
-    )
+    if not request.HasField("yield_after"):
+        return None
+    return fields.seconds("yield_after", request.yield_after) or 0

@@ -45,11 +45,10 @@ class FileServicer:
                 file.seek(min(offset, size))
                 while True:
                     response.data = await asyncio.to_thread(file.read, min(remaining, _CHUNK_BYTES))
-                    await (
-                        write_first(context, response)
-                        if response.HasField("info")
-                        else context.write(response)
-                    )
+                    if response.HasField("info"):
+                        await write_first(context, response)
+                    else:
+                        await context.write(response)
                     remaining -= len(response.data)
                     if not remaining or not response.data:
                         return

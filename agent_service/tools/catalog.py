@@ -7,10 +7,11 @@ from typing import Any
 from agent_service.processes.launch import MAX_INPUT_BYTES
 from agent_service.profile import Profile
 from agent_service.tools.definition import BUILT_IN, ToolDefinition
-from sandward.agent.v1.agent_pb2 import BrokenTool, ListToolsResponse, ToolCall
+from sandward.agent.v1.agent_pb2 import ListToolsResponse, ToolCall
 from sandward.wire import fields
 from sandward.wire.boot import TOOL_NAME_PATTERN, TOOLS
 from sandward.wire.errors import Reason, Refusal
+from sandward.wire.text import whole
 
 _MANIFESTS = ("tool.yaml", "tool.yml", "tool.json")
 _MAX_PAGE_BYTES = 2**20
@@ -30,10 +31,7 @@ class Catalog:
             try:
                 tool = BUILT_IN[entry] if isinstance(entry, str) else _read(entry)
             except ValueError as problem:
-                name, text = (
-                    each.encode(errors="replace") for each in (Path(entry).parent.name, str(problem))
-                )
-                response.broken_tools.append(BrokenTool(name=name.decode(), problem=text.decode()))
+                response.broken_tools.add(name=whole(Path(entry).parent.name), problem=whole(str(problem)))
             else:
                 listed = response.tools.add(name=tool.name, description=tool.description, risk=tool.risk)
                 listed.parameters.update(tool.parameters)

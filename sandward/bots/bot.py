@@ -14,9 +14,10 @@ from sandward.bots.operators import Operators
 from sandward.bots.outbox import Outbox
 from sandward.bots.platform import Attachment, Event, Platform
 from sandward.bots.store import Queue, Store
-from sandward.bots.text import parse_command, whole
+from sandward.bots.text import parse_command
 from sandward.bots.workers import persist
 from sandward.client import AsyncClient
+from sandward.wire.text import whole
 
 _MAX_QUEUED = 100
 # A stream can't tell a quiet server from a dead connection, so it is opened afresh this often.

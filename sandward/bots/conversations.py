@@ -11,6 +11,7 @@ from sandward.bots.store import Entry, Queue, Store
 from sandward.bots.text import parse_command
 from sandward.bots.workers import Workers, is_final
 from sandward.client import AsyncClient, FailedPreconditionError, SandwardError
+from sandward.client.tasks import ENDED_STATES
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.json_values import as_text, from_message
@@ -20,7 +21,6 @@ _HELP = (
     "Tell me what to do, and attach any files that it needs. I take your requests in order.\n"
     "/status says where your request is, and /cancel ends it and those behind it."
 )
-_ENDED = (Task.STATE_COMPLETED, Task.STATE_FAILED, Task.STATE_CANCELLED)
 
 
 class Conversations:
@@ -128,7 +128,7 @@ class Conversations:
                     # One that was offered before a restart may have joined, whatever the task is now.
                     if later.task_id or (with_person and not later.cancelled):
                         await self._join(later, task)
-                if task.state in _ENDED:
+                if task.state in ENDED_STATES:
                     return task
                 await news.wait()
         finally:
@@ -209,7 +209,7 @@ def _with_files(text: str, paths: list[str]) -> str:
 def _where(task: Task) -> str:
     if task.state == Task.STATE_HUMAN_WORKING:
         return "is with a person"
-    if task.state in _ENDED:
+    if task.state in ENDED_STATES:
         return "has just ended"
     return f"waits for {task.waiting_for}" if task.waiting_for else f"is with an agent ({task.status})"
 

@@ -99,10 +99,8 @@ class Files:
         return await sandbox.files.read(info.path, limit=info.size)
 
     async def _download(self, attachment: Attachment) -> bytes:
-        limit, name = (
-            min(self._config.max_file_bytes, self._platform.max_download),
-            safe_name(attachment.name),
-        )
+        limit = min(self._config.max_file_bytes, self._platform.max_download)
+        name = safe_name(attachment.name)
 
         async def download() -> bytes | None:
             content = bytearray()

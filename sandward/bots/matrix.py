@@ -86,10 +86,8 @@ class Matrix:
         # With no `format` the body is plain, and with empty mentions "@room" in it rings nobody.
         content: dict[str, Any] = {"msgtype": "m.text", "body": message.text, "m.mentions": {}}
         if message.content is not None:
-            kind, size = (
-                mimetypes.guess_type(message.text)[0] or "application/octet-stream",
-                len(message.content),
-            )
+            kind = mimetypes.guess_type(message.text)[0] or "application/octet-stream"
+            size = len(message.content)
             upload = self._client.upload(io.BytesIO(message.content), kind, message.text, filesize=size)
             url = (await _checked(upload)).content_uri
             content |= {"msgtype": "m.file", "url": url, "info": {"mimetype": kind, "size": size}}

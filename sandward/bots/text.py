@@ -22,8 +22,3 @@ def split(text: str, limit: int) -> list[str]:
         parts.append(part)
         text = text[len(part) :]
     return [part for part in parts if part.strip()]
-
-
-def whole(text: str) -> str:
-    """JSON can carry half a character, which nothing can store."""
-    return text.encode(errors="replace").decode()

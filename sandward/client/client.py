@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.client.connection import MASTER_SECONDS, duration, enum_values
 from sandward.client.discovery import connect_to_master
-from sandward.client.errors import error_for
+from sandward.client.errors import error_of
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.tasks import TaskMethods
 from sandward.client.transport import AsyncTransport, Transport
@@ -226,4 +226,4 @@ def _policy(source: PolicySource | None) -> Policy | None:
     try:
         return parse_policy(dict(source)) if isinstance(source, Mapping) else read_policy(Path(source))
     except Refusal as refusal:
-        raise error_for(refusal.reason.code, str(refusal), refusal.reason.name, refusal.metadata) from None
+        raise error_of(refusal) from None

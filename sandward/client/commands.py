@@ -51,7 +51,6 @@ def execute_request(chat_id: str, command: Command, **options: Unpack[CommandOpt
         fields["stdin"] = stdin.encode()
     if size := options.get("terminal"):
         fields["terminal"] = TerminalSize(rows=size[0], columns=size[1])
-    fields["script" if isinstance(command, str) else "tool" if isinstance(command, ToolCall) else "argv"] = (
-        command
-    )
+    kind = "script" if isinstance(command, str) else "tool" if isinstance(command, ToolCall) else "argv"
+    fields[kind] = command
     return ExecuteRequest(chat_id=chat_id, **fields)

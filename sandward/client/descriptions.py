@@ -75,12 +75,13 @@ def describe_changes(held: HeldChanges) -> str:
 def change_line(change: Change) -> str:
     """As `git status --short` has it, with any warnings."""
     folder = "/" * stat.S_ISDIR(change.new_mode or change.old_mode)
-    notes = [f"mode {change.old_mode:o} to {change.new_mode:o}"] * (
-        0 != change.old_mode != change.new_mode != 0
-    )
-    notes += [f"caution: {change.caution}"] * bool(change.caution) + [
-        "changed on the host too"
-    ] * change.conflict
+    notes = []
+    if change.old_mode and change.new_mode and change.old_mode != change.new_mode:
+        notes.append(f"mode {change.old_mode:o} to {change.new_mode:o}")
+    if change.caution:
+        notes.append(f"caution: {change.caution}")
+    if change.conflict:
+        notes.append("changed on the host too")
     line = f"{enum_word(Change.Kind, change.kind)[0].upper()} {change.path}{folder}"
     return visible(line + (f"  ({'; '.join(notes)})" if notes else ""))
 
@@ -93,9 +94,8 @@ def _counts(held: HeldChanges) -> str:
 def task_heading(task: Task) -> str:
     heading = f"task {task.task_id}" + (task.chat_id and f" of chat {task.chat_id}") + f" is {task.status}"
     heading += _by(task.claimant, task.on_behalf_of) if task.on_behalf_of else ""
-    heading += (task.waiting_for and f", waiting for {task.waiting_for}") + (
-        task.reason and f": {task.reason}"
-    )
+    heading += task.waiting_for and f", waiting for {task.waiting_for}"
+    heading += task.reason and f": {task.reason}"
     if task.claimant and task.state == Task.STATE_HUMAN_WORKING:
         heading += f", claimed by {task.claimant}"
     return visible(heading)

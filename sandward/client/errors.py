@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from sandward.wire.errors import Refusal
+
 
 class SandwardError(Exception):
     def __init__(self, message: str, reason: str = "", metadata: Mapping[str, str] | None = None) -> None:
@@ -64,3 +66,8 @@ _BY_CODE = {
 
 def error_for(code: str, message: str, reason: str, metadata: Mapping[str, str]) -> SandwardError:
     return _BY_CODE.get(code, SandwardError)(message, reason, metadata)
+
+
+def error_of(refusal: Refusal) -> SandwardError:
+    """The error that a caller would get if a server had refused."""
+    return error_for(refusal.reason.code, str(refusal), refusal.reason.name, refusal.metadata)

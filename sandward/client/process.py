@@ -15,6 +15,7 @@ from sandward.agent.v1.action_pb2 import Action, Result
 from sandward.client.connection import Connection
 from sandward.client.descriptions import describe_wait
 from sandward.client.errors import UnavailableError
+from sandward.wire.text import enum_word
 
 logger = logging.getLogger("sandward.client")
 
@@ -38,7 +39,7 @@ class Completed:
     @property
     def outcome(self) -> str:
         """Such as "exited", "failed_to_start", "timed_out" or "cancelled"."""
-        return Result.Outcome.Name(self.action.result.outcome).removeprefix("OUTCOME_").lower()
+        return enum_word(Result.Outcome, self.action.result.outcome)
 
     @property
     def text(self) -> str:

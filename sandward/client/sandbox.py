@@ -15,6 +15,7 @@ from sandward.client.errors import (
     FailedPreconditionError,
     SandwardError,
     UnavailableError,
+    error_of,
 )
 from sandward.client.files import AsyncFiles
 from sandward.client.forwarding import PortForward
@@ -22,6 +23,8 @@ from sandward.client.process import AsyncProcess
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.wire.endpoint import Endpoint
+from sandward.wire.errors import Reason, Refusal
+from sandward.wire.text import enum_word
 
 _RENEWAL_SECONDS = 10
 _RETRY_SECONDS = 1
@@ -31,6 +34,11 @@ def agent_endpoint(sandbox: pb.Sandbox) -> Endpoint:
     return Endpoint(
         sandbox.address, sandbox.tls.ca_certificate.encode(), direct=True, server_name=sandbox.tls.server_name
     )
+
+
+def not_running(sandbox: pb.Sandbox) -> Refusal:
+    problem = f"the sandbox is {enum_word(pb.Sandbox.State, sandbox.state)}, not running"
+    return Refusal(Reason.WRONG_STATE, problem + (sandbox.reason and f": {sandbox.reason}"))
 
 
 class AsyncSandbox:
@@ -165,9 +173,7 @@ class AsyncSandbox:
             with contextlib.suppress(UnavailableError, DeadlineExceededError):
                 self.info = await self._master.call("GetSandbox", request, pb.Sandbox, _RENEWAL_SECONDS)
         if not self.info.address:
-            state = pb.Sandbox.State.Name(self.info.state).removeprefix("STATE_").lower()
-            problem = ": ".join(filter(None, (f"the sandbox is {state}, not running", self.info.reason)))
-            raise FailedPreconditionError(problem, "WRONG_STATE")
+            raise error_of(not_running(self.info))
         if self._connection:
             self._connection.move_to(self._endpoint())
 

@@ -12,7 +12,7 @@ from sandward.escalation.v1 import escalation_pb2 as pb
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.wire.json_values import to_value
 
-_FINAL = (Task.STATE_COMPLETED, Task.STATE_FAILED, Task.STATE_CANCELLED)
+ENDED_STATES = (Task.STATE_COMPLETED, Task.STATE_FAILED, Task.STATE_CANCELLED)
 
 
 class TaskMethods:
@@ -60,7 +60,7 @@ class TaskMethods:
     async def wait_for_task(self, task_id: str, *, until_human: bool = False) -> Task:
         """Until it has ended; or, with `until_human`, has reached a person."""
         async with contextlib.aclosing(self.watch_tasks(task_id=task_id)) as events:
-            while (task := (await anext(events)).task).state not in _FINAL:
+            while (task := (await anext(events)).task).state not in ENDED_STATES:
                 if until_human and task.state == Task.STATE_HUMAN_WORKING:
                     break
         return task

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.client.errors import NotFoundError, PermissionDeniedError, SandwardError
+from sandward.wire.text import whole
 
 if TYPE_CHECKING:
     from sandward.client.files import AsyncFiles
@@ -49,7 +50,7 @@ async def upload(files: "AsyncFiles", local: Path, remote: str, meter: Meter) ->
     left_out = []
     for path, destination, status in entries:
         names = destination + (os.readlink(path) if stat.S_ISLNK(status.st_mode) else "")
-        if names != names.encode(errors="replace").decode():
+        if names != whole(names):
             left_out.append(f"{path}: its name or target is not UTF-8")
         elif stat.S_ISDIR(status.st_mode):
             await files.make_folder(destination, mode=status.st_mode & 0o777 | stat.S_IRWXU)

@@ -34,9 +34,7 @@ async def _relay(upstream: Upstream, method: MethodDescriptor, request: Any, con
     try:
         async with upstream.call(method, caller, first, rest) as answers:
             if not method.server_streaming:
-                answer = await answers.next()
-                await answers.next()  # Else leaving would cancel a call that has yet to send its status.
-                return answer
+                return await answers.only()
             await answers.opened()
             await context.send_initial_metadata(())
             while (message := await answers.next()) is not None:

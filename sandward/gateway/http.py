@@ -88,9 +88,7 @@ class _Exchange:
             elif route.method.server_streaming:
                 await self._events(answers)
             else:
-                answer = await answers.next()
-                await answers.next()
-                await self._json(as_json(answer))
+                await self._json(as_json(await answers.only()))
 
     async def _json(self, content: Mapping[str, Any]) -> None:
         await JSONResponse(content, headers=HEADERS)(self._request.scope, self._request.receive, self._send)

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2
 
-from sandward.client.sandbox import agent_endpoint
+from sandward.client.sandbox import agent_endpoint, not_running
 from sandward.gateway.routes import AGENT, ESCALATION, MASTER
 from sandward.master.v1 import sandbox_pb2
 from sandward.wire import fields
@@ -24,7 +24,6 @@ from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import token_in
 from sandward.wire.status import code_of, status_in, status_of
-from sandward.wire.text import enum_word
 from sandward.wire.tokens import claimed_sandbox_id, token_hash
 
 _GET_SANDBOX = sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"].methods_by_name["GetSandbox"]
@@ -87,6 +86,12 @@ class Answers:
             status.code, status.message = error.code().value[0], error.details() or ""
             raise Failed(status) from None
         return None if message is grpc.aio.EOF else _marked(message)
+
+    async def only(self) -> Any:
+        """For a method with one answer."""
+        answer = await self.next()
+        await self.next()  # Else leaving would cancel a call that has yet to send its status.
+        return answer
 
 
 class Upstream:
@@ -169,8 +174,7 @@ class Upstream:
         else:
             self._agents.pop(key, None)
             if not sandbox.address:
-                state = f"the sandbox is {enum_word(sandbox_pb2.Sandbox.State, sandbox.state)}, not running"
-                raise Refusal(Reason.WRONG_STATE, ": ".join(filter(None, (state, sandbox.reason))))
+                raise not_running(sandbox)
             known = agent_endpoint(sandbox)
         self._agents[key] = (known, time.monotonic())
         if len(self._agents) > _KNOWN_ADDRESSES:

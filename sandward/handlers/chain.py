@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sandward.client.errors import error_for
+from sandward.client.errors import error_of
 from sandward.handlers.functions import FunctionAgent, HandlerFunction, Task
 from sandward.wire.errors import Refusal
 from sandward.wire.json_values import from_message, to_struct, to_value
@@ -80,6 +80,4 @@ class FallbackChain:
             async with embedded_engine(self._path, self._agents, self._limits, self._log_file) as engine:
                 yield engine
         except Refusal as refusal:
-            raise error_for(
-                refusal.reason.code, str(refusal), refusal.reason.name, refusal.metadata
-            ) from None
+            raise error_of(refusal) from None

@@ -10,7 +10,7 @@ from sandward.handlers.functions import AgentError, Save, Task
 from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, is_known
 
 _GIVEN = ("id", "input", "chat_id", "history", "attempt", "idempotency_key")
-_MAX_OUTPUT_BYTES = 256 * 1024
+_MAX_OUTPUT_BYTES = 2 * 2**20
 _KEPT_CHARACTERS = 4000
 
 
@@ -37,7 +37,7 @@ class CommandAgent(SandboxedAgent):
             while not (process.action.HasField("start_time") or process.action.HasField("result")):
                 defer_if_held(process.action)
                 await process.next_state()
-            done = await process.wait(capture_bytes=8 * _MAX_OUTPUT_BYTES)
+            done = await process.wait(capture_bytes=_MAX_OUTPUT_BYTES)
 
         if done.exit_code or done.missing_bytes:
             problem = done.action.result.message or (

@@ -11,6 +11,7 @@ from sandward.client.connection import duration
 from sandward.escalation.v1 import task_pb2
 from sandward.escalation.v1.handler_pb2 import Deferral, Failure, HandleRequest, HandleResponse
 from sandward.wire.json_values import from_message, to_struct
+from sandward.wire.text import whole
 
 Save: TypeAlias = Callable[[Mapping[str, Any]], Awaitable[None]]
 
@@ -148,6 +149,4 @@ def _failure(message: str, context: Mapping[str, Any], *, final: bool = False) -
         kept = to_struct(context)
     except (TypeError, ValueError):
         kept = to_struct({"not_json": ascii(context)[:2000]})
-    return HandleResponse(
-        failure=Failure(message=message.encode(errors="replace").decode(), context=kept, final=final)
-    )
+    return HandleResponse(failure=Failure(message=whole(message), context=kept, final=final))

@@ -27,6 +27,7 @@ from sandward.handlers.functions import AgentError, Defer, Save, Task
 from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, is_known
 from sandward.wire.errors import field_refusal
 from sandward.wire.json_values import as_text
+from sandward.wire.text import whole
 
 _SYSTEM_PROMPT = (
     "You work in a Linux sandbox, whose files are in /workspace. Use the tools to do what the user asks, "
@@ -166,7 +167,7 @@ def _reply(completion: Any, position: int) -> dict[str, Any]:
 
 def _text(value: object) -> str:
     """A reply that was cut short can end in half a character."""
-    return as_text(value).encode(errors="replace").decode()
+    return whole(as_text(value))
 
 
 def _unanswered(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -45,9 +45,8 @@ class SandboxedAgent(Agent):
                     keep = True
                     raise
                 finally:
-                    if (
-                        keep
-                    ):  # Closed first, it leaves the lease to run out: the next delivery finds its sandbox.
+                    if keep:
+                        # With its client closed, the lease is not revoked, and the next delivery finds it.
                         await client.close()
         except (UnavailableError, ResourceExhaustedError) as error:
             raise Defer(f"the sandbox: {error}") from None

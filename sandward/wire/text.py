@@ -1,4 +1,4 @@
-"""Showing untrusted text, and enums, to people."""
+"""Untrusted text, and enums, made fit to show or to send."""
 
 from typing import Any
 
@@ -10,6 +10,11 @@ def visible(text: str) -> str:
 
 def visible_lines(text: str) -> str:
     return "\n".join(map(visible, text.split("\n")))
+
+
+def whole(text: str) -> str:
+    """JSON, or a file's name, can hold half a character, which no message or database takes."""
+    return text.encode(errors="replace").decode()
 
 
 def enum_word(enum: Any, number: int) -> str:
