@@ -1,20 +1,22 @@
-"""The master's methods."""
+"""The client, and its methods for sandboxes, leases and policies."""
 
 import os
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 from google.protobuf.empty_pb2 import Empty
 
-from sandward.client.connection import MASTER_SECONDS, duration, enum_values
+from sandward.client.approvals import ApprovalMethods
+from sandward.client.connection import duration, enum_values
 from sandward.client.discovery import connect_to_master
 from sandward.client.errors import error_of
+from sandward.client.keys import KeyMethods
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.tasks import TaskMethods
 from sandward.client.transport import AsyncTransport, Transport
 from sandward.client.workspaces import WorkspaceMethods
-from sandward.master.v1 import approval_pb2, backend_pb2, key_pb2
+from sandward.master.v1 import backend_pb2
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.policy.v1.scope_pb2 import Scope
@@ -24,7 +26,7 @@ from sandward.wire.tokens import claimed_sandbox_id
 PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
 
 
-class AsyncClient(TaskMethods, WorkspaceMethods):
+class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
     """A connection to a master.
 
     `address` is a gRPC target, or grpcs://HOST:PORT for TLS. The arguments default to SANDWARD_ADDRESS,
@@ -77,7 +79,7 @@ class AsyncClient(TaskMethods, WorkspaceMethods):
             provision_only=provision_only,
             request_id=request_id,
         )
-        created = await self._master.call("CreateSandbox", request, pb.CreateSandboxResponse, MASTER_SECONDS)
+        created = await self._master.call("CreateSandbox", request, pb.CreateSandboxResponse)
         return AsyncSandbox(
             self._transport, created.sandbox, created.lease, self._master, reused=created.reused
         )
@@ -95,126 +97,49 @@ class AsyncClient(TaskMethods, WorkspaceMethods):
         request = pb.CreateLeaseRequest(
             request_id=request_id, chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl)
         )
-        lease = await self._master.call("CreateLease", request, pb.Lease, MASTER_SECONDS)
+        lease = await self._master.call("CreateLease", request, pb.Lease)
         return AsyncSandbox(self._transport, await self.get(chat_id), lease, self._master, reused=True)
 
     async def get(self, chat_id: str) -> pb.Sandbox:
-        return await self._master.call(
-            "GetSandbox", pb.GetSandboxRequest(chat_id=chat_id), pb.Sandbox, MASTER_SECONDS
-        )
+        return await self._master.call("GetSandbox", pb.GetSandboxRequest(chat_id=chat_id), pb.Sandbox)
 
     async def list_sandboxes(self, *, show_ended: bool = False) -> list[pb.Sandbox]:
         request = pb.ListSandboxesRequest(show_ended=show_ended)
-        pages = await self._master.pages("ListSandboxes", request, pb.ListSandboxesResponse, MASTER_SECONDS)
-        return [sandbox for page in pages for sandbox in page.sandboxes]
+        pages = self._master.pages("ListSandboxes", request, pb.ListSandboxesResponse)
+        return [sandbox async for page in pages for sandbox in page.sandboxes]
 
     async def start(self, chat_id: str) -> pb.Sandbox:
         request = pb.StartSandboxRequest(chat_id=chat_id)
-        return await self._master.call("StartSandbox", request, pb.Sandbox, MASTER_SECONDS)
+        return await self._master.call("StartSandbox", request, pb.Sandbox)
 
     async def stop(self, chat_id: str) -> pb.Sandbox:
         request = pb.StopSandboxRequest(chat_id=chat_id)
-        return await self._master.call("StopSandbox", request, pb.Sandbox, MASTER_SECONDS)
+        return await self._master.call("StopSandbox", request, pb.Sandbox)
 
     async def delete(self, chat_id: str, *, allow_missing: bool = False) -> None:
         request = pb.DeleteSandboxRequest(chat_id=chat_id, allow_missing=allow_missing)
-        await self._master.call("DeleteSandbox", request, Empty, MASTER_SECONDS)
+        await self._master.call("DeleteSandbox", request, Empty)
 
     async def list_leases(self, chat_id: str) -> list[pb.Lease]:
         request = pb.ListLeasesRequest(chat_id=chat_id)
-        pages = await self._master.pages("ListLeases", request, pb.ListLeasesResponse, MASTER_SECONDS)
-        return [lease for page in pages for lease in page.leases]
+        pages = self._master.pages("ListLeases", request, pb.ListLeasesResponse)
+        return [lease async for page in pages for lease in page.leases]
 
     async def revoke_lease(self, chat_id: str, lease_id: str) -> None:
         request = pb.RevokeLeaseRequest(chat_id=chat_id, lease_id=lease_id)
-        await self._master.call("RevokeLease", request, Empty, MASTER_SECONDS)
+        await self._master.call("RevokeLease", request, Empty)
 
     async def reconcile(self) -> pb.ReconcileResponse:
-        return await self._master.call(
-            "Reconcile", pb.ReconcileRequest(), pb.ReconcileResponse, MASTER_SECONDS
-        )
+        return await self._master.call("Reconcile", pb.ReconcileRequest(), pb.ReconcileResponse)
 
     async def list_backends(self) -> backend_pb2.ListBackendsResponse:
         request = backend_pb2.ListBackendsRequest()
-        return await self._master.call(
-            "ListBackends", request, backend_pb2.ListBackendsResponse, MASTER_SECONDS
-        )
+        return await self._master.call("ListBackends", request, backend_pb2.ListBackendsResponse)
 
     async def explain_policy(self, policy: PolicySource | None = None) -> backend_pb2.ExplainPolicyResponse:
         """What `create` would make of it, and what each backend can't enforce."""
         request = backend_pb2.ExplainPolicyRequest(policy=_policy(policy))
-        return await self._master.call(
-            "ExplainPolicy", request, backend_pb2.ExplainPolicyResponse, MASTER_SECONDS
-        )
-
-    async def get_ticket(self, ticket_id: str) -> approval_pb2.Ticket:
-        request = approval_pb2.GetTicketRequest(ticket_id=ticket_id)
-        return await self._master.call("GetTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
-
-    async def list_tickets(
-        self, *, show_closed: bool = False, chat_id: str = ""
-    ) -> list[approval_pb2.Ticket]:
-        request = approval_pb2.ListTicketsRequest(show_closed=show_closed, chat_id=chat_id)
-        pages = await self._master.pages(
-            "ListTickets", request, approval_pb2.ListTicketsResponse, MASTER_SECONDS
-        )
-        return [ticket for page in pages for ticket in page.tickets]
-
-    def watch_tickets(self, cursor: str = "") -> AsyncGenerator[approval_pb2.TicketEvent, None]:
-        """The pending tickets, or those changed since a cursor; and then each change."""
-        request = approval_pb2.WatchTicketsRequest(cursor=cursor)
-        return self._master.stream("WatchTickets", request, approval_pb2.TicketEvent)
-
-    async def approve(
-        self, ticket_id: str, *, comment: str = "", remember: bool = False, on_behalf_of: str = ""
-    ) -> approval_pb2.Ticket:
-        """With `remember`, the ticket's rule no longer asks in that sandbox."""
-        request = approval_pb2.DecideTicketRequest(
-            ticket_id=ticket_id,
-            decision=approval_pb2.Ticket.STATE_APPROVED,
-            comment=comment,
-            remember=remember,
-            on_behalf_of=on_behalf_of,
-        )
-        return await self._master.call("DecideTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
-
-    async def reject(
-        self, ticket_id: str, *, comment: str = "", on_behalf_of: str = ""
-    ) -> approval_pb2.Ticket:
-        request = approval_pb2.DecideTicketRequest(
-            ticket_id=ticket_id,
-            decision=approval_pb2.Ticket.STATE_REJECTED,
-            comment=comment,
-            on_behalf_of=on_behalf_of,
-        )
-        return await self._master.call("DecideTicket", request, approval_pb2.Ticket, MASTER_SECONDS)
-
-    async def audit_records(self, *, chat_id: str = "") -> AsyncGenerator[approval_pb2.AuditRecord, None]:
-        request = approval_pb2.ListAuditRecordsRequest(chat_id=chat_id, page_size=1000)
-        while True:
-            page = await self._master.call(
-                "ListAuditRecords", request, approval_pb2.ListAuditRecordsResponse, MASTER_SECONDS
-            )
-            for record in page.records:
-                yield record
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
-
-    async def create_key(self, name: str, roles: Iterable[str], *, tenant: str = "") -> key_pb2.Key:
-        """Roles are "service", "operator" and "admin". The answer holds the only copy of the token."""
-        request = key_pb2.CreateKeyRequest(name=name, roles=enum_values(key_pb2.Role, roles), tenant=tenant)
-        return await self._master.call("CreateKey", request, key_pb2.Key, MASTER_SECONDS)
-
-    async def list_keys(self, *, tenant: str = "", show_revoked: bool = False) -> list[key_pb2.Key]:
-        request = key_pb2.ListKeysRequest(tenant=tenant, show_revoked=show_revoked)
-        pages = await self._master.pages("ListKeys", request, key_pb2.ListKeysResponse, MASTER_SECONDS)
-        return [key for page in pages for key in page.keys]
-
-    async def revoke_key(self, key_id: str) -> key_pb2.Key:
-        return await self._master.call(
-            "RevokeKey", key_pb2.RevokeKeyRequest(key_id=key_id), key_pb2.Key, MASTER_SECONDS
-        )
+        return await self._master.call("ExplainPolicy", request, backend_pb2.ExplainPolicyResponse)
 
 
 def _policy(source: PolicySource | None) -> Policy | None:

@@ -16,9 +16,6 @@ from sandward.wire.tracing import trace_headers
 
 M = TypeVar("M", bound=Message)
 
-# Starting a sandbox may wait ten minutes for its entrypoint.
-MASTER_SECONDS = 720
-
 
 def duration(seconds: float | None) -> Duration | None:
     if seconds is None:
@@ -44,11 +41,15 @@ class _Moved(UnavailableError):
 
 
 class Connection:
-    def __init__(self, transport: Transport, endpoint: Endpoint, token: str) -> None:
+    def __init__(
+        self, transport: Transport, endpoint: Endpoint, token: str, timeout: float | None = None
+    ) -> None:
+        """`timeout` is the default for a call that streams nothing."""
         self.transport = transport
         self.endpoint = endpoint
         self.token = token
         self.closed = False
+        self._timeout = timeout
         # Called when the server is out of reach. It may raise an error that says why.
         self.explain_outage: Callable[[], Awaitable[None]] | None = None
         self._dial()
@@ -57,7 +58,7 @@ class Connection:
         try:
             async with self._typed_errors():
                 response: M = await self.transport.result(
-                    self._start(name, request, request, answer, timeout)
+                    self._start(name, request, request, answer, timeout or self._timeout)
                 )
         except _Moved:
             return await self.call(name, request, answer, timeout)
@@ -87,13 +88,14 @@ class Connection:
         finally:
             call.cancel()
 
-    async def pages(self, name: str, request: Any, answer: type[M], timeout: float | None = None) -> list[M]:
+    async def pages(self, name: str, request: Any, answer: type[M]) -> AsyncGenerator[M, None]:
         request.page_size = 1000
-        pages: list[Any] = [await self.call(name, request, answer, timeout)]
-        while pages[-1].next_page_token:
-            request.page_token = pages[-1].next_page_token
-            pages.append(await self.call(name, request, answer, timeout))
-        return pages
+        while True:
+            page: Any = await self.call(name, request, answer)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     def move_to(self, endpoint: Endpoint) -> None:
         if endpoint.address != self.endpoint.address:

@@ -10,6 +10,9 @@ from sandward.client.transport import Transport
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE, TOKEN_FILE, sandward_home
 
+# Starting a sandbox may wait ten minutes for its entrypoint.
+_MASTER_SECONDS = 720
+
 
 def find_master(address: str | None = None, ca_file: str | Path | None = None) -> Endpoint:
     home = sandward_home()
@@ -43,7 +46,7 @@ def connect_to_master(
     transport: Transport, address: str | None, token: str | None, ca_file: str | Path | None
 ) -> Connection:
     endpoint = find_master(address, ca_file)
-    return Connection(transport, endpoint, find_token(endpoint.address, token))
+    return Connection(transport, endpoint, find_token(endpoint.address, token), _MASTER_SECONDS)
 
 
 def _is_local(address: str) -> bool:

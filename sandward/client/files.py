@@ -105,8 +105,8 @@ class AsyncFiles:
 
     async def list_folder(self, path: str = "", *, recursive: bool = False) -> list[pb.FileInfo]:
         request = pb.ListFilesRequest(chat_id=self._chat_id, path=path, recursive=recursive)
-        pages = await (await self._agent()).pages("ListFiles", request, pb.ListFilesResponse)
-        return [info for page in pages for info in page.files]
+        pages = (await self._agent()).pages("ListFiles", request, pb.ListFilesResponse)
+        return [info async for page in pages for info in page.files]
 
     async def upload(
         self, local: str | Path, remote: str, *, progress: transfer.Progress | None = None

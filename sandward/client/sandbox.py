@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 from sandward.agent.v1 import agent_pb2
 from sandward.agent.v1.action_pb2 import Action
 from sandward.client.commands import Command, CommandOptions, Tools, execute_request
-from sandward.client.connection import MASTER_SECONDS, Connection, duration
+from sandward.client.connection import Connection, duration
 from sandward.client.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
@@ -84,10 +84,10 @@ class AsyncSandbox:
             )
             # A lease that can't be revoked now runs out by itself.
             with contextlib.suppress(SandwardError):
-                await self._master.call("RevokeLease", request, Empty, MASTER_SECONDS)
+                await self._master.call("RevokeLease", request, Empty)
 
     async def renew(self, ttl: float | None = None) -> pb.Lease:
-        return await self._renew(ttl, MASTER_SECONDS)
+        return await self._renew(ttl)
 
     @property
     def files(self) -> AsyncFiles:
@@ -135,9 +135,11 @@ class AsyncSandbox:
 
     async def list_tools(self) -> Tools:
         request = agent_pb2.ListToolsRequest(chat_id=self.info.chat_id)
-        pages = await (await self._agent()).pages("ListTools", request, agent_pb2.ListToolsResponse)
-        broken = {each.name: each.problem for page in pages for each in page.broken_tools}
-        return Tools([tool for page in pages for tool in page.tools], broken)
+        tools = Tools([], {})
+        async for page in (await self._agent()).pages("ListTools", request, agent_pb2.ListToolsResponse):
+            tools.available.extend(page.tools)
+            tools.broken.update({each.name: each.problem for each in page.broken_tools})
+        return tools
 
     async def forward(self, port: int, *, local_port: int = 0) -> PortForward:
         """Open a local port, by default a free one, that leads to a port on the sandbox's loopback."""
@@ -153,8 +155,8 @@ class AsyncSandbox:
 
     async def list_actions(self, *, live_only: bool = False) -> list[Action]:
         request = agent_pb2.ListActionsRequest(chat_id=self.info.chat_id, live_only=live_only)
-        pages = await (await self._agent()).pages("ListActions", request, agent_pb2.ListActionsResponse)
-        return [action for page in pages for action in page.actions]
+        pages = (await self._agent()).pages("ListActions", request, agent_pb2.ListActionsResponse)
+        return [action async for page in pages for action in page.actions]
 
     async def _agent(self) -> Connection:
         if not self.info.address:
@@ -177,7 +179,7 @@ class AsyncSandbox:
         if self._connection:
             self._connection.move_to(self._endpoint())
 
-    async def _renew(self, ttl: float | None, timeout: float) -> pb.Lease:
+    async def _renew(self, ttl: float | None, timeout: float | None = None) -> pb.Lease:
         if self._master is None:
             raise FailedPreconditionError("renewing a lease needs an API key", "TOKEN_INVALID")
         request = pb.RenewLeaseRequest(

@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from sandward.client.connection import MASTER_SECONDS, Connection, duration, enum_values
+from sandward.client.connection import Connection, duration, enum_values
 from sandward.client.errors import InvalidArgumentError
 from sandward.escalation.v1 import escalation_pb2 as pb
 from sandward.escalation.v1.task_pb2 import Task
@@ -49,7 +49,7 @@ class TaskMethods:
     async def list_tasks(self, *, states: Iterable[str] = (), chat_id: str = "") -> tuple[list[Task], str]:
         """The tasks, and a cursor to watch from. States are such as "human_working" and "completed"."""
         request = pb.ListTasksRequest(states=enum_values(Task.State, states), chat_id=chat_id)
-        pages = await self._escalation.pages("ListTasks", request, pb.ListTasksResponse, MASTER_SECONDS)
+        pages = [each async for each in self._escalation.pages("ListTasks", request, pb.ListTasksResponse)]
         return [task for page in pages for task in page.tasks], pages[0].cursor
 
     def watch_tasks(self, cursor: str = "", *, task_id: str = "") -> AsyncGenerator[pb.TaskEvent, None]:
@@ -93,7 +93,7 @@ class TaskMethods:
         return await self._task("RecoverTask", pb.RecoverTaskRequest(task_id=task_id))
 
     async def _task(self, method: str, request: Message) -> Task:
-        return await self._escalation.call(method, request, Task, MASTER_SECONDS)
+        return await self._escalation.call(method, request, Task)
 
 
 def _json(field: str, data: Any) -> Any:

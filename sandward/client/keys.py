@@ -1,0 +1,23 @@
+"""KeyService's methods."""
+
+from collections.abc import Iterable
+
+from sandward.client.connection import Connection, enum_values
+from sandward.master.v1 import key_pb2 as pb
+
+
+class KeyMethods:
+    _master: Connection
+
+    async def create_key(self, name: str, roles: Iterable[str], *, tenant: str = "") -> pb.Key:
+        """Roles are "service", "operator" and "admin". The answer holds the only copy of the token."""
+        request = pb.CreateKeyRequest(name=name, roles=enum_values(pb.Role, roles), tenant=tenant)
+        return await self._master.call("CreateKey", request, pb.Key)
+
+    async def list_keys(self, *, tenant: str = "", show_revoked: bool = False) -> list[pb.Key]:
+        request = pb.ListKeysRequest(tenant=tenant, show_revoked=show_revoked)
+        pages = self._master.pages("ListKeys", request, pb.ListKeysResponse)
+        return [key async for page in pages for key in page.keys]
+
+    async def revoke_key(self, key_id: str) -> pb.Key:
+        return await self._master.call("RevokeKey", pb.RevokeKeyRequest(key_id=key_id), pb.Key)
