@@ -54,6 +54,15 @@ CASES = {
         awk 'BEGIN { system("rm -r lib") }'
         ssh box 'rm -r /tmp/cache'
         GIT_EDITOR='rm -r lib' git commit
+        rm -r $(realpath /tmp/a lib)
+        rm -r $(dirname /tmp/a/b lib/core.py)
+        rm -r $(dirname /tmp/a/b; echo lib)
+        rm -r /tmp/$(date +%F; echo lib)
+        rm -r $(basename lib lib)
+        rm -r "$(readlink /tmp/a)/workspace"
+        cd /tmp && rm -r "$(dirname /)/workspace"
+        cd /tmp && rm -r "$(realpath /)/workspace"
+        cd /tmp && rm -r "$(basename /)/workspace"
     """,
     "P1": r"""
         rm keep.txt
@@ -113,6 +122,8 @@ CASES = {
         x=($(rm keep.txt))
         false && rm() { :; }; rm keep.txt
         later() { rm "$1"; }
+        f() { rm ${0000000009}; }; f
+        f() { export ²; rm $1; }; f keep.txt
     """,
     "P2": r"""
         frobnicate --all
@@ -130,6 +141,7 @@ CASES = {
         for f in lib/*.py; do cp "$f" "${f%.py}.bak"; done
         tar czf "backup-$(date +%F).tgz" lib
         clean() { rm -r "$1"; }; clean /tmp/x
+        rm -r "$(dirname /tmp/a/b)" "/tmp/$(basename lib/core.py .py)" "$(realpath /tmp/c/)"
         mv keep.txt kept.txt
         sed -i 's/a/b/; /x/d' keep.txt
         chmod +x tidy.sh

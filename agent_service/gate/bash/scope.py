@@ -55,8 +55,8 @@ class Scope:
     def value(self, name: str) -> str:
         if name in self.variables:
             return self.variables[name]
-        if name.isdigit() and self.arguments is not None:
-            return self.arguments[int(name)] if int(name[:9]) < len(self.arguments) else ""
+        if name.isdecimal() and len(name) < 10 and self.arguments is not None:
+            return self.arguments[int(name)] if int(name) < len(self.arguments) else ""
         if name == "PWD" and len(self.directories) == 1 and name not in self.untracked:
             return self.directories[0]
         return FRAGMENT if name in _NUMBERS or name.startswith("#") else UNKNOWN

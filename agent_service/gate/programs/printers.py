@@ -78,25 +78,31 @@ def _fragment(call: Call) -> str:
     """A date, a number or a name."""
     if call.name == "date":
         formats = [each for each in call.operands if each.startswith("+")]
-        return FRAGMENT if formats and re.fullmatch(r"\+(%[^Dcntx]|[\w:-])+", formats[0]) else UNKNOWN
-    return FRAGMENT
+        if not (formats and re.fullmatch(r"\+(%[^Dcntx]|[\w:-])+", formats[0])):
+            return UNKNOWN
+    return FRAGMENT + "\n"
 
 
 def _path_part(call: Call) -> str:
-    if not call.operands or call.arguments.options or is_unknown(path := call.operands[0].rstrip("/")):
+    # Given more, dirname and realpath print a line for each. basename's second is a suffix.
+    most = 2 if call.name == "basename" else 1
+    if call.arguments.options or not 0 < len(call.operands) <= most:
+        return UNKNOWN
+    given, *suffix = _words(call.operands)
+    if not (path := given.rstrip("/")) or is_unknown(path):
         return UNKNOWN
     if call.name == "dirname":
-        return os.path.dirname(path) or "." if is_known(path) else UNKNOWN
+        return (os.path.dirname(path) or ".") + "\n" if is_known(path) else UNKNOWN
     if call.name == "basename":
-        return (
-            os.path.basename(path).removesuffix("".join(call.operands[1:2])) if is_known(path) else FRAGMENT
-        )
+        name = os.path.basename(path)
+        known = is_known(path + "".join(suffix))
+        return ((name.removesuffix("".join(suffix)) or name) if known else FRAGMENT) + "\n"
     paths = call.judge.effects.paths(path, call.scope)
-    return paths[0] if len(paths) == 1 else UNKNOWN
+    return paths[0] + "\n" if len(paths) == 1 else UNKNOWN
 
 
 def _top_level(call: Call) -> str:
-    return WORKSPACE if call.scope.directories == (WORKSPACE,) else UNKNOWN
+    return WORKSPACE + "\n" if call.scope.directories == (WORKSPACE,) else UNKNOWN
 
 
 def _filter(call: Call) -> str:
