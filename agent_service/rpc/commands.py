@@ -153,8 +153,9 @@ class AgentServicer:
             return _Step(action, yield_after=yield_after)
         if arguments.pop("kill", False):
             await self._signal(self.dispatcher.get(arguments["action_id"]), signal.SIGKILL)
-        offset = arguments.pop("offset", None)
-        resume = pb.ResumeRequest(**arguments, offset=offset and int(offset), request_id=request.request_id)
+        if "offset" in arguments:
+            arguments["offset"] = int(arguments["offset"])  # To JSON Schema, 1.0 is an integer.
+        resume = pb.ResumeRequest(**arguments, request_id=request.request_id)
         if yield_after is not None:
             resume.yield_after.FromNanoseconds(round(yield_after * 1e9))
         return await self._resume(resume)

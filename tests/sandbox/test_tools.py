@@ -143,6 +143,7 @@ def test_a_model_can_drive_an_interactive_program(sandbox):
     while "yes!\n" not in seen:
         seen += call(sandbox, "resume", action_id=action_id, yield_after=0.05).output
     assert "cancelled" in call(sandbox, "resume", action_id=action_id, kill=True).text
-    assert "yes!" in call(sandbox, "resume", action_id=action_id, offset=0).output
+    for start in (0, 0.0):  # To JSON Schema, both are integers.
+        assert "yes!" in call(sandbox, "resume", action_id=action_id, offset=start).output
     call(sandbox, "shell", command="cd /tmp", shell="s")
     assert call(sandbox, "shell", command="pwd", shell="s").output == "/tmp\n"
