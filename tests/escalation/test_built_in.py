@@ -148,7 +148,7 @@ def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejec
         client.reject(first.ticket_id, comment="ask me again")
         client.approve(eventually(client.list_tickets)[0].ticket_id)
         task = client.wait_for_task(task_id, until_human=True)
-        assert dict(task.result) == {"text": "Removed."}, task.history
+        assert dict(task.result) == {"text": "Removed."}, [each.error for each in task.history]
         assert "rejected by first: ask me again" in model.told()[0] and not (scratch / "a").exists()
 
         task_id = client.submit_task("stop it", chat_id="c").task_id
