@@ -7,7 +7,7 @@ from typing import Any
 
 from sandward.client import ResourceExhaustedError
 from sandward.handlers.functions import AgentError, Save, Task
-from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, is_known
+from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, find_action
 
 _GIVEN = ("id", "input", "chat_id", "history", "attempt", "idempotency_key")
 _MAX_OUTPUT_BYTES = 2 * 2**20
@@ -27,7 +27,7 @@ class CommandAgent(SandboxedAgent):
         async with self.sandbox(task) as sandbox:
             if not task.checkpoint.get("sent"):
                 await save({"sent": True})
-            elif not await is_known(sandbox, request_id):
+            elif not await find_action(sandbox, request_id):
                 raise AgentError("it was interrupted, and its sandbox can't say whether the command ran")
             try:
                 process = await sandbox.execute(self._argv, stdin=given, request_id=request_id)

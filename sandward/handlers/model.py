@@ -24,7 +24,7 @@ from sandward.client import (
     ToolCall,
 )
 from sandward.handlers.functions import AgentError, Defer, Save, Task
-from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, is_known
+from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, find_action
 from sandward.wire.errors import field_refusal
 from sandward.wire.json_values import as_text
 from sandward.wire.text import whole
@@ -84,8 +84,7 @@ class ModelAgent(SandboxedAgent):
                 for call in _unanswered(messages):
                     request_id = f"{task.idempotency_key}/{len(messages)}"
                     try:
-                        unsure = maybe_sent and not await is_known(sandbox, request_id)
-                        answer = await _use_tool(sandbox, call["function"], request_id, unsure=unsure)
+                        answer = await _use_tool(sandbox, call["function"], request_id, maybe_sent=maybe_sent)
                     except ResourceExhaustedError:
                         await keep(unsent=True)
                         raise
@@ -177,11 +176,16 @@ def _unanswered(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return []
 
 
-async def _use_tool(sandbox: AsyncSandbox, function: dict[str, str], request_id: str, *, unsure: bool) -> str:
+async def _use_tool(
+    sandbox: AsyncSandbox, function: dict[str, str], request_id: str, *, maybe_sent: bool
+) -> str:
     if function["name"] == "give_up":
         raise AgentError(f"it gave up: {_reason(function['arguments'])}", final=True)
-    if unsure:
-        return _UNSURE
+    if maybe_sent:
+        if (earlier := await find_action(sandbox, request_id)) is None:
+            return _UNSURE
+        # Run again, it would wait for the decision, on the attempt's time.
+        defer_if_held(earlier)
     try:
         report: Report = await sandbox.run(ToolCall(**function), request_id=request_id)
     except (InvalidArgumentError, NotFoundError, PermissionDeniedError, FailedPreconditionError) as error:

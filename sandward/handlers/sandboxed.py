@@ -85,5 +85,5 @@ async def lease_for_task(
     )
 
 
-async def is_known(sandbox: AsyncSandbox, request_id: str) -> bool:
-    return any(action.request_id == request_id for action in await sandbox.list_actions())
+async def find_action(sandbox: AsyncSandbox, request_id: str) -> Action | None:
+    return next((each for each in await sandbox.list_actions() if each.request_id == request_id), None)

@@ -139,12 +139,12 @@ def test_a_model_that_fails_leaves_what_it_tried(start, model, ending, error):
 def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejection(start, model, scratch):
     (scratch / "a").write_text("precious")
     model.script += [shell("rm a"), shell("rm a"), "Removed.", shell("pkill x")]
-    with start(timeout=10).client() as client:  # Its real work takes seconds on a busy machine.
+    with start(timeout=5).client() as client:
         client.create("c", workspace=scratch)
         task_id = client.submit_task("tidy", chat_id="c").task_id
         (first,) = eventually(client.list_tickets)
         eventually(lambda: first.ticket_id in client.get_task(task_id).waiting_for)
-        threading.Event().wait(10.5)  # Longer than the budget, which is the point.
+        threading.Event().wait(8)  # Longer than the budget, counted even from the second delivery.
         client.reject(first.ticket_id, comment="ask me again")
         client.approve(eventually(client.list_tickets)[0].ticket_id)
         task = client.wait_for_task(task_id, until_human=True)
