@@ -44,7 +44,7 @@ dist: wheels  ## Put Sandward's wheel in dist/, beside all that it and its extra
 	$(BIN)/pip wheel --quiet --no-index --find-links dist --no-deps --wheel-dir dist .
 
 test: test-setup  ## Run the tests, on real sandboxes
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
 	tests/hosts/with-docker.sh $(MAKE) test test-install test-launches test-kubernetes test-chaos \
@@ -113,7 +113,7 @@ lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
 setup: $(INSTALLED)
 	@scripts/install-tools.sh bwrap
 	@# A sandbox sees the agent's code read-only, and would compile it at every start.
-	@$(BIN)/python -m compileall -q agent_service sandward gen
+	@$(BIN)/python -m compileall -q agent_service master_service sandward gen
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "The pinned packages need Python 3.11 to 3.14: set PYTHON")'

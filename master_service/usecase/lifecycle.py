@@ -224,7 +224,8 @@ class Lifecycle:
     async def _enter(self, sandbox: Sandbox, state: State, reason: str = "") -> None:
         sandbox.move_to(state, self._clock(), reason)
         await self._store.save(sandbox)
-        logger.info("sandbox %s of chat %r is %s %s", sandbox.id, sandbox.chat_id, state.name.lower(), reason)
+        news = ": ".join(filter(None, (state.name.lower(), reason)))
+        logger.info("sandbox %s of chat %r is %s", sandbox.id, sandbox.chat_id, news)
         if state == State.FAILED:
             self._telemetry.sandbox_event("failed", sandbox)
 

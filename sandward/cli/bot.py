@@ -11,11 +11,12 @@ from sandward.bots.config import BotConfig, load_config, secret
 from sandward.bots.platform import Platform, PlatformError
 from sandward.bots.store import Store
 from sandward.bots.workers import persist
-from sandward.client import AsyncClient, UnauthenticatedError, UnavailableError
+from sandward.client import AsyncClient, PermissionDeniedError, UnauthenticatedError, UnavailableError
 from sandward.wire.errors import Refusal, field_refusal
 from sandward.wire.home import sandward_home
 from sandward.wire.logs import start_logging
 from sandward.wire.text import visible
+from sandward.wire.tokens import AS_SERVICE
 
 _TOKEN, _SERVICE_KEY, _OPERATOR_KEY = (
     "SANDWARD_BOT_TOKEN",
@@ -50,11 +51,13 @@ async def _run(config: BotConfig, platform: Platform, store: Store, keys: dict[s
     async with contextlib.AsyncExitStack() as stack:
         clients = {}
         for variable, key in keys.items():
-            clients[variable] = await stack.enter_async_context(AsyncClient(config.gateway, key))
+            # Narrowed so, a key that lacks the service role is refused at once.
+            token = AS_SERVICE + key.removeprefix(AS_SERVICE) if variable == _SERVICE_KEY else key
+            clients[variable] = await stack.enter_async_context(AsyncClient(config.gateway, token))
             try:
                 with contextlib.suppress(UnavailableError):  # Messages are kept until it is there.
                     await clients[variable].list_tasks(states=["init"])
-            except UnauthenticatedError as error:
+            except (UnauthenticatedError, PermissionDeniedError) as error:
                 raise field_refusal(variable, str(error)) from None
         await stack.enter_async_context(platform.connected())
         try:

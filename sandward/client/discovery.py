@@ -20,6 +20,8 @@ def find_master(address: str | None = None, ca_file: str | Path | None = None) -
     address = address or _read(home / ESCALATION_ADDRESS_FILE)
     if not address:
         raise UnavailableError(f"no master is serving {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
+    if re.match(r"\s*https?://", address, re.IGNORECASE):
+        raise InvalidArgumentError(f"{address} is a URL; write HOST:PORT, or grpcs://HOST:PORT for TLS")
     ca_file = ca_file or os.environ.get("SANDWARD_TLS_CA")
     try:
         return Endpoint(address.strip(), Path(ca_file).read_bytes() if ca_file else None)

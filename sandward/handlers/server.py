@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hmac
+import sys
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -37,7 +38,10 @@ async def serving(function: HandlerFunction, address: str, *, token: str | None 
     server = await build_server(
         {handler_pb2.DESCRIPTOR.services_by_name["TaskHandlerService"]: _Servicer(function, token)}
     )
-    port = server.add_insecure_port(address)
+    try:
+        port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise OSError(f"can't bind {address}: it is in use, or is not this machine's HOST:PORT") from None
     await server.start()
     try:
         yield port
@@ -50,6 +54,7 @@ def serve(function: HandlerFunction, address: str, *, token: str | None = None) 
 
     async def forever() -> None:
         async with serving(function, address, token=token):
+            print(f"The handler is serving on {address}", file=sys.stderr)
             await asyncio.Event().wait()
 
     with contextlib.suppress(KeyboardInterrupt):

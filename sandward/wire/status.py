@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import grpc
+from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
 from sandward.wire.errors import ERROR_DOMAIN, Refusal
@@ -43,10 +44,13 @@ async def abort(context: "grpc.aio.ServicerContext[Any, Any]", status: status_pb
 
 
 def status_in(trailers: Iterable[Any] | None) -> status_pb2.Status:
-    """Empty for gRPC's own errors."""
-    return status_pb2.Status.FromString(
-        next((value for key, value in trailers or () if key == _TRAILER), b"")
-    )
+    """Empty for gRPC's own errors; and for a malformed one, which an untrusted agent may send."""
+    packed = next((value for key, value in trailers or () if key == _TRAILER), b"")
+    try:
+        error_info(status := status_pb2.Status.FromString(packed))
+    except DecodeError:
+        return status_pb2.Status()
+    return status
 
 
 def error_info(status: status_pb2.Status) -> tuple[str, dict[str, str]]:

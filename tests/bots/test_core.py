@@ -133,6 +133,13 @@ def test_a_wrong_secret_is_named_at_the_start(bot, variable):
     assert f"sandward: {variable}: " in bot.log
 
 
+def test_swapped_keys_are_named_at_the_start(bot):
+    service, operator = "SANDWARD_BOT_SERVICE_KEY", "SANDWARD_BOT_OPERATOR_KEY"
+    bot.secrets |= {service: bot.secrets[operator], operator: bot.secrets[service]}
+    assert bot.spawn().wait() == 1
+    assert f"sandward: {service}: " in bot.log and "lacks the service" in bot.log
+
+
 @pytest.mark.parametrize(
     ("name", "text", "naming"),
     [

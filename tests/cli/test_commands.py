@@ -54,6 +54,7 @@ def test_failures_are_one_clear_line(master, scratch):
         (master.cli("create", "c", "--policy", "/no/such"), 1, b"/no/such: No such file"),
         (master.cli("create", "c", "--workspace", "/no/such"), 1, b": --workspace: /no/such: No such file"),
         (master.cli("show", os.fsdecode(b"\xff")), 1, b"UTF-8"),
+        (master.cli("ls", env={**master.env, "SANDWARD_ADDRESS": "http://127.0.0.1:1"}), 1, b"HOST:PORT"),
         (master.cli("console"), 1, b"needs a terminal"),
     ]:
         assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (code, b"", 1), done.stderr

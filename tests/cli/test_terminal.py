@@ -95,7 +95,7 @@ def test_the_terminal_is_restored_when_things_go_wrong(window, client, sandbox, 
         assert session.exit_code() == 143 and workload(sandbox) == []
     else:
         client.delete(chat)
-        assert session.exit_code() == 125
+        assert session.exit_code() in (137, 125)  # The second, if the agent ended before it could say so.
     session.expect("")
     assert not session.screen.cursor.hidden
 

@@ -18,7 +18,7 @@ from sandward.client import (
     NotFoundError,
     PermissionDeniedError,
 )
-from sandward.handlers import AgentError, FallbackChain
+from sandward.handlers import AgentError, FallbackChain, serving
 from tests.support.calls import refused
 from tests.support.masters import Master
 from tests.support.processes import eventually
@@ -339,3 +339,9 @@ def test_a_follow_up_joins_a_task_once_and_only_while_a_person_has_it(new_master
             client.add_follow_up(task.task_id, "late", request_id="3")
     shown = master.cli("task", "show", task.task_id, text=True).stdout
     assert " for ann: no\n" in shown and "follow-up:\n  | please\n" in shown
+
+
+async def test_a_handler_says_that_its_address_is_taken(serve_handler):
+    with pytest.raises(OSError, match="it is in use"):
+        async with serving(agent_a, serve_handler(agent_a)):
+            pass

@@ -17,9 +17,9 @@ from master_service.domain.destinations import Upstream
 from sandward.gateway.responses import error_json
 from sandward.gateway.routes import routes
 from sandward.policy.v1.policy_pb2 import Policy
-from sandward.wire.errors import Refusal
+from sandward.wire.errors import Refusal, field_refusal
 from sandward.wire.policy_file import read_policy
-from sandward.wire.status import status_of
+from sandward.wire.status import error_info, status_in, status_of
 from tests.fuzz.mutation import mutants
 from tests.gate.test_properties import HELD, WRAPPERS
 from tests.support.manual import PAGES, blocks
@@ -156,3 +156,11 @@ async def test_the_proxy_dials_only_what_is_listed(monkeypatch):
     listed = r"a\.example:(443|80)|api\.example:443|[\w.-]+\.b\.example:443"
     assert all(re.fullmatch(listed, place) and address == "8.8.8.8" for place, address in dialled), dialled
     assert statuses.keys() >= {b"400", b"403", b"404", b"502"}
+
+
+def test_any_status_trailer_can_be_read():
+    sample = status_of(field_refusal("path", "is wrong")).SerializeToString()
+    reasons = {
+        error_info(status_in([("grpc-status-details-bin", each)]))[0] for each in mutants([sample], [], 500)
+    }
+    assert reasons >= {"", "INVALID_FIELD"}

@@ -55,6 +55,8 @@ CASES = {
         ssh box 'rm -r /tmp/cache'
         GIT_EDITOR='rm -r lib' git commit
         rm -r $(realpath /tmp/a lib)
+        rm -r "$(realpath /tmp/no/such)/workspace"
+        rm -r "$(mktemp -d -p /tmp/no)/workspace"
         rm -r $(dirname /tmp/a/b lib/core.py)
         rm -r $(dirname /tmp/a/b; echo lib)
         rm -r /tmp/$(date +%F; echo lib)

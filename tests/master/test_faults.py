@@ -305,3 +305,12 @@ async def test_the_migrations_make_the_declared_tables_on_a_durable_database(wor
         return compare_metadata(MigrationContext.configure(connection), task_tables.metadata), settings
 
     assert await world.database.transact(inspect) == ([], ["on"] if database_url else ["wal", 2])
+
+
+async def test_several_can_open_one_new_sqlite_file_at_once(tmp_path):
+    for number in range(15):
+        with contextlib.ExitStack() as stack:
+            databases = [
+                stack.enter_context(contextlib.closing(Database(tmp_path / str(number)))) for _ in range(4)
+            ]
+            assert len(set(await asyncio.gather(*(each.open() for each in databases)))) == 1

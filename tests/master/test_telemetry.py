@@ -1,5 +1,6 @@
 """Spans and metrics as a real OTLP receiver and a Prometheus scrape see them, and the log."""
 
+import contextlib
 import json
 import logging
 import signal
@@ -173,7 +174,9 @@ def test_failures_show_in_spans_and_metrics(new_master, receiver):
                 )
             )
         client.submit_task("one")
-        assert next(client.watch_tasks()).status == "INIT"
+        with contextlib.closing(client.watch_tasks()) as events:
+            assert [next(events).status for _ in range(2)] == ["INIT", "HUMAN_WORKING"]
+            client.list_tasks()  # By then the stream is waiting, and not in the middle of a write.
     master.kill(signal.SIGTERM)
     codes = [
         values(receiver.named(name)[0].attributes)["rpc.grpc.status_code"]

@@ -71,7 +71,13 @@ def _mktemp(call: Call) -> str:
         folder = os.path.dirname(call.operands[0]) or "."
     path = f"{folder}/tmp.{FRAGMENT}{len(call.judge.findings)}"
     call.judge.effects.create(call.name, path, call.scope, folder=arguments.has("-d", "--directory"))
-    return path + "\n"
+    return _unless_it_fails(call, path)
+
+
+def _unless_it_fails(call: Call, path: str) -> str:
+    """With its folder missing the program prints nothing, and "$(...)/x" is /x."""
+    folder = os.path.dirname(path) or "/"
+    return path + "\n" if call.judge.effects.is_folder(folder, call.scope) else UNKNOWN
 
 
 def _fragment(call: Call) -> str:
@@ -98,7 +104,7 @@ def _path_part(call: Call) -> str:
         known = is_known(path + "".join(suffix))
         return ((name.removesuffix("".join(suffix)) or name) if known else FRAGMENT) + "\n"
     paths = call.judge.effects.paths(path, call.scope)
-    return paths[0] + "\n" if len(paths) == 1 else UNKNOWN
+    return _unless_it_fails(call, paths[0]) if len(paths) == 1 else UNKNOWN
 
 
 def _top_level(call: Call) -> str:
