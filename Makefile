@@ -4,6 +4,7 @@ INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 BASELINE := tests/compatibility/released.binpb
+MARKS ?= not long
 CONFORMANCE := tests/sandbox tests/gate/test_approvals.py
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
@@ -44,11 +45,11 @@ dist: wheels  ## Put Sandward's wheel in dist/, beside all that it and its extra
 	$(BIN)/pip wheel --quiet --no-index --find-links dist --no-deps --wheel-dir dist .
 
 test: test-setup  ## Run the tests, on real sandboxes
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
 	tests/hosts/with-docker.sh $(MAKE) test test-install test-launches test-kubernetes test-chaos \
-	  ARGS="--ignore tests/kubernetes" FAULTS=20
+	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20
 
 chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of every call; needs root
 	tests/hosts/with-docker.sh $(MAKE) test-chaos
@@ -61,12 +62,12 @@ test-install: dist  ## Install the wheel and a git URL offline, and use them
 
 test-kubernetes:  ## The conformance suite on pods; then, alone, the tests that kill a master
 	tests/hosts/with-kubernetes.sh sh -c '\
-	  $(BIN)/pytest -n 2 -k "kubernetes and not (ordinary or postgresql or long or test_replicas)" && \
+	  $(BIN)/pytest -n 2 -m "not long" -k "kubernetes and not (ordinary or postgresql or test_replicas)" && \
 	  $(BIN)/pytest tests/kubernetes/test_replicas.py'
 
 test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold or come from a pool
-	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -k "process and not long"
-	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -k "(process or (docker and isolation)) and not long"
+	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k process
+	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k "process or (docker and isolation)"
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl

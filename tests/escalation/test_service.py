@@ -117,6 +117,7 @@ def test_the_service_is_killed_midway_and_recovers(service):
     assert len(keys) == 2 and len(set(keys)) == 1
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 def test_a_thousand_tasks_survive_twenty_kills(service, database_url):
     deliveries, allowed = [], threading.Semaphore(0)
