@@ -183,8 +183,9 @@ def stored_attempts(master, database_url):
         else f"sqlite:///{master.home}/master.db"
     )
     with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
-        documents = connection.scalars(sa.select(sa.table("tasks", sa.column("document", sa.JSON))))
-        return {(task["id"], each["agent"][-1]) for task in documents for each in task["history"]}
+        documents = connection.scalars(sa.select(sa.table("tasks", sa.column("document"))))
+        tasks = map(json.loads, documents)
+        return {(task["id"], each["agent"][-1]) for task in tasks for each in task["history"]}
 
 
 def test_500_chats_on_two_workers_wait_their_turn_and_reach_no_operator(service, database_url):

@@ -324,7 +324,7 @@ def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_u
 def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, backend, folder):
     master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
     with master.client() as client:
-        sandbox = client.create("c", workspace=folder, ttl=10 if backend == "gvisor" else 3)
+        sandbox = client.create("c", workspace=folder, ttl=6 if backend == "process" else 12)
         master.kill()
         held, ran = sandbox.execute("rm a"), 0
         with refused(ResourceExhaustedError, "AUDIT_BUFFER_FULL"):

@@ -18,7 +18,7 @@ from tests.support.processes import eventually, is_alive
 
 
 def test_expiry_ends_the_leases_streams_and_no_others(client, sandbox, chat):
-    brief = client.connect(chat, ttl=2)
+    brief = client.connect(chat, ttl=4)
     process = brief.execute("sleep 300")
     with refused(UnauthenticatedError, "TOKEN_EXPIRED", "expired at"):
         process.wait()
@@ -42,7 +42,9 @@ def test_revocation_is_in_force_when_the_call_returns(client, sandbox, chat):
 
 
 def test_a_sandbox_with_no_lease_is_collected(master, client, chat):
-    agent = master.agent_pid(client.create(chat, ttl=2).info.sandbox_id)
+    with client.create(chat) as sandbox:
+        agent = master.agent_pid(sandbox.info.sandbox_id)
+        client.connect(chat, ttl=4)
     eventually(lambda: chat not in [each.chat_id for each in client.list_sandboxes()])
     assert not is_alive(agent)
     with refused(NotFoundError, "SANDBOX_NOT_FOUND", "its last lease expired"):
@@ -50,9 +52,9 @@ def test_a_sandbox_with_no_lease_is_collected(master, client, chat):
 
 
 def test_the_context_manager_keeps_the_lease_alive_and_then_revokes_it(client, chat):
-    with client.create(chat, ttl=2) as sandbox:
+    with client.create(chat, ttl=6) as sandbox:
         token = sandbox.lease.token
-        assert sh(sandbox, "sleep 4; echo outlived") == "outlived\n"
+        assert sh(sandbox, "sleep 8; echo outlived") == "outlived\n"
         assert sandbox.lease.token == token
     with refused(NotFoundError, "SANDBOX_NOT_FOUND", "its last lease was revoked"):
         client.get(chat)

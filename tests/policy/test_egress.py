@@ -158,11 +158,10 @@ def test_the_coding_profile_keeps_a_venv_for_the_next_sandbox_and_asks_nobody(ne
     profiles = {"coding": {"network": {"allow": [index.address]}}}
     master = new_master({"deps_dir": str(deps), "tenants": {"default": {"profiles": profiles}}}, gated=True)
     with master.client() as client:
-        sandbox = client.create("c", workspace=project, policy={"profile": "coding"}, ttl=1)
-        sandbox.__enter__()
         sources = f"--trusted-host {index.address} -i http://{index.address}/simple -f /opt/deps"
-        sh(sandbox, f"python3 -m venv .venv && .venv/bin/pip install -q {sources} remote cached")
-        sandbox._twin._stop_renewing()
+        with client.create("c", workspace=project, policy={"profile": "coding"}) as sandbox:
+            sh(sandbox, f"python3 -m venv .venv && .venv/bin/pip install -q {sources} remote cached")
+            client.connect("c", ttl=2)  # The last lease, which runs out.
         eventually(lambda: client.list_sandboxes(show_ended=True)[0].state == Sandbox.STATE_DELETED)
         with client.create("c", workspace=project, policy={"profile": "coding"}) as sandbox:
             assert (

@@ -146,7 +146,7 @@ def test_the_end_of_a_stream_does_not_end_the_process(sandbox, how):
     with raw_stub(sandbox) as stub:
         request = ExecuteRequest(script="read x; echo $x", keep_stdin_open=True)
         call = stub.Execute(
-            request, metadata=bearer(sandbox.lease.token), timeout=1 if how == "deadline" else None
+            request, metadata=bearer(sandbox.lease.token), timeout=3 if how == "deadline" else None
         )
         action_id = next(call).action.action_id
         if how == "dropped":

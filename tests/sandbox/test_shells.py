@@ -102,14 +102,14 @@ def test_a_shell_that_died_between_commands_is_reported(sandbox, run):
 )
 def test_a_timeout_drops_the_rest_of_the_command_and_keeps_the_shell(sandbox, run, stuck):
     run("tail -f /dev/null &")
-    done = run(f"echo begun; {stuck}\ntouch wrong", timeout=0.3, keep_stdin_open=True)
+    done = run(f"echo begun; {stuck}\ntouch wrong", timeout=1, keep_stdin_open=True)
     assert (done.outcome, done.text, done.action.result.shell_replaced) == ("timed_out", "begun\n", False)
     assert run.kept() and run("ls").text == ""
     eventually(lambda: workload(sandbox) == ["bash", "tail"])
 
 
 def test_a_shell_that_cannot_be_interrupted_is_replaced(run):
-    done = run("trap '' RTMAX; while :; do :; done", timeout=0.2)
+    done = run("trap '' RTMAX; while :; do :; done", timeout=1)
     assert (done.outcome, done.action.result.shell_replaced) == ("timed_out", True)
 
 
