@@ -182,8 +182,9 @@ class Sandbox:
         lease.expire_time = max(lease.expire_time, min(now + ttl, self.max_expire_time))
         self.grant_version += 1
 
-    def revoke(self, lease: Lease) -> None:
+    def revoke(self, lease: Lease, now: float) -> None:
         lease.revoked = True
+        lease.expire_time = min(lease.expire_time, now)  # So that lapse() can tell which lease ended last.
         self.grant_version += 1
 
     def lapse(self, now: float) -> str | None:

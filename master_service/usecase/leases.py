@@ -82,7 +82,7 @@ class Leases:
 
         async def revoke(latest: Sandbox | None) -> None:
             sandbox = require_live(latest, chat_id)
-            sandbox.revoke(sandbox.lease(lease_id))
+            sandbox.revoke(sandbox.lease(lease_id), self.clock())
             await self.lifecycle.publish(sandbox)
 
         await self.lifecycle.change(caller.tenant, chat_id, revoke)

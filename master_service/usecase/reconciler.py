@@ -83,7 +83,7 @@ class Reconciler:
             revoked_keys = await self.keys.revoked_among({lease.key_id for lease in active})
             for lease in active:
                 if lease.key_id in revoked_keys:
-                    sandbox.revoke(lease)
+                    sandbox.revoke(lease, self.clock())
             await (self.lifecycle.publish(sandbox) if revoked_keys else self.lifecycle.sync(sandbox))
 
     async def _remove_orphans(self, runtime: Runtime) -> int:
