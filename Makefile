@@ -66,8 +66,9 @@ test-kubernetes:  ## The conformance suite on pods; then, alone, the tests that 
 	  $(BIN)/pytest tests/kubernetes/test_replicas.py'
 
 test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold or come from a pool
-	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k process
-	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k "process or (docker and isolation)"
+	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k "process and not (docker or gvisor)"
+	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" \
+	  -k "(process and not (docker or gvisor)) or (docker and isolation)"
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl

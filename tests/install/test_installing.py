@@ -1,5 +1,6 @@
 """`make test-install`: Sandward as a user gets it, with no network and no checkout in sight."""
 
+import json
 import os
 import re
 import shutil
@@ -90,7 +91,8 @@ def bare():
 
 
 def test_a_missing_extra_names_the_command_that_installs_it(bare):
-    model = '{"agents": {"m": {"kind": "model", "base_url": "http://127.0.0.1:1", "model": "m"}}}'
+    agent = {"kind": "model", "base_url": "http://127.0.0.1:1", "model": "m"}
+    model = json.dumps({"agents": {"m": agent}, "chains": {"default": ["m"]}})
     uses = {
         "console": (["console"], {}),
         "mcp": (["mcp"], {}),

@@ -141,7 +141,8 @@ class Master:
             self.process = None
 
     def close(self):
-        self.kill()
+        # Killed while it refills a pool, it would leave a half-made sandbox for the next master to clear.
+        self.kill(signal.SIGTERM if self.config["tenants"]["default"].get("pools") else signal.SIGKILL)
         end_agents(self.home)
         if self.backend == "kubernetes" and (
             started := re.findall(r"sandbox (\w{16}) ", self.log.read_text())
