@@ -27,6 +27,7 @@ _HANDLER_FACTORIES: dict[tuple[bool, bool], Callable[..., Any]] = {
     (True, True): grpc.stream_stream_rpc_method_handler,
 }
 
+_DRAIN_SECONDS = 1
 INTERNAL_ERROR = status_of(Refusal(Reason.INTERNAL, "internal error; the server's log has the cause"))
 
 logger = logging.getLogger(__name__)
@@ -78,6 +79,14 @@ async def build_server(
     return server
 
 
+async def _let_upload_end(requests: AsyncIterator[Any]) -> None:
+    """If a refusal crosses a write, a grpc.aio caller sees INTERNAL in its place (grpc issue 36066)."""
+    with contextlib.suppress(Exception):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for _ in requests:
+                pass
+
+
 def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
     async def refuse(context: Context, error: Exception) -> None:
         if isinstance(error, Refusal):
@@ -92,6 +101,8 @@ def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
         try:
             return await method(request, context)
         except Exception as error:
+            if descriptor.client_streaming and not descriptor.server_streaming:
+                await _let_upload_end(request)
             await refuse(context, error)
 
     async def stream(request: Any, context: Context) -> AsyncIterator[Any]:

@@ -159,7 +159,11 @@ def test_files_are_plain_bodies(agent):
     assert agent.open("GET", "/files:read?path=a%20b/c&offset=5&limit=3").read() == content[5:8]
     assert agent("POST", "/files:write?path=empty")[1]["size"] == "0"
     assert agent.refusal("GET", "/files:read?path=missing")[:2] == (404, "FILE_NOT_FOUND")
-    assert agent.refusal("POST", "/files:write?path=/usr/x", b"x")[0] == 403
+
+
+def test_a_refused_upload_keeps_its_reason(agent):
+    for size in (1, 2**20) * 50:
+        assert agent.refusal("POST", "/files:write?path=/usr/x", bytes(size))[0] == 403
 
 
 def test_a_broken_transfer_does_not_pass_for_a_whole_one(api, agent, chat):
