@@ -91,9 +91,7 @@ class OutputLog:
         self.end += len(data)
         self.newlines += data.count(b"\n")
         self._charge(cost)
-        if self.cost > self._budget.action_bytes:
-            self.trim(self._budget.action_bytes)
-        self._budget.enforce()
+        self._keep_to_limits()
         self._on_change()
 
     def close(self) -> None:
@@ -124,6 +122,7 @@ class OutputLog:
             yield reader
         finally:
             self._readers.remove(reader)
+            self._keep_to_limits()  # Output past them may have been kept for this reader.
             self._release_writers()
 
     def read(self, reader: Reader, until: int) -> ActionEvent:
@@ -169,6 +168,11 @@ class OutputLog:
         """Call `resume` once every lagging reader has caught up or stalled."""
         self._waiting.append(resume)
         self._release_writers()
+
+    def _keep_to_limits(self) -> None:
+        if self.cost > self._budget.action_bytes:
+            self.trim(self._budget.action_bytes)
+        self._budget.enforce()
 
     def _holds_back(self, reader: Reader) -> bool:
         return not reader.stalled and self.end - reader.offset > _MAX_LAG_BYTES
