@@ -37,6 +37,10 @@ class Endpoint:
             options += [
                 ("grpc.ssl_target_name_override", self.server_name),
                 ("grpc.min_reconnect_backoff_ms", 3000),
+                # Nor need it close its connections. These also set TCP's limit for data that gets no
+                # acknowledgement. A server takes pings no more often than every five minutes.
+                ("grpc.keepalive_time_ms", 360_000),
+                ("grpc.keepalive_timeout_ms", 10_000),
             ]
         elif target == self.address:
             return channels.insecure_channel(target, options)

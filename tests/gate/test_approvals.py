@@ -235,10 +235,12 @@ def test_a_rule_can_be_approved_for_the_sandboxs_life(client, sandbox, chat):
     process.wait()
     client.stop(chat)
     client.start(chat)
+    sandbox = client.connect(chat)
     sh(sandbox, "rm b")
     with refused(InvalidArgumentError, "INVALID_FIELD", "would approve any other"):
         client.approve(hold(client, sandbox, "$unknown")[1], remember=True)
     assert hold(client, sandbox, "rm -r sub")[0].action.verdict.finding.rule == "rm.delete-tree"
+    sandbox.close()
 
 
 def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(client, sandbox, folder):

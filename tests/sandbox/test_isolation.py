@@ -162,7 +162,8 @@ def test_the_agent_imports_nothing_planted(client, sandbox, chat):
             sandbox.files.write(f"{folder}/{module}.py", "open('/chat/ran', 'w')")
     client.stop(chat)
     client.start(chat)
-    assert fails(sandbox, "test -e /chat/ran")
+    with client.connect(chat) as restarted:
+        assert fails(restarted, "test -e /chat/ran")
 
 
 @pytest.mark.on_host
