@@ -57,7 +57,8 @@ class Outbox:
             await self._any.wait()
         if request.wait:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._urgent.wait(), _GATHER_SECONDS)
+                async with asyncio.timeout(_GATHER_SECONDS):
+                    await self._urgent.wait()
         self._urgent.clear()
         response, size = PullEventsResponse(boot_id=self.boot_id), 0
         for event in self._events:

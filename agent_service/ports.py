@@ -53,9 +53,8 @@ class Ports:
             hosts = await asyncio.to_thread(_hosts_served_by_workload, port)
         for host in hosts:
             with contextlib.suppress(OSError):
-                return await asyncio.wait_for(
-                    asyncio.open_connection(host, port, limit=2**18), _CONNECT_SECONDS
-                )
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    return await asyncio.open_connection(host, port, limit=2**18)
         raise Refusal(Reason.PORT_CLOSED, f"no server in the sandbox listens on loopback port {port}")
 
 

@@ -133,7 +133,8 @@ class ShellCommand(Command):
     async def _interrupt(self, bash: Bash) -> None:
         """Not before the shell has read the whole command: it would take the rest for commands."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._begun.wait(), GRACE_SECONDS)
+            async with asyncio.timeout(GRACE_SECONDS):
+                await self._begun.wait()
             bash.signal(bash_driver.INTERRUPT)
 
     async def _end(

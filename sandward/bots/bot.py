@@ -65,7 +65,8 @@ class Bot:
         async def for_ever() -> None:
             while True:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(persist(what, work), seconds)
+                    async with asyncio.timeout(seconds):
+                        await persist(what, work)
 
         self._group.create_task(for_ever())
 

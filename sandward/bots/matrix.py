@@ -170,7 +170,8 @@ class Matrix:
 async def _checked(call: Awaitable[Any]) -> Any:
     """nio returns its errors."""
     with platform_errors():
-        response = await asyncio.wait_for(call, TRANSFER_SECONDS)
+        async with asyncio.timeout(TRANSFER_SECONDS):
+            response = await call
     response = response[0] if isinstance(response, tuple) else response
     if isinstance(response, nio.ErrorResponse):
         status = response.transport_response.status if response.transport_response else 0

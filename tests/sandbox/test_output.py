@@ -119,6 +119,7 @@ async def test_an_interrupted_wait_loses_nothing(master, chat):
     async with AsyncClient(master.address, master.token) as client, await client.create(chat) as sandbox:
         process = await sandbox.execute("echo one; read; echo two", keep_stdin_open=True)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(process.wait(), 0.5)
+            async with asyncio.timeout(0.5):
+                await process.wait()
         await process.write("\n")
         assert (await process.wait()).text == "one\ntwo\n"

@@ -44,7 +44,8 @@ class Proxy:
         if self._open > _MAX_CONNECTIONS:
             raise Stopped(503, f"{_MAX_CONNECTIONS} connections are open, which is the limit")
         try:
-            request = await asyncio.wait_for(near.receive(), _HEAD_SECONDS)
+            async with asyncio.timeout(_HEAD_SECONDS):
+                request = await near.receive()
         except h11.RemoteProtocolError as error:
             raise Stopped(
                 error.error_status_hint, "the request is not HTTP, or its head is too long"

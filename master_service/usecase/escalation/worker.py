@@ -99,7 +99,8 @@ class Worker:
     async def _clean_up(self, task: Task) -> None:
         try:
             if handler := self._handlers.get(task.agent):
-                await asyncio.wait_for(handler.abandon(task), _ABANDON_SECONDS)
+                async with asyncio.timeout(_ABANDON_SECONDS):
+                    await handler.abandon(task)
         except Exception as error:
             logger.warning("task %s: what its attempt left running could not be ended: %r", task.id, error)
 

@@ -80,7 +80,8 @@ class DockerRuntime:
         try:
             egress = await self._proxies.start(spec.id, spec.plan.policy)
             await self._launcher.launch(spec, _name(spec.id), self._labels(spec.id), storage, folder, egress)
-            return await asyncio.wait_for(self._ready(spec.id), _READY_SECONDS)
+            async with asyncio.timeout(_READY_SECONDS):
+                return await self._ready(spec.id)
         except OSError as error:
             raise Refusal(
                 failure_reason(error, Reason.LAUNCH_FAILED), str(error) or "the agent did not become ready"

@@ -81,7 +81,8 @@ class Pods:
 
     async def require_synced(self) -> None:
         try:
-            await asyncio.wait_for(self._synced.wait(), _SYNC_SECONDS)
+            async with asyncio.timeout(_SYNC_SECONDS):
+                await self._synced.wait()
         except TimeoutError:
             raise Refusal(Reason.BACKEND_UNAVAILABLE, "the cluster's pods can't be watched") from None
 

@@ -52,7 +52,8 @@ async def kill(path: Path) -> None:
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(pidfd, signal.SIGKILL)
         try:
-            await asyncio.wait_for(exit_of(pidfd), _STOP_SECONDS)
+            async with asyncio.timeout(_STOP_SECONDS):
+                await exit_of(pidfd)
         except TimeoutError:
             raise Refusal(Reason.BACKEND_UNAVAILABLE, "the sandbox's processes have not ended yet") from None
 
