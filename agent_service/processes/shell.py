@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 
 from agent_service.actions import Action
 from agent_service.gate.bash.scope import fresh_scope
@@ -76,19 +76,17 @@ class Shells:
     def __init__(self) -> None:
         self._shells: dict[str, Shell] = {}
 
-    @contextlib.asynccontextmanager
-    async def turn(self, name: str) -> AsyncIterator[Shell]:
-        shell = self._shells.setdefault(name, Shell())
-        shell.commands += 1
-        try:
-            async with shell.turn:
-                yield shell
-        finally:
-            shell.commands -= 1
-            if not shell.commands and not shell.bash:
-                del self._shells[name]
-
-    def check_room(self, name: str) -> None:
+    def join(self, name: str) -> Shell:
+        """As a command is accepted, not when its turn comes: requests that arrive together all count."""
         if name not in self._shells and len(self._shells) >= MAX_SHELLS:
             problem = f"the limit is {MAX_SHELLS} shells; run `exit` in one of {', '.join(self._shells)}"
             raise Refusal(Reason.TOO_MANY_SHELLS, problem)
+        shell = self._shells.setdefault(name, Shell())
+        shell.commands += 1
+        return shell
+
+    def leave(self, name: str) -> None:
+        shell = self._shells[name]
+        shell.commands -= 1
+        if not shell.commands and not shell.bash:
+            del self._shells[name]

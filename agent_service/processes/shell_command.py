@@ -19,7 +19,7 @@ from agent_service.processes import bash_driver
 from agent_service.processes.command import GRACE_SECONDS, Command
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe
-from agent_service.processes.shell import Bash, Shell, Shells
+from agent_service.processes.shell import Bash, Shells
 from agent_service.processes.spawner import Spawner
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
@@ -52,17 +52,16 @@ class ShellCommand(Command):
         for name in request.env:
             if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
                 raise field_refusal("env", f"{name!r} is not a name that a shell can export")
-        shells.check_room(self._name)
         self._cwd, self._env = request.cwd and launch.cwd, dict(request.env)
         self._shells, self._environment = shells, environment
-        self._shell = Shell()
+        self._shell = shells.join(self._name)
         self._outcome = unchanged(None)
         self._begun = asyncio.Event()
         self._cleanup = contextlib.ExitStack()
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        async with self._shells.turn(self._name) as self._shell:
+        async with self._shell.turn:
             yield
 
     def submit_to(self, judge: Judge) -> None:
@@ -120,6 +119,7 @@ class ShellCommand(Command):
 
     def release(self) -> None:
         super().release()
+        self._shells.leave(self._name)
         self._script, self._env, self._outcome = "", {}, unchanged(None)
 
     async def send_signal(self, action: Action, number: int) -> None:
