@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 
 from sandward.cli.printing import print_json, warn
-from sandward.client import Client, NotFoundError, PermissionDeniedError
+from sandward.client import Client, NotFoundError, PermissionDeniedError, ResourceExhaustedError
 from sandward.client.descriptions import change_line, describe_ticket
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.change_pb2 import Change
@@ -21,6 +21,10 @@ def changes(arguments: Namespace) -> int:
             # Silence would read as "nothing has changed", or as "all is undone".
             warn("the sandbox was made without --staged, so its changes are already in its folder")
         if arguments.discard:
+            if unchanged := [path for path in arguments.paths if _is_unchanged(client, arguments.chat, path)]:
+                # Else a mistyped path would pass for dropped, and be applied with the rest.
+                warn(f"nothing has changed at {', '.join(unchanged)}, so nothing was discarded")
+                return 1
             client.discard_changes(arguments.chat, *arguments.paths)
             return int(unstaged)
         if arguments.apply:
@@ -35,6 +39,13 @@ def _is_unstaged(client: Client, chat_id: str) -> bool:
     try:
         return not client.get(chat_id).policy.filesystem.staged
     except NotFoundError:  # Staged changes outlive their sandbox.
+        return False
+
+
+def _is_unchanged(client: Client, chat_id: str, path: str) -> bool:
+    try:
+        return not client.list_changes(chat_id, path, omit_diffs=True)
+    except ResourceExhaustedError:  # Too deep to list, for which discarding is the remedy.
         return False
 
 

@@ -343,12 +343,23 @@ def test_restricted_paths_hold_and_open_no_way_to_the_host(client, chat, folder)
 
 
 @once
-def test_a_tree_too_deep_to_compare_is_refused_and_can_be_discarded(client, chat, folder):
+def test_a_tree_too_deep_to_compare_is_refused_and_can_be_discarded(master, client, chat, folder):
     with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
         sh(sandbox, "mkdir -p " + "d/" * 1500)
         with pytest.raises(Exception, match="folders deep"):
             client.apply_changes(chat)
-        client.discard_changes(chat, "d")
+        assert master.cli("changes", chat, "--discard", "d").returncode == 0
+        assert listed(client, chat) == {}
+
+
+@once
+def test_discarding_a_mistyped_path_says_so_and_drops_nothing(master, client, chat, folder):
+    with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
+        sh(sandbox, "touch secret.env; rm edit")
+        done = master.cli("changes", chat, "--discard", "edit", "secrets.env")
+        assert done.returncode == 1 and b"nothing has changed at secrets.env" in done.stderr
+        assert listed(client, chat) == {"edit": "D", "secret.env": "A"}
+        assert master.cli("changes", chat, "--discard", "./edit", "/workspace/secret.env").returncode == 0
         assert listed(client, chat) == {}
 
 
