@@ -18,7 +18,9 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 from_system() {
   if has apt-get; then
-    as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$1" >/dev/null
+    # A machine that has just started may be installing its updates.
+    as_root apt-get update -qq &&
+      as_root env DEBIAN_FRONTEND=noninteractive apt-get install -o DPkg::Lock::Timeout=300 -qq -y "$1" >/dev/null
   elif has dnf; then as_root dnf install -q -y "$1"
   elif has zypper; then as_root zypper -q -n install "$1"
   elif has pacman; then as_root pacman -S --noconfirm "$1"
