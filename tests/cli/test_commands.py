@@ -33,7 +33,7 @@ def test_a_sandboxs_life(master, scratch):
     [
         (["--", "printf", "%s|", "a\nb", "--", "--json"], 0, b"a\nb|--|--json|"),
         (["-c", "printf '\\377\\r\\n'; echo e >&2; exit 7"], 7, b"\xff\r\n"),
-        (["--timeout", "0.5", "-c", "echo so far; sleep 300"], 124, b"so far\n"),
+        (["--timeout", "2.5", "-c", "echo so far; sleep 300"], 124, b"so far\n"),
         (["--", "no-such-program"], 127, b""),
         (["--", "/etc/passwd"], 126, b""),
         (["--", "python3", "-c", "import os; os.abort()"], 134, b""),

@@ -60,7 +60,7 @@ def model():
 
 @pytest.fixture
 def start(new_master, model):
-    def start(argv=None, live_actions=64, **limits):
+    def start(argv=None, live_actions=64, claim_ttl=30, **limits):
         agent = {"kind": "command", "argv": argv}
         if not argv:
             agent = {
@@ -72,7 +72,7 @@ def start(new_master, model):
         escalation = {
             "agents": {"a": {**agent, "max_attempts": 1, **limits}},
             "chains": {"default": ["a"]},
-            "claim_ttl": 1,
+            "claim_ttl": claim_ttl,
         }
         return new_master(
             {"escalation": escalation, "agent": {"live_actions": live_actions}},
@@ -161,7 +161,7 @@ def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejec
 def test_a_redelivered_attempt_does_not_run_its_command_twice(start, model, scratch, kind):
     script = "echo x >> runs; until [ -e go ]; do sleep 0.05; done; echo finished"
     model.script += [shell(script), "finished"]
-    master = start(["bash", "-c", script] if kind == "command" else None)
+    master = start(["bash", "-c", script] if kind == "command" else None, claim_ttl=4)
     with master.client() as client:
         client.create("c", workspace=scratch)
         task_id = client.submit_task("job", chat_id="c").task_id

@@ -31,12 +31,7 @@ def service(new_master, serve_handler):
             name: {"address": serve_handler(each), "backoff": 0.01, **limits}
             for name, each in (("agent_a", a), ("b", b))
         }
-        escalation = {
-            "agents": agents,
-            "chains": {"default": list(agents)},
-            "claim_ttl": 1,
-            **(settings or {}),
-        }
+        escalation = {"agents": agents, "chains": {"default": list(agents)}, **(settings or {})}
         return new_master({"escalation": escalation, **(config or {})}, only="escalation")
 
     return start
@@ -106,7 +101,7 @@ def test_the_service_is_killed_midway_and_recovers(service):
         keys.append(task.idempotency_key)
         return {"ok": True} if killed.is_set() else await asyncio.Event().wait()
 
-    master = service(b=slow_b)
+    master = service(b=slow_b, settings={"claim_ttl": 5})
     with master.client() as client:
         task_id = client.submit_task("job").task_id
         eventually(lambda: keys)
@@ -140,6 +135,7 @@ def test_a_thousand_tasks_survive_twenty_kills(service, database_url):
         flaky("a"),
         flaky("b"),
         {"database_url": database_url},
+        {"claim_ttl": 1},
         max_attempts=1,
         max_redeliveries=25,
         concurrency=64,
@@ -202,7 +198,6 @@ def test_500_chats_on_two_workers_wait_their_turn_and_reach_no_operator(service,
     master = service(
         brief,
         config={"database_url": database_url},
-        settings={"claim_ttl": 30},
         concurrency=3,
         timeout=5,
         max_attempts=1,

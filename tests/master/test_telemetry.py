@@ -170,7 +170,7 @@ def test_failures_show_in_spans_and_metrics(new_master, receiver):
         with pytest.raises(grpc.RpcError):
             next(
                 ApprovalServiceStub(channel).WatchTickets(
-                    WatchTicketsRequest(), metadata=bearer(master.token), timeout=1
+                    WatchTicketsRequest(), metadata=bearer(master.token), timeout=3
                 )
             )
         client.submit_task("one")

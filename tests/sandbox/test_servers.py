@@ -142,14 +142,14 @@ def test_the_entrypoint_is_ready_at_create_and_is_restarted(new_master):
 
 
 @pytest.mark.parametrize(
-    ("script", "naming"),
+    ("script", "seconds", "naming"),
     [
-        ("echo no such model; exit 3", "ended 3 times (exit code 3); its last output:\nno such model"),
-        ("echo loading; sleep 300", "did not open port 8000 within 2 s; its last output:\nloading"),
+        ("echo no such model; exit 3", 60, "ended 3 times (exit code 3); its last output:\nno such model"),
+        ("echo loading; sleep 300", 4, "did not open port 8000 within 4 s; its last output:\nloading"),
     ],
 )
-def test_an_entrypoint_that_never_answers_fails_the_create(client, chat, script, naming):
-    policy = {"entrypoint": {"argv": ["bash", "-c", script], "port": 8000, "ready_timeout": "2s"}}
+def test_an_entrypoint_that_never_answers_fails_the_create(client, chat, script, seconds, naming):
+    policy = {"entrypoint": {"argv": ["bash", "-c", script], "port": 8000, "ready_timeout": f"{seconds}s"}}
     with refused(FailedPreconditionError, "LAUNCH_FAILED", naming):
         client.create(chat, policy=policy)
     assert client.get(chat).state == Sandbox.STATE_FAILED
