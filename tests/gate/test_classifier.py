@@ -69,6 +69,12 @@ CASES = {
     "P1": r"""
         rm keep.txt
         rm absent.txt
+        gio trash keep.txt
+        pwsh -NoProfile -Command 'Remove-Item keep.txt'
+        echo 'rm keep.txt' | nu
+        gpg --batch --delete-secret-keys ann
+        ssh-keygen -q -f keep.txt
+        dvc gc --workspace
         > keep.txt
         echo x > shortcut
         echo x > "$out"
@@ -129,6 +135,11 @@ CASES = {
     """,
     "P2": r"""
         frobnicate --all
+        gio trash /tmp/old
+        pwsh -File build.ps1
+        ssh-keygen -R old.example -f keep.txt
+        ssh-keygen -f fresh
+        dvc pull
         echo x > fresh.txt 2>/dev/null
         echo x >> keep.txt
         echo x > fresh.txt; echo y > fresh.txt; rm fresh.txt
