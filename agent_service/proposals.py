@@ -104,7 +104,7 @@ def _grep(arguments: dict[str, Any]) -> list[str]:
         *("grep", "-rnIHP", "--exclude-dir=.git", "--devices=skip"),
         *(["-i"] if arguments.get("ignore_case") else []),
         *([f"--include={arguments['glob']}"] if arguments.get("glob") else []),
-        *("-e", arguments["pattern"], "--", arguments.get("path") or "."),
+        *("-e", arguments["pattern"], "--", paths.expand_home(arguments.get("path") or ".")),
     ]
 
 

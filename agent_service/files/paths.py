@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.wire import fields
-from sandward.wire.boot import WORKSPACE
+from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
 _FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -35,9 +35,14 @@ _TYPES = {
 }
 
 
+def expand_home(path: str) -> str:
+    """As a shell does. Else a model's ~/notes would make a folder named ~, which `rm -r ~` doesn't remove."""
+    return HOME + path[1:] if path.partition("/")[0] == "~" else path
+
+
 def resolve(field: str, path: str, *, follow: bool = True) -> str:
     """The absolute path with no link in it; or, without `follow`, none before its last component."""
-    absolute = os.path.join(WORKSPACE, fields.path(field, path))
+    absolute = os.path.join(WORKSPACE, expand_home(fields.path(field, path)))
     parent, name = os.path.split(absolute.rstrip("/"))
     with explained(path):
         if follow or name in ("", ".", ".."):

@@ -17,6 +17,7 @@ from sandward.client import (
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
+    ToolCall,
 )
 from tests.support.calls import bearer, raw_stub, refused, sh
 from tests.support.processes import eventually
@@ -162,3 +163,13 @@ def test_a_stop_lets_a_change_that_has_begun_finish(client, sandbox, chat):
         each.details["outcome"] for each in client.audit_records(chat_id=chat) if each.kind == "outcome"
     ]
     assert outcomes == ["exited", "exited"]
+
+
+def test_a_leading_tilde_is_the_home_folder(sandbox):
+    assert sandbox.files.write("~/notes/a", "one\n").path == "/chat/notes/a"
+    assert sandbox.files.move("~/notes/a", "~/b").path == "/chat/b"
+    assert sh(sandbox, "cat b; ls -A /workspace", cwd="~") == "one\n"
+    found = sandbox.run(ToolCall(name="search", arguments='{"pattern": "one", "path": "~"}'))
+    assert found.output == "/chat/b:1:one\n"
+    for name in ("~lock", "./~"):
+        assert sandbox.files.write(name, "").path == f"/workspace/{name.removeprefix('./')}"

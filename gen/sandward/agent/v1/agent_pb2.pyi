@@ -69,7 +69,7 @@ class ExecuteRequest(_message.Message):
     script: _builtins.str
     """Run by bash."""
     cwd: _builtins.str
-    """Default: /workspace, to which a relative path is relative."""
+    """Default: /workspace, to which a relative path is relative. A leading ~/ is /chat."""
     stdin: _builtins.bytes
     """Written to the command's stdin, which is then closed. At most 2 MiB."""
     keep_stdin_open: _builtins.bool

@@ -28,10 +28,10 @@ if _version_not_supported:
 
 class FileServiceStub:
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
-    credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
-    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
-    Attach to it for the result.
+    credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
+    /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
+    holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
+    goes on waiting: Attach to it for the result.
     """
 
     def __init__(self, channel):
@@ -74,10 +74,10 @@ class FileServiceStub:
 
 class FileServiceServicer:
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
-    credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
-    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
-    Attach to it for the result.
+    credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
+    /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
+    holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
+    goes on waiting: Attach to it for the result.
     """
 
     def ReadFile(self, request, context):
@@ -172,10 +172,10 @@ def add_FileServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class FileService:
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
-    credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
-    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
-    Attach to it for the result.
+    credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
+    /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
+    holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
+    goes on waiting: Attach to it for the result.
     """
 
     @staticmethod

@@ -29,10 +29,10 @@ GRPC_VERSION: str
 
 class FileServiceStub:
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
-    credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
-    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
-    Attach to it for the result.
+    credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
+    /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
+    holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
+    goes on waiting: Attach to it for the result.
     """
 
     @_typing.overload
@@ -67,10 +67,10 @@ class FileServiceStub:
 @_typing.type_check_only
 class FileServiceAsyncStub(FileServiceStub):
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
-    credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
-    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
-    Attach to it for the result.
+    credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
+    /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
+    holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
+    goes on waiting: Attach to it for the result.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -101,10 +101,10 @@ class FileServiceAsyncStub(FileServiceStub):
 
 class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads and changes a sandbox's files, with the workload's own rights; /proc is refused. Address and
-    credentials are those of AgentService. A relative path is relative to /workspace. Reading needs the
-    read scope. Each change needs the write scope, and is an action. If the gate holds it, the call fails
-    with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action goes on waiting:
-    Attach to it for the result.
+    credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
+    /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
+    holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
+    goes on waiting: Attach to it for the result.
     """
 
     @_abc_1.abstractmethod
