@@ -1,6 +1,8 @@
 """upload and download."""
 
 import contextlib
+import io
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -13,14 +15,23 @@ from sandward.wire.text import visible
 
 
 def upload(arguments: Namespace) -> int:
-    with leased(arguments.chat, "read", "write") as sandbox, _progress_bar() as progress:
-        left_out = sandbox.files.upload(arguments.local, arguments.remote, progress=progress)
+    with leased(arguments.chat, "read", "write") as sandbox:
+        if arguments.local == "-":
+            # Unbuffered: Python aborts at exit if a thread is still reading through sys.stdin's buffer.
+            sandbox.files.write(arguments.remote, io.FileIO(0, closefd=False))
+            return 0
+        with _progress_bar() as progress:
+            left_out = sandbox.files.upload(arguments.local, arguments.remote, progress=progress)
     return _report(left_out)
 
 
 def download(arguments: Namespace) -> int:
-    with leased(arguments.chat, "read") as sandbox, _progress_bar() as progress:
-        left_out = sandbox.files.download(arguments.remote, arguments.local, progress=progress)
+    with leased(arguments.chat, "read") as sandbox:
+        if arguments.local == "-":
+            sys.stdout.buffer.writelines(sandbox.files.stream(arguments.remote))
+            return 0
+        with _progress_bar() as progress:
+            left_out = sandbox.files.download(arguments.remote, arguments.local, progress=progress)
     return _report(left_out)
 
 

@@ -1,6 +1,7 @@
 """The command line's grammar. Each command names its handler as "module:function"."""
 
 import argparse
+import contextlib
 import math
 import re
 import sys
@@ -28,6 +29,16 @@ class _Parser(argparse.ArgumentParser):
         return None if re.match(r"-\d", word) else super()._parse_optional(word)
 
 
+class _PrintVersion(argparse.Action):
+    """argparse's own would have each start look the version up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print("sandward", version("sandward"))
+        parser.exit()
+
+
 def parse(words: list[str]) -> argparse.Namespace:
     argv: list[str] = []
     takes_command = bool(words) and (words[0] in _RUNS_A_COMMAND or words[:2] == ["policy", "learn"])
@@ -48,12 +59,15 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def _seconds(text: str) -> float:
-    try:
+    with contextlib.suppress(ValueError):
         if 0 < float(text) < math.inf:
             return min(float(text), 1e9)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+    from sandward.wire.documents import parse_duration  # It imports YAML, which a start can do without.
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} {error}") from None
 
 
 def _port(text: str) -> int:
@@ -193,6 +207,7 @@ def _task_commands(commands: Any) -> None:
 
 def _build() -> _Parser:
     parser = _Parser(prog="sandward", description="Sandboxes for AI agents that are not trusted.")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version, and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     serve = _command(commands, "serve", "serve:serve", "run the master")
@@ -249,8 +264,18 @@ def _build() -> _Parser:
     )
     kill.add_argument("--signal", metavar="NAME", default="KILL", help="send it this signal instead")
 
-    _command(commands, "upload", "files:upload", "copy a file or a folder in", "chat", "local", "remote")
-    _command(commands, "download", "files:download", "copy a file or a folder out", "chat", "remote", "local")
+    _command(
+        commands, "upload", "files:upload", "copy in a file, a folder or stdin (-)", "chat", "local", "remote"
+    )
+    _command(
+        commands,
+        "download",
+        "files:download",
+        "copy out a folder or a file (to stdout: -)",
+        "chat",
+        "remote",
+        "local",
+    )
 
     forward = _command(
         commands, "forward", "forward:forward", "open a local port to a server in a sandbox", "chat"

@@ -59,6 +59,8 @@ class AsyncFiles:
                     message = pb.WriteFileRequest()
                     if on_bytes:
                         on_bytes(len(data))
+                if data is None:  # Not its end.
+                    raise BlockingIOError("the source is set not to block, and has nothing to read yet")
             except Exception as failure:
                 failures.append(failure)  # gRPC would only log it.
                 return

@@ -69,6 +69,9 @@ async def download(files: "AsyncFiles", remote: str, local: str | Path, meter: M
     root, folder = await files.stat(remote), Path(local)
     if root.type != FileInfo.TYPE_DIRECTORY:
         into = folder.is_dir() or str(local).endswith("/")
+        if not into and (folder.is_symlink() or (folder.exists() and not folder.is_file())):
+            # It would take the place of /dev/stdout, or be written through a link that the workload made.
+            raise SandwardError(f"{local} is a link, a pipe or a device, so nothing was written")
         meter.total = root.size
         await _fetch(files, remote, root, folder / PurePosixPath(remote).name if into else folder, meter)
         return []

@@ -3,10 +3,12 @@ import os
 import pty
 import signal
 import subprocess
+import tomllib
 
 import pytest
 
 from tests.support.calls import sh, workload
+from tests.support.masters import CHECKOUT
 from tests.support.processes import eventually
 
 
@@ -33,7 +35,7 @@ def test_a_sandboxs_life(master, scratch):
     [
         (["--", "printf", "%s|", "a\nb", "--", "--json"], 0, b"a\nb|--|--json|"),
         (["-c", "printf '\\377\\r\\n'; echo e >&2; exit 7"], 7, b"\xff\r\n"),
-        (["--timeout", "2.5", "-c", "echo so far; sleep 300"], 124, b"so far\n"),
+        (["--timeout", "0.04m", "-c", "echo so far; sleep 300"], 124, b"so far\n"),
         (["--", "no-such-program"], 127, b""),
         (["--", "/etc/passwd"], 126, b""),
         (["--", "python3", "-c", "import os; os.abort()"], 134, b""),
@@ -67,6 +69,11 @@ def test_failures_are_one_clear_line(master, scratch):
 def test_a_missing_command_gets_the_list_of_them(master, words, listed):
     done = master.cli(*words)
     assert (done.returncode, done.stdout) == (2, b"") and listed in done.stderr
+
+
+def test_the_version_is_the_packages(master):
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    assert master.cli("--version", text=True).stdout == f"sandward {project['version']}\n"
 
 
 def test_show_says_what_protects_the_workspace(master, client, chat, scratch):
@@ -167,6 +174,38 @@ def test_a_folder_goes_up_and_comes_down_the_same(master, sandbox, chat, scratch
     master.cli("upload", chat, source / "blob", "/tmp")
     master.cli("download", chat, "/tmp/blob", scratch)
     assert (scratch / "blob").read_bytes() == (source / "blob").read_bytes()
+
+
+def test_a_dash_is_stdin_or_stdout(master, sandbox, chat, scratch):
+    content = bytes(range(256)) * 9000
+    assert master.cli("upload", chat, "-", "piped", input=content, cwd=scratch).returncode == 0
+    done = master.cli("download", chat, "piped", "-", cwd=scratch)
+    assert (done.returncode, done.stdout == content, os.listdir(scratch)) == (0, True, [])
+
+
+@pytest.mark.parametrize(
+    ("remote", "blocking", "naming"), [("/usr/x", True, b"Read-only"), ("x", False, b"not to block")]
+)
+def test_an_upload_from_an_open_pipe_fails_cleanly(master, sandbox, chat, remote, blocking, naming):
+    reading, writing = os.pipe()
+    os.set_blocking(reading, blocking)
+    os.write(writing, b"the first part")
+    done = master.cli("upload", chat, "-", remote, stdin=reading)
+    os.close(reading)
+    os.close(writing)
+    assert (done.returncode, done.stderr.count(b"\n")) == (1, 1) and naming in done.stderr
+    assert sandbox.files.list_folder() == []
+
+
+def test_a_download_takes_the_place_of_no_link_or_pipe(master, sandbox, chat, scratch):
+    sandbox.files.write("f", "theirs")
+    (scratch / "mine").write_text("mine")
+    (scratch / "link").symlink_to("mine")
+    os.mkfifo(scratch / "pipe")
+    for name in ("link", "pipe"):
+        done = master.cli("download", chat, "f", scratch / name)
+        assert done.returncode == 1 and b"is a link, a pipe or a device" in done.stderr
+    assert (scratch / "link").read_text() == "mine" and (scratch / "pipe").is_fifo()
 
 
 def test_a_download_brings_no_link_that_leads_out(master, sandbox, chat, scratch):
