@@ -19,6 +19,7 @@ from agent_service.processes.terminal import TerminalCommand
 from agent_service.profile import Profile
 from agent_service.tools.definition import ToolDefinition
 from agent_service.tools.file_tools import ChangeTool, ListTool, ReadTool
+from agent_service.tools.search import search_argv
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.agent.v1.file_pb2 import EditFileRequest
 from sandward.wire import fields
@@ -64,7 +65,7 @@ class Proposals:
             case "shell":
                 return self.command(_timed(_shell_request(arguments), timeout))
             case "search":
-                return self.command(_timed(ExecuteRequest(argv=_grep(arguments)), timeout))
+                return self.command(_timed(ExecuteRequest(argv=search_argv(arguments)), timeout))
             case "read":
                 count = arguments.get("line_count")
                 return ReadTool(
@@ -99,18 +100,9 @@ def _shell_request(arguments: dict[str, Any]) -> ExecuteRequest:
     )
 
 
-def _grep(arguments: dict[str, Any]) -> list[str]:
-    return [
-        *("grep", "-rnIHP", "--exclude-dir=.git", "--devices=skip"),
-        *(["-i"] if arguments.get("ignore_case") else []),
-        *([f"--include={arguments['glob']}"] if arguments.get("glob") else []),
-        *("-e", arguments["pattern"], "--", paths.expand_home(arguments.get("path") or ".")),
-    ]
-
-
 def _draft(path: str, content: bytes) -> Draft:
     with paths.explained(path):
-        draft = Draft(paths.resolve("path", path), mode=None)
+        draft = Draft(paths.resolve_file(path), mode=None)
         try:
             draft.write(content)
         except OSError:

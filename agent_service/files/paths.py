@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.wire import fields
 from sandward.wire.boot import HOME, WORKSPACE
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _REASONS = {
@@ -51,6 +51,14 @@ def resolve(field: str, path: str, *, follow: bool = True) -> str:
             resolved = os.path.join(os.path.realpath(parent or "/"), name)
     if any(each.lstrip("/").split("/")[0] == "proc" for each in (os.path.normpath(absolute), resolved)):
         raise Refusal(Reason.PATH_FORBIDDEN, f"{path}: file methods don't reach /proc", field=field)
+    return resolved
+
+
+def resolve_file(path: str, *, follow: bool = True) -> str:
+    """For a file to be written."""
+    resolved = resolve("path", path, follow=follow)
+    if path.endswith("/"):
+        raise field_refusal("path", f"{path} names a folder, not a file")
     return resolved
 
 

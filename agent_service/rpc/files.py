@@ -58,9 +58,10 @@ class FileServicer:
         async with self._access.hold(context, "", SCOPE_WRITE) as lease_id:
             first = await anext(requests, pb.WriteFileRequest())
             self._access.check_chat(first.chat_id)
-            path = paths.resolve("path", first.path, follow=not first.link_target)
-            if first.path.endswith("/") and not first.directory:
-                raise field_refusal("path", f"{first.path} names a folder, not a file")
+            if first.directory:
+                path = paths.resolve("path", first.path)
+            else:
+                path = paths.resolve_file(first.path, follow=not first.link_target)
             if first.mode > 0o777:
                 raise field_refusal("mode", "may hold only the permission bits, up to 0o777")
             mode = first.mode if first.HasField("mode") else None

@@ -54,7 +54,10 @@ class Catalog:
             raise Refusal(
                 Reason.TOOL_NOT_FOUND, f"this sandbox has no tool {call.name[:100]!r}; it has: {names}"
             )
-        return tool, parse_arguments(tool.name, call.arguments, tool.parameters)
+        # Many models write null for an argument that they leave out. A manifest's schema may mean it.
+        return tool, parse_arguments(
+            tool.name, call.arguments, tool.parameters, null_is_unset=not tool.command
+        )
 
     def _allows(self, name: str) -> bool:
         return not self._policy.HasField("tools") or name in self._policy.tools.values

@@ -105,7 +105,7 @@ BUILT_IN = {
             "pattern",
             pattern=_text("A Perl-compatible regular expression."),
             path=_text("A file or a folder. Default: /workspace."),
-            glob=_text("Only files whose name fits this, such as *.py."),
+            glob=_text("Only files whose name fits this, such as *.py or *.{js,ts}."),
             ignore_case=_flag("Ignore letter case."),
         ),
     )

@@ -22,10 +22,12 @@ def check_schema(schema: object) -> None:
         raise ValueError(_describe(error)) from None
 
 
-def parse_arguments(tool: str, text: str, schema: dict[str, Any]) -> dict[str, Any]:
+def parse_arguments(tool: str, text: str, schema: dict[str, Any], *, null_is_unset: bool) -> dict[str, Any]:
     try:
         arguments: dict[str, Any] = json.loads(text.strip() or "{}", parse_constant=_not_json)
         json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+        if null_is_unset and isinstance(arguments, dict):
+            arguments = {name: value for name, value in arguments.items() if value is not None}
         # With an empty registry, a $ref is never fetched.
         errors = _dialect(schema)(schema, registry=referencing.Registry()).iter_errors(arguments)
         error = jsonschema.exceptions.best_match(errors)

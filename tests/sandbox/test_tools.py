@@ -147,3 +147,20 @@ def test_a_model_can_drive_an_interactive_program(sandbox):
         assert "yes!" in call(sandbox, "resume", action_id=action_id, offset=start).output
     call(sandbox, "shell", command="cd /tmp", shell="s")
     assert call(sandbox, "shell", command="pwd", shell="s").output == "/tmp\n"
+
+
+def test_search_misses_nothing_in_silence(sandbox):
+    for name, content in {"src/a.js": b"x = 1\r\n", "b.ts": b"x = 1\n", "c.txt": b"x = '\xe9'\n"}.items():
+        sandbox.files.write(name, content)
+    for glob in ("*.{js,ts}", "**/*.?s", None):
+        found = call(sandbox, "search", pattern="1$", glob=glob, ignore_case=None).output
+        assert sorted(found.splitlines()) == ["./b.ts:1:x = 1", "./src/a.js:1:x = 1"]
+    assert "c.txt" in call(sandbox, "search", pattern="x", glob="*.txt").output
+    with refused(InvalidArgumentError, "INVALID_TOOL_ARGUMENTS", "give the folder as `path`"):
+        call(sandbox, "search", pattern="x", glob="src/*.js")
+
+
+def test_write_makes_no_file_of_a_folders_name(sandbox):
+    with refused(InvalidArgumentError, "INVALID_FIELD", "names a folder"):
+        call(sandbox, "write", path="src/", content="")
+    assert sandbox.files.list_folder() == []
