@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from agent_service.gate.programs.arguments import parse_arguments
+from agent_service.gate.programs.catalog import unversioned
 from agent_service.gate.values import Glob, is_known, is_unknown
 
 SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
@@ -55,7 +56,8 @@ def _is_exactly(pattern: list[str], words: list[str]) -> bool:
 
 def _may_be(pattern: list[str], words: list[str], *, through_unknown: bool) -> bool:
     """To restrict, it is enough that its words come in order, and that its options are somewhere."""
-    if not fnmatchcase(os.path.basename(words[0]), os.path.basename(pattern[0])):
+    program, wanted_program = os.path.basename(words[0]), os.path.basename(pattern[0])
+    if not any(fnmatchcase(each, wanted_program) for each in (program, unversioned(program))):
         return False
     if through_unknown:
         return any(map(is_unknown, words[1:])) and _leads_like(pattern, words)
@@ -64,8 +66,12 @@ def _may_be(pattern: list[str], words: list[str], *, through_unknown: bool) -> b
     operands = iter(given.operands)
     options = [name for name in wanted.options if name.startswith("--") or len(name) == 2]
     return all(given.has(name) for name in options) and all(
-        any(fnmatchcase(operand, each) for operand in operands) for each in wanted.operands
+        any(_names_the_same(operand, each) for operand in operands) for each in wanted.operands
     )
+
+
+def _names_the_same(operand: str, wanted: str) -> bool:
+    return fnmatchcase(operand, wanted) or fnmatchcase(os.path.normpath(operand), os.path.normpath(wanted))
 
 
 def _leads_like(pattern: list[str], words: list[str]) -> bool:

@@ -236,6 +236,9 @@ def test_modes(gate_for, mode, decisions):
         ("git -C lib push origin", "ask"),
         ("git push origin --tags", "deny"),
         ("git log $ref", "allow"),
+        ("pip3.12 install x", "deny"),
+        ("pipx install x", "allow"),
+        ("ls ./store/", "deny"),
         ("echo git push --tags", "allow"),
         ("sh -c 'env /usr/bin/curl x'", "deny"),
     ],
@@ -244,7 +247,7 @@ def test_rules_override_only_what_they_match_and_the_strictest_wins(gate_for, co
     rules = {
         "allow": ["rm keep.txt $", "timeout", "git", "./tidy.sh"],
         "ask": ["git push"],
-        "deny": ["git push --tags", "curl"],
+        "deny": ["git push --tags", "curl", "pip install", "ls store"],
     }
     gate = gate_for(
         rules=[{"match": match, "decision": kind} for kind, matches in rules.items() for match in matches]

@@ -84,12 +84,14 @@ class Program:
         return None
 
 
+def unversioned(name: str) -> str:
+    return _VERSION_SUFFIX.sub("", name[:64])
+
+
 def find_program(name: str) -> Program | None:
     programs = _programs()
     return (
-        programs.get(name)
-        or programs.get(_VERSION_SUFFIX.sub("", name[:64]))
-        or programs.get(name.partition(".")[0] + ".*")
+        programs.get(name) or programs.get(unversioned(name)) or programs.get(name.partition(".")[0] + ".*")
     )
 
 
