@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import re
 import shlex
@@ -165,6 +166,8 @@ class ShellCommand(Command):
             _open_pipe(stdin, os.O_WRONLY), self.launch.stdin, close=not self.launch.keep_stdin_open
         )
 
+        self._cleanup.callback(asyncio.create_task(_let_reopen(stdin)).cancel)
+
         status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         tag = os.urandom(8).hex()
 
@@ -208,6 +211,14 @@ def _open_pipe(path: str, flags: int) -> int:
         os.close(fd)
         raise OSError(0, "a pipe was replaced")
     return fd
+
+
+async def _let_reopen(path: str) -> None:
+    """Once a named pipe's writer has left, opening /dev/stdin waits for another, and no event tells of it."""
+    for step in itertools.count(1):
+        await asyncio.sleep(min(step / 100, 1))
+        with contextlib.suppress(OSError):
+            os.close(_open_pipe(path, os.O_WRONLY))
 
 
 def _remove(path: str) -> None:

@@ -51,6 +51,7 @@ def test_argv_cwd_and_env_stay_text(run):
         ("# only a comment", 0, ""),
         (": ${unset:?}\necho went on", 1, ""),
         ("cat; read line", 1, ""),
+        ("cat /dev/stdin; sleep 0.1; wc -c /dev/fd/0", 0, "0 /dev/fd/0\n"),
         ("exec >/dev/null 2>&1 </dev/null; echo hidden", 0, ""),
         ("set -n", 0, ""),
         ("set -xvuC; trap 'echo noise' DEBUG; trap - DEBUG", 0, "noise\n"),
@@ -79,6 +80,15 @@ def test_when_the_shell_ends_the_result_says_so(run, script, code):
     assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, "", True)
     fresh = run("echo $x $PWD")
     assert (fresh.text, fresh.action.result.shell_replaced) == ("/workspace\n", False)
+
+
+def test_a_trace_shows_the_command_alone(run):
+    assert run("set -x; false").stderr == b"++ false\n"
+    done = run("echo $(echo v) >&2; ls /proc/self/fd", cwd="sub")
+    assert done.stderr == b"+++ echo v\n++ echo v\nv\n++ ls /proc/self/fd\n"
+    assert "24" not in done.text.split()
+    assert b"No such file" in run("true", cwd="missing").stderr
+    assert b"syntax error" in run("echo $(if)").stderr
 
 
 def test_a_shell_that_died_between_commands_is_reported(sandbox, run):
