@@ -1,5 +1,6 @@
 """What the master tells the agent of its sandbox after launch. It is filled in before any lease works."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -17,4 +18,7 @@ def workload_environment(of_image: Mapping[str, str]) -> dict[str, str]:
     environment = {**BASE_ENVIRONMENT, **of_image, "HOME": HOME, "USER": BASE_ENVIRONMENT["USER"]}
     if "PATH" in of_image:
         environment["PATH"] += f":{HOME}/.local/bin"
+    if os.geteuid() == 0:
+        # tar would take the workload for root, and fail to give each file to its owner in the archive.
+        environment.setdefault("TAR_OPTIONS", "--no-same-owner")
     return environment

@@ -223,3 +223,7 @@ def test_a_lease_that_ends_just_as_a_stream_opens_ends_that_stream(sandbox, clie
             brief = client.connect(chat, ttl=0.05)
             while True:
                 brief.execute(["true"]).wait()
+
+
+def test_an_archive_of_another_users_files_unpacks(sandbox):
+    assert sh(sandbox, "echo x > f; tar cf a.tar --owner=4321 f; rm f; tar xf a.tar && cat f") == "x\n"
