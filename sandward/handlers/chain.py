@@ -34,9 +34,9 @@ class FallbackChain:
         named = (
             agents
             if isinstance(agents, Mapping)
-            else {getattr(each, "__name__", ""): each for each in agents}
+            else {getattr(each, "__name__", type(each).__name__): each for each in agents}
         )
-        if len(named) != len(agents) or "" in named:
+        if len(named) != len(agents) or not all(named):
             raise ValueError("the agents' names must differ: give a dict of names and functions")
         if min(max_attempts, concurrency) < 1 or timeout <= 0:
             raise ValueError("max_attempts, concurrency and timeout must be above zero")

@@ -125,7 +125,7 @@ class Agent:
             if not isinstance(result, Mapping):
                 return _failure(f"it returned {type(result).__name__}, not a dict", {})
             return HandleResponse(result=to_struct(result))
-        except (Exception, asyncio.CancelledError) as crash:
+        except (Exception, SystemExit, asyncio.CancelledError) as crash:
             if (running := asyncio.current_task()) and running.cancelling():
                 raise  # Otherwise the cancellation is that of something that the handler awaited.
             logger.exception("task %s: its handler crashed", request.task.task_id)
@@ -134,6 +134,8 @@ class Agent:
 
 class FunctionAgent(Agent):
     def __init__(self, function: HandlerFunction) -> None:
+        if not callable(function):
+            raise TypeError(f"an agent is a function that takes a task, and {function!r} is not")
         self._function = function
 
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:

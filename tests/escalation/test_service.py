@@ -268,15 +268,26 @@ async def test_the_same_functions_run_with_no_server(tmp_path):
     )
 
 
-async def test_a_plain_function_works_and_a_stray_cancellation_is_a_crash(tmp_path):
+async def test_any_callable_works_and_an_exit_or_a_stray_cancellation_is_a_crash(tmp_path):
     async def stray(task):
         raise asyncio.CancelledError
 
     def plain(task):
-        return {"ok": True}
+        sys.exit(2)
 
-    task = await FallbackChain([stray, plain], tmp_path / "tasks.db", max_attempts=1).run("job")
-    assert task.result == {"ok": True} and "CancelledError" in task.history[0].error
+    class Helper:
+        async def __call__(self, task):
+            return {"ok": True}
+
+    task = await FallbackChain([stray, plain, Helper()], tmp_path / "tasks.db", max_attempts=1).run("job")
+    assert task.result == {"ok": True}
+    assert [(each.agent, each.error) for each in task.history] == [
+        ("stray", "it crashed: CancelledError()"),
+        ("plain", "it crashed: SystemExit(2)"),
+        ("Helper", ""),
+    ]
+    with pytest.raises(TypeError, match="a function that takes a task"):
+        FallbackChain(["plain"])
 
 
 async def test_the_console_shows_a_live_inbox_and_acts_on_it(new_master, monkeypatch):
