@@ -22,6 +22,22 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _target(address: str) -> str:
+    """gRPC would look a URL up as a name, and each task would then go to the next stage."""
+    if address.lower().startswith(("http://", "https://")):
+        raise ValueError("is a URL; write HOST:PORT, or grpcs://HOST:PORT for TLS")
+    return address
+
+
+def _url(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://")):
+        raise ValueError("must begin with http:// or https://")
+    return url
+
+
+_Target = Annotated[str, AfterValidator(_target)]
+
+
 class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     kind: Annotated[Literal["grpc", "command", "model"], BeforeValidator(_lower)] = "grpc"
     max_attempts: Annotated[int, Field(ge=1, le=MAX_ATTEMPTS)] = AgentLimits.max_attempts
@@ -32,13 +48,13 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     max_redeliveries: Annotated[int, Field(ge=0)] = AgentLimits.max_redeliveries
     max_wait: Seconds = AgentLimits.max_wait
 
-    address: str = ""
+    address: _Target = ""
     token_env: str = ""
     ca_file: Path | None = None
 
     argv: list[str] = []
 
-    base_url: str = ""
+    base_url: Annotated[str, AfterValidator(_url)] = ""
     model: str = ""
     api_key_env: str = ""
     system_prompt: str = ""
@@ -72,7 +88,7 @@ class EscalationConfig(Section):
     chains: dict[str, Annotated[ChainConfig, BeforeValidator(_as_section)]] = {}
     claim_ttl: Seconds = 30
     log_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
-    master_address: str = ""
+    master_address: _Target = ""
 
     @pydantic.model_validator(mode="after")
     def _names_agree(self) -> Self:
