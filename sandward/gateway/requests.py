@@ -20,6 +20,7 @@ from sandward.wire.policy_file import parse_policy
 MAX_JSON_BYTES = 6 * 2**20
 _MAX_JSON_VALUES = 100_000
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_BASE64 = re.compile("[A-Za-z0-9+/_-]*={0,2}")
 _SECONDS_IN = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
 
 
@@ -37,6 +38,8 @@ async def first_request(route: Route, variables: dict[str, str], request: Reques
     if route.body and not route.method.client_streaming:
         body = await _json_body(request)
         document = body if route.body == "*" else {route.body: body}
+    elif route.body:
+        _require_plain_body(request)
     document = by_field_name(descriptor, document)
     for name, value in variables.items():
         if document.setdefault(name, value) != value:
@@ -99,10 +102,39 @@ def to_message(descriptor: Descriptor, document: dict[str, Any]) -> Any:
         if descriptor.fields_by_name[name].message_type is Policy.DESCRIPTOR and value is not None
     }
     rest = {name: value for name, value in document.items() if name not in policies}
+    _check_kinds(descriptor, rest)
     try:
         return json_format.ParseDict(rest, message_factory.GetMessageClass(descriptor)(**policies))
     except (json_format.Error, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise Refusal(Reason.INVALID_FIELD, " ".join(str(error).split())) from None
+
+
+def _check_kinds(descriptor: Descriptor, document: dict[str, Any]) -> None:
+    """protobuf skips whatever isn't base64 in bytes, and takes a text's letters for a message's fields."""
+    for name, given in document.items():
+        field = _field(descriptor, name)
+        inner = field.message_type
+        if inner and (inner.GetOptions().map_entry or inner.file.package == "google.protobuf"):
+            continue
+        for value in given if field.is_repeated and isinstance(given, list) else [given]:
+            if value is None:
+                continue
+            if inner and isinstance(value, dict):
+                _check_kinds(inner, value)
+            elif inner:
+                raise field_refusal(field.name, "must be a JSON object")
+            elif field.type == field.TYPE_STRING and not isinstance(value, str):
+                raise field_refusal(field.name, "must be text, in quotes")
+            elif field.type == field.TYPE_BYTES and not (isinstance(value, str) and _BASE64.fullmatch(value)):
+                raise field_refusal(field.name, "must be base64, on one line")
+
+
+def _require_plain_body(request: Request) -> None:
+    """Else the file would be written with its wrapping."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise field_refusal("body", "must be the file itself, not a form; with curl, use -T in place of -F")
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise field_refusal("Content-Encoding", "is not decoded here; send the file as it is to be written")
 
 
 def _field(descriptor: Descriptor, name: str) -> FieldDescriptor:

@@ -69,7 +69,14 @@ def test_a_policy_is_taken_as_in_a_file_and_as_it_is_given_back(api, chat):
         (("POST", "/create", b"\xff"), 400, "not JSON"),
         (("POST", "/create", "[" * 100_000), 400, "not JSON"),
         (("POST", "/create", {"chat": "c"}), 400, "did you mean chat_id"),
-        (("POST", "/create", {"chat_id": 1}), 400, "chat_id"),
+        (("POST", "/create", {"chat_id": 1}), 400, "chat_id: must be text"),
+        (("POST", "/sandboxes/a/actions:run", {"command": "ls"}), 400, "command: must be a JSON object"),
+        (
+            ("POST", "/sandboxes/a/actions:run", {"command": {"stdin": "hello world!"}}),
+            400,
+            "stdin: must be base64",
+        ),
+        (("POST", "/sandboxes/a/actions/b:writeInput", {"data": "yes\n"}), 400, "data: must be base64"),
         (("POST", "/create", {"chat_id": "\ud800"}), 400, "not valid Unicode"),
         (("POST", "/create", {"\ud800": 1}), 400, "not valid Unicode"),
         (("POST", "/create", {"chat_id": "a", "chatId": "b"}), 400, "twice"),
@@ -159,6 +166,19 @@ def test_files_are_plain_bodies(agent):
     assert agent.open("GET", "/files:read?path=a%20b/c&offset=5&limit=3").read() == content[5:8]
     assert agent("POST", "/files:write?path=empty")[1]["size"] == "0"
     assert agent.refusal("GET", "/files:read?path=missing")[:2] == (404, "FILE_NOT_FOUND")
+
+
+@pytest.mark.parametrize(
+    ("header", "naming"),
+    [
+        ({"content_type": "multipart/form-data; boundary=x"}, "not a form"),
+        ({"content_encoding": "gzip"}, "decoded"),
+    ],
+)
+def test_a_wrapped_upload_is_refused(agent, header, naming):
+    status, _, message = agent.refusal("POST", "/files:write?path=f", b"wrapped", **header)
+    assert status == 400 and naming in message
+    assert agent.refusal("GET", "/files:read?path=f")[0] == 404
 
 
 def test_a_refused_upload_keeps_its_reason(agent):
