@@ -90,7 +90,7 @@ class Command(Work):
             await self._end(action, status, gently=timed_out)
         code = await status
         self._own_writers.close()
-        await drain(self._outputs)
+        await drain(self._outputs, lambda: self._spawner.lineage.activity(action.number))
 
         if timed_out:
             message = f"timed out after {self.launch.timeout:g} s"

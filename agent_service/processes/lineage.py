@@ -10,6 +10,8 @@ import os
 import resource
 import signal
 import struct
+from pathlib import Path
+from typing import NamedTuple
 
 from agent_service import libc
 from agent_service.confine.syscalls import SYSCALLS
@@ -17,6 +19,12 @@ from agent_service.confine.syscalls import SYSCALLS
 # Far above any real count, for programs that look at the limit.
 _FIRST_MARK = 2**40
 _MAX_SWEEPS = 500
+
+
+class Activity(NamedTuple):
+    # Whether any process is running, or waits only for a processor or the disk.
+    ready: bool
+    processor_seconds: float
 
 
 class Lineage:
@@ -38,6 +46,16 @@ class Lineage:
             with contextlib.suppress(ProcessLookupError):
                 if resource.prlimit(pid, self._limit)[0] == own:
                     os.kill(pid, signal.SIGCONT)
+
+    def activity(self, number: int) -> Activity:
+        ready, ticks = False, 0
+        for pid in process_ids() - {os.getpid()}:
+            with contextlib.suppress(OSError):  # It has ended.
+                if resource.prlimit(pid, self._limit)[0] == self._base + number:
+                    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                    ready |= fields[:1] in ([b"R"], [b"D"])
+                    ticks += sum(map(int, fields[11:15]))
+        return Activity(ready, ticks / os.sysconf("SC_CLK_TCK"))
 
     async def signal_all(self, number: int, signal_number: int, *, spare: int | None = None) -> None:
         """Signal each process with that number once, including those forked meanwhile."""

@@ -5,8 +5,10 @@ import collections
 import contextlib
 import fcntl
 import os
+from collections.abc import Callable
 
 from agent_service.output import OutputLog, Stream
+from agent_service.processes.lineage import Activity
 from sandward.wire.errors import Reason, Refusal
 
 _READ_BYTES = 256 * 1024
@@ -14,7 +16,7 @@ _DEFAULT_PIPE_BYTES = 64 * 1024
 # The most that an unprivileged process can make a pipe hold.
 _MAX_PIPE_BYTES = 2**20
 _REMEMBERED_WRITES = 64
-_LINGER_SECONDS = 0.1
+_LINGER_SECONDS, _MAX_LINGERS = 0.1, 20
 
 
 class OutputPipe:
@@ -75,10 +77,20 @@ class OutputPipe:
         return len(data)
 
 
-async def drain(pipes: list[OutputPipe]) -> None:
-    """Log the last of an ended command's output, with a moment for a `tee` that it wrote through."""
-    if still_open := [pipe.closed for pipe in pipes if not pipe.closed.done()]:
-        await asyncio.wait(still_open, timeout=_LINGER_SECONDS)
+async def drain(pipes: list[OutputPipe], left_running: Callable[[], Activity]) -> None:
+    """Log the last of an ended command's output, with a moment for a `tee` that it wrote through.
+
+    On a busy machine that moment is longer, while what was left running still waits for its turn.
+    """
+    spent_at_first = None
+    for _ in range(_MAX_LINGERS):
+        still_open = [pipe.closed for pipe in pipes if not pipe.closed.done()]
+        if not still_open or not (await asyncio.wait(still_open, timeout=_LINGER_SECONDS))[1]:
+            break
+        ready, spent = left_running()
+        spent_at_first = spent if spent_at_first is None else spent_at_first
+        if not ready or spent - spent_at_first >= _LINGER_SECONDS / 2:
+            break
     for pipe in pipes:
         pipe.detach()
 
