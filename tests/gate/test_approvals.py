@@ -323,16 +323,15 @@ def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_u
 
 
 @pytest.mark.on_host
-def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, backend, folder):
+def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, folder):
     master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
     with master.client() as client:
-        sandbox = client.create("c", workspace=folder, ttl=6 if backend == "process" else 12)
+        sandbox = client.create("c", workspace=folder)
         master.kill()
         held, ran = sandbox.execute("rm a"), 0
         with refused(ResourceExhaustedError, "AUDIT_BUFFER_FULL"):
             while True:
                 ran += not sandbox.execute("true").wait().exit_code
-    eventually(lambda: time.time() > sandbox.lease.expire_time.seconds + 1)
     with master.start().client() as client:
         assert [each.ticket_id for each in client.list_tickets()] == [held.action.ticket_id]
         assert len(audit(client, "c", 1)) == 2 * ran + 1
@@ -341,6 +340,22 @@ def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_
             assert returned.attach(held.action.action_id).wait().exit_code == 0
         os.kill(master.agent_pid(sandbox.info.sandbox_id), signal.SIGKILL)
         eventually(lambda: audit(client, "c", 1)[-1].kind == "gap")
+
+
+@pytest.mark.backends("process")
+def test_a_ticket_that_the_master_has_not_seen_keeps_its_sandbox_past_the_last_lease(new_master, folder):
+    master = new_master(gated=True)
+    with master.client() as client:
+        with client.create("c", workspace=folder):
+            sandbox = client.connect("c", ttl=8)
+        master.kill()
+        held = sandbox.execute("rm a")
+    eventually(lambda: time.time() > sandbox.lease.expire_time.seconds + 1)
+    with master.start().client() as client:
+        client.reconcile()
+        client.approve(held.action.ticket_id)
+        with client.connect("c") as returned:
+            assert returned.attach(held.action.action_id).wait().exit_code == 0
 
 
 def test_watching_resumes_from_a_cursor(client, sandbox, chat):

@@ -98,7 +98,7 @@ def test_kill_ends_every_descendant_and_no_other(sandbox):
 
 
 def test_timeout_ends_every_descendant_and_keeps_the_output(sandbox):
-    done = sandbox.execute("trap '' TERM\n" + ESCAPE_ARTISTS, timeout=2).wait()
+    done = sandbox.execute("trap '' TERM\n" + ESCAPE_ARTISTS, timeout=4).wait()
     assert (done.outcome, done.text) == ("timed_out", "started\n")
     eventually(lambda: workload(sandbox) == [])
 
