@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator
 
 from sandward.wire.documents import parse_duration, parse_size
 
+_PROBLEMS = {"extra_forbidden": "is not a known key", "model_type": "must hold keys and their values"}
+
 
 def _existing(path: Path) -> Path:
     path = path.expanduser()
@@ -47,5 +49,5 @@ def describe_problems(error: pydantic.ValidationError) -> str:
 
 
 def _describe(error: Any) -> str:
-    problem = "is not a known key" if error["type"] == "extra_forbidden" else error["msg"]
+    problem = _PROBLEMS.get(error["type"], error["msg"])
     return ": ".join(filter(None, (".".join(map(str, error["loc"])), problem.removeprefix("Value error, "))))

@@ -37,6 +37,7 @@ def test_a_public_address_needs_tls_or_an_explicit_setting(load):
         ("leases: {ttl: 1}", "leases.ttl: is not a known key"),
         ("leases: {default_ttl: soon}", "leases.default_ttl: must be a number of seconds"),
         ("listen: [7411]", "listen.0"),
+        ("leases: 5m", "leases: must hold keys and their values"),
         ("escalation: {agents: {a: {address: 'http://a:1'}}}", "escalation.agents.a.address: is a URL"),
         ("escalation: {agents: {a: {kind: model, base_url: 'a:1/v1'}}}", "a.base_url: must begin with http"),
         ("deps_dir: /no/such", "deps_dir: /no/such does not exist"),
