@@ -8,7 +8,11 @@ from tests.bots.stand_ins import free_port
 from tests.support.processes import eventually
 
 
-@pytest.mark.parametrize("platform", ["matrix", "max", "max-webhook", "telegram"], indirect=True)
+@pytest.mark.parametrize(
+    "platform",
+    ["max", *(pytest.param(each, marks=pytest.mark.long) for each in ("matrix", "max-webhook", "telegram"))],
+    indirect=True,
+)
 def test_the_whole_way_with_a_crash_in_the_middle(platform, bot, request):
     chat, desk, user, operator = platform.chat, platform.operators_chat, platform.user, platform.operator
     if "webhook" in request.node.name:
@@ -56,6 +60,7 @@ def test_the_whole_way_with_a_crash_in_the_middle(platform, bot, request):
     assert platform.name == "matrix" or len(platform.answered) >= 4
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("platform", ["matrix"], indirect=True)
 def test_matrix_takes_all_that_follows_an_invitation_and_nothing_else(platform, bot):
     user, known, new, foreign = platform.user, *map(platform.room, [platform.user] * 2 + [platform.stranger])
@@ -92,6 +97,7 @@ def test_matrix_takes_all_that_follows_an_invitation_and_nothing_else(platform, 
     assert foreign not in platform.bots_rooms()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 def test_telegram_albums_addressed_commands_long_text_and_a_429(platform, bot):
     chat, user, long = platform.chat, platform.user, "😀" * 2100

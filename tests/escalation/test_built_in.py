@@ -129,6 +129,7 @@ def test_the_model_uses_tools_survives_its_own_mistakes_and_remembers_the_chat(s
         ([{"role": "assistant", "tool_calls": [{"id": "x"}]}], "did not answer with a chat completion"),
     ],
 )
+@pytest.mark.long
 def test_a_model_that_fails_leaves_what_it_tried(start, model, ending, error):
     model.script += [shell("echo looked"), *ending]
     with start(max_steps=2).client() as client:
@@ -136,6 +137,7 @@ def test_a_model_that_fails_leaves_what_it_tried(start, model, ending, error):
     assert error in attempt.error and "looked" in attempt.context["tried"][0]["result"]
 
 
+@pytest.mark.long
 def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejection(start, model, scratch):
     (scratch / "a").write_text("precious")
     model.script += [shell("rm a"), shell("rm a"), "Removed.", shell("pkill x")]
@@ -157,6 +159,7 @@ def test_the_model_waits_for_tickets_past_its_time_budget_and_is_told_of_a_rejec
         eventually(lambda: client.get_ticket(last.ticket_id).state == Ticket.STATE_CANCELLED)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["model", "command"])
 def test_a_redelivered_attempt_does_not_run_its_command_twice(start, model, scratch, kind):
     script = "echo x >> runs; until [ -e go ]; do sleep 0.05; done; echo finished"

@@ -184,6 +184,7 @@ def stored_attempts(master, database_url):
         return {(task["id"], each["agent"][-1]) for task in tasks for each in task["history"]}
 
 
+@pytest.mark.long
 def test_500_chats_on_two_workers_wait_their_turn_and_reach_no_operator(service, database_url):
     running, peaks, keys = set(), [], []
 

@@ -65,12 +65,14 @@ def cost(job):
         tracemalloc.stop()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("job", JOBS)
 def test_ten_times_the_input_takes_about_ten_times_the_work_and_memory(job, tmp_path_factory):
     usual, large = (cost(job(tmp_path_factory.mktemp("job"), scale)) for scale in (1, 10))
     assert 2 < large[0] / usual[0] < 12 and large[1] / usual[1] < 12, (usual, large)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", OVERSIZED)
 def test_input_past_a_limit_is_refused_under_caps_on_memory_and_processor_time(name, tmp_path):
     def cap():

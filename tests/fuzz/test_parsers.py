@@ -24,6 +24,8 @@ from tests.fuzz.mutation import mutants
 from tests.gate.test_properties import HELD, WRAPPERS
 from tests.support.manual import PAGES, blocks
 
+pytestmark = pytest.mark.long
+
 POLICY_JSON = (
     b'{"limits": {"memory": "1G", "cpus": 0.5, "processes": 64}, "tools": ["read"], "network": {"mode":'
     b' "allowlist", "allow": ["[::1]:80"], "upstreams": [{"name": "a", "url": "https://a.example:1/v",'

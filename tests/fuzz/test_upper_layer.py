@@ -49,6 +49,7 @@ def merged(lower, upper):
     return seen
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("part", range(2))
 async def test_applying_any_upper_layer_gives_what_the_sandbox_saw(scratch, part):
     outside = fill(scratch / "outside", {"a": "untouched"})

@@ -342,6 +342,7 @@ def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_
         eventually(lambda: audit(client, "c", 1)[-1].kind == "gap")
 
 
+@pytest.mark.long
 @pytest.mark.backends("process")
 def test_a_ticket_that_the_master_has_not_seen_keeps_its_sandbox_past_the_last_lease(new_master, folder):
     master = new_master(gated=True)

@@ -150,6 +150,7 @@ def test_a_secret_is_added_outside_the_sandbox(new_master, web, scratch):
             client.create("d", policy={"profile": "unset"})
 
 
+@pytest.mark.long
 def test_the_coding_profile_keeps_a_venv_for_the_next_sandbox_and_asks_nobody(new_master, web, scratch):
     index, (deps, project) = web(), (scratch / "deps", scratch / "project")
     add_wheel(index.folder / "simple/remote", "remote")

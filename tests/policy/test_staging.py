@@ -87,6 +87,7 @@ def test_no_mechanism_reaches_the_hosts_folder(shared_master, backend, ordinary_
 @pytest.mark.parametrize(
     ("backend", "seed"), [*(("process", n) for n in range(6)), ("docker", 6)], indirect=["backend"]
 )
+@pytest.mark.long
 def test_any_operations_once_applied_equal_the_same_on_a_plain_folder(client, chat, scratch, seed):
     program, chance = Path(__file__).with_name("file_operations.py").read_text(), random.Random(seed)
     for name in ("plain", "staged"):
@@ -301,6 +302,7 @@ def test_changes_last_and_one_chat_at_a_time_has_the_folder(new_master, folder):
         client.create("two", workspace=folder, policy=STAGED)
 
 
+@pytest.mark.long
 @once
 def test_applying_finishes_after_a_crash(new_master, folder):
     master = new_master()
