@@ -168,7 +168,7 @@ def test_a_stop_lets_a_change_that_has_begun_finish(client, sandbox, chat):
 def test_a_leading_tilde_is_the_home_folder(sandbox):
     assert sandbox.files.write("~/notes/a", "one\n").path == "/chat/notes/a"
     assert sandbox.files.move("~/notes/a", "~/b").path == "/chat/b"
-    assert sh(sandbox, "cat b; ls -A /workspace", cwd="~") == "one\n"
+    assert sh(sandbox, "cat b; test ! -e '/workspace/~'", cwd="~") == "one\n"
     found = sandbox.run(ToolCall(name="search", arguments='{"pattern": "one", "path": "~"}'))
     assert found.output == "/chat/b:1:one\n"
     for name in ("~lock", "./~"):

@@ -84,9 +84,14 @@ def test_when_the_shell_ends_the_result_says_so(run, script, code):
 
 def test_a_trace_shows_the_command_alone(run):
     assert run("set -x; false").stderr == b"++ false\n"
-    done = run("echo $(echo v) >&2; ls /proc/self/fd", cwd="sub")
-    assert done.stderr == b"+++ echo v\n++ echo v\nv\n++ ls /proc/self/fd\n"
-    assert "24" not in done.text.split()
+    done = run("echo $(echo v) >&2; test -e /proc/self/fd/2 -a ! -e /proc/self/fd/24", cwd="sub")
+    assert done.stderr.splitlines() == [
+        b"+++ echo v",
+        b"++ echo v",
+        b"v",
+        b"++ test -e /proc/self/fd/2 -a '!' -e /proc/self/fd/24",
+    ]
+    assert done.exit_code == 0
     assert b"No such file" in run("true", cwd="missing").stderr
     assert b"syntax error" in run("echo $(if)").stderr
 
