@@ -125,6 +125,12 @@ def _settle(site, history):
     ids, deadline = {each.sandbox_id for each in aftermath.sandboxes}, time.monotonic() + 5
     eventually(lambda: not site.leftovers(ids) or time.monotonic() > deadline)
     aftermath.leftovers = site.leftovers(ids)
+    # Were its container known to the engine, that would be among the leftovers.
+    for pid in site.sandboxed(started=False):
+        if any(each.subject == "kill_docker" for each in history.named("fault")):
+            history.note("lost_by_engine", str(pid))
+        else:
+            aftermath.leftovers.append(f"process {pid}")
     return aftermath
 
 

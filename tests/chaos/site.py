@@ -138,14 +138,18 @@ class Site:
                     ballast.write(bytes(2**20))
             ballast.truncate(ballast.tell() - 4096 * choices.choice([0, 0, 1, 3, 8]))
 
-    def sandboxed(self):
-        """For each process that has a chat's storage as its /chat: that storage, and its mount namespace."""
+    def sandboxed(self, *, started=True):
+        """For each process that has a chat's storage as its /chat: that storage, and its mount namespace.
+
+        One that is still `runc init` has not started: it has run nothing of the sandbox's.
+        """
         device = self.disk.stat().st_dev
         pattern = rf" {os.major(device)}:{os.minor(device)} /home/chats/(\w+)/chat /chat "
         found = {}
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if match := re.search(pattern, (process / "mountinfo").read_text()):
+                match = re.search(pattern, (process / "mountinfo").read_text())
+                if match and started != ((process / "cmdline").read_bytes() == b"runc\0init\0"):
                     found[int(process.name)] = (match[1], os.readlink(process / "ns/mnt"))
         return found
 

@@ -12,6 +12,15 @@ if [ -n "$pid" ] && grep -qaF -- "$state/docker.pid" "/proc/$pid/cmdline" 2>/dev
   kill "$pid"
   timeout 30 tail --pid="$pid" -s 0.1 -f /dev/null || { echo "dockerd $pid did not stop" >&2; exit 1; }
 fi
+# An engine that was killed while it started a container has lost track of that shim, and of its child.
+for shim in $(pgrep -x containerd-shim || true); do
+  if grep -qaF -- "$state/docker-exec/" "/proc/$shim/cmdline" 2>/dev/null; then
+    for lost in $(pgrep -P "$shim" || true) "$shim"; do
+      kill -KILL "$lost" 2>/dev/null || true
+      timeout 5 tail --pid="$lost" -s 0.1 -f /dev/null || true
+    done
+  fi
+done
 findmnt -rno TARGET | awk -v p="$state/docker-" 'index($0, p) == 1' | sort -r | xargs -r umount
 if [ -e "/run/netns/$name" ]; then ip netns delete "$name"; fi
 for folder in /sys/fs/cgroup/"$name" /sys/fs/cgroup/*/"$name"; do
