@@ -40,16 +40,20 @@ def expand_home(path: str) -> str:
     return HOME + path[1:] if path.partition("/")[0] == "~" else path
 
 
+def absolute(field: str, path: str) -> str:
+    return os.path.join(WORKSPACE, expand_home(fields.path(field, path)))
+
+
 def resolve(field: str, path: str, *, follow: bool = True) -> str:
     """The absolute path with no link in it; or, without `follow`, none before its last component."""
-    absolute = os.path.join(WORKSPACE, expand_home(fields.path(field, path)))
-    parent, name = os.path.split(absolute.rstrip("/"))
+    given = absolute(field, path)
+    parent, name = os.path.split(given.rstrip("/"))
     with explained(path):
         if follow or name in ("", ".", ".."):
-            resolved = os.path.realpath(absolute)
+            resolved = os.path.realpath(given)
         else:
             resolved = os.path.join(os.path.realpath(parent or "/"), name)
-    if any(each.lstrip("/").split("/")[0] == "proc" for each in (os.path.normpath(absolute), resolved)):
+    if any(each.lstrip("/").split("/")[0] == "proc" for each in (os.path.normpath(given), resolved)):
         raise Refusal(Reason.PATH_FORBIDDEN, f"{path}: file methods don't reach /proc", field=field)
     return resolved
 

@@ -1,10 +1,9 @@
 """Turns a request into the program, directory and environment to start."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agent_service.files.paths import expand_home
+from agent_service.files import paths
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.wire import fields
 from sandward.wire.boot import MAX_COMMAND_BYTES, WORKSPACE
@@ -40,7 +39,7 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launc
         if not name or "=" in name:
             raise field_refusal("env", f"{name!r} is not a variable's name")
     fields.check_size("stdin", len(request.stdin), MAX_INPUT_BYTES)
-    cwd = os.path.join(WORKSPACE, expand_home(fields.path("cwd", request.cwd))) if request.cwd else WORKSPACE
+    cwd = paths.absolute("cwd", request.cwd) if request.cwd else WORKSPACE
     terminal = terminal_size(request.terminal) if request.HasField("terminal") else None
     return Launch(
         argv=list(request.argv) or ["/bin/bash", "--norc", "-c", "--", request.script, "bash"],

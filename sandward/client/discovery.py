@@ -8,6 +8,7 @@ from sandward.client.connection import Connection
 from sandward.client.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
 from sandward.client.transport import Transport
 from sandward.wire.endpoint import Endpoint
+from sandward.wire.fields import grpc_target
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE, TOKEN_FILE, sandward_home
 
 # Starting a sandbox may wait ten minutes for its entrypoint.
@@ -20,8 +21,10 @@ def find_master(address: str | None = None, ca_file: str | Path | None = None) -
     address = address or _read(home / ESCALATION_ADDRESS_FILE)
     if not address:
         raise UnavailableError(f"no master is serving {home}; run `sandward serve`, or set SANDWARD_ADDRESS")
-    if re.match(r"\s*https?://", address, re.IGNORECASE):
-        raise InvalidArgumentError(f"{address} is a URL; write HOST:PORT, or grpcs://HOST:PORT for TLS")
+    try:
+        grpc_target(address)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{address} {error}") from None
     ca_file = ca_file or os.environ.get("SANDWARD_TLS_CA")
     try:
         return Endpoint(address.strip(), Path(ca_file).read_bytes() if ca_file else None)

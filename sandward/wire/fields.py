@@ -91,3 +91,10 @@ def whole_number(field: str, text: str) -> int:
     if not re.fullmatch("[0-9]{1,18}", text):
         raise field_refusal(field, "is not one that this method gave out")
     return int(text)
+
+
+def grpc_target(address: str) -> str:
+    """gRPC would look a URL up as a name, and fail only at the first call."""
+    if address.lstrip().lower().startswith(("http://", "https://")):
+        raise ValueError("is a URL; write HOST:PORT, or grpcs://HOST:PORT for TLS")
+    return address

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from master_service.domain.tasks import HUMAN, AgentLimits, Chain
 from master_service.usecase.escalation.tasks import MAX_ATTEMPTS
 from sandward.wire.config_types import Seconds, Section
+from sandward.wire.fields import grpc_target
 
 _REQUIRED = {"grpc": ("address",), "command": ("argv",), "model": ("base_url", "model")}
 _OPTIONAL = {
@@ -22,20 +23,13 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _target(address: str) -> str:
-    """gRPC would look a URL up as a name, and each task would then go to the next stage."""
-    if address.lower().startswith(("http://", "https://")):
-        raise ValueError("is a URL; write HOST:PORT, or grpcs://HOST:PORT for TLS")
-    return address
-
-
 def _url(url: str) -> str:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("must begin with http:// or https://")
     return url
 
 
-_Target = Annotated[str, AfterValidator(_target)]
+_Target = Annotated[str, AfterValidator(grpc_target)]
 
 
 class ChainAgentConfig(Section, coerce_numbers_to_str=True):
