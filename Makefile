@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 BASELINE := tests/compatibility/released.binpb
 MARKS ?= not long
-CONFORMANCE := tests/sandbox tests/gate/test_approvals.py
+CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audit.py test_command_line.py)
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-setup \

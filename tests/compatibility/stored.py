@@ -9,7 +9,7 @@ from google.protobuf.json_format import MessageToDict
 
 from sandward.client import ToolCall
 from sandward.handlers import AgentError
-from tests.gate.test_approvals import hold
+from tests.gate.waiting import hold
 from tests.support.calls import sh
 from tests.support.postgres import client_programs
 

@@ -1,7 +1,10 @@
+import subprocess
+
 import pytest
 
 from agent_service.gate.offline import OfflineGate
 from sandward.wire.policy_file import parse_policy
+from tests.support.cluster import workspace_of
 
 FILES = {
     "keep.txt": "precious",
@@ -28,3 +31,29 @@ def gate_for(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gate(gate_for):
     return gate_for()
+
+
+@pytest.fixture
+def master(shared_master, backend):
+    return shared_master(backend, gated=True)
+
+
+@pytest.fixture
+def folder(request, backend, scratch):
+    if backend == "kubernetes":  # A pod has none of the caller's, so this is the chat's own volume.
+        client, chat = map(request.getfixturevalue, ("client", "chat"))
+        scratch = workspace_of(client.create(chat).info.sandbox_id)
+        client.stop(chat)
+    (scratch / "sub").mkdir()
+    for name in ("a", "b", "sub/c"):
+        (scratch / name).write_text("precious")
+    if backend == "kubernetes":
+        subprocess.run(["chown", "-R", "--reference", scratch, scratch], check=True)
+    return scratch
+
+
+@pytest.fixture
+def sandbox(client, backend, chat, folder):
+    with client.create(chat, workspace="" if backend == "kubernetes" else folder) as created:
+        yield created
+    client.delete(chat, allow_missing=True)

@@ -1,12 +1,6 @@
-"""Held actions, tickets and the audit log, on real sandboxes."""
+"""Held actions and their tickets, on real sandboxes."""
 
-import itertools
-import json
 import os
-import pty
-import signal
-import sqlite3
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,59 +16,15 @@ from sandward.client import (
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
-    ResourceExhaustedError,
     ToolCall,
 )
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.decisions import DecisionSigner
+from tests.gate.waiting import audit, hold
 from tests.support.calls import bearer, raw_stub, refused, sh
-from tests.support.cluster import workspace_of
-from tests.support.masters import Master
 from tests.support.processes import eventually
 
 pytestmark = pytest.mark.backends()
-
-
-@pytest.fixture
-def master(shared_master, backend):
-    return shared_master(backend, gated=True)
-
-
-@pytest.fixture
-def folder(request, backend, scratch):
-    if backend == "kubernetes":  # A pod has none of the caller's, so this is the chat's own volume.
-        client, chat = map(request.getfixturevalue, ("client", "chat"))
-        scratch = workspace_of(client.create(chat).info.sandbox_id)
-        client.stop(chat)
-    (scratch / "sub").mkdir()
-    for name in ("a", "b", "sub/c"):
-        (scratch / name).write_text("precious")
-    if backend == "kubernetes":
-        subprocess.run(["chown", "-R", "--reference", scratch, scratch], check=True)
-    return scratch
-
-
-@pytest.fixture
-def sandbox(client, backend, chat, folder):
-    with client.create(chat, workspace="" if backend == "kubernetes" else folder) as created:
-        yield created
-    client.delete(chat, allow_missing=True)
-
-
-def hold(client, sandbox, command, **options):
-    process = sandbox.execute(command, **options)
-    while not process.action.ticket_id:
-        assert not process.next_state().HasField("start_time"), process.action
-    ticket_id = process.action.ticket_id
-    eventually(lambda: ticket_id in [each.ticket_id for each in client.list_tickets()])
-    return process, ticket_id
-
-
-def audit(client, chat, count):
-    def since_first_action():
-        return list(itertools.dropwhile(lambda each: each.kind == "stop", client.audit_records(chat_id=chat)))
-
-    return eventually(lambda: len(found := since_first_action()) >= count and found)
 
 
 def test_a_held_action_starts_nothing_until_it_is_approved(master, client, sandbox, chat, folder):
@@ -122,19 +72,6 @@ def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(
         (Ticket.STATE_CANCELLED, "its sandbox stopped"),
     ]
     assert (folder / "a").exists()
-
-
-def test_a_stop_leaves_a_verdict_and_an_outcome_for_every_live_action(client, sandbox, chat):
-    places = ({}, {"shell": "s"}, {"shell": "s"}, {"terminal": (24, 80)})
-    actions = [sandbox.execute("sleep 300", **options).action.action_id for options in places]
-    client.stop(chat)
-    records = audit(client, chat, 1)
-    for action in actions:
-        assert [(each.kind, each.details["message"]) for each in records if each.action_id == action] == [
-            ("verdict", ""),
-            ("outcome", "cancelled: the sandbox was stopped"),
-        ]
-    assert records[-1].kind == "stop"
 
 
 @pytest.mark.on_host
@@ -322,26 +259,6 @@ def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_u
         assert client.get_ticket(done.action.ticket_id).state == Ticket.STATE_REJECTED
 
 
-@pytest.mark.on_host
-def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, folder):
-    master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
-    with master.client() as client:
-        sandbox = client.create("c", workspace=folder)
-        master.kill()
-        held, ran = sandbox.execute("rm a"), 0
-        with refused(ResourceExhaustedError, "AUDIT_BUFFER_FULL"):
-            while True:
-                ran += not sandbox.execute("true").wait().exit_code
-    with master.start().client() as client:
-        assert [each.ticket_id for each in client.list_tickets()] == [held.action.ticket_id]
-        assert len(audit(client, "c", 1)) == 2 * ran + 1
-        client.approve(held.action.ticket_id)
-        with client.connect("c") as returned:
-            assert returned.attach(held.action.action_id).wait().exit_code == 0
-        os.kill(master.agent_pid(sandbox.info.sandbox_id), signal.SIGKILL)
-        eventually(lambda: audit(client, "c", 1)[-1].kind == "gap")
-
-
 @pytest.mark.long
 @pytest.mark.backends("process")
 def test_a_ticket_that_the_master_has_not_seen_keeps_its_sandbox_past_the_last_lease(new_master, folder):
@@ -371,72 +288,6 @@ def test_watching_resumes_from_a_cursor(client, sandbox, chat):
     _, second = hold(client, sandbox, "rm b")
     assert [each.ticket.state for each in (opened, closed)] == [Ticket.STATE_PENDING, Ticket.STATE_REJECTED]
     assert mine(client.watch_tickets(closed.cursor)).ticket.ticket_id == second
-
-
-def test_the_command_line(master, sandbox, chat):
-    with master.spawn("exec", chat, "-c", "rm a # \x1b[2K\u202e\necho gone") as process:
-        line = process.stderr.readline().decode()
-        (ticket,) = eventually(
-            lambda: json.loads(master.cli("tickets", "list", "--chat", chat, "--json").stdout)
-        )
-        assert ticket["ticketId"] in line
-        for words in (["list"], ["show", ticket["ticketId"]], ["approve", ticket["ticketId"]]):
-            assert rb"\x1b[2K\u202e" in master.cli("tickets", *words).stdout
-        assert (process.stdout.read(), process.wait()) == (b"gone\n", 0)
-    assert rb"\x1b[2K\u202e" in master.cli("audit", "list", "--chat", chat).stdout
-
-
-@pytest.mark.parametrize(
-    ("tampering", "naming"),
-    [
-        ("UPDATE audit_records SET details = '{}' WHERE sequence = 2", b"broken at record 2"),
-        ("DELETE FROM audit_records WHERE sequence = 3", b"broken at record 3"),
-        ("DELETE FROM audit_records WHERE sequence > 3", b"cut short"),
-    ],
-)
-@pytest.mark.on_host
-def test_verify_finds_tampering(new_master, tampering, naming):
-    master = new_master()
-    with master.client() as client, client.create("c") as sandbox:
-        sh(sandbox, "true")
-        sh(sandbox, "echo чат")
-    intact = master.cli("audit", "verify")
-    assert intact.returncode == 0 and intact.stdout.startswith(b"5 records")
-    with sqlite3.connect(master.home / "master.db") as database:
-        database.execute(tampering)
-    broken = master.cli("audit", "verify", "--head", intact.stdout.split()[-1].decode())
-    assert broken.returncode == 1 and naming in broken.stderr
-
-
-def test_check_prints_a_line_for_each_line_and_runs_nothing(scratch, folder):
-    lines = '\ufeff{"command": "echo > a"}\r\n{"command": "echo > new"}\nnonsense\n{"command": "ls"}'
-    done = Master(scratch).cli("check", "--workspace", folder, input=lines.encode())
-    answers = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [(each["decision"], each["class"]) for each in answers] == [
-        ("ask", "P1"),
-        ("allow", "P2"),
-        ("deny", "P1"),
-        ("allow", "P3"),
-    ]
-    assert (answers[0]["reason"], done.returncode, (folder / "new").exists()) == (
-        "replaces /workspace/a",
-        1,
-        False,
-    )
-
-
-@pytest.mark.parametrize(("answer", "code"), [(b"y\n", 0), (b"\n", 126), (None, 126)])
-def test_run_asks_on_a_terminal_and_otherwise_refuses(tmp_path, folder, answer, code):
-    keys, terminal = pty.openpty()
-    streams = {"stdin": terminal, "stderr": terminal} if answer else {}
-    with Master(tmp_path).spawn("run", "--workspace", folder, "--", "rm", "a", **streams) as process:
-        shown = b""
-        while answer and b"[y/N]" not in shown:
-            shown += os.read(keys, 4096)
-        os.write(keys, answer or b"")
-        assert (process.wait(timeout=60), (folder / "a").exists()) == (code, bool(code))
-    os.close(keys)
-    os.close(terminal)
 
 
 def test_a_decision_records_the_person_beside_the_key(master, client, sandbox, chat):
