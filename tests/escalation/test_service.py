@@ -94,20 +94,23 @@ def test_all_fail(service):
     assert ["ZeroDivision" in task.history[0].error, "not a dict" in task.history[1].error] == [True, True]
 
 
-def test_the_service_is_killed_midway_and_recovers(service):
+@pytest.mark.parametrize("asked", [False, True], ids=["on its own", "when asked"])
+def test_the_service_is_killed_midway_and_recovers(service, asked):
     keys, killed = [], threading.Event()
 
     async def slow_b(task):
         keys.append(task.idempotency_key)
         return {"ok": True} if killed.is_set() else await asyncio.Event().wait()
 
-    master = service(b=slow_b, settings={"claim_ttl": 5})
+    master = service(b=slow_b, settings={"claim_ttl": "1h" if asked else 5})
     with master.client() as client:
         task_id = client.submit_task("job").task_id
         eventually(lambda: keys)
     master.kill()
     killed.set()
     with master.start().client() as client:
+        if asked:
+            client.recover_task(task_id)
         assert attempts(client.wait_for_task(task_id)) == [("agent_a", True), ("b", False)]
     assert len(keys) == 2 and len(set(keys)) == 1
 

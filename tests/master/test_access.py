@@ -180,6 +180,17 @@ def test_replacing_the_first_key_revokes_the_old_one(new_master):
         client.list_keys()
 
 
+def test_the_signing_key_may_come_from_the_environment(new_master):
+    master = new_master(env={"APP_SIGNING_KEY": "one"})
+    with master.client() as client:
+        client.create("c")
+    master.kill()
+    master.env["APP_SIGNING_KEY"] = "another"
+    with master.start().client() as client:
+        eventually(lambda: "another signing key" in client.get("c").reason)
+    assert not (master.home / "signing_key").exists()
+
+
 def test_nothing_crosses_tenants(new_master, scratch):
     for name in ("red/project", "blue/project", "ref"):
         (scratch / name).mkdir(parents=True)

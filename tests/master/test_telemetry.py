@@ -19,6 +19,7 @@ from sandward.client import AlreadyExistsError, FailedPreconditionError, NotFoun
 from sandward.master.v1.approval_pb2 import WatchTicketsRequest
 from sandward.master.v1.approval_pb2_grpc import ApprovalServiceStub
 from sandward.wire.logs import _Formatter
+from tests.gateway.conftest import Http
 from tests.support.calls import bearer, sh
 from tests.support.processes import eventually
 
@@ -111,6 +112,14 @@ def test_one_trace_runs_from_the_caller_through_escalation_and_the_master_to_the
         if line.get("trace_id") == trace_id.hex()
     ]
     assert {"INIT", "running", "COMPLETED"} <= set(traced)
+
+
+def test_the_gateway_passes_a_trace_on(new_master, receiver):
+    master, trace_id = new_master(gateway=True, env=receiver.env), "5a" * 16
+    status, _ = Http(master)("GET", "/sandboxes", traceparent=f"00-{trace_id}-{'7b' * 8}-01")
+    master.kill(signal.SIGTERM)
+    assert status == 200
+    assert {span.trace_id.hex() for span in receiver.named("ListSandboxes")} == {trace_id}
 
 
 def test_metrics_reach_both_otlp_and_prometheus(new_master, receiver, database_url):
