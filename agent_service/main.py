@@ -109,9 +109,14 @@ async def _serve(
     catalog = Catalog(profile)
     reporter = Reporter(boot.settings)
     commands = AgentServicer(
-        access, dispatcher, Proposals(spawner, profile, boot.settings), catalog, reporter, ports
+        access,
+        dispatcher,
+        Proposals(spawner, profile, boot.settings, gatekeeper.provenance),
+        catalog,
+        reporter,
+        ports,
     )
-    files = FileServicer(access, dispatcher, spawner)
+    files = FileServicer(access, dispatcher, spawner, gatekeeper.provenance)
     entrypoint = Entrypoint(profile, dispatcher, spawner, ports)
     control = ControlServicer(
         boot.control_token_hash, access, profile, entrypoint, dispatcher, gatekeeper, outbox

@@ -17,6 +17,7 @@ from agent_service.processes.shell_command import ShellCommand
 from agent_service.processes.spawner import Spawner
 from agent_service.processes.terminal import TerminalCommand
 from agent_service.profile import Profile
+from agent_service.provenance import Provenance
 from agent_service.tools.definition import ToolDefinition
 from agent_service.tools.file_tools import ChangeTool, ListTool, ReadTool
 from agent_service.tools.search import search_argv
@@ -40,11 +41,14 @@ class _ToolCommand(Command):
 
 
 class Proposals:
-    def __init__(self, spawner: Spawner, profile: Profile, settings: AgentSettings) -> None:
+    def __init__(
+        self, spawner: Spawner, profile: Profile, settings: AgentSettings, provenance: Provenance
+    ) -> None:
         self._spawner = spawner
         self._environment = profile.environment
         self._report_bytes = settings.report_bytes
         self._shells = Shells()
+        self._provenance = provenance
 
     def command(self, request: ExecuteRequest) -> Work:
         launch = launch_for(request, self._environment)
@@ -76,7 +80,8 @@ class Proposals:
             case "edit":
                 return ChangeTool(Edit(EditFileRequest(**arguments)))
             case "write":
-                return ChangeTool(Write(_draft(path, arguments["content"].encode())))
+                with self._provenance.running():
+                    return ChangeTool(Write(_draft(path, arguments["content"].encode())))
         given = json.dumps(arguments, ensure_ascii=False)
         launch = Launch(
             list(tool.command), WORKSPACE, self._environment, stdin=given.encode(), timeout=timeout

@@ -58,6 +58,7 @@ class Provenance:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        """Around an action; and around making a write's draft, which is born before its action runs."""
         if not self._running:
             start = time.time() - _TICK_SECONDS
             if self._edges and start <= self._edges[-1]:

@@ -16,6 +16,7 @@ from agent_service.files.changes import Delete, Edit, FileChange, MakeFolder, Ma
 from agent_service.files.draft import Draft
 from agent_service.processes.launch import MAX_INPUT_BYTES
 from agent_service.processes.spawner import Spawner
+from agent_service.provenance import Provenance
 from sandward.agent.v1 import file_pb2 as pb
 from sandward.policy.v1.scope_pb2 import SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields
@@ -28,10 +29,13 @@ _MAX_PAGE_BYTES = 2**20
 
 
 class FileServicer:
-    def __init__(self, access: Access, dispatcher: Dispatcher, spawner: Spawner) -> None:
+    def __init__(
+        self, access: Access, dispatcher: Dispatcher, spawner: Spawner, provenance: Provenance
+    ) -> None:
         self._access = access
         self._dispatcher = dispatcher
         self._spawner = spawner
+        self._provenance = provenance
 
     async def ReadFile(self, request: pb.ReadFileRequest, context: Context) -> None:
         async with self._access.hold(context, request.chat_id, SCOPE_READ):
@@ -73,7 +77,8 @@ class FileServicer:
                 return await self._perform(MakeFolder(path, mode), lease_id, first)
 
             with paths.explained(first.path), contextlib.ExitStack() as unless_submitted:
-                draft = Draft(path, mode)
+                with self._provenance.running():
+                    draft = Draft(path, mode)
                 unless_submitted.callback(draft.discard)
                 await _receive(draft, first, requests)
                 action = self._dispatcher.submit(lambda: Write(draft), lease_id, first)

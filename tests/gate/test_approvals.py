@@ -1,5 +1,6 @@
 """Held actions and their tickets, on real sandboxes."""
 
+import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -195,6 +196,19 @@ def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(client, sandbox, f
     (folder / "the-hosts").write_text("made while no action ran")
     for command in ("rm b", "rm -r box", "rm box/a", "rm the-hosts", "rm sub/c.gz"):
         hold(client, sandbox, command)
+
+
+def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder):
+    class Slow(io.BytesIO):
+        def read(self, size):
+            later = time.time() + 0.2
+            eventually(lambda: time.time() > later)
+            return super().read(size)
+
+    sandbox.files.write("mine", Slow(b"1"))
+    removal = sandbox.execute("rm mine")
+    assert not removal.action.ticket_id
+    assert (removal.wait().exit_code, (folder / "mine").exists()) == (0, False)
 
 
 def test_a_shells_command_is_judged_in_its_turn_and_its_real_directory(client, sandbox):
