@@ -12,28 +12,28 @@ from pathlib import Path
 
 import grpc
 
-from agent_service.access import Access
+from agent_service.actions.dispatcher import Dispatcher
+from agent_service.approvals.gatekeeper import Gatekeeper
+from agent_service.approvals.outbox import Outbox
+from agent_service.approvals.provenance import Provenance
 from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import RLIMIT_LOCKS, install_filter
-from agent_service.dispatcher import Dispatcher
-from agent_service.entrypoint import Entrypoint
-from agent_service.gatekeeper import Gatekeeper
-from agent_service.outbox import Outbox
-from agent_service.pod import settle_in_pod
-from agent_service.ports import Ports
+from agent_service.network.ports import Ports
 from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard, memory_guard
 from agent_service.processes.posix_spawn import PosixSpawn
 from agent_service.processes.spawner import Spawner, open_child_signals
-from agent_service.profile import Profile, workload_environment
-from agent_service.proposals import Proposals
-from agent_service.provenance import Provenance
 from agent_service.reports.reporter import Reporter
+from agent_service.rpc.access import Access
 from agent_service.rpc.commands import AgentServicer
 from agent_service.rpc.control import ControlServicer
 from agent_service.rpc.files import FileServicer
+from agent_service.startup.pod import settle_in_pod
+from agent_service.startup.profile import Profile, workload_environment
 from agent_service.tools.catalog import Catalog
+from agent_service.work.entrypoint import Entrypoint
+from agent_service.work.proposals import Proposals
 from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2
 from sandward.wire.boot import (
     AGENT_PORT,

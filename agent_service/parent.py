@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from agent_service import libc
+from agent_service.confine import libc
 from agent_service.gate.offline import OfflineGate
 from agent_service.main import main
 from sandward.policy.v1.policy_pb2 import Policy

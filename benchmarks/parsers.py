@@ -15,9 +15,9 @@ from starlette.requests import Request
 from agent_service.gate.offline import OfflineGate
 from master_service.adapter.egress.proxy import Proxy
 from master_service.adapter.egress.routing import Router
-from master_service.adapter.policy_message import policy_from_message
-from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
-from master_service.adapter.staging.stages import LocalStages
+from master_service.adapter.grpc.policy_message import policy_from_message
+from master_service.adapter.volumes.staging.stages import LocalStages
+from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
 from master_service.domain.changes import Stage
 from sandward.gateway.requests import first_request
 from sandward.gateway.routes import find_route

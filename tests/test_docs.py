@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from master_service.adapter.config import Config
+from master_service.adapter.settings.config import Config
 from sandward.bots.config import BotConfig
 from sandward.cli.parser import parse
 from sandward.client import PermissionDeniedError

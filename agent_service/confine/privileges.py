@@ -7,7 +7,7 @@ import signal
 import stat
 import struct
 
-from agent_service import libc
+from agent_service.confine import libc
 from sandward.wire.boot import Boot
 
 _PR_SET_DUMPABLE = 4

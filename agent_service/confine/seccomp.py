@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agent_service import libc
+from agent_service.confine import libc
 from agent_service.confine.syscalls import AUDIT_ARCH, SYSCALLS
 from sandward.wire.boot import ROOT_STAND_IN
 

@@ -10,7 +10,7 @@ import stat
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
-from agent_service.actions import Action, Kind, Work
+from agent_service.actions.action import Action, Kind, Work
 from agent_service.files import paths
 from agent_service.files.draft import Draft, draft_name
 from agent_service.gate.bash.scope import Scope

@@ -5,12 +5,12 @@ import contextlib
 import os
 import signal
 
-from agent_service.actions import Action, Kind, Work, cancellation
+from agent_service.actions.action import Action, Kind, Work, cancellation
+from agent_service.actions.output import Stream
 from agent_service.gate.bash.scope import Outcome, Scope, fresh_scope
 from agent_service.gate.judge import Judge
 from agent_service.gate.programs.variables import check_variable
 from agent_service.gate.values import from_outside
-from agent_service.output import Stream
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe, drain
 from agent_service.processes.spawner import Child, Spawner, StartFailure

@@ -13,7 +13,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_service import libc
+from agent_service.confine import libc
 from agent_service.confine.syscalls import SYSCALLS
 
 # Far above any real count, for programs that look at the limit.

@@ -7,7 +7,7 @@ import fcntl
 import os
 from collections.abc import Callable
 
-from agent_service.output import OutputLog, Stream
+from agent_service.actions.output import OutputLog, Stream
 from agent_service.processes.lineage import Activity
 from sandward.wire.errors import Reason, Refusal
 

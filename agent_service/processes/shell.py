@@ -5,7 +5,7 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping
 
-from agent_service.actions import Action
+from agent_service.actions.action import Action
 from agent_service.gate.bash.scope import fresh_scope
 from agent_service.processes import bash_driver
 from agent_service.processes.pipes import InputPipe

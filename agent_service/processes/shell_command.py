@@ -10,12 +10,12 @@ import signal
 import stat
 from collections.abc import AsyncIterator, Mapping
 
-from agent_service.actions import Action
+from agent_service.actions.action import Action
+from agent_service.actions.output import Stream
 from agent_service.files.paths import as_text
 from agent_service.gate.bash.scope import either, fresh_scope, unchanged
 from agent_service.gate.judge import Judge
 from agent_service.gate.values import UNKNOWN, from_outside
-from agent_service.output import Stream
 from agent_service.processes import bash_driver
 from agent_service.processes.command import GRACE_SECONDS, Command
 from agent_service.processes.launch import Launch

@@ -9,8 +9,8 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from agent_service import libc
-from agent_service.actions import Action, State
+from agent_service.actions.action import Action, State
+from agent_service.confine import libc
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard
 

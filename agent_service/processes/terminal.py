@@ -5,8 +5,8 @@ import dataclasses
 import os
 import termios
 
-from agent_service.actions import Action
-from agent_service.output import Stream
+from agent_service.actions.action import Action
+from agent_service.actions.output import Stream
 from agent_service.processes.command import Command
 from agent_service.processes.pipes import InputPipe, OutputPipe
 from agent_service.processes.spawner import Child

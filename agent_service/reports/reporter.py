@@ -3,7 +3,7 @@
 import re
 import time
 
-from agent_service.actions import Action, State
+from agent_service.actions.action import Action, State
 from agent_service.reports.cleaning import clean, unfinished_length
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import Report, Span

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
-from agent_service.access import Access
-from agent_service.actions import Action, State
-from agent_service.dispatcher import Dispatcher
-from agent_service.ports import Ports
+from agent_service.actions.action import Action, State
+from agent_service.actions.dispatcher import Dispatcher
+from agent_service.network.ports import Ports
 from agent_service.processes.command import Command
 from agent_service.processes.launch import MAX_INPUT_BYTES, terminal_size
 from agent_service.processes.terminal import TerminalCommand
-from agent_service.proposals import Proposals
 from agent_service.reports.reporter import Reporter, parse_cursor
+from agent_service.rpc.access import Access
 from agent_service.rpc.follow import follow, position
 from agent_service.rpc.forwarding import forward
 from agent_service.tools.catalog import Catalog
+from agent_service.work.proposals import Proposals
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1 import agent_pb2 as pb
 from sandward.policy.v1.scope_pb2 import SCOPE_EXECUTE, SCOPE_READ, SCOPE_WRITE

@@ -4,13 +4,13 @@ import asyncio
 import hmac
 from dataclasses import dataclass, field
 
-from agent_service.access import Access
-from agent_service.dispatcher import Dispatcher
-from agent_service.egress import open_egress
-from agent_service.entrypoint import Entrypoint
-from agent_service.gatekeeper import Gatekeeper
-from agent_service.outbox import Outbox
-from agent_service.profile import Profile
+from agent_service.actions.dispatcher import Dispatcher
+from agent_service.approvals.gatekeeper import Gatekeeper
+from agent_service.approvals.outbox import Outbox
+from agent_service.network.egress import open_egress
+from agent_service.rpc.access import Access
+from agent_service.startup.profile import Profile
+from agent_service.work.entrypoint import Entrypoint
 from sandward.agent.v1 import control_pb2 as pb
 from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.errors import Reason, Refusal

@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator
 
 from google.protobuf.message import Message
 
-from agent_service.access import Access
-from agent_service.actions import Action, State
-from agent_service.dispatcher import Dispatcher
+from agent_service.actions.action import Action, State
+from agent_service.actions.dispatcher import Dispatcher
+from agent_service.approvals.provenance import Provenance
 from agent_service.files import listing, paths
 from agent_service.files.changes import Delete, Edit, FileChange, MakeFolder, MakeLink, Move, Write
 from agent_service.files.draft import Draft
 from agent_service.processes.launch import MAX_INPUT_BYTES
 from agent_service.processes.spawner import Spawner
-from agent_service.provenance import Provenance
+from agent_service.rpc.access import Access
 from sandward.agent.v1 import file_pb2 as pb
 from sandward.policy.v1.scope_pb2 import SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 
-from agent_service.actions import Action
+from agent_service.actions.action import Action
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import ActionEvent
 from sandward.wire import fields

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from agent_service.ports import Ports
+from agent_service.network.ports import Ports
 from sandward.agent.v1.agent_pb2 import ForwardPortRequest, ForwardPortResponse
 from sandward.wire.serving import Context, write_first
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_service.processes.launch import MAX_INPUT_BYTES
-from agent_service.profile import Profile
+from agent_service.startup.profile import Profile
 from agent_service.tools.definition import BUILT_IN, ToolDefinition
 from sandward.agent.v1.agent_pb2 import ListToolsResponse, ToolCall
 from sandward.wire import fields

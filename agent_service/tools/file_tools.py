@@ -5,12 +5,12 @@ import itertools
 import os
 from collections.abc import Iterator
 
-from agent_service.actions import Action, Kind, Work
+from agent_service.actions.action import Action, Kind, Work
+from agent_service.actions.output import Stream
 from agent_service.files import listing, paths
 from agent_service.files.changes import FileChange
 from agent_service.gate.findings import Risk
 from agent_service.gate.judge import Judge
-from agent_service.output import Stream
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.file_pb2 import EditFileResponse, FileInfo
 from sandward.agent.v1.verdict_pb2 import HeldAction

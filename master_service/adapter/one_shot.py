@@ -15,14 +15,14 @@ from typing import TypeVar
 
 from google.protobuf import json_format
 
-from master_service.adapter.agent_link import GrpcAgentLink
+from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
-from master_service.adapter.host_paths import LocalPaths
-from master_service.adapter.local_settings import local_settings
-from master_service.adapter.policy_message import policy_from_message
+from master_service.adapter.grpc.policy_message import policy_from_message
+from master_service.adapter.host.paths import LocalPaths
+from master_service.adapter.host.sockets import alias_of
 from master_service.adapter.runtime.backends import build_runtimes
-from master_service.adapter.runtime.storage import remove_tree
-from master_service.adapter.sockets import alias_of
+from master_service.adapter.settings.local import local_settings
+from master_service.adapter.volumes.storage import remove_tree
 from master_service.domain.identity import DEFAULT_TENANT, new_id
 from master_service.domain.sandbox import Lease, Plan, Sandbox, Scope, State
 from master_service.domain.tickets import Cursor, Ticket, TicketState

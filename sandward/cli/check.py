@@ -7,7 +7,7 @@ import tempfile
 from argparse import Namespace
 
 from agent_service.gate.offline import OfflineGate
-from master_service.adapter.local_settings import effective_policy
+from master_service.adapter.settings.local import effective_policy
 from sandward.cli.sandboxes import requested_policy
 from sandward.client import InvalidArgumentError
 from sandward.wire.home import config_file, sandward_home

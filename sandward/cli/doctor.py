@@ -28,7 +28,7 @@ def doctor(arguments: Namespace) -> int:
     if sys.platform != "linux":
         print("sandboxes need Linux: run `make up`, or use a master on another machine")
         return 1
-    from master_service.adapter.local_settings import local_admission
+    from master_service.adapter.settings.local import local_admission
 
     offers = local_admission(sandward_home(), config_file()).offers()
     working = [_try(runtime.name, isolation.name.lower()) for runtime, isolation in offers]

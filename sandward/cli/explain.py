@@ -35,8 +35,8 @@ def _ask(policy: Policy) -> ExplainPolicyResponse:
             raise
     # With no master, this is the answer for `sandward run`.
     from master_service.adapter.grpc.policies import explanation_message
-    from master_service.adapter.local_settings import local_admission
-    from master_service.adapter.policy_message import policy_from_message
+    from master_service.adapter.grpc.policy_message import policy_from_message
+    from master_service.adapter.settings.local import local_admission
     from master_service.domain.identity import DEFAULT_TENANT
     from master_service.usecase.explaining import explain
 

@@ -33,7 +33,7 @@ async def _serve(config_path: Path | None) -> None:
 def configured_gateway(
     config_path: Path | None, master: Endpoint, escalation: Endpoint
 ) -> contextlib.AbstractAsyncContextManager[str]:
-    from master_service.adapter.config import load_config
+    from master_service.adapter.settings.config import load_config
     from sandward.gateway.server import running_gateway
 
     config = load_config(config_path)

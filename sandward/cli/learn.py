@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import yaml
 
-from master_service.adapter.local_settings import effective_policy, local_settings
+from master_service.adapter.settings.local import effective_policy, local_settings
 from master_service.domain.destinations import host_and_port, is_inner_address
 from master_service.domain.paths import within
 from sandward.cli.learning import STRACE, Needs, holds_credentials, needs_in

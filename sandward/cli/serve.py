@@ -32,7 +32,7 @@ def serve(arguments: Namespace) -> None:
 
 
 async def _serve(home: Path, config_path: Path | None, only_escalation: bool, with_gateway: bool) -> None:
-    from master_service.adapter.wiring import running_service
+    from master_service.adapter.service.wiring import running_service
 
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -60,15 +60,18 @@ async def write_first(context: Context, message: object) -> None:
 
 
 async def build_server(
-    servicers: Mapping[ServiceDescriptor, object], interceptors: Sequence[grpc.aio.ServerInterceptor] = ()
+    servicers: Mapping[ServiceDescriptor, object],
+    interceptors: Sequence[grpc.aio.ServerInterceptor] = (),
+    health_servicer: "health.aio.HealthServicer | None" = None,
 ) -> grpc.aio.Server:
     """A server on which each servicer's methods, named as in its proto, answer that service.
 
-    Under interceptors, a method that answers with a stream must yield it, not write it.
+    Under interceptors, a method that answers with a stream must yield it, not write it. Each service
+    starts as SERVING, which a caller that gives a `health_servicer` can change.
     """
     # With SO_REUSEPORT, a second server would silently share a port that is in use.
     server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0)])
-    health_servicer = health.aio.HealthServicer()
+    health_servicer = health_servicer or health.aio.HealthServicer()
     for service, servicer in servicers.items():
         handlers = {each.name: _handler(each, getattr(servicer, each.name)) for each in service.methods}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])

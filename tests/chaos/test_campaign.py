@@ -53,13 +53,13 @@ SABOTAGE = {
     ),
     "a rejection approves": (
         "nothing_held_runs_unapproved",
-        "master_service/adapter/agent_link.py",
+        "master_service/adapter/agents/link.py",
         "approved=ticket.state == TicketState.APPROVED",
         "approved=True",
     ),
     "a repeat runs again": (
         "nothing_runs_twice",
-        "agent_service/dispatcher.py",
+        "agent_service/actions/dispatcher.py",
         "self._requests[request_id] = action",
         "pass",
     ),

@@ -6,13 +6,13 @@ import re
 
 import pytest
 
+from agent_service.approvals.gatekeeper import _verdict_message
 from agent_service.gate.offline import OfflineGate
-from agent_service.gatekeeper import _verdict_message
 from benchmarks.parsers import ask_proxy, parse_http
-from master_service.adapter.config import load_config
 from master_service.adapter.egress import proxy
 from master_service.adapter.egress.routing import Router, Stopped
-from master_service.adapter.policy_message import policy_from_message, policy_to_message
+from master_service.adapter.grpc.policy_message import policy_from_message, policy_to_message
+from master_service.adapter.settings.config import load_config
 from master_service.domain.destinations import Upstream
 from sandward.gateway.responses import error_json
 from sandward.gateway.routes import routes

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from master_service.adapter.grpc.change_messages import change_message, held_changes
-from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
-from master_service.adapter.staging.baseline import renew_baseline
-from master_service.adapter.staging.folder import Folder
-from master_service.adapter.staging.stages import LocalStages
+from master_service.adapter.host.folder import Folder
+from master_service.adapter.volumes.staging.baseline import renew_baseline
+from master_service.adapter.volumes.staging.stages import LocalStages
+from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
 from master_service.domain.changes import Stage
 from tests.fuzz.mutation import SCALE
 from tests.policy.conftest import fill, snapshot

@@ -12,9 +12,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from master_service.adapter.egress.proxies import Proxies
-from master_service.adapter.host_paths import LocalPaths
-from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
-from master_service.adapter.staging.stages import LocalStages
+from master_service.adapter.host.paths import LocalPaths
+from master_service.adapter.volumes.staging.stages import LocalStages
+from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
 from master_service.domain.identity import Key, Role, Tenant
 from master_service.domain.policy import Isolation
 from master_service.domain.quotas import Quotas

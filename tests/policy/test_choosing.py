@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from master_service.adapter.policy_message import policy_from_message
+from master_service.adapter.grpc.policy_message import policy_from_message
 from sandward.wire.policy_file import parse_policy, policy_document
 from tests.policy.conftest import fill
 from tests.support.masters import Master

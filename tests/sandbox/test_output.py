@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from agent_service.output import STALL_SECONDS
+from agent_service.actions.output import STALL_SECONDS
 from sandward.agent.v1.agent_pb2 import Gap, Output
 from sandward.client import AsyncClient, InvalidArgumentError
 from tests.support.calls import read_until, refused, sh

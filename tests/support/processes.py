@@ -5,7 +5,8 @@ import signal
 import time
 from pathlib import Path
 
-from master_service.adapter.runtime.process import cgroups, handle
+from master_service.adapter.host import handle
+from master_service.adapter.runtime.process import cgroups
 
 
 def eventually(condition, seconds=30):

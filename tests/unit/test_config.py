@@ -1,6 +1,6 @@
 import pytest
 
-from master_service.adapter.config import load_config
+from master_service.adapter.settings.config import load_config
 from sandward.wire.errors import Refusal
 
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent_service.output import OutputBudget, OutputLog, Stream
+from agent_service.actions.output import OutputBudget, OutputLog, Stream
 from agent_service.processes.lineage import Activity
 from agent_service.processes.pipes import OutputPipe, drain
 

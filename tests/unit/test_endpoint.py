@@ -5,7 +5,7 @@ import sys
 import grpc
 import pytest
 
-from master_service.adapter.agent_certificates import AgentCertificates
+from master_service.adapter.agents.certificates import AgentCertificates
 from master_service.domain.tokens import TokenMint
 from sandward.wire.endpoint import Endpoint
 

@@ -1,4 +1,4 @@
-from agent_service.output import OutputBudget, OutputLog, Stream
+from agent_service.actions.output import OutputBudget, OutputLog, Stream
 
 
 async def test_what_was_kept_for_a_reader_goes_when_it_leaves():

@@ -3,7 +3,7 @@ import os
 import pytest
 from google.protobuf import json_format
 
-from master_service.adapter.policy_message import policy_from_message, policy_to_message
+from master_service.adapter.grpc.policy_message import policy_from_message, policy_to_message
 from master_service.domain.narrowing import check_narrows
 from master_service.domain.policy import DEFAULTS
 from sandward.wire.errors import Reason, Refusal

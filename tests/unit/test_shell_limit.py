@@ -1,5 +1,5 @@
-from agent_service.profile import Profile
-from agent_service.proposals import Proposals
+from agent_service.startup.profile import Profile
+from agent_service.work.proposals import Proposals
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
 from sandward.wire.boot import AgentSettings
 from sandward.wire.errors import Reason, Refusal

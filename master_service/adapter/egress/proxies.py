@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from master_service.adapter.egress.spool import Spool
-from master_service.adapter.runtime.process import handle
+from master_service.adapter.host import handle
 from master_service.domain.destinations import SECRET_VARIABLE
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.domain.tickets import AgentEvent

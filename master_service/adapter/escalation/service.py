@@ -8,7 +8,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from master_service.adapter.escalation.messages import storable, task_message
 from master_service.adapter.grpc.callers import Callers
-from master_service.adapter.policy_message import enum_member
+from master_service.adapter.grpc.policy_message import enum_member
 from master_service.domain.tasks import MAX_MESSAGE_CHARACTERS, TaskState
 from master_service.domain.tasks import Task as StoredTask
 from master_service.usecase.escalation.tasks import Submission, Tasks

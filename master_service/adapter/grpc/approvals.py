@@ -7,7 +7,7 @@ from google.protobuf import json_format
 
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import next_page_token, timestamp
-from master_service.adapter.policy_message import enum_member
+from master_service.adapter.grpc.policy_message import enum_member
 from master_service.domain.identity import Role
 from master_service.domain.tickets import AuditEntry, Ticket, TicketState
 from master_service.usecase.approvals import Approvals

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import key_message, next_page_token
-from master_service.adapter.policy_message import enum_member
+from master_service.adapter.grpc.policy_message import enum_member
 from master_service.domain.identity import Role
 from master_service.usecase.keys import Keys
 from sandward.master.v1 import key_pb2 as pb

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from master_service.adapter.policy_message import numbers, policy_to_message
+from master_service.adapter.grpc.policy_message import numbers, policy_to_message
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import Lease, Sandbox
 from sandward.master.v1 import key_pb2, sandbox_pb2

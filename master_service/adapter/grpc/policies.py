@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from master_service.adapter.grpc.callers import Callers
-from master_service.adapter.policy_message import numbers, policy_from_message, policy_to_message
+from master_service.adapter.grpc.policy_message import numbers, policy_from_message, policy_to_message
 from master_service.domain.identity import Role
 from master_service.domain.policy import field_name
 from master_service.usecase.admission import Admission

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
-from master_service.adapter.agent_link import GrpcAgentLink
+from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import (
     lease_message,
@@ -12,7 +12,7 @@ from master_service.adapter.grpc.messages import (
     next_page_token,
     sandbox_message,
 )
-from master_service.adapter.policy_message import enum_member, policy_from_message
+from master_service.adapter.grpc.policy_message import enum_member, policy_from_message
 from master_service.domain.identity import Role
 from master_service.domain.sandbox import Sandbox, Scope, State
 from master_service.usecase.leases import Leases

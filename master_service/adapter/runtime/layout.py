@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.runtime.storage import ChatStorage
+from master_service.adapter.volumes.storage import ChatStorage
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy import policy_refusal
 from master_service.domain.sandbox import Plan

@@ -9,7 +9,7 @@ from master_service.domain.paths import DEPS
 from sandward.wire.boot import TOOLS, AgentSettings
 
 if TYPE_CHECKING:
-    from master_service.adapter.config import Config
+    from master_service.adapter.settings.config import Config
 
 _DEFAULT_ENGINE = "unix:///var/run/docker.sock"
 

@@ -19,9 +19,9 @@ from master_service.adapter.runtime.docker.mounts import RunFolder, masked, moun
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.adapter.runtime.storage import ChatStorage, remove_tree, workload_owner
 from master_service.adapter.runtime.swap_watch import unswapped
-from master_service.adapter.staging.preparing import prepare_stage
+from master_service.adapter.volumes.staging.preparing import prepare_stage
+from master_service.adapter.volumes.storage import ChatStorage, remove_tree, workload_owner
 from master_service.domain.paths import within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
 from master_service.usecase.ports import SandboxSpec

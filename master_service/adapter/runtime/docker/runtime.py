@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 
 from master_service.adapter.egress.proxies import Proxies
+from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.runtime.containers import BUNDLE, answers
 from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejected
 from master_service.adapter.runtime.docker.launcher import Launcher
@@ -12,8 +13,7 @@ from master_service.adapter.runtime.docker.mounts import RunFolder
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended, last_words
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.adapter.runtime.storage import ChatStorage
-from master_service.adapter.sockets import socket_address
+from master_service.adapter.volumes.storage import ChatStorage
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.background import wait_at_most

@@ -11,7 +11,7 @@ from master_service.adapter.runtime.kubernetes.pods import Pending, Pods, State,
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.runtime.storage import LocalStorage
+from master_service.adapter.volumes.storage import LocalStorage
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec

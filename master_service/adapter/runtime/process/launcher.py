@@ -13,17 +13,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
+from master_service.adapter.host import handle
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
-from master_service.adapter.runtime.process import cgroups, handle
+from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
 from master_service.adapter.runtime.process.parent import agents_parent
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.process.system import system_layout
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.runtime.storage import ChatStorage, workload_owner
 from master_service.adapter.runtime.swap_watch import unswapped
+from master_service.adapter.volumes.storage import ChatStorage, workload_owner
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.usecase.ports import SandboxSpec
 from sandward.wire.boot import PASSED_FD, READY_LINE, WORKSPACE, Boot
@@ -69,7 +70,7 @@ class Launcher:
             os.chown(folder.path, *owner)
         layout = plan_layout(system_layout(policy), spec.plan, storage, self._setup, code.host_paths, egress)
         if policy.staged:
-            from master_service.adapter.staging.preparing import (
+            from master_service.adapter.volumes.staging.preparing import (
                 prepare_stage,
             )  # `sandward run` seldom needs it.
 

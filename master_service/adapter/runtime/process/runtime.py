@@ -6,15 +6,16 @@ import shutil
 from pathlib import Path
 
 from master_service.adapter.egress.proxies import Proxies
+from master_service.adapter.host import handle
+from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
 from master_service.adapter.runtime.limits import limits_out_of_range
-from master_service.adapter.runtime.process import cgroups, handle
+from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.bubblewrap import can_overlay, launch_problem
 from master_service.adapter.runtime.process.launcher import Child, Launcher
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.runtime.storage import ChatStorage, remove_tree
-from master_service.adapter.sockets import socket_address
+from master_service.adapter.volumes.storage import ChatStorage, remove_tree
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, Policy
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec

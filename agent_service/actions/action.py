@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TypeAlias
 
+from agent_service.actions.output import OutputBudget, OutputLog
 from agent_service.gate.judge import Judge
-from agent_service.output import OutputBudget, OutputLog
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.verdict_pb2 import HeldAction

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import grpc
 from google.protobuf.message import Message
 
-from master_service.adapter.agent_events import batch_from_message
-from master_service.adapter.policy_message import numbers, policy_to_message
+from master_service.adapter.agents.events import batch_from_message
+from master_service.adapter.grpc.policy_message import numbers, policy_to_message
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import Cursor, EventBatch, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
@@ -23,7 +23,7 @@ from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import Reason, Refusal
 
 if TYPE_CHECKING:
-    from master_service.adapter.agent_certificates import AgentCertificates
+    from master_service.adapter.agents.certificates import AgentCertificates
 
 _SYNC_SECONDS = 10
 _PULL_SECONDS = 3
@@ -49,7 +49,7 @@ class GrpcAgentLink:
 
     @functools.cached_property
     def _certificates(self) -> "AgentCertificates":
-        from master_service.adapter.agent_certificates import AgentCertificates  # Slow, and only for TCP.
+        from master_service.adapter.agents.certificates import AgentCertificates  # Slow, and only for TCP.
 
         return AgentCertificates(self._mint)
 

@@ -4,11 +4,11 @@ import contextlib
 import os
 from pathlib import Path
 
+from master_service.adapter.host.folder import Folder
 from master_service.adapter.runtime.layout import Layout, swapped
-from master_service.adapter.runtime.storage import ChatStorage
-from master_service.adapter.staging.applying import finish_applying
-from master_service.adapter.staging.baseline import renew_baseline
-from master_service.adapter.staging.folder import Folder
+from master_service.adapter.volumes.staging.applying import finish_applying
+from master_service.adapter.volumes.staging.baseline import renew_baseline
+from master_service.adapter.volumes.storage import ChatStorage
 from master_service.domain.sandbox import Plan
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal

@@ -4,7 +4,8 @@ import json
 import shlex
 from typing import Any
 
-from agent_service.actions import Kind, Work
+from agent_service.actions.action import Kind, Work
+from agent_service.approvals.provenance import Provenance
 from agent_service.files import paths
 from agent_service.files.changes import Edit, Write
 from agent_service.files.draft import Draft
@@ -16,8 +17,7 @@ from agent_service.processes.shell import Shells
 from agent_service.processes.shell_command import ShellCommand
 from agent_service.processes.spawner import Spawner
 from agent_service.processes.terminal import TerminalCommand
-from agent_service.profile import Profile
-from agent_service.provenance import Provenance
+from agent_service.startup.profile import Profile
 from agent_service.tools.definition import ToolDefinition
 from agent_service.tools.file_tools import ChangeTool, ListTool, ReadTool
 from agent_service.tools.search import search_argv

@@ -13,9 +13,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from master_service.adapter import state_folder
-from master_service.adapter.agent_link import GrpcAgentLink
-from master_service.adapter.config import Config, load_config
+from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.escalation.engine import build_engine
 from master_service.adapter.escalation.handlers import LocalCode, LocalHandler, RemoteHandler
@@ -26,19 +24,21 @@ from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
 from master_service.adapter.grpc.workspaces import WorkspaceServicer
-from master_service.adapter.host_paths import LocalPaths
-from master_service.adapter.jobs import Jobs, logging_failure
-from master_service.adapter.listeners import listen
+from master_service.adapter.host import state_folder
+from master_service.adapter.host.paths import LocalPaths
+from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.setup import HostSetup, host_setup
-from master_service.adapter.runtime.storage import LocalStorage
-from master_service.adapter.sockets import socket_address
-from master_service.adapter.staging.stages import LocalStages
+from master_service.adapter.service.jobs import Jobs, logging_failure
+from master_service.adapter.service.listeners import listen
+from master_service.adapter.settings.config import Config, load_config
 from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
+from master_service.adapter.volumes.staging.stages import LocalStages
+from master_service.adapter.volumes.storage import LocalStorage
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint

@@ -7,7 +7,7 @@ import stat
 import subprocess
 from dataclasses import replace
 
-from master_service.adapter.staging.folder import Folder
+from master_service.adapter.host.folder import Folder
 from master_service.domain.changes import Change, Entry, EntryType
 from sandward.wire.errors import Reason, Refusal
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from master_service.adapter.runtime.storage import ChatStorage, LocalStorage
-from master_service.adapter.staging.applying import begin_applying, finish_applying, journal_of
-from master_service.adapter.staging.baseline import read_baseline
-from master_service.adapter.staging.diffs import diff_of, shortened
-from master_service.adapter.staging.folder import Folder
-from master_service.adapter.staging.layers import Place, folder_mark, is_folder, is_unchanged, walk
-from master_service.adapter.staging.pruning import prune, undo
+from master_service.adapter.host.folder import Folder
+from master_service.adapter.volumes.staging.applying import begin_applying, finish_applying, journal_of
+from master_service.adapter.volumes.staging.baseline import read_baseline
+from master_service.adapter.volumes.staging.diffs import diff_of, shortened
+from master_service.adapter.volumes.staging.layers import Place, folder_mark, is_folder, is_unchanged, walk
+from master_service.adapter.volumes.staging.pruning import prune, undo
+from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
 from master_service.domain.changes import (
     Change,
     Entry,

@@ -5,16 +5,16 @@ import contextlib
 import shlex
 import time
 
-from agent_service.actions import Action, Kind
-from agent_service.dispatcher import Dispatcher
+from agent_service.actions.action import Action, Kind
+from agent_service.actions.dispatcher import Dispatcher
 from agent_service.gate.findings import Finding, Risk
 from agent_service.gate.judge import Judge
-from agent_service.ports import Ports
+from agent_service.network.ports import Ports
 from agent_service.processes.command import Command
 from agent_service.processes.launch import Launch
 from agent_service.processes.spawner import Spawner
-from agent_service.profile import Profile
 from agent_service.reports.cleaning import clean
+from agent_service.startup.profile import Profile
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Refusal
 

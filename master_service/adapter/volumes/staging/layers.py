@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from master_service.adapter.staging.folder import Folder, child_of
+from master_service.adapter.host.folder import Folder, child_of
 from master_service.domain.changes import Entry, EntryType
 from sandward.wire.errors import Reason, Refusal
 

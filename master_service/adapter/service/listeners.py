@@ -4,7 +4,7 @@ import socket
 
 import grpc
 
-from master_service.adapter.config import Config
+from master_service.adapter.settings.config import Config
 from sandward.wire.errors import Reason, Refusal
 
 DEFAULT_PORT = 7411

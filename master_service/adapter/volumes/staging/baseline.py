@@ -5,9 +5,9 @@ import json
 import os
 from pathlib import Path
 
-from master_service.adapter.staging.folder import Folder
-from master_service.adapter.staging.layers import mark_of, walk
-from master_service.adapter.state_folder import write_private
+from master_service.adapter.host.folder import Folder
+from master_service.adapter.host.state_folder import write_private
+from master_service.adapter.volumes.staging.layers import mark_of, walk
 from master_service.domain.policy import policy_refusal
 from sandward.wire.errors import Reason, Refusal
 

@@ -7,14 +7,14 @@ import json
 import os
 import time
 
-from agent_service.actions import Action, State
+from agent_service.actions.action import Action, State
+from agent_service.approvals.outbox import Outbox
+from agent_service.approvals.provenance import Provenance
 from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, OutOfLooks
 from agent_service.gate.findings import Finding
 from agent_service.gate.judge import OutOfSteps
 from agent_service.gate.verdict import Gate, Verdict
-from agent_service.outbox import Outbox
-from agent_service.provenance import Provenance
 from sandward.agent.v1 import verdict_pb2
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision

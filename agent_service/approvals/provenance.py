@@ -14,7 +14,7 @@ import struct
 import time
 from collections.abc import Iterable, Iterator
 
-from agent_service import libc
+from agent_service.confine import libc
 
 _MAX_BASELINE_ENTRIES = 1_000_000
 _MAX_WINDOWS = 20_000

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 
 from google.protobuf.message import Message
 
-from agent_service.actions import Action, Kind, State, Work, cancellation
-from agent_service.gatekeeper import Gatekeeper
-from agent_service.outbox import Outbox
-from agent_service.output import OutputBudget
+from agent_service.actions.action import Action, Kind, State, Work, cancellation
+from agent_service.actions.output import OutputBudget
+from agent_service.approvals.gatekeeper import Gatekeeper
+from agent_service.approvals.outbox import Outbox
 from sandward.agent.v1.action_pb2 import Result
 from sandward.wire import fields
 from sandward.wire.boot import STOPPED, AgentSettings

@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from agent_service.profile import Profile
+from agent_service.startup.profile import Profile
 from sandward.policy.v1.policy_pb2 import Network
 from sandward.wire.errors import Reason, Refusal, field_refusal
 

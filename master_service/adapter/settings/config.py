@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsError
 
 from master_service.adapter.escalation.config import EscalationConfig
-from master_service.adapter.policy_message import policy_from_message
+from master_service.adapter.grpc.policy_message import policy_from_message
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant

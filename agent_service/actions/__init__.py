@@ -1,0 +1,1 @@
+"""Actions: their states, their output, and what takes each from proposal to result."""

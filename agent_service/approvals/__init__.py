@@ -1,0 +1,1 @@
+"""Holding actions for a person, and recording them for the audit log."""

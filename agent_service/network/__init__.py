@@ -1,0 +1,1 @@
+"""Connections out through the proxy, and in to the workload's servers."""

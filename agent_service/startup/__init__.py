@@ -1,0 +1,1 @@
+"""What the agent learns and prepares before it serves."""

@@ -1,0 +1,1 @@
+"""The master's end of each agent's ControlService."""

@@ -1,0 +1,1 @@
+"""This machine's paths, sockets and processes, for every other adapter."""

@@ -1,0 +1,1 @@
+"""The running service: its wiring, listeners, jobs and health."""

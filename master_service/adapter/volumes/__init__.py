@@ -1,0 +1,1 @@
+"""The Volumes port: the one home of a chat's files."""
