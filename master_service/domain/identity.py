@@ -1,12 +1,12 @@
-"""Tenants, API keys and roles."""
+"""Tenants and API keys."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 
 from master_service.domain.policy import DEFAULT_PROFILE, DEFAULTS, NetworkMode, Policy, policy_refusal
 from master_service.domain.quotas import Quotas
+from master_service.domain.roles import GRANTED_TO, Permission, Role
 from sandward.wire.errors import Reason, Refusal
 
 DEFAULT_TENANT = "default"
@@ -16,12 +16,6 @@ _CODING = Policy(staged=True, network=NetworkMode.ALLOWLIST)
 
 def new_id() -> str:
     return os.urandom(8).hex()
-
-
-class Role(IntEnum):
-    SERVICE = 1
-    OPERATOR = 2
-    ADMIN = 3
 
 
 @dataclass(frozen=True)
@@ -62,10 +56,10 @@ class Key:
     # The installation's first key, which alone may make keys for other tenants.
     first: bool = False
 
-    def require(self, *roles: Role) -> None:
-        if self.roles.isdisjoint(roles):
-            needed = " or ".join(role.name.lower() for role in roles)
-            raise Refusal(Reason.ROLE_MISSING, f"key {self.name!r} lacks the {needed} role")
+    def may(self, permission: Permission) -> bool:
+        return not self.roles.isdisjoint(GRANTED_TO[permission])
 
-    def require_service(self) -> None:
-        self.require(Role.SERVICE, Role.ADMIN)
+    def require(self, permission: Permission) -> None:
+        if not self.may(permission):
+            needed = " or ".join(role.name.lower() for role in GRANTED_TO[permission])
+            raise Refusal(Reason.ROLE_MISSING, f"key {self.name!r} lacks the {needed} role")

@@ -4,7 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from master_service.domain.identity import Key, Role
+from master_service.domain.identity import Key
+from master_service.domain.roles import Role
 from master_service.repository.database import Database, lock_installation, page_of
 from master_service.repository.tables import api_keys
 from sandward.wire.errors import Reason, field_refusal

@@ -5,12 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from master_service.domain.identity import Key, Role
+from master_service.domain.identity import Key
 from master_service.domain.sandbox import State
 from master_service.domain.tickets import Ticket, TicketState
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.changes import Changes
 from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
+from sandward.wire import fields
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
@@ -44,7 +45,6 @@ class Approvals:
         remember: bool,
         on_behalf_of: str,
     ) -> Ticket:
-        caller.require(Role.OPERATOR)
         if state not in (TicketState.APPROVED, TicketState.REJECTED):
             raise field_refusal("decision", "must be approved or rejected")
         if remember and state != TicketState.APPROVED:
@@ -70,8 +70,9 @@ class Approvals:
 
     async def watch(self, caller: Key, after: int | None) -> AsyncIterator[list[Ticket]]:
         """With no revision to go on from, begins with those that are pending."""
-        start = await self.ledger.head(caller.tenant) if after is None else 0
-        revision = after or 0
+        head, revision = await self.ledger.head(caller.tenant), after or 0
+        fields.check_cursor(revision, head)
+        start = head if after is None else 0
         while True:
             changed = self.ledger.next_change()
             if tickets := await self.ledger.changed_tickets(caller.tenant, revision, closed_after=start):

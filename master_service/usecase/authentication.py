@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from master_service.domain.identity import DEFAULT_TENANT, Key, Role, new_id
+from master_service.domain.identity import DEFAULT_TENANT, Key, new_id
+from master_service.domain.roles import Permission, Role
 from master_service.usecase.ports import Clock, KeyStore
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import AS_SERVICE, claimed_sandbox_id, token_hash
 
 FIRST_KEY_NAME = "first"
 HANDLER_KEY_NAME = "built-in agents"
+_FIRST_ROLES = frozenset([Role.SERVICE, Role.OPERATOR, Role.ADMIN])
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Authenticator:
     async def install_first(self, token: str) -> None:
         hashed = token_hash(token)
         await self.store.install(
-            Key(new_id(), FIRST_KEY_NAME, DEFAULT_TENANT, frozenset(Role), hashed, self.clock(), first=True)
+            Key(new_id(), FIRST_KEY_NAME, DEFAULT_TENANT, _FIRST_ROLES, hashed, self.clock(), first=True)
         )
 
     async def install_for_handlers(self, tenant: str, token: str) -> None:
@@ -35,7 +37,7 @@ class Authenticator:
         if key is None and token.startswith(AS_SERVICE):
             key = await self.store.by_token_hash(token_hash(token.removeprefix(AS_SERVICE)))
             if key:
-                key.require_service()
+                key.require(Permission.WORK)
                 key = replace(key, roles=frozenset([Role.SERVICE]))
         if key is None:
             what = "a lease token; this method needs" if claimed_sandbox_id(token) else "not"

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from master_service.domain.identity import Key, Role, new_id
+from master_service.domain.identity import Key, new_id
+from master_service.domain.roles import Role
 from master_service.domain.tokens import new_api_token
 from master_service.usecase.authentication import FIRST_KEY_NAME, HANDLER_KEY_NAME
 from master_service.usecase.ports import Clock, KeyStore
@@ -40,7 +41,6 @@ class Keys:
         )
 
     async def revoke(self, caller: Key, key_id: str) -> Key:
-        caller.require(Role.ADMIN)
         key = await self.store.get(key_id)
         if key is None or not (caller.first or key.tenant == caller.tenant):
             raise Refusal(Reason.KEY_NOT_FOUND, f"there is no key {key_id!r}")
@@ -54,7 +54,6 @@ class Keys:
         return await self.store.get(key_id) or key
 
     def _managed_tenant(self, caller: Key, tenant: str) -> str:
-        caller.require(Role.ADMIN)
         if tenant in ("", caller.tenant):
             return caller.tenant
         if not caller.first:

@@ -54,7 +54,6 @@ class Leases:
     async def create(
         self, caller: Key, chat_id: str, scopes: Iterable[Scope], ttl: float | None, request_id: str
     ) -> Grant:
-        caller.require_service()
 
         async def create(latest: Sandbox | None) -> Grant:
             await self.lifecycle.settle(require_live(latest, chat_id))
@@ -65,7 +64,6 @@ class Leases:
         return await self.lifecycle.change(caller.tenant, chat_id, create)
 
     async def renew(self, caller: Key, chat_id: str, lease_id: str, ttl: float | None) -> Lease:
-        caller.require_service()
 
         async def renew(latest: Sandbox | None) -> Lease:
             sandbox = require_live(latest, chat_id)
@@ -78,7 +76,6 @@ class Leases:
         return await self.lifecycle.change(caller.tenant, chat_id, renew)
 
     async def revoke(self, caller: Key, chat_id: str, lease_id: str) -> None:
-        caller.require_service()
 
         async def revoke(latest: Sandbox | None) -> None:
             sandbox = require_live(latest, chat_id)

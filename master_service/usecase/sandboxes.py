@@ -5,8 +5,9 @@ import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from master_service.domain.identity import Key, Role, new_id
+from master_service.domain.identity import Key, new_id
 from master_service.domain.policy import Policy
+from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Plan, Sandbox, State
 from master_service.usecase.admission import Admission
 from master_service.usecase.changes import Changes
@@ -47,13 +48,12 @@ class Sandboxes:
 
     async def create(self, caller: Key, request: SandboxRequest) -> tuple[Grant, bool]:
         """The lease, and whether its sandbox was reused."""
-        caller.require_service()
         admit = functools.partial(
             self.admission.admit,
             caller.tenant,
             request.policy,
             request.workspace,
-            admin=Role.ADMIN in caller.roles,
+            admin=caller.may(Permission.WIDEN_POLICY),
         )
         # A caller's path may be on a file system that hangs.
         names_paths = request.workspace or request.policy.read_only or request.policy.read_write
@@ -80,7 +80,6 @@ class Sandboxes:
         return await self._change(caller, chat_id, self.lifecycle.stop)
 
     async def delete(self, caller: Key, chat_id: str) -> None:
-        caller.require_service()
 
         async def delete(latest: Sandbox | None) -> None:
             await self.lifecycle.delete(visible(latest, chat_id), f"key {caller.name!r} deleted it")
@@ -88,7 +87,6 @@ class Sandboxes:
         await self.lifecycle.change(caller.tenant, chat_id, delete)
 
     async def _change(self, caller: Key, chat_id: str, step: Callable[[Sandbox], Awaitable[None]]) -> Sandbox:
-        caller.require_service()
 
         async def change(latest: Sandbox | None) -> Sandbox:
             sandbox = visible(latest, chat_id)

@@ -34,7 +34,6 @@ class Workspaces:
         return self.idle_ttl and kept.idle_since and kept.idle_since + self.idle_ttl
 
     async def delete(self, caller: Key, chat_id: str) -> None:
-        caller.require_service()
 
         async def delete(latest: Sandbox | None) -> None:
             if latest and latest.live:

@@ -4,7 +4,7 @@ import base64
 import re
 from typing import TYPE_CHECKING
 
-from sandward.wire.errors import field_refusal
+from sandward.wire.errors import Reason, field_refusal
 
 if TYPE_CHECKING:
     from google.protobuf.duration_pb2 import Duration
@@ -98,3 +98,10 @@ def grpc_target(address: str) -> str:
     if address.lstrip().lower().startswith(("http://", "https://")):
         raise ValueError("is a URL; write HOST:PORT, or grpcs://HOST:PORT for TLS")
     return address
+
+
+def check_cursor(position: int, head: int) -> None:
+    """A watch from there would wait in silence, and then skip the events that come to have those numbers."""
+    if position > head:
+        problem = f"{position} is past the latest, {head}, as after a restore; list again for a new one"
+        raise field_refusal("cursor", problem, Reason.CURSOR_PAST_HEAD)

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from master_service.adapter.escalation.engine import build_engine
-from master_service.domain.identity import Key, Role
+from master_service.domain.identity import Key
+from master_service.domain.roles import Role
 from master_service.domain.tasks import AgentLimits, Chain, Deferral, Failure, Success
 from master_service.repository.database import Database
 from master_service.usecase.escalation.tasks import Submission

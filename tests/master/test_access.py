@@ -1,7 +1,10 @@
 """Leases, keys, roles and tenants, as callers meet them."""
 
+import contextlib
+
 import grpc
 import pytest
+from google.protobuf import message_factory
 
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
 from sandward.client import (
@@ -13,6 +16,8 @@ from sandward.client import (
     UnauthenticatedError,
 )
 from sandward.client.blocking import sandbox_at
+from sandward.gateway.routes import AGENT, public_services
+from sandward.wire.status import error_info, status_in
 from tests.support.calls import bearer, raw_stub, refused, sh
 from tests.support.processes import eventually, is_alive
 
@@ -230,3 +235,27 @@ def test_a_ticket_can_be_decided_as_soon_as_its_caller_has_the_id(shared_master,
             held = sandbox.execute("rm -f absent")
             client.approve(held.action.ticket_id or held.next_state().ticket_id)
             assert held.wait().exit_code == 0
+
+
+def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, sandbox, chat):
+    token, allowed = client.create_key(chat, ["viewer"]).token, set()
+    services = [each for each in public_services() if each.file.package != AGENT]
+    methods = [method for service in services for method in service.methods]
+    with grpc.insecure_channel(master.address) as channel:
+        for method in methods:
+            path = f"/{method.containing_service.full_name}/{method.name}"
+            request = message_factory.GetMessageClass(method.input_type)()
+            for name, value in (("chat_id", chat), ("cursor", "9" * 12)):  # That cursor ends a watch.
+                if hasattr(request, name):
+                    setattr(request, name, value)
+            call = channel.unary_stream(path)(request.SerializeToString(), metadata=bearer(token))
+            with contextlib.suppress(grpc.RpcError):
+                list(call)
+            if error_info(status_in(call.trailing_metadata()))[0] != "ROLE_MISSING":
+                allowed.add(method.name)
+    reading = {each.name for each in methods if each.name.startswith(("Get", "List", "Watch", "Explain"))}
+    assert allowed == reading - {"ListKeys"}
+    with master.client(token) as viewer:
+        assert viewer.get(chat).sandbox_id == sandbox.info.sandbox_id
+    with master.client(f"service:{token}") as service, refused(PermissionDeniedError, "ROLE_MISSING"):
+        service.create(chat)

@@ -15,9 +15,10 @@ from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.volumes.staging.stages import LocalStages
 from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
-from master_service.domain.identity import Key, Role, Tenant
+from master_service.domain.identity import Key, Tenant
 from master_service.domain.policy import Isolation
 from master_service.domain.quotas import Quotas
+from master_service.domain.roles import Role
 from master_service.domain.sandbox import Lifetimes, State
 from master_service.domain.tickets import EventBatch
 from master_service.domain.tokens import TokenMint

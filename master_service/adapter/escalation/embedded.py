@@ -10,7 +10,8 @@ from typing import Any
 from master_service.adapter.escalation.engine import build_engine
 from master_service.adapter.escalation.handlers import LocalCode, LocalHandler
 from master_service.adapter.escalation.messages import task_message
-from master_service.domain.identity import DEFAULT_TENANT, Key, Role, new_id
+from master_service.domain.identity import DEFAULT_TENANT, Key, new_id
+from master_service.domain.roles import Role
 from master_service.domain.tasks import AgentLimits, Chain, TaskState
 from master_service.repository.database import Database
 from master_service.usecase.escalation.tasks import DEFAULT_CHAIN, Submission, Tasks

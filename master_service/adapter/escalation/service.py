@@ -9,6 +9,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 from master_service.adapter.escalation.messages import storable, task_message
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.policy_message import enum_member
+from master_service.domain.roles import Permission
 from master_service.domain.tasks import MAX_MESSAGE_CHARACTERS, TaskState
 from master_service.domain.tasks import Task as StoredTask
 from master_service.usecase.escalation.tasks import Submission, Tasks
@@ -28,7 +29,7 @@ class EscalationServicer:
     tasks: Tasks
 
     async def SubmitTask(self, request: pb.SubmitTaskRequest, context: Context) -> Task:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.WORK)
         names = {
             each: _optional(each, getattr(request, each))
             for each in ("chat_id", "agent_id", "profile", "chain")
@@ -43,7 +44,9 @@ class EscalationServicer:
         return task_message(await self.tasks.submit(caller, submission, trace_parent=trace_parent()))
 
     async def GetTask(self, request: pb.GetTaskRequest, context: Context) -> Task:
-        return task_message(await self.tasks.get(await self.callers.of(context), _task_id(request.task_id)))
+        return task_message(
+            await self.tasks.get(await self.callers.of(context, Permission.READ), _task_id(request.task_id))
+        )
 
     async def ListTasks(self, request: pb.ListTasksRequest, context: Context) -> pb.ListTasksResponse:
         size, after = (
@@ -51,7 +54,7 @@ class EscalationServicer:
             fields.page_number(request.page_token),
         )
         found, number = await self.tasks.store.page(
-            (await self.callers.of(context)).tenant,
+            (await self.callers.of(context, Permission.READ)).tenant,
             [enum_member("states", TaskState, state) for state in request.states],
             _optional("chat_id", request.chat_id),
             after=after,
@@ -69,44 +72,49 @@ class EscalationServicer:
     async def WatchTasks(
         self, request: pb.WatchTasksRequest, context: Context
     ) -> AsyncIterator[pb.TaskEvent]:
-        caller, after = await self.callers.of(context), fields.whole_number("cursor", request.cursor or "0")
+        caller, after = (
+            await self.callers.of(context, Permission.READ),
+            fields.whole_number("cursor", request.cursor or "0"),
+        )
         transitions = self.tasks.watch(caller, _optional("task_id", request.task_id), after)
         async for event in self.callers.while_authorised(_events(transitions), context):
             yield event
 
     async def AddFollowUp(self, request: pb.AddFollowUpRequest, context: Context) -> Task:
-        caller, task_id = await self.callers.of(context), _task_id(request.task_id)
+        caller, task_id = await self.callers.of(context, Permission.WORK), _task_id(request.task_id)
         return task_message(
             await self.tasks.follow_up(caller, task_id, request.text, fields.request_id(request.request_id))
         )
 
     async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> Task:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.DECIDE)
         return task_message(
             await self.tasks.claim(caller, _task_id(request.task_id), take_over=request.take_over)
         )
 
     async def ResolveTask(self, request: pb.ResolveTaskRequest, context: Context) -> Task:
-        caller, task_id = await self.callers.of(context), _task_id(request.task_id)
+        caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
         person = _optional("on_behalf_of", request.on_behalf_of)
         return task_message(
             await self.tasks.conclude(caller, task_id, _data("result", request.result), "", person)
         )
 
     async def FailTask(self, request: pb.FailTaskRequest, context: Context) -> Task:
-        caller, task_id = await self.callers.of(context), _task_id(request.task_id)
+        caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
         person = _optional("on_behalf_of", request.on_behalf_of)
         return task_message(await self.tasks.conclude(caller, task_id, None, _reason(request.reason), person))
 
     async def CancelTask(self, request: pb.CancelTaskRequest, context: Context) -> Task:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.STEER_WORK)
         return task_message(
             await self.tasks.cancel(caller, _task_id(request.task_id), _reason(request.reason))
         )
 
     async def RecoverTask(self, request: pb.RecoverTaskRequest, context: Context) -> Task:
         return task_message(
-            await self.tasks.recover(await self.callers.of(context), _task_id(request.task_id))
+            await self.tasks.recover(
+                await self.callers.of(context, Permission.STEER_WORK), _task_id(request.task_id)
+            )
         )
 
 

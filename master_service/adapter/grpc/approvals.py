@@ -8,7 +8,7 @@ from google.protobuf import json_format
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import next_page_token, timestamp
 from master_service.adapter.grpc.policy_message import enum_member
-from master_service.domain.identity import Role
+from master_service.domain.roles import Permission
 from master_service.domain.tickets import AuditEntry, Ticket, TicketState
 from master_service.usecase.approvals import Approvals
 from master_service.usecase.ports import Ledger
@@ -29,12 +29,12 @@ class ApprovalServicer:
     ledger: Ledger
 
     async def GetTicket(self, request: pb.GetTicketRequest, context: Context) -> pb.Ticket:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.READ)
         return ticket_message(await self.approvals.get(caller, _ticket_id(request.ticket_id)))
 
     async def ListTickets(self, request: pb.ListTicketsRequest, context: Context) -> pb.ListTicketsResponse:
         found, position = await self.ledger.ticket_page(
-            (await self.callers.of(context)).tenant,
+            (await self.callers.of(context, Permission.READ)).tenant,
             request.chat_id and fields.chat_id(request.chat_id),
             closed=request.show_closed,
             after=fields.page_number(request.page_token),
@@ -47,7 +47,7 @@ class ApprovalServicer:
     async def WatchTickets(
         self, request: pb.WatchTicketsRequest, context: Context
     ) -> AsyncIterator[pb.TicketEvent]:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.READ)
         tickets = self.approvals.watch(
             caller, fields.whole_number("cursor", request.cursor) if request.cursor else None
         )
@@ -55,7 +55,7 @@ class ApprovalServicer:
             yield pb.TicketEvent(ticket=ticket_message(each), cursor=str(each.revision))
 
     async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.DECIDE)
         fields.check_size("comment", len(request.comment.encode()), _MAX_COMMENT_BYTES)
         if "\0" in request.comment:
             raise field_refusal("comment", "holds a NUL character")
@@ -71,8 +71,7 @@ class ApprovalServicer:
     async def ListAuditRecords(
         self, request: pb.ListAuditRecordsRequest, context: Context
     ) -> pb.ListAuditRecordsResponse:
-        caller = await self.callers.of(context)
-        caller.require(Role.OPERATOR, Role.ADMIN)
+        caller = await self.callers.of(context, Permission.READ_AUDIT_LOG)
         found, position = await self.ledger.audit_page(
             caller.tenant,
             request.chat_id and fields.chat_id(request.chat_id),

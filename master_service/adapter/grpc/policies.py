@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.policy_message import numbers, policy_from_message, policy_to_message
-from master_service.domain.identity import Role
 from master_service.domain.policy import field_name
+from master_service.domain.roles import Permission
 from master_service.usecase.admission import Admission
 from master_service.usecase.explaining import Explanation, Offer, explain, list_offers
 from sandward.master.v1 import backend_pb2 as pb
@@ -20,7 +20,7 @@ class PolicyServicer:
     async def ListBackends(
         self, request: pb.ListBackendsRequest, context: Context
     ) -> pb.ListBackendsResponse:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.READ)
         return pb.ListBackendsResponse(
             backends=map(_backend_message, await list_offers(self.admission)),
             profiles=sorted(self.admission.tenants[caller.tenant].all_profiles()),
@@ -30,11 +30,11 @@ class PolicyServicer:
         self, request: pb.ExplainPolicyRequest, context: Context
     ) -> pb.ExplainPolicyResponse:
         caller, policy = (
-            await self.callers.of(context),
+            await self.callers.of(context, Permission.READ),
             policy_from_message(request.policy),
         )
         return explanation_message(
-            await explain(self.admission, caller.tenant, policy, admin=Role.ADMIN in caller.roles)
+            await explain(self.admission, caller.tenant, policy, admin=caller.may(Permission.WIDEN_POLICY))
         )
 
 

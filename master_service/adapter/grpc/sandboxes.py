@@ -13,7 +13,7 @@ from master_service.adapter.grpc.messages import (
     sandbox_message,
 )
 from master_service.adapter.grpc.policy_message import enum_member, policy_from_message
-from master_service.domain.identity import Role
+from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Sandbox, Scope, State
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
@@ -39,7 +39,7 @@ class SandboxServicer:
         self, request: pb.CreateSandboxRequest, context: Context
     ) -> pb.CreateSandboxResponse:
         grant, reused = await self.sandboxes.create(
-            await self.callers.of(context),
+            await self.callers.of(context, Permission.WORK),
             SandboxRequest(
                 chat_id=fields.chat_id(request.chat_id),
                 agent_id=fields.label("agent_id", request.agent_id, fields.MAX_ID_BYTES, required=False),
@@ -60,13 +60,15 @@ class SandboxServicer:
         token, chat_id = bearer_token(context), fields.chat_id(request.chat_id)
         if claimed_sandbox_id(token):
             return self._message(visible(await self.leases.sandbox_of(token, chat_id), chat_id))
-        return self._message(await self.sandboxes.get(await self.callers.of(context), chat_id))
+        return self._message(
+            await self.sandboxes.get(await self.callers.of(context, Permission.READ), chat_id)
+        )
 
     async def ListSandboxes(
         self, request: pb.ListSandboxesRequest, context: Context
     ) -> pb.ListSandboxesResponse:
         found, position = await self.store.page(
-            (await self.callers.of(context)).tenant,
+            (await self.callers.of(context, Permission.READ)).tenant,
             ended=request.show_ended,
             after=fields.page_number(request.page_token),
             size=fields.page_size(request.page_size),
@@ -76,21 +78,23 @@ class SandboxServicer:
         )
 
     async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.WORK)
         return self._message(await self.sandboxes.start(caller, fields.chat_id(request.chat_id)))
 
     async def StopSandbox(self, request: pb.StopSandboxRequest, context: Context) -> pb.Sandbox:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.WORK)
         return self._message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
 
     async def DeleteSandbox(self, request: pb.DeleteSandboxRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
-            await self.sandboxes.delete(await self.callers.of(context), fields.chat_id(request.chat_id))
+            await self.sandboxes.delete(
+                await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
+            )
         return Empty()
 
     async def CreateLease(self, request: pb.CreateLeaseRequest, context: Context) -> pb.Lease:
         grant = await self.leases.create(
-            await self.callers.of(context),
+            await self.callers.of(context, Permission.WORK),
             fields.chat_id(request.chat_id),
             [enum_member("scopes", Scope, scope) for scope in request.scopes],
             fields.seconds("ttl", request.ttl),
@@ -99,19 +103,23 @@ class SandboxServicer:
         return lease_message(grant.lease, request.chat_id, self.clock(), grant.token)
 
     async def RenewLease(self, request: pb.RenewLeaseRequest, context: Context) -> pb.Lease:
-        caller, chat_id = await self.callers.of(context), fields.chat_id(request.chat_id)
+        caller, chat_id = await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
         lease = await self.leases.renew(caller, chat_id, request.lease_id, fields.seconds("ttl", request.ttl))
         return lease_message(lease, chat_id, self.clock())
 
     async def RevokeLease(self, request: pb.RevokeLeaseRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
             await self.leases.revoke(
-                await self.callers.of(context), fields.chat_id(request.chat_id), request.lease_id
+                await self.callers.of(context, Permission.WORK),
+                fields.chat_id(request.chat_id),
+                request.lease_id,
             )
         return Empty()
 
     async def ListLeases(self, request: pb.ListLeasesRequest, context: Context) -> pb.ListLeasesResponse:
-        active = await self.leases.active(await self.callers.of(context), fields.chat_id(request.chat_id))
+        active = await self.leases.active(
+            await self.callers.of(context, Permission.READ), fields.chat_id(request.chat_id)
+        )
         size, after = fields.page_size(request.page_size), fields.page_position(request.page_token)
         rest = sorted((lease for lease in active if lease.id > after), key=lambda lease: lease.id)
         return pb.ListLeasesResponse(
@@ -120,8 +128,7 @@ class SandboxServicer:
         )
 
     async def Reconcile(self, request: pb.ReconcileRequest, context: Context) -> pb.ReconcileResponse:
-        caller = await self.callers.of(context)
-        caller.require(Role.ADMIN)
+        caller = await self.callers.of(context, Permission.ADMINISTER)
         findings = await self.reconciler.reconcile(everyones=True)
         return pb.ReconcileResponse(
             running=findings.states[caller.tenant, State.RUNNING],

@@ -10,6 +10,7 @@ from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.change_messages import change_message, held_changes
 from master_service.adapter.grpc.messages import missing_allowed, timestamp
 from master_service.domain.changes import checked_paths
+from master_service.domain.roles import Permission
 from master_service.usecase.changes import Changes
 from master_service.usecase.workspaces import Workspaces
 from sandward.master.v1 import workspace_pb2 as pb
@@ -30,7 +31,7 @@ class WorkspaceServicer:
     async def ListWorkspaces(
         self, request: pb.ListWorkspacesRequest, context: Context
     ) -> pb.ListWorkspacesResponse:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.READ)
         size, after = (
             min(fields.page_size(request.page_size), _MAX_PAGE_SIZE),
             fields.page_position(request.page_token),
@@ -50,14 +51,14 @@ class WorkspaceServicer:
         )
 
     async def DeleteWorkspace(self, request: pb.DeleteWorkspaceRequest, context: Context) -> Empty:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.WORK)
         with missing_allowed(request.allow_missing):
             await self.workspaces.delete(caller, fields.chat_id(request.chat_id))
         return Empty()
 
     async def ListChanges(self, request: pb.ListChangesRequest, context: Context) -> pb.ListChangesResponse:
         found, more = await self.changes.page(
-            await self.callers.of(context),
+            await self.callers.of(context, Permission.READ),
             fields.chat_id(request.chat_id),
             checked_paths(request.paths),
             after=fields.page_position(request.page_token),
@@ -70,13 +71,13 @@ class WorkspaceServicer:
         )
 
     async def ApplyChanges(self, request: pb.ApplyChangesRequest, context: Context) -> Ticket:
-        caller, paths = await self.callers.of(context), checked_paths(request.paths)
+        caller, paths = await self.callers.of(context, Permission.STEER_WORK), checked_paths(request.paths)
         describe = functools.partial(held_changes, paths)
         return ticket_message(
             await self.changes.propose(caller, fields.chat_id(request.chat_id), paths, describe)
         )
 
     async def DiscardChanges(self, request: pb.DiscardChangesRequest, context: Context) -> Empty:
-        caller = await self.callers.of(context)
+        caller = await self.callers.of(context, Permission.STEER_WORK)
         await self.changes.discard(caller, fields.chat_id(request.chat_id), checked_paths(request.paths))
         return Empty()

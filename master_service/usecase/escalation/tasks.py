@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from master_service.domain.identity import Key, Role, new_id
+from master_service.domain.identity import Key, new_id
 from master_service.domain.quotas import Quotas
 from master_service.domain.tasks import MAX_DATA_BYTES, AgentLimits, Chain, Stage, Task, json_size
 from master_service.usecase.background import wait_at_most
@@ -45,7 +45,6 @@ class Tasks:
     async def submit(
         self, caller: Key, request: Submission, task_id: str = "", *, trace_parent: str = ""
     ) -> Task:
-        caller.require_service()
         if request.input in (None, ""):
             raise field_refusal("input", "is required")
         fields.check_size("input", json_size(request.input), MAX_DATA_BYTES)
@@ -88,6 +87,8 @@ class Tasks:
     ) -> AsyncIterator[list[tuple[int, str, Task]]]:
         if task_id:
             await self.get(caller, task_id)
+        if after:
+            fields.check_cursor(after, (await self.store.page(caller.tenant, (), "", after=0, size=0))[1])
         while True:
             changed = self.store.next_change()
             if found := await self.store.transitions(caller.tenant, task_id, after):
@@ -97,13 +98,11 @@ class Tasks:
                 await wait_at_most(POLL_SECONDS, changed())  # Another worker's show only by looking.
 
     async def follow_up(self, caller: Key, task_id: str, text: str, request_id: str) -> Task:
-        caller.require_service()
         if not text.strip():
             raise field_refusal("text", "is required")
         return await self._change(caller, task_id, lambda task, now: task.follow_up(text, now, request_id))
 
     async def claim(self, caller: Key, task_id: str, *, take_over: bool) -> Task:
-        caller.require(Role.OPERATOR)
         return await self._change(
             caller, task_id, lambda task, now: task.take(caller.name, now, take_over=take_over)
         )
@@ -116,7 +115,6 @@ class Tasks:
         reason: str = "",
         on_behalf_of: str = "",
     ) -> Task:
-        caller.require(Role.OPERATOR)
         if result is None and not reason.strip():
             raise field_refusal("reason", "is required")
         if result is not None and not any(str(value).strip() for value in result.values()):

@@ -33,6 +33,8 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     """Makes the decisions that are a person's to make."""
     ROLE_ADMIN: _Role.ValueType  # 3
     """Does what a service does, with any policy and host path, and manages keys."""
+    ROLE_VIEWER: _Role.ValueType  # 4
+    """Reads sandboxes, leases, changes, tickets, tasks and the audit log, and changes nothing."""
 
 class Role(_Role, metaclass=_RoleEnumTypeWrapper):
     """What a key may do in its tenant."""
@@ -44,6 +46,8 @@ ROLE_OPERATOR: Role.ValueType  # 2
 """Makes the decisions that are a person's to make."""
 ROLE_ADMIN: Role.ValueType  # 3
 """Does what a service does, with any policy and host path, and manages keys."""
+ROLE_VIEWER: Role.ValueType  # 4
+"""Reads sandboxes, leases, changes, tickets, tasks and the audit log, and changes nothing."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
 @_typing.final

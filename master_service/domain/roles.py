@@ -1,0 +1,35 @@
+"""Who may do what. Each RPC names the permission that it needs, and this table alone decides."""
+
+from enum import Enum, IntEnum, auto
+
+
+class Role(IntEnum):
+    SERVICE = 1
+    OPERATOR = 2
+    ADMIN = 3
+    VIEWER = 4
+
+
+class Permission(Enum):
+    READ = auto()
+    READ_AUDIT_LOG = auto()
+    # Cancel or recover a task; propose or discard staged changes.
+    STEER_WORK = auto()
+    # Make and use sandboxes, leases and tasks.
+    WORK = auto()
+    # Go past the tenant's profiles and workspace_roots.
+    WIDEN_POLICY = auto()
+    # Decide tickets, and settle tasks.
+    DECIDE = auto()
+    ADMINISTER = auto()
+
+
+GRANTED_TO: dict[Permission, tuple[Role, ...]] = {
+    Permission.READ: (Role.SERVICE, Role.OPERATOR, Role.ADMIN, Role.VIEWER),
+    Permission.READ_AUDIT_LOG: (Role.OPERATOR, Role.ADMIN, Role.VIEWER),
+    Permission.STEER_WORK: (Role.SERVICE, Role.OPERATOR, Role.ADMIN),
+    Permission.WORK: (Role.SERVICE, Role.ADMIN),
+    Permission.WIDEN_POLICY: (Role.ADMIN,),
+    Permission.DECIDE: (Role.OPERATOR,),
+    Permission.ADMINISTER: (Role.ADMIN,),
+}
