@@ -39,6 +39,22 @@ T = TypeVar("T")
 
 # The process that asked for the sandbox holds it for as long as it lives.
 _LEASE_SECONDS = 10 * 365 * 86400
+# What the process backend can do wherever it runs at all.
+_ON_ANY_HOST = frozenset(
+    (
+        "profile",
+        "read_only",
+        "read_write",
+        "denied",
+        "network",
+        "allow",
+        "upstreams",
+        "tools",
+        "entrypoint",
+        "commands",
+        "rules",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +102,8 @@ def one_shot_sandbox(
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
     setup = replace(setup, state_paths=(*setup.state_paths, str(scratch)))
-    if policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile)).is_plain():
+    effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
+    if _ON_ANY_HOST.issuperset(effective.demands()):
         setup = replace(setup, backends=setup.backends or ("process",))  # Saves loading the others.
     with _janitor(scratch, lambda: build_runtimes(scratch, installation, setup)) as tether:
         runtimes = {each.name: each for each in build_runtimes(scratch, installation, setup, tether)}

@@ -1,13 +1,13 @@
 """Decides whether a request for a sandbox may be met, and by which backend."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from master_service.domain.identity import Tenant
-from master_service.domain.narrowing import check_narrows
 from master_service.domain.paths import RESERVED, is_chat_path, overlap, within
 from master_service.domain.policy import (
+    DECLARATIONS,
     Isolation,
     NetworkMode,
     Policy,
@@ -20,6 +20,19 @@ from sandward.wire import fields
 from sandward.wire.errors import Reason, field_refusal
 
 _WORKSPACE_FIELD = "volume_host_path"
+
+
+def unenforceable(runtime: Runtime, policy: Policy) -> dict[str, str]:
+    """Each attribute of the policy that the backend can't enforce, with the reason."""
+    return unlisted(runtime, policy.demands()) | runtime.objections(policy)
+
+
+def unlisted(runtime: Runtime, attributes: Iterable[str]) -> dict[str, str]:
+    return {
+        name: "it has no means to"
+        for name in attributes
+        if name not in runtime.enforces and not DECLARATIONS[name].on_any_backend
+    }
 
 
 @dataclass(frozen=True)
@@ -52,8 +65,8 @@ class Admission:
         requested = requested.checked()
         profile = self.tenants[tenant].profile(requested.profile)
         policy = requested.inheriting(profile)
-        for attribute in ("allow", "upstreams"):
-            if getattr(policy, attribute) and policy.network != NetworkMode.ALLOWLIST:
+        for attribute in policy.demands():
+            if DECLARATIONS[attribute].for_allowlist and policy.network != NetworkMode.ALLOWLIST:
                 raise policy_refusal(attribute, "has no effect unless network.mode is allowlist")
         for upstream in set(policy.upstreams or ()) - set(profile.upstreams or ()):
             # Not even an admin: the master's environment holds every tenant's secrets.
@@ -62,7 +75,7 @@ class Admission:
             )
             raise policy_refusal("upstreams", problem, Reason.POLICY_TOO_WIDE)
         if not admin:
-            check_narrows(policy, profile, self.host.resolve)
+            policy.check_narrows(profile, self.host.resolve)
         return policy
 
     def offers(self) -> list[tuple[Runtime, Isolation]]:
@@ -91,7 +104,7 @@ class Admission:
             problem = "a sandbox that is not on the master's host can't have its folders; upload the files"
             raise field_refusal(_WORKSPACE_FIELD, problem, Reason.POLICY_UNENFORCEABLE)
         closest, problems = min(
-            ((offer, runtimes[offer.backend or ""].unenforceable(offer)) for offer in offers),
+            ((offer, unenforceable(runtimes[offer.backend or ""], offer)) for offer in offers),
             key=lambda judged: len(judged[1]),
         )
         for attribute, why in problems.items():

@@ -3,12 +3,12 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from master_service.domain.policy import DEFAULTS, Isolation, NetworkMode, Policy
-from master_service.usecase.admission import Admission
+from master_service.domain.policy import DECLARATIONS, DEFAULTS, Isolation, NetworkMode, Policy
+from master_service.usecase.admission import Admission, unenforceable, unlisted
 from master_service.usecase.ports import Description, Runtime
 from sandward.wire.errors import Refusal
 
-# Between them, these ask for everything that a backend may lack.
+# Between them, these draw each objection that a backend may have on this host.
 _DEMANDING = (
     replace(
         DEFAULTS, staged=True, network=NetworkMode.ALLOWLIST, memory=2**30, cpus=1, processes=256, image="any"
@@ -43,8 +43,11 @@ async def list_offers(admission: Admission, *policies: Policy) -> list[Offer]:
                 problems.append(("backend", f"it is not {policy.backend}"))
             if policy.isolation not in (None, isolation):
                 problems.append(("isolation", f"it gives {isolation.name.lower()} isolation"))
-            problems += runtime.unenforceable(
-                replace(policy, backend=runtime.name, isolation=isolation)
+            placed = replace(policy, backend=runtime.name, isolation=isolation)
+            problems += unenforceable(runtime, placed).items()
+        if not policies:
+            problems += unlisted(
+                runtime, (each for each in DECLARATIONS if each not in dict(problems))
             ).items()
         description, problem = runtime.describe(isolation), await runtime.problem()
         return Offer(runtime.name, isolation, description, problem, list(dict.fromkeys(problems)))

@@ -55,9 +55,11 @@ class Runtime(Protocol):
     isolations: tuple[Isolation, ...]
     # Its sandboxes are on the master's host: they can have its folders, and no other master can have them.
     local: bool
+    # The attributes of a policy that it can enforce. A policy that demands any other is refused.
+    enforces: frozenset[str]
 
-    def unenforceable(self, policy: Policy) -> dict[str, str]:
-        """Each attribute of the policy that this backend can't enforce, with the reason."""
+    def objections(self, policy: Policy) -> dict[str, str]:
+        """The attributes whose values it can't enforce here, each with the reason."""
 
     def describe(self, isolation: Isolation) -> Description: ...
 

@@ -50,6 +50,8 @@ class FakeBackend:
 
     name, isolations, local, issue_certificate = "fake", (Isolation.PROCESS,), True, bytes
 
+    enforces = frozenset()
+
     def __init__(self):
         self.present, self.running, self.pushed = set(), set(), {}
         self.broken, self.events = set(), []
@@ -63,7 +65,7 @@ class FakeBackend:
     def sandbox_event(self, event, sandbox):
         self.events.append(event)
 
-    def unenforceable(self, policy):
+    def objections(self, policy):
         return {}
 
     async def provision(self, spec):

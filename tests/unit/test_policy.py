@@ -4,7 +4,6 @@ import pytest
 from google.protobuf import json_format
 
 from master_service.adapter.grpc.policy_message import policy_from_message, policy_to_message
-from master_service.domain.narrowing import check_narrows
 from master_service.domain.policy import DEFAULTS
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.policy_file import parse_policy, read_policy
@@ -98,7 +97,7 @@ def test_malformed_files_name_the_cause(read, content, naming):
 
 def narrow(document):
     profile = domain(PROFILE).inheriting(DEFAULTS)
-    check_narrows(domain(document).inheriting(profile), profile, os.path.normpath)
+    domain(document).inheriting(profile).check_narrows(profile, os.path.normpath)
 
 
 @pytest.mark.parametrize(

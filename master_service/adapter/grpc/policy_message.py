@@ -1,25 +1,26 @@
-"""Between the Policy message and the domain's policy."""
+"""Between the Policy message and the domain's policy, by each field's declared path and its type."""
 
-from collections.abc import Iterable
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from enum import IntEnum
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from master_service.domain.destinations import Upstream
-from master_service.domain.policy import (
-    CommandMode,
-    CommandRule,
-    Decision,
-    Entrypoint,
-    Isolation,
-    NetworkMode,
-    Policy,
-    field_name,
-)
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
+
+from master_service.domain.policy import DECLARATIONS, Policy, field_name
 from sandward.policy.v1 import policy_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal
 
 E = TypeVar("E", bound=IntEnum)
+
+_ATTRIBUTES = {declared.path: name for name, declared in DECLARATIONS.items()}
+_SECTIONS = {path.rpartition(".")[0] for path in _ATTRIBUTES}
+# Without the None that stands for unset.
+_TYPES = {each.name: get_args(each.type)[0] for each in dataclasses.fields(Policy)}
 
 
 def enum_member(field: str, kind: type[E], number: int) -> E:
@@ -44,83 +45,61 @@ def policy_from_message(message: pb.Policy) -> Policy:
         # A newer client's restriction would otherwise be dropped without a word.
         raise field_refusal("policy", "has a field that this master does not know")
 
-    def value(part: Any, name: str) -> Any:
-        return getattr(part, name) if part.HasField(name) else None
-
-    def strings(part: Any, name: str) -> tuple[str, ...] | None:
-        return tuple(getattr(part, name).values) if part.HasField(name) else None
-
-    def member(attribute: str, kind: type[E], number: int) -> E | None:
-        return enum_member(field_name(attribute), kind, number) if number else None
-
-    return Policy(
-        profile=message.profile or None,
-        isolation=member("isolation", Isolation, message.isolation),
-        backend=message.backend or None,
-        image=message.image or None,
-        read_only=strings(message.filesystem, "read_only"),
-        read_write=strings(message.filesystem, "read_write"),
-        denied=strings(message.filesystem, "denied"),
-        staged=value(message.filesystem, "staged"),
-        network=member("network", NetworkMode, message.network.mode),
-        allow=strings(message.network, "allow"),
-        upstreams=tuple(
-            Upstream(each.name, each.url, each.header) for each in message.network.upstreams.values
-        )
-        if message.network.HasField("upstreams")
-        else None,
-        memory=value(message.limits, "memory"),
-        cpus=value(message.limits, "cpus"),
-        processes=value(message.limits, "processes"),
-        tools=strings(message, "tools"),
-        commands=member("commands", CommandMode, message.commands.mode),
-        rules=tuple(map(_rule, message.commands.rules.values))
-        if message.commands.HasField("rules")
-        else None,
-        entrypoint=_entrypoint(message.entrypoint) if message.HasField("entrypoint") else None,
-    )
-
-
-def _rule(message: pb.CommandRule) -> CommandRule:
-    return CommandRule(message.match, enum_member(field_name("rules"), Decision, message.decision))
-
-
-def _entrypoint(message: pb.Entrypoint) -> Entrypoint:
-    seconds = fields.seconds(field_name("entrypoint.ready_timeout"), message.ready_timeout)
-    return Entrypoint(tuple(message.argv), message.port, seconds or Entrypoint.ready_timeout)
+    given = {}
+    for path, value in _set_fields(message, ""):
+        if (name := _ATTRIBUTES.get(path)) is None:
+            raise field_refusal(f"policy.{path}", "this master can't enforce it")
+        given[name] = None if value == "" else _read(field_name(name), _TYPES[name], value)
+    return Policy(**given)
 
 
 def policy_to_message(policy: Policy) -> pb.Policy:
-    def strings(values: tuple[str, ...] | None) -> pb.StringList | None:
-        return None if values is None else pb.StringList(values=values)
+    document: dict[str, Any] = {"filesystem": {}, "network": {}, "limits": {}}
+    for path, name in _ATTRIBUTES.items():
+        if (value := getattr(policy, name)) is not None:
+            *sections, last = path.split(".")
+            section = functools.reduce(lambda outer, key: outer.setdefault(key, {}), sections, document)
+            # In the message a list is wrapped, so that unset and empty differ.
+            section[last] = {"values": _written(value)} if isinstance(value, tuple) else _written(value)
+    return pb.Policy(**document)
 
-    def number(member: IntEnum | None) -> Any:
-        return member.value if member else 0
 
-    message = pb.Policy(
-        profile=policy.profile or "",
-        isolation=number(policy.isolation),
-        backend=policy.backend,
-        image=policy.image,
-        filesystem=pb.Filesystem(
-            read_only=strings(policy.read_only),
-            read_write=strings(policy.read_write),
-            denied=strings(policy.denied),
-            staged=policy.staged,
-        ),
-        network=pb.Network(mode=number(policy.network), allow=strings(policy.allow)),
-        limits=pb.Limits(memory=policy.memory, cpus=policy.cpus, processes=policy.processes),
-        tools=strings(policy.tools),
-    )
-    if policy.upstreams is not None:
-        upstreams = (pb.Upstream(**vars(each)) for each in policy.upstreams)
-        message.network.upstreams.CopyFrom(pb.Upstreams(values=upstreams))
-    if policy.commands:
-        message.commands.mode = number(policy.commands)
-    if policy.rules is not None:
-        rules = (pb.CommandRule(match=rule.match, decision=number(rule.decision)) for rule in policy.rules)
-        message.commands.rules.CopyFrom(pb.CommandRules(values=rules))
-    if entrypoint := policy.entrypoint:
-        message.entrypoint.CopyFrom(pb.Entrypoint(argv=entrypoint.argv, port=entrypoint.port))
-        message.entrypoint.ready_timeout.FromNanoseconds(round(entrypoint.ready_timeout * 1e9))
-    return message
+def _set_fields(message: Message, prefix: str) -> Iterator[tuple[str, Any]]:
+    for field, value in message.ListFields():
+        if (path := prefix + field.name) in _SECTIONS:
+            yield from _set_fields(value, f"{path}.")
+        else:
+            yield path, value
+
+
+def _read(field: str, kind: Any, value: Any) -> Any:
+    if get_args(kind):
+        entries = value.values if isinstance(value, Message) else value  # type: ignore[attr-defined]
+        return tuple(_read(field, get_args(kind)[0], each) for each in entries)
+    if issubclass(kind, IntEnum):
+        return enum_member(field, kind, value)
+    if not dataclasses.is_dataclass(kind):
+        return value
+    parts = {}
+    for part in dataclasses.fields(kind):
+        if isinstance(given := getattr(value, part.name), Duration):
+            parts[part.name] = fields.seconds(f"{field}.{part.name}", given) or part.default
+        else:
+            parts[part.name] = _read(field, part.type, given)
+    for unread, _ in value.ListFields():
+        if unread.name not in parts:
+            raise field_refusal(f"{field}.{unread.name}", "this master can't enforce it")
+    return kind(**parts)  # type: ignore[operator]
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_written, value))
+    if dataclasses.is_dataclass(value):
+        # Inside a value, a float is a number of seconds.
+        return {
+            part.name: timedelta(seconds=held) if part.type is float else _written(held)
+            for part in dataclasses.fields(value)
+            for held in [getattr(value, part.name)]
+        }
+    return value

@@ -30,6 +30,21 @@ _RETRY_SECONDS = 5
 
 class DockerRuntime:
     name, local = "docker", True
+    enforces = frozenset(
+        (
+            "image",
+            "read_only",
+            "read_write",
+            "denied",
+            "staged",
+            "network",
+            "allow",
+            "upstreams",
+            "memory",
+            "cpus",
+            "processes",
+        )
+    )
 
     def __init__(self, home: Path, installation: str, setup: HostSetup) -> None:
         self._settings = setup.docker or DockerSettings()
@@ -44,7 +59,7 @@ class DockerRuntime:
         self._launcher = Launcher(self._engine, setup, self._settings)
         self._proxies = Proxies(home)
 
-    def unenforceable(self, policy: Policy) -> dict[str, str]:
+    def objections(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy)
         for attribute in ("read_only", "read_write", "denied"):
             for path in getattr(policy, attribute) or ():

@@ -30,6 +30,7 @@ _LACKS = {
 
 class KubernetesRuntime:
     name, local = "kubernetes", False
+    enforces = frozenset(("image", "network", "memory", "cpus"))
 
     def __init__(
         self, cluster: Cluster, installation: str, settings: KubernetesConfig, setup: HostSetup
@@ -42,7 +43,7 @@ class KubernetesRuntime:
         self._settings = settings
         self._setup = setup
 
-    def unenforceable(self, policy: Policy) -> dict[str, str]:
+    def objections(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy) | {
             name: why for name, why in _LACKS.items() if getattr(policy, name)
         }

@@ -26,6 +26,20 @@ _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/
 
 class ProcessRuntime:
     name, local = "process", True
+    enforces = frozenset(
+        (
+            "read_only",
+            "read_write",
+            "denied",
+            "staged",
+            "network",
+            "allow",
+            "upstreams",
+            "memory",
+            "cpus",
+            "processes",
+        )
+    )
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
 
     def __init__(self, home: Path, installation: str, setup: HostSetup, tether: int | None = None) -> None:
@@ -35,7 +49,7 @@ class ProcessRuntime:
         self._proxies = Proxies(home)
         self._children: dict[str, Child] = {}
 
-    def unenforceable(self, policy: Policy) -> dict[str, str]:
+    def objections(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy)
         for limit, controller in cgroups.CONTROLLERS.items():
             if getattr(policy, limit) and not cgroups.find_parent(controller):

@@ -1,0 +1,33 @@
+"""What a workload may touch. fields.py declares each field, with the rules of the two modules beside it."""
+
+from master_service.domain.policy.fields import (
+    DECLARATIONS,
+    DEFAULT_PROFILE,
+    DEFAULTS,
+    Policy,
+    field_name,
+    policy_refusal,
+)
+from master_service.domain.policy.values import (
+    CommandMode,
+    CommandRule,
+    Decision,
+    Entrypoint,
+    Isolation,
+    NetworkMode,
+)
+
+__all__ = [
+    "DECLARATIONS",
+    "DEFAULTS",
+    "DEFAULT_PROFILE",
+    "CommandMode",
+    "CommandRule",
+    "Decision",
+    "Entrypoint",
+    "Isolation",
+    "NetworkMode",
+    "Policy",
+    "field_name",
+    "policy_refusal",
+]
