@@ -1,15 +1,12 @@
-"""The connection: migrations at opening, and transactions off the event loop."""
+"""The database: migrations at opening, and transactions off the event loop.
 
-import asyncio
-import collections
-import contextlib
-import fcntl
-import logging
-import os
+SQLite runs transactions one after another, but PostgreSQL runs them side by side. So work that reads and then
+writes takes a lock or checks a version, and only calls in one lane keep their order.
+"""
+
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,117 +16,80 @@ import alembic.util
 import sqlalchemy as sa
 
 from master_service.repository import tables
-from sandward.wire.errors import Reason, Refusal, field_refusal
+from master_service.repository.deadlines import NoAnswerError
+from master_service.repository.outages import Outages
+from master_service.repository.postgresql import PostgresPool, configure, lock_in_lane
+from master_service.repository.sqlite import SqliteFile
+from sandward.wire.errors import Reason, Refusal
 
 T = TypeVar("T")
-_Work = Callable[[sa.Connection], Any]
 
-_SQLITE_BATCH = 64
-# Either end notices within half a minute that the other's machine has gone, and so lets go of its locks.
-_POSTGRESQL_OPTIONS = {
-    "connect_timeout": 10,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
-    "options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3",
-}
 # Arbitrary keys of PostgreSQL's advisory locks. replicas.py has the rest.
 _STARTING_LOCK, _TENANT_LOCKS = 0x53570001, 0x53570002
+# A migration may index a large table, or wait for another process that does.
+_MIGRATION_SECONDS = 600
+_MIGRATION_SETTINGS = {
+    "statement_timeout": f"{_MIGRATION_SECONDS}s",
+    "lock_timeout": "0",
+    "transaction_timeout": "0",
+    "idle_in_transaction_session_timeout": "60s",
+}
 # Alembic keeps its context in module globals.
 _migrating = threading.Lock()
-
-logger = logging.getLogger(__name__)
 
 
 class Database:
     def __init__(self, location: Path | str) -> None:
         """A SQLite file, or the URL of a PostgreSQL database."""
-        self._engine = _sqlite(location, "IMMEDIATE") if isinstance(location, Path) else _postgresql(location)
-        self._reader = _sqlite(location, "DEFERRED") if isinstance(location, Path) else None
-        # One at a time: SQLite has one writer, and the audit log's chain has one end.
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
-        self._waiting: collections.deque[tuple[_Work, asyncio.Future[Any]]] = collections.deque()
-        # What is waiting shares one commit. In PostgreSQL, that could deadlock with another process's.
-        self._batch_size = _SQLITE_BATCH if isinstance(location, Path) else 1
+        self._backend = SqliteFile(location) if isinstance(location, Path) else PostgresPool(location)
+        self._outages = Outages()
 
     async def open(self) -> str:
         """Bring the schema up to date. Gives the installation's id."""
-        return await self.transact(_migrate)
+        if isinstance(self._backend, PostgresPool):
+            await self.refusing_failure(self._backend.require_sessions())
+        return await self.refusing_failure(self._backend.transact(_migrate, seconds=_MIGRATION_SECONDS))
 
     @property
     def can_be_shared(self) -> bool:
-        return self._engine.name == "postgresql"
+        return isinstance(self._backend, PostgresPool)
 
     def session(self) -> sa.Connection:
-        """A connection of the caller's own, outside any transaction. Blocks."""
-        return self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        assert isinstance(self._backend, PostgresPool)
+        return self._backend.session()
 
-    async def transact(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` atomically. It is on disk when this returns, and goes on even if this is cancelled."""
-        outcome = asyncio.get_running_loop().create_future()
-        self._waiting.append((work, outcome))
-        self._thread.submit(self._run_waiting)
-        result: T = await outcome
+    async def transact(
+        self,
+        work: Callable[[sa.Connection], T],
+        *,
+        lane: str = "",
+        committed: Callable[[T], None] | None = None,
+    ) -> T:
+        """Run `work` atomically. It is on disk when this returns.
+
+        `committed` is then called on the event loop, even if the caller was cancelled meanwhile. A cancelled
+        caller's work is done before that caller's next, or never. After DATABASE_UNAVAILABLE it may have been
+        committed or not.
+        """
+        result = await self.refusing_failure(self._backend.transact(work, lane=lane, committed=committed))
+        self._outages.note_success()
         return result
 
     async def look_up(self, work: Callable[[sa.Connection], T]) -> T:
-        """For reading a row by an index. In SQLite that waits for no writer, and costs less than a thread."""
-        if self._reader is None:
-            return await self.transact(work)
-        try:
-            with self._reader.begin() as connection:
-                return work(connection)
-        except (sa.exc.DatabaseError, sqlite3.Error) as error:
-            raise unavailable(error) from error
+        """For reading a few rows by an index, all as of one moment. In SQLite it costs less than a thread."""
+        return await self.refusing_failure(self._backend.look_up(work))
 
-    def _run_waiting(self) -> None:
-        batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._batch_size))]
-        if not batch:
-            return
+    async def refusing_failure(self, call: Awaitable[T]) -> T:
+        """Raises DATABASE_UNAVAILABLE if the call fails for the database's sake."""
         try:
-            with self._engine.begin() as connection:
-                ends = [
-                    _attempt(connection, work) if batch[1:] else (work(connection), None) for work, _ in batch
-                ]
-        except Exception as error:
-            ends = [(None, error)] * len(batch)
-        for (_, outcome), (result, failure) in zip(batch, ends, strict=True):
-            with contextlib.suppress(RuntimeError):  # Its loop has closed.
-                outcome.get_loop().call_soon_threadsafe(_settle, outcome, result, failure)
+            return await call
+        except sa.exc.IntegrityError:
+            raise
+        except (sa.exc.DBAPIError, sqlite3.Error, NoAnswerError) as error:
+            raise self._outages.refusal(error) from error
 
     def close(self) -> None:
-        self._thread.shutdown()
-        for engine in filter(None, (self._reader, self._engine)):
-            engine.dispose()
-
-
-def _attempt(connection: sa.Connection, work: _Work) -> tuple[Any, Exception | None]:
-    """One that fails takes back only its own part, unless SQLite has given up the whole transaction."""
-    driver: Any = connection.connection.driver_connection
-    driver.execute("SAVEPOINT work")
-    try:
-        return work(connection), None
-    except Exception as error:
-        if not driver.in_transaction:
-            raise
-        driver.execute("ROLLBACK TO work")
-        return None, error
-
-
-def _settle(outcome: "asyncio.Future[Any]", result: object, error: Exception | None) -> None:
-    if isinstance(error, sa.exc.DatabaseError | sqlite3.Error) and not isinstance(
-        error, sa.exc.IntegrityError
-    ):
-        error = unavailable(error)
-    if not outcome.cancelled():
-        outcome.set_exception(error) if error else outcome.set_result(result)
-
-
-def unavailable(error: Exception) -> Refusal:
-    cause = getattr(error, "orig", error)
-    logger.error("the database failed: %s", cause)
-    return Refusal(Reason.DATABASE_UNAVAILABLE, f"the database failed: {cause}")
+        self._backend.close()
 
 
 def lock_installation(connection: sa.Connection) -> None:
@@ -138,10 +98,17 @@ def lock_installation(connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_STARTING_LOCK)))
 
 
+def tenant_lane(tenant: str) -> str:
+    return f"tenant {tenant}"
+
+
 def lock_tenant(connection: sa.Connection, tenant: str) -> None:
-    """Until the transaction ends, for what replicas count together: its quotas, and its audit log."""
+    """Until the transaction ends, for what replicas count together: its quotas, and its audit log.
+
+    Call it first: outside the tenant's lane, work that finds the lock taken begins again in that lane.
+    """
     if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_TENANT_LOCKS, sa.func.hashtext(tenant))))
+        lock_in_lane(connection, tenant_lane(tenant), _TENANT_LOCKS, sa.func.hashtext(tenant))
 
 
 def page_of(
@@ -153,44 +120,9 @@ def page_of(
     return rows[:size], rows[size - 1].position if len(rows) > size else 0
 
 
-def _sqlite(path: Path, locking: str) -> sa.Engine:
-    if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
-        path.touch(mode=0o600)
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
-    sa.event.listen(engine, "connect", _configure_sqlite)
-    # The driver would put off BEGIN until the first write, leaving reads and DDL outside.
-    sa.event.listen(
-        engine, "begin", lambda each: each.connection.driver_connection.execute(f"BEGIN {locking}")
-    )
-    return engine
-
-
-def _postgresql(text: str) -> sa.Engine:
-    try:
-        url = sa.make_url(text.strip())
-        if url.get_backend_name() not in ("postgresql", "postgres"):
-            raise ValueError(url.drivername)
-        return sa.create_engine(url.set(drivername="postgresql+psycopg"), connect_args=_POSTGRESQL_OPTIONS)
-    except (sa.exc.ArgumentError, ValueError):
-        raise field_refusal("database_url", "must be postgresql://USER:PASSWORD@HOST/DATABASE") from None
-    except ImportError:
-        raise field_refusal("database_url", 'needs an extra: pip install "sandward[postgres]"') from None
-
-
-def _configure_sqlite(connection: Any, _record: object) -> None:
-    connection.isolation_level = None
-    # When two turn a new file to WAL at once, SQLite fails one of them without waiting.
-    folder = os.open(os.path.dirname(connection.execute("PRAGMA database_list").fetchone()[2]), os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        connection.execute("PRAGMA journal_mode = WAL")
-    finally:
-        os.close(folder)
-    for pragma in ("synchronous = FULL", "foreign_keys = ON", "cache_size = -32768"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
 def _migrate(connection: sa.Connection) -> str:
+    if connection.dialect.name == "postgresql":
+        configure(connection, _MIGRATION_SETTINGS, local=True)
     lock_installation(connection)
     config = alembic.config.Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from master_service.domain.tickets import AuditEntry, Cursor, Ticket, TicketState
-from master_service.repository.database import Database, lock_tenant, page_of
+from master_service.repository.database import Database, lock_tenant, page_of, tenant_lane
 from master_service.repository.tables import agent_cursors, audit_records, tickets
 from master_service.usecase.ports import LedgerPage
 from sandward.wire.audit import record_hash
@@ -78,6 +78,7 @@ class _Page:
         )
 
     def _put(self, table: sa.Table, which: sa.ColumnElement[bool], row: dict[str, Any]) -> None:
+        """The row is one tenant's, so that tenant's lock keeps two from inserting it at once."""
         if not self._connection.execute(table.update().where(which), row).rowcount:
             self._connection.execute(table.insert(), row)
 
@@ -88,18 +89,17 @@ class SqlLedger:
         self._changed = asyncio.Event()
 
     async def write(self, tenant: str, change: Callable[[LedgerPage], T]) -> T:
-        def write(connection: sa.Connection) -> T:
+        def write(connection: sa.Connection) -> tuple[T, _Page]:
             lock_tenant(connection, tenant)
             page = _Page(connection, tenant)
             result = change(page)
             page.flush()
-            if page.changed_a_ticket:
-                # Even if the caller is cancelled. A watcher's next read waits for this commit.
-                loop.call_soon_threadsafe(self._announce)
-            return result
+            return result, page
 
-        loop = asyncio.get_running_loop()
-        return await self._transact(write)
+        result, _ = await self._transact(
+            write, lane=tenant_lane(tenant), committed=lambda done: self._announce(done[1])
+        )
+        return result
 
     async def change_ticket(self, ticket_id: str, change: Callable[[Ticket], AuditEntry | None]) -> Ticket:
         def apply(page: LedgerPage) -> Ticket:
@@ -158,9 +158,10 @@ class SqlLedger:
         query = tickets.select().where(*conditions).order_by(tickets.c.revision).limit(limit)
         return await self._transact(lambda connection: _tickets(connection, query))
 
-    def _announce(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+    def _announce(self, page: _Page) -> None:
+        if page.changed_a_ticket:
+            self._changed.set()
+            self._changed = asyncio.Event()
 
 
 def _tickets(connection: sa.Connection, query: sa.Select[Any]) -> list[Ticket]:

@@ -32,7 +32,9 @@ async def _forget(
     references: Sequence[sa.Column[str]],
 ) -> None:
     def forget_some(connection: sa.Connection) -> int:
-        ids = list(connection.scalars(sa.select(table.c.id).where(finished).limit(_BATCH)))
+        # Locked before what refers to them, as a save does it, or the two could deadlock.
+        some = sa.select(table.c.id).where(finished).limit(_BATCH).with_for_update(skip_locked=True)
+        ids = list(connection.scalars(some))
         for column in (*references, table.c.id):
             # A proxy's cursor is named after its sandbox.
             named = [*ids, *(f"{each}/proxy" for each in ids if column.table is agent_cursors)]

@@ -189,17 +189,16 @@ class SqlTaskStore:
             page.flush()
             return result, page
 
-        async def write_and_announce() -> T:
-            result, page = await self._transact(write)
-            for task, transition in page.transitions:
-                self._on_transition(task, transition)
-            if page.saved:
-                self._changed.set()
-                self._changed = asyncio.Event()
-            return result
+        # In one lane, as all of them want the counter's lock.
+        result, _ = await self._transact(write, lane="tasks", committed=lambda done: self._announce(done[1]))
+        return result
 
-        # A commit goes through even if its caller is cancelled, so it must be logged then too.
-        return await asyncio.shield(write_and_announce())
+    def _announce(self, page: _Page) -> None:
+        for task, transition in page.transitions:
+            self._on_transition(task, transition)
+        if page.saved:
+            self._changed.set()
+            self._changed = asyncio.Event()
 
     def next_change(self) -> Callable[[], Awaitable[object]]:
         return self._changed.wait

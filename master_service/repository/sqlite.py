@@ -1,0 +1,157 @@
+"""A SQLite file. It has one writer, so one thread runs all transactions, and those waiting share a commit."""
+
+import asyncio
+import collections
+import contextlib
+import contextvars
+import fcntl
+import math
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+T = TypeVar("T")
+_End = tuple[Any, Exception | None]
+
+# How long a call waits for another process's lock. SQLite waits a slice at a time, as it can't be woken.
+LOCK_WAIT_SECONDS = 30
+_SLICE_SECONDS = 1
+_BATCH = 64
+_CACHE = "PRAGMA cache_size = -32768"
+
+
+@dataclass
+class _Call:
+    work: Callable[[sa.Connection], Any]
+    committed: Callable[[Any], None] | None
+    deadline: float
+    outcome: "asyncio.Future[Any]"
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+
+    def end(self, result: object, error: Exception | None) -> None:
+        with contextlib.suppress(RuntimeError):  # Its loop has closed.
+            self.outcome.get_loop().call_soon_threadsafe(self._settle, result, error, context=self.context)
+
+    def _settle(self, result: object, error: Exception | None) -> None:
+        if not self.outcome.cancelled():
+            self.outcome.set_exception(error) if error else self.outcome.set_result(result)
+        if self.committed and not error:
+            self.committed(result)
+
+
+class SqliteFile:
+    def __init__(self, path: Path) -> None:
+        if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
+            path.touch(mode=0o600)
+        self._writer = _engine(path, "IMMEDIATE", _SLICE_SECONDS, _configure_writer)
+        # It runs on the event loop, and so must wait for no lock.
+        self._reader = _engine(path, "DEFERRED", 0, lambda connection, _: connection.execute(_CACHE))
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
+        self._waiting: collections.deque[_Call] = collections.deque()
+        self._closing = False
+
+    async def transact(
+        self,
+        work: Callable[[sa.Connection], T],
+        *,
+        lane: str = "",
+        committed: Callable[[T], None] | None = None,
+        seconds: float | None = None,
+    ) -> T:
+        """All calls run in the order that they were made, so lanes need no more."""
+        deadline = time.monotonic() + (seconds or LOCK_WAIT_SECONDS)
+        call = _Call(work, committed, deadline, asyncio.get_running_loop().create_future())
+        self._waiting.append(call)
+        self._thread.submit(self._run_waiting)
+        result: T = await call.outcome
+        return result
+
+    async def look_up(self, work: Callable[[sa.Connection], T]) -> T:
+        try:
+            with self._reader.begin() as connection:
+                return work(connection)
+        except Exception as error:
+            if not _is_busy(error):
+                raise
+        return await self.transact(work)
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.shutdown()
+        self._reader.dispose()
+        self._writer.dispose()
+
+    def _run_waiting(self) -> None:
+        while self._waiting:
+            batch: list[_Call] = []
+            try:
+                with self._writer.begin() as connection:
+                    batch = self._next_batch()
+                    ends = [
+                        _attempt(connection, call) if batch[1:] else (call.work(connection), None)
+                        for call in batch
+                    ]
+            except Exception as error:
+                batch = batch or (self._overdue() if _is_busy(error) else self._next_batch())
+                ends = [(None, error)] * len(batch)
+            for call, end in zip(batch, ends, strict=True):
+                call.end(*end)
+
+    def _next_batch(self) -> list[_Call]:
+        return [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
+
+    def _overdue(self) -> list[_Call]:
+        now, overdue = math.inf if self._closing else time.monotonic(), []
+        while self._waiting and self._waiting[0].deadline <= now:
+            overdue.append(self._waiting.popleft())
+        return overdue
+
+
+def _is_busy(error: Exception) -> bool:
+    # The low byte is the primary code.
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _attempt(connection: sa.Connection, call: _Call) -> _End:
+    """One that fails takes back only its own part, unless SQLite has given up the whole transaction."""
+    driver: Any = connection.connection.driver_connection
+    driver.execute("SAVEPOINT work")
+    try:
+        return call.work(connection), None
+    except Exception as error:
+        if not driver.in_transaction:
+            raise
+        driver.execute("ROLLBACK TO work")
+        return None, error
+
+
+def _engine(path: Path, locking: str, timeout: float, configure: Callable[[Any, object], None]) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": timeout, "isolation_level": None},
+    )
+    sa.event.listen(engine, "connect", configure)
+    # The driver would put off BEGIN until the first write, leaving reads and DDL outside.
+    sa.event.listen(
+        engine, "begin", lambda each: each.connection.driver_connection.execute(f"BEGIN {locking}")
+    )
+    return engine
+
+
+def _configure_writer(connection: Any, _record: object) -> None:
+    # When two turn a new file to WAL at once, SQLite fails one of them without waiting.
+    folder = os.open(os.path.dirname(connection.execute("PRAGMA database_list").fetchone()[2]), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        connection.execute("PRAGMA journal_mode = WAL")
+    finally:
+        os.close(folder)
+    for pragma in ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON", _CACHE):
+        connection.execute(pragma)
