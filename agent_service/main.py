@@ -45,6 +45,7 @@ from sandward.wire.boot import (
     WORKSPACE,
     Boot,
 )
+from sandward.wire.errors import Refusal
 from sandward.wire.serving import build_server
 
 _WORKER_THREADS = 4
@@ -55,7 +56,10 @@ def main() -> None:
     if not line:
         # The launcher died before it had recorded this sandbox, so nobody could ever find it.
         sys.exit("no boot line on stdin")
-    boot = Boot.from_line(line)
+    try:
+        boot = Boot.from_line(line)
+    except Refusal as refusal:
+        sys.exit(str(refusal))
     _close_inherited(keep={boot.socket_folder_fd, boot.tether_fd, boot.proc_fd, boot.memory_events_fd})
     os.umask(0o022)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

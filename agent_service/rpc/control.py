@@ -12,9 +12,10 @@ from agent_service.rpc.access import Access
 from agent_service.startup.profile import Profile
 from agent_service.work.entrypoint import Entrypoint
 from sandward.agent.v1 import control_pb2 as pb
-from sandward.wire.boot import PROTOCOL_VERSION
+from sandward.wire.boot import ABILITIES, HOME, PROTOCOL_VERSION, WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, bearer_token
+from sandward.wire.text import whole
 from sandward.wire.tokens import token_hash
 
 
@@ -30,6 +31,7 @@ class ControlServicer:
     _version: int = -1
     _warm: bool = False
     _syncing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _measuring: asyncio.Future[int] | None = None
 
     async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
         self._authenticate(context)
@@ -66,6 +68,24 @@ class ControlServicer:
     async def Decide(self, request: pb.DecideRequest, context: Context) -> pb.DecideResponse:
         self._authenticate(context)
         return pb.DecideResponse(applied=self._gatekeeper.decide(request))
+
+    async def ListAbilities(
+        self, request: pb.ListAbilitiesRequest, context: Context
+    ) -> pb.ListAbilitiesResponse:
+        self._authenticate(context)
+        return pb.ListAbilitiesResponse(abilities=ABILITIES)
+
+    async def MeasureDisk(self, request: pb.MeasureDiskRequest, context: Context) -> pb.MeasureDiskResponse:
+        self._authenticate(context)
+        from agent_service.files.usage import used_bytes  # Few sandboxes need it.
+
+        # One at a time, so that a master that gives up and asks again doesn't use up the threads.
+        if self._measuring is None or self._measuring.done():
+            self._measuring = asyncio.get_running_loop().run_in_executor(None, used_bytes, (WORKSPACE, HOME))
+        try:
+            return pb.MeasureDiskResponse(used_bytes=await asyncio.shield(self._measuring))
+        except OSError as error:
+            return pb.MeasureDiskResponse(problem=whole(str(error)))
 
     def _authenticate(self, context: Context) -> None:
         if not hmac.compare_digest(token_hash(bearer_token(context)), self._control_token_hash):

@@ -1,9 +1,20 @@
-"""A sandbox's fixed places, and the line of JSON that a backend gives its agent at launch."""
+"""A sandbox's fixed places, and the line of JSON that a backend gives its agent at launch.
+
+An image's agent may be older than its master. So the line leaves out each key that is at its default, and
+an agent refuses to start on a key that it doesn't know, as that may be a restriction. What an agent may
+safely ignore goes in `hints`. The first release's agent knows no `hints`, and fails on that key too.
+"""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from sandward.wire.errors import Reason, Refusal
 
 PROTOCOL_VERSION = 1
+# What an agent can do that the first release's can't. See ListAbilities in control.proto.
+DISK_USAGE = "disk_usage"
+ABILITIES = (DISK_USAGE,)
 READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
 # A forked agent gets the descriptors that its boot line names from this number up.
@@ -83,14 +94,33 @@ class Boot:
     # It has a kernel of its own, which may be gVisor: see agent_service/confine/privileges.py.
     guest: bool = False
 
+    hints: dict[str, Any] = field(default_factory=dict)
+
     @property
     def in_container(self) -> bool:
         return self.socket_folder_fd is None
 
     def to_line(self) -> bytes:
-        return json.dumps(asdict(self)).encode() + b"\n"
+        # The first release's agent needs these two keys.
+        needed = {"control_token_hash": self.control_token_hash}
+        settings = {"settings": _changed(self.settings, AgentSettings())}
+        return json.dumps(_changed(self, Boot("")) | needed | settings).encode() + b"\n"
 
     @classmethod
     def from_line(cls, line: str | bytes) -> "Boot":
+        """Raises AGENT_OUTDATED, naming each key that this version doesn't know."""
         values = json.loads(line)
-        return cls(**{**values, "settings": AgentSettings(**values["settings"])})
+        settings = values["settings"]
+        unknown = [*_unknown(values, cls), *(f"settings.{key}" for key in _unknown(settings, AgentSettings))]
+        if unknown:
+            problem = f"the image's agent is too old to enforce {', '.join(unknown)}; rebuild the image"
+            raise Refusal(Reason.AGENT_OUTDATED, problem)
+        return cls(**{**values, "settings": AgentSettings(**settings)})
+
+
+def _changed(given: Boot | AgentSettings, default: Boot | AgentSettings) -> dict[str, Any]:
+    return {key: value for key, value in asdict(given).items() if value != getattr(default, key)}
+
+
+def _unknown(values: dict[str, Any], kind: type[Boot | AgentSettings]) -> list[str]:
+    return sorted(values.keys() - {each.name for each in fields(kind)})

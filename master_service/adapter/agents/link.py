@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,23 +15,40 @@ from master_service.adapter.grpc.policy_message import numbers, policy_to_messag
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import Cursor, EventBatch, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
-from sandward.agent.v1.control_pb2 import AwaitEntrypointRequest, Decision, PullEventsRequest, SyncRequest
+from sandward.agent.v1.control_pb2 import (
+    AwaitEntrypointRequest,
+    Decision,
+    ListAbilitiesRequest,
+    MeasureDiskRequest,
+    PullEventsRequest,
+    SyncRequest,
+)
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
 from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.decisions import DecisionSigner
 from sandward.wire.endpoint import Endpoint
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 
 if TYPE_CHECKING:
     from master_service.adapter.agents.certificates import AgentCertificates
 
 _SYNC_SECONDS = 10
 _PULL_SECONDS = 3
+_PING_SECONDS = 10
+_MEASURE_SECONDS = 60
+# A TCP connection can be cut with no sign of it, so a wait on one stops this often to try it.
+_QUIET_SECONDS = 10
 # Each attempt at delivery is signed afresh, so a signature needs to last only for one.
 _DECISION_SECONDS = 120
 # Only a replica that follows an agent has a call open to it all the time.
 _IDLE_SECONDS = 900
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+_REMEDY = "restart the sandbox, after rebuilding its image if it has one"
+
+
+class _TimedOut(Refusal):
+    """A call reached its deadline."""
 
 
 @dataclass
@@ -57,13 +75,23 @@ class GrpcAgentLink:
         return self._certificates.issue(_server_name(sandbox_id))
 
     def tls_of(self, sandbox_id: str, address: str) -> AgentTls | None:
-        if not address or address.startswith("unix:"):
+        if not _is_tcp(address):
             return None
         return AgentTls(
             ca_certificate=self._certificates.authority.decode(), server_name=_server_name(sandbox_id)
         )
 
-    async def sync(self, sandbox: Sandbox, address: str) -> None:
+    async def sync(self, sandbox: Sandbox, address: str, *, needs: Mapping[str, str] = {}) -> None:
+        """`needs` gives, for each ability that the agent must have, the policy's field that needs it.
+
+        Raises AGENT_OUTDATED, naming the field, before the agent has heard of any lease or entrypoint.
+        """
+        if needs:
+            abilities = await self._abilities(sandbox.id, address)
+            for ability, name in needs.items():
+                if ability not in abilities:
+                    problem = f"the sandbox's agent is too old to enforce it; {_REMEDY}"
+                    raise field_refusal(name, problem, Reason.AGENT_OUTDATED)
         request = SyncRequest(
             protocol_version=PROTOCOL_VERSION,
             version=sandbox.grant_version,
@@ -87,10 +115,29 @@ class GrpcAgentLink:
                 sandbox.id, address, "AwaitEntrypoint", AwaitEntrypointRequest(), seconds
             )
             if answer.failure:
-                failure = "".join(
-                    each for each in answer.failure[:2000] if each.isprintable() or each == "\n"
-                )
-                raise Refusal(Reason.LAUNCH_FAILED, failure)
+                raise Refusal(Reason.LAUNCH_FAILED, _printable(answer.failure))
+
+    async def ping(self, sandbox_id: str, address: str) -> None:
+        """Raises AGENT_UNREACHABLE unless the agent's event loop answers."""
+        try:
+            await self._call(sandbox_id, address, _HEALTH_CHECK, b"", _PING_SECONDS)
+        except Refusal as refusal:
+            if isinstance(refusal, _TimedOut) and _is_tcp(address):
+                # The connection may be dead for good. Calls that wait on it fail, and the next dials anew.
+                await self.disconnect(sandbox_id)
+            raise Refusal(Reason.AGENT_UNREACHABLE, str(refusal)) from None
+
+    async def disk_usage(self, sandbox_id: str, address: str) -> int:
+        """The bytes that /workspace and /chat use.
+
+        Raises AGENT_OUTDATED if the agent can't measure, AGENT_UNREACHABLE if a retry may succeed, and
+        FILE_UNSUITABLE if some of the files can't be measured.
+        """
+        answer = await self._call(sandbox_id, address, "MeasureDisk", MeasureDiskRequest(), _MEASURE_SECONDS)
+        if answer.problem:
+            problem = f"the sandbox's files can't be measured: {_printable(answer.problem)}"
+            raise Refusal(Reason.FILE_UNSUITABLE, problem)
+        return int(answer.used_bytes)
 
     async def pull(
         self, sandbox_id: str, address: str, cursor: Cursor, *, wait: bool = False, seal: bool = False
@@ -98,9 +145,16 @@ class GrpcAgentLink:
         request = PullEventsRequest(
             boot_id=cursor.boot_id, stored_sequence=cursor.sequence, wait=wait, seal=seal
         )
-        return batch_from_message(
-            await self._call(sandbox_id, address, "PullEvents", request, None if wait else _PULL_SECONDS)
-        )
+        seconds = (_QUIET_SECONDS if _is_tcp(address) else None) if wait else _PULL_SECONDS
+        while True:
+            try:
+                return batch_from_message(
+                    await self._call(sandbox_id, address, "PullEvents", request, seconds)
+                )
+            except _TimedOut:
+                if not wait:
+                    raise
+            await self.ping(sandbox_id, address)
 
     async def decide(self, ticket: Ticket, address: str) -> None:
         decision = Decision(
@@ -128,14 +182,28 @@ class GrpcAgentLink:
         for sandbox_id in list(self._lines):
             await self.disconnect(sandbox_id)
 
+    async def _abilities(self, sandbox_id: str, address: str) -> list[str]:
+        try:
+            answer = await self._call(
+                sandbox_id, address, "ListAbilities", ListAbilitiesRequest(), _SYNC_SECONDS
+            )
+        except Refusal as refusal:
+            if refusal.reason == Reason.AGENT_OUTDATED:
+                return []
+            raise
+        return list(answer.abilities)
+
     async def _call(
-        self, sandbox_id: str, address: str, method: str, request: Message, seconds: float | None
+        self, sandbox_id: str, address: str, method: str, request: Message | bytes, seconds: float | None
     ) -> Any:
+        """`method` is one of ControlService's, or the path of another service's, which takes bytes."""
         line = await self._line(sandbox_id, address)
-        stub, line.calls = ControlServiceStub(line.channel), line.calls + 1
+        own = isinstance(request, Message)
+        call = getattr(ControlServiceStub(line.channel), method) if own else line.channel.unary_unary(method)
+        line.calls += 1
         credentials = (("authorization", f"Bearer {self._mint.control_token(sandbox_id)}"),)
         try:
-            return await getattr(stub, method)(request, metadata=credentials, timeout=seconds)
+            return await call(request, metadata=credentials, timeout=seconds)
         except asyncio.CancelledError:
             if asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise
@@ -148,8 +216,12 @@ class GrpcAgentLink:
                 ) from None
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 raise Refusal(Reason.PROTOCOL_MISMATCH, "its agent is of an incompatible version") from None
+            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                problem = f"the sandbox's agent is too old for {method}; {_REMEDY}"
+                raise Refusal(Reason.AGENT_OUTDATED, problem) from None
             problem = f"the sandbox's agent does not answer ({error.code().name}); the master keeps trying"
-            raise Refusal(Reason.AGENT_UNREACHABLE, problem) from None
+            kind = _TimedOut if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED else Refusal
+            raise kind(Reason.AGENT_UNREACHABLE, problem) from None
         finally:
             line.calls, line.last_used = line.calls - 1, time.monotonic()
 
@@ -166,3 +238,11 @@ class GrpcAgentLink:
 
 def _server_name(sandbox_id: str) -> str:
     return f"{sandbox_id}.agent.sandward"
+
+
+def _is_tcp(address: str) -> bool:
+    return bool(address) and not address.startswith("unix:")
+
+
+def _printable(from_agent: str) -> str:
+    return "".join(each for each in from_agent[:2000] if each.isprintable() or each == "\n")

@@ -56,6 +56,16 @@ class ControlServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideResponse.FromString,
                 _registered_method=True)
+        self.ListAbilities = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/ListAbilities',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListAbilitiesRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListAbilitiesResponse.FromString,
+                _registered_method=True)
+        self.MeasureDisk = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/MeasureDisk',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskResponse.FromString,
+                _registered_method=True)
 
 
 class ControlServiceServicer:
@@ -93,6 +103,23 @@ class ControlServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAbilities(self, request, context):
+        """Says what this agent can do. An agent passes over the fields of a policy that it doesn't know, so
+        the master asks before it sends a policy that needs an ability. The first release's agent has none,
+        and answers UNIMPLEMENTED. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MeasureDisk(self, request, context):
+        """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
+        during a measurement shares its result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ControlServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -115,6 +142,16 @@ def add_ControlServiceServicer_to_server(servicer, server):
                     servicer.Decide,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.DecideResponse.SerializeToString,
+            ),
+            'ListAbilities': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAbilities,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListAbilitiesRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListAbilitiesResponse.SerializeToString,
+            ),
+            'MeasureDisk': grpc.unary_unary_rpc_method_handler(
+                    servicer.MeasureDisk,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -227,6 +264,60 @@ class ControlService:
             '/sandward.agent.v1.ControlService/Decide',
             sandward_dot_agent_dot_v1_dot_control__pb2.DecideRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_control__pb2.DecideResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAbilities(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/ListAbilities',
+            sandward_dot_agent_dot_v1_dot_control__pb2.ListAbilitiesRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.ListAbilitiesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MeasureDisk(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/MeasureDisk',
+            sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,15 @@ class ControlServiceStub:
     """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
     nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
     """
+    ListAbilities: _grpc.UnaryUnaryMultiCallable[_control_pb2.ListAbilitiesRequest, _control_pb2.ListAbilitiesResponse]
+    """Says what this agent can do. An agent passes over the fields of a policy that it doesn't know, so
+    the master asks before it sends a policy that needs an ability. The first release's agent has none,
+    and answers UNIMPLEMENTED. Changes nothing.
+    """
+    MeasureDisk: _grpc.UnaryUnaryMultiCallable[_control_pb2.MeasureDiskRequest, _control_pb2.MeasureDiskResponse]
+    """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
+    during a measurement shares its result.
+    """
 
 @_typing.type_check_only
 class ControlServiceAsyncStub(ControlServiceStub):
@@ -66,6 +75,15 @@ class ControlServiceAsyncStub(ControlServiceStub):
     Decide: _aio.UnaryUnaryMultiCallable[_control_pb2.DecideRequest, _control_pb2.DecideResponse]  # type: ignore[assignment]
     """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
     nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
+    """
+    ListAbilities: _aio.UnaryUnaryMultiCallable[_control_pb2.ListAbilitiesRequest, _control_pb2.ListAbilitiesResponse]  # type: ignore[assignment]
+    """Says what this agent can do. An agent passes over the fields of a policy that it doesn't know, so
+    the master asks before it sends a policy that needs an ability. The first release's agent has none,
+    and answers UNIMPLEMENTED. Changes nothing.
+    """
+    MeasureDisk: _aio.UnaryUnaryMultiCallable[_control_pb2.MeasureDiskRequest, _control_pb2.MeasureDiskResponse]  # type: ignore[assignment]
+    """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
+    during a measurement shares its result.
     """
 
 class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -107,6 +125,27 @@ class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.DecideResponse, _abc.Awaitable[_control_pb2.DecideResponse]]:
         """Releases or rejects a held action. A repeat, like a decision on a ticket that isn't pending, runs
         nothing. PERMISSION_DENIED if it is forged or expired, or for another boot or request.
+        """
+
+    @_abc_1.abstractmethod
+    def ListAbilities(
+        self,
+        request: _control_pb2.ListAbilitiesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ListAbilitiesResponse, _abc.Awaitable[_control_pb2.ListAbilitiesResponse]]:
+        """Says what this agent can do. An agent passes over the fields of a policy that it doesn't know, so
+        the master asks before it sends a policy that needs an ability. The first release's agent has none,
+        and answers UNIMPLEMENTED. Changes nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def MeasureDisk(
+        self,
+        request: _control_pb2.MeasureDiskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.MeasureDiskResponse, _abc.Awaitable[_control_pb2.MeasureDiskResponse]]:
+        """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
+        during a measurement shares its result.
         """
 
 def add_ControlServiceServicer_to_server(servicer: ControlServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
