@@ -16,8 +16,8 @@ from agent_service.gate.offline import OfflineGate
 from master_service.adapter.egress.proxy import Proxy
 from master_service.adapter.egress.routing import Router
 from master_service.adapter.grpc.policy_message import policy_from_message
-from master_service.adapter.volumes.staging.stages import LocalStages
-from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
+from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.changes import Stage
 from sandward.gateway.requests import first_request
 from sandward.gateway.routes import find_route
@@ -69,7 +69,7 @@ def upper_layer(folder: Path, scale: int) -> Job:
         (place := storage.upper / f"package{number}/lib").mkdir(parents=True)
         for name in "abcd":
             (place / name).write_bytes(b"\0binary")
-    stages = LocalStages(folder, LocalStorage(folder, 0))
+    stages = LocalVolumes(folder, 0).stages
     return lambda: asyncio.run(stages.propose(Stage("chat", ""), ()))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from master_service.adapter.volumes.storage import remove_tree
+from master_service.adapter.host.trees import remove_tree
 from sandward import handlers
 from tests.support.engine import BACKENDS, engine_address
 from tests.support.masters import CHECKOUT, DeployedMaster, Master

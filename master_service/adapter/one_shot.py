@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import tempfile
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,21 +19,26 @@ from google.protobuf import json_format
 from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.grpc.policy_message import policy_from_message
+from master_service.adapter.host.handle import exit_of
 from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.host.sockets import alias_of
+from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.settings.local import local_settings
-from master_service.adapter.volumes.storage import remove_tree
+from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.identity import DEFAULT_TENANT, new_id
-from master_service.domain.sandbox import Lease, Plan, Sandbox, Scope, State
+from master_service.domain.sandbox import Lease, Placement, Sandbox, Scope, State
 from master_service.domain.tickets import Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission
-from master_service.usecase.ports import Runtime, SandboxSpec
+from master_service.usecase.background import TaskOwner
+from master_service.usecase.ports import Runtime
+from master_service.usecase.supervision.backends import Backends
+from master_service.usecase.supervision.disk_limit import DiskLimit
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.policy.v1.policy_pb2 import Policy
-from sandward.wire.errors import Refusal
+from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash
 
 T = TypeVar("T")
@@ -49,6 +55,7 @@ _ON_ANY_HOST = frozenset(
         "network",
         "allow",
         "upstreams",
+        "disk",
         "tools",
         "entrypoint",
         "commands",
@@ -67,14 +74,18 @@ class AgentAccess:
     _home: Path
 
     def refused_destinations(self) -> set[str]:
-        return {each.details["destination"] for each in Proxies(self._home).refusals(self._sandbox_id)}
+        return {
+            each.details["destination"]
+            for each in Proxies(self._home).refusals(self._sandbox_id)
+            if each.kind == "egress"
+        }
 
     def decide(self, ticket_id: str, ask: Callable[[HeldAction], str | None]) -> None:
         """Stand in for the master. `ask` gives the reason for a rejection, or None to approve."""
         batch = _with_link(self._mint, lambda link: link.pull(self._sandbox_id, self.address, Cursor()))
         for event in batch.events:
             if event.ticket_id == ticket_id and (held := event.held):
-                objection = ask(json_format.ParseDict(dict(held.subject), HeldAction()))
+                objection = ask(json_format.ParseDict(dict(held.subject.shown), HeldAction()))
                 origin = (DEFAULT_TENANT, "", self._sandbox_id, batch.boot_id, event.action_id)
                 ticket = Ticket(ticket_id, *origin, held.digest, held.rule, held.subject, 0, 0, 0)
                 ticket.close(
@@ -110,33 +121,70 @@ def one_shot_sandbox(
         admission = Admission(tenants, [*runtimes.values()], LocalPaths(), setup.private_paths)
         plan = admission.admit(DEFAULT_TENANT, policy_from_message(policy), workspace, admin=True)
         scratch.mkdir(mode=0o700)
-        runtime, sandbox_id = runtimes[plan.policy.backend or ""], new_id()
+        placement, mint = Placement(new_id(), "only", plan), TokenMint(secrets.token_hex(32))
+        link = GrpcAgentLink(mint)
+        volumes = LocalVolumes(scratch, 0)
+        backends = Backends([*runtimes.values()], volumes, Proxies(scratch), link, mint)
         try:
-            yield asyncio.run(_start(runtime, sandbox_id, plan, scratch))
+            access = asyncio.run(_start(backends, link, mint, placement, scratch))
+            with _held_to_disk_limit(backends, volumes, mint, placement, access.address):
+                yield access
         finally:
-            asyncio.run(runtime.deprovision(sandbox_id))
+            asyncio.run(backends.remove(placement.backend, placement.id))
 
 
-async def _remove_sandboxes(runtimes: list[Runtime]) -> None:
+@contextlib.contextmanager
+def _held_to_disk_limit(
+    backends: Backends, volumes: LocalVolumes, mint: TokenMint, placement: Placement, address: str
+) -> Iterator[None]:
+    """On a thread, as the caller's own waits for the command. A breach is raised when the body has ended."""
+    if not placement.plan.policy.disk:
+        yield
+        return
+    breaches, (finished, finish) = [], os.pipe()
+
+    async def enforce(link: GrpcAgentLink) -> None:
+        breaches.append(await DiskLimit(volumes, link, placement, address).breach())
+        with contextlib.suppress(Refusal):
+            await link.pull(placement.id, address, Cursor(), seal=True)
+        await backends.runtime(placement.backend).stop(placement.id)
+
+    async def watch(link: GrpcAgentLink) -> None:
+        async with TaskOwner() as tasks:
+            tasks.start(volumes.room.tell_of_growth)
+            tasks.start(lambda: enforce(link))
+            await exit_of(finished)
+
+    (thread := threading.Thread(target=_with_link, args=(mint, watch))).start()
+    try:
+        yield
+    finally:
+        os.close(finish)
+        thread.join()
+        for breach in breaches:
+            raise Refusal(Reason.NO_SPACE, f"the sandbox was stopped: {breach.partition(';')[0]}")
+
+
+async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:
+    mint = TokenMint("")  # No agent is called.
+    backends = Backends(runtimes, LocalVolumes(scratch, 0), Proxies(scratch), GrpcAgentLink(mint), mint)
     for runtime in runtimes:
         with contextlib.suppress(Refusal):
             for sandbox_id in await runtime.list_ids():
-                await runtime.deprovision(sandbox_id)
+                await backends.remove(runtime.name, sandbox_id)
 
 
-async def _start(runtime: Runtime, sandbox_id: str, plan: Plan, home: Path) -> AgentAccess:
-    mint, now, lease_id = TokenMint(secrets.token_hex(32)), time.time(), new_id()
+async def _start(
+    backends: Backends, link: GrpcAgentLink, mint: TokenMint, placement: Placement, home: Path
+) -> AgentAccess:
+    sandbox_id, now, lease_id = placement.id, time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
-    sandbox = Sandbox(sandbox_id, DEFAULT_TENANT, "", "", "only", plan, State.STARTING, now, end)
+    sandbox = Sandbox(
+        sandbox_id, DEFAULT_TENANT, "", "", placement.storage_id, placement.plan, State.STARTING, now, end
+    )
     sandbox.add_lease(Lease(lease_id, "", token_hash(token), frozenset(Scope), _LEASE_SECONDS, now, end))
-    async with contextlib.aclosing(GrpcAgentLink(mint)) as link:
-        control, issue = (
-            token_hash(mint.control_token(sandbox_id)),
-            functools.partial(link.issue_certificate, sandbox_id),
-        )
-        spec = SandboxSpec(sandbox_id, sandbox.storage_id, plan, control, issue)
-        await runtime.provision(spec)
-        address = await runtime.start(spec)
+    async with contextlib.aclosing(link):
+        address = await backends.start(placement)
         await link.sync(sandbox, address)
         await link.await_entrypoint(sandbox, address)
         return AgentAccess(address, token, link.tls_of(sandbox_id, address), sandbox_id, mint, home)
@@ -154,7 +202,7 @@ def _janitor(scratch: Path, runtimes: Callable[[], list[Runtime]]) -> Iterator[i
                 signal.signal(number, signal.SIG_IGN)
             os.close(tether)
             os.read(ended, 1)
-            asyncio.run(_remove_sandboxes(runtimes()))
+            asyncio.run(_remove_sandboxes(scratch, runtimes()))
             alias_of(scratch).unlink(missing_ok=True)
             remove_tree(scratch)
         finally:

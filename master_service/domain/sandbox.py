@@ -28,7 +28,7 @@ class State(IntEnum):
 TRANSITIONS: dict[State, set[State]] = {
     State.PROVISIONING: {State.PROVISIONED, State.DELETING, State.FAILED},
     State.PROVISIONED: {State.STARTING, State.DELETING, State.FAILED},
-    State.STARTING: {State.RUNNING, State.STOPPING, State.DELETING, State.FAILED},
+    State.STARTING: {State.RUNNING, State.STOPPING, State.STOPPED, State.DELETING, State.FAILED},
     State.RUNNING: {State.STOPPING, State.DELETING, State.FAILED},
     State.STOPPING: {State.STOPPED, State.DELETING, State.FAILED},
     State.STOPPED: {State.STARTING, State.DELETING, State.FAILED},
@@ -83,6 +83,25 @@ class Plan:
     # Each host path of the policy, and what it resolved to when it was checked.
     host_paths: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def writable_host_paths(self) -> list[str]:
+        """The caller's own, which the workload writes directly."""
+        workspace = [self.workspace] if self.workspace and not self.policy.staged else []
+        return [*workspace, *(self.host_paths[each] for each in self.policy.read_write or ())]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What a sandbox is made from. It doesn't name the chat, which a spare doesn't yet have."""
+
+    id: str
+    storage_id: str
+    plan: Plan
+
+    @property
+    def backend(self) -> str:
+        return self.plan.policy.backend or ""
+
 
 @dataclass(frozen=True)
 class KeptFiles:
@@ -123,6 +142,7 @@ class Sandbox:
     create_time: float
     max_expire_time: float
     end_time: float | None = None
+    # Why it ended or was stopped; or, while it runs, that its agent doesn't answer.
     reason: str = ""
     address: str = ""
     leases: list[Lease] = field(default_factory=list)
@@ -136,6 +156,10 @@ class Sandbox:
     grant_version: int = 0
     # Counts saves. A save from a stale copy is refused.
     version: int = 0
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.id, self.storage_id, self.plan)
 
     @property
     def live(self) -> bool:
@@ -152,7 +176,8 @@ class Sandbox:
             problem = f"the sandbox is {self.state.name.lower()}, and can't become {state.name.lower()}"
             raise Refusal(Reason.WRONG_STATE, f"{problem}: {self.reason}" if self.reason else problem)
         self.state = state
-        self.reason = reason or self.reason
+        # The reason for an end, or for a stop, is given when that begins.
+        self.reason = reason or (self.reason if state in (State.STOPPED, State.DELETED) else "")
         if state != State.RUNNING:
             self.address = ""
         if not self.live:
@@ -179,7 +204,10 @@ class Sandbox:
             raise Refusal(
                 Reason.LEASE_ENDED, f"the lease {'was revoked' if lease.revoked else 'has expired'}"
             )
-        lease.expire_time = max(lease.expire_time, min(now + ttl, self.max_expire_time))
+        self.extend(lease, now + ttl)
+
+    def extend(self, lease: Lease, until: float) -> None:
+        lease.expire_time = max(lease.expire_time, min(until, self.max_expire_time))
         self.grant_version += 1
 
     def revoke(self, lease: Lease, now: float) -> None:

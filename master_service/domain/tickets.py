@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 from sandward.wire.errors import Reason, Refusal
 
@@ -31,6 +31,27 @@ class AuditEntry:
     hash: str = ""
 
 
+@dataclass(frozen=True)
+class ActionSubject:
+    """An action that an agent holds."""
+
+    # What the operator is shown, as proto JSON.
+    shown: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ChangesSubject:
+    """Staged changes. They are the chat's and outlast any sandbox, so the ticket names none."""
+
+    shown: Mapping[str, Any]
+    paths: tuple[str, ...]
+    # The sandbox that was stopped for them to be applied, and is to run again afterwards.
+    restart: str = ""
+
+
+Subject: TypeAlias = ActionSubject | ChangesSubject
+
+
 @dataclass
 class Ticket:
     id: str
@@ -41,8 +62,7 @@ class Ticket:
     action_id: str
     digest: str
     rule: str
-    # What the operator is shown, as proto JSON.
-    subject: Mapping[str, Any]
+    subject: Subject
     create_time: float
     expire_time: float
     # Its sandbox lives at least until then.
@@ -57,11 +77,6 @@ class Ticket:
     undelivered: bool = False
     # The sequence number of the audit record of its latest change.
     revision: int = 0
-
-    @property
-    def is_for_changes(self) -> bool:
-        """Staged changes are the chat's, and outlast any sandbox. No agent can make such a ticket."""
-        return not self.sandbox_id
 
     def close(
         self,
@@ -101,7 +116,7 @@ class Ticket:
 class Held:
     digest: str
     rule: str
-    subject: Mapping[str, Any]
+    subject: ActionSubject
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,11 @@ _migrating = threading.Lock()
 
 
 class Database:
-    def __init__(self, location: Path | str) -> None:
-        """A SQLite file, or the URL of a PostgreSQL database."""
-        self._backend = SqliteFile(location) if isinstance(location, Path) else PostgresPool(location)
+    def __init__(self, location: Path | str, free_room: Callable[[], object] = bool) -> None:
+        """A SQLite file, with what frees room on its disk; or the URL of a PostgreSQL database."""
+        self._backend = (
+            SqliteFile(location, free_room) if isinstance(location, Path) else PostgresPool(location)
+        )
         self._outages = Outages()
 
     async def open(self) -> str:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from master_service.domain.tickets import AuditEntry, Cursor, Ticket, TicketState
 from master_service.repository.database import Database, lock_tenant, page_of, tenant_lane
+from master_service.repository.subjects import subject_from_json, subject_to_json
 from master_service.repository.tables import agent_cursors, audit_records, tickets
 from master_service.usecase.ports import LedgerPage
 from sandward.wire.audit import record_hash
@@ -62,7 +63,11 @@ class _Page:
         if entry:
             self.append(entry)
             ticket.revision, self.changed_a_ticket = self.sequence, True
-        self._put(tickets, tickets.c.id == ticket.id, {**vars(ticket), "state": ticket.state.name})
+        self._put(
+            tickets,
+            tickets.c.id == ticket.id,
+            {**vars(ticket), "state": ticket.state.name, "subject": subject_to_json(ticket.subject)},
+        )
 
     def cursor(self, sandbox_id: str) -> Cursor:
         query = sa.select(agent_cursors.c.boot_id, agent_cursors.c.sequence).where(
@@ -169,6 +174,6 @@ def _tickets(connection: sa.Connection, query: sa.Select[Any]) -> list[Ticket]:
 
 
 def _ticket(row: sa.Row[Any]) -> Ticket:
-    values = {**row._asdict(), "state": TicketState[row.state]}
+    values = {**row._asdict(), "state": TicketState[row.state], "subject": subject_from_json(row.subject)}
     del values["position"]
     return Ticket(**values)

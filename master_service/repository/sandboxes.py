@@ -104,6 +104,14 @@ class SqlSandboxStore:
     async def live(self) -> list[Sandbox]:
         return await self._select(sandboxes.select().where(_LIVE))
 
+    async def live_ids(self) -> set[str]:
+        query = sa.select(sandboxes.c.id).where(_LIVE)
+        return await self._transact(lambda connection: set(connection.scalars(query)))
+
+    async def leased_by(self, key_id: str) -> list[Sandbox]:
+        held = sa.select(leases.c.sandbox_id).where(leases.c.key_id == key_id)
+        return await self._select(sandboxes.select().where(_LIVE, sandboxes.c.id.in_(held)))
+
     async def due(self, now: float) -> list[Sandbox]:
         revoked_keys = sa.select(api_keys.c.id).where(api_keys.c.revoke_time.is_not(None))
         held_by_revoked_key = sa.select(leases.c.sandbox_id).where(

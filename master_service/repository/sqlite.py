@@ -47,7 +47,8 @@ class _Call:
 
 
 class SqliteFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, free_room: Callable[[], object]) -> None:
+        self._free_room = free_room
         if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
             path.touch(mode=0o600)
         self._writer = _engine(path, "IMMEDIATE", _SLICE_SECONDS, _configure_writer)
@@ -89,6 +90,8 @@ class SqliteFile:
         self._writer.dispose()
 
     def _run_waiting(self) -> None:
+        # For a full disk. The batch is tried again after each.
+        remedies = list(all_remedies := (self._reuse_log, self._free_room, self._reuse_log))
         while self._waiting:
             batch: list[_Call] = []
             try:
@@ -99,10 +102,21 @@ class SqliteFile:
                         for call in batch
                     ]
             except Exception as error:
+                if _code(error) == sqlite3.SQLITE_FULL and remedies:
+                    with contextlib.suppress(OSError, sqlite3.Error):
+                        remedies.pop(0)()
+                    self._waiting.extendleft(reversed(batch))
+                    continue
                 batch = batch or (self._overdue() if _is_busy(error) else self._next_batch())
                 ends = [(None, error)] * len(batch)
             for call, end in zip(batch, ends, strict=True):
                 call.end(*end)
+            remedies = list(all_remedies)
+
+    def _reuse_log(self) -> None:
+        """The next commit then overwrites the log from its start, and needs no new room."""
+        with contextlib.closing(self._writer.raw_connection()) as connection:
+            connection.cursor().execute("PRAGMA wal_checkpoint(RESTART)")
 
     def _next_batch(self) -> list[_Call]:
         return [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
@@ -115,8 +129,12 @@ class SqliteFile:
 
 
 def _is_busy(error: Exception) -> bool:
+    return _code(error) == sqlite3.SQLITE_BUSY
+
+
+def _code(error: Exception) -> int:
     # The low byte is the primary code.
-    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
 
 
 def _attempt(connection: sa.Connection, call: _Call) -> _End:

@@ -1,6 +1,8 @@
 """Decides whether a request for a sandbox may be met, and by which backend."""
 
+import asyncio
 import dataclasses
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,11 +17,13 @@ from master_service.domain.policy import (
     policy_refusal,
 )
 from master_service.domain.sandbox import Plan
+from master_service.usecase.background import Threads
 from master_service.usecase.ports import HostPaths, Runtime
 from sandward.wire import fields
-from sandward.wire.errors import Reason, field_refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _WORKSPACE_FIELD = "volume_host_path"
+_LOOKS_AT_ONCE, _LOOK_SECONDS = 8, 20
 
 
 def unenforceable(runtime: Runtime, policy: Policy) -> dict[str, str]:
@@ -42,6 +46,22 @@ class Admission:
     host: HostPaths
     # Sandward's own state and secrets, with links resolved.
     private_paths: Sequence[str]
+    _threads: Threads = dataclasses.field(default_factory=lambda: Threads("admission", _LOOKS_AT_ONCE))
+
+    async def admit_in_time(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
+        """A path, the caller's or its profile's, may be on a file system that hangs."""
+        admit = functools.partial(self.admit, tenant, requested, workspace, admin=admin)
+        profile = self.tenants[tenant].profile(requested.checked().profile)
+        if not (workspace or any(each.read_only or each.read_write for each in (requested, profile))):
+            return admit()
+        try:
+            async with asyncio.timeout(_LOOK_SECONDS):
+                return await self._threads.run(admit)
+        except TimeoutError:
+            problem = (
+                f"the file system of the workspace or of a policy's path is silent after {_LOOK_SECONDS} s"
+            )
+            raise Refusal(Reason.BACKEND_UNAVAILABLE, problem) from None
 
     def admit(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
         policy = self.effective(tenant, requested, admin=admin)

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import assert_never
 
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import State
-from master_service.domain.tickets import Ticket, TicketState
+from master_service.domain.tickets import ActionSubject, ChangesSubject, Ticket, TicketState
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.changes import Changes
 from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
+from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire import fields
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
@@ -25,6 +28,7 @@ class Approvals:
     sandboxes: SandboxStore
     agents: AgentLink
     changes: Changes
+    supervisors: Supervisors
     clock: Clock
 
     async def get(self, caller: Key, ticket_id: str) -> Ticket:
@@ -50,7 +54,7 @@ class Approvals:
         if remember and state != TicketState.APPROVED:
             raise field_refusal("remember", "goes only with an approval")
         ticket = await self.get(caller, ticket_id)
-        if remember and ticket.is_for_changes:
+        if remember and isinstance(ticket.subject, ChangesSubject):
             raise field_refusal("remember", "each set of changes needs an approval of its own")
         if remember and ticket.rule == UNREADABLE_RULE:
             raise field_refusal(
@@ -82,7 +86,7 @@ class Approvals:
                 await wait_at_most(_POLL_SECONDS, changed())  # Another replica's show only by looking.
 
     async def sweep(self) -> None:
-        """Reject what nobody answered, and deliver what could not be delivered before."""
+        """Have what nobody answered rejected, and what could not be delivered before delivered now."""
 
         async def settle(ticket: Ticket) -> None:
             with contextlib.suppress(Refusal):  # Decided meanwhile, or still out of reach.
@@ -90,7 +94,9 @@ class Approvals:
                     await self._expire(ticket) if ticket.state == TicketState.PENDING else ticket
                 )
 
-        await asyncio.gather(*map(settle, await self.ledger.due_tickets(self.clock())))
+        for ticket in await self.ledger.due_tickets(self.clock()):
+            supervisor = self.supervisors.of(ticket.tenant, ticket.chat_id)
+            supervisor.errand(f"ticket {ticket.id}", functools.partial(settle, ticket))
 
     async def _expire(self, ticket: Ticket) -> Ticket:
         return await self.ledger.change_ticket(
@@ -101,11 +107,17 @@ class Approvals:
         )
 
     async def _deliver(self, ticket: Ticket) -> Ticket:
-        if ticket.undelivered and ticket.is_for_changes and ticket.state == TicketState.APPROVED:
-            return await self.changes.carry_out(ticket)
-        if ticket.undelivered:
-            sandbox = await self.sandboxes.get(ticket.sandbox_id)
-            if sandbox and sandbox.state == State.RUNNING:
-                await self.agents.decide(ticket, sandbox.address)
-            await self.ledger.change_ticket(ticket.id, lambda latest: setattr(latest, "undelivered", False))
+        if not ticket.undelivered:
+            return ticket
+        match ticket.subject:
+            case ChangesSubject():
+                if ticket.state == TicketState.APPROVED:
+                    return await self.changes.carry_out(ticket)
+            case ActionSubject():
+                sandbox = await self.sandboxes.get(ticket.sandbox_id)
+                if sandbox and sandbox.state == State.RUNNING:
+                    await self.agents.decide(ticket, sandbox.address)
+            case unknown:
+                assert_never(unknown)
+        await self.ledger.change_ticket(ticket.id, lambda latest: setattr(latest, "undelivered", False))
         return ticket

@@ -2,20 +2,25 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
+from master_service.domain.paths import overlap
 from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, State
-from master_service.domain.tickets import AuditEntry, Ticket, TicketState
-from master_service.usecase.lifecycle import Lifecycle, log_unfinished
+from master_service.domain.tickets import AuditEntry, ChangesSubject, Ticket, TicketState
+from master_service.usecase.background import log_setback
 from master_service.usecase.ports import ChatStore, Clock, Ledger, LedgerPage, Stages
+from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _MAX_PROBLEM_CHARACTERS = 2000
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,11 @@ class Changes:
     chats: ChatStore
     stages: Stages
     ledger: Ledger
-    lifecycle: Lifecycle
+    supervisors: Supervisors
     clock: Clock
     ticket_ttl: float
-    # Only a backend that one master owns can stage, so a lock in memory will do.
-    _claiming: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # The folders that are being claimed. Only a backend that one master owns can stage, so memory will do.
+    _claims: dict[str, asyncio.Event] = field(default_factory=dict)
 
     @contextlib.asynccontextmanager
     async def claim(self, tenant: str, kept: KeptFiles | None, plan: Plan) -> AsyncIterator[None]:
@@ -42,7 +47,7 @@ class Changes:
                     Reason.CHANGES_PENDING, f"{problem}; stage that again, or apply or discard them"
                 )
             await self.stages.discard(kept.stage or Stage(kept.storage_id, ""), ())
-        async with self._claiming if wanted else contextlib.nullcontext():
+        async with self._alone_with(wanted) if wanted else contextlib.nullcontext():
             for other in await self.chats.staging(wanted) if wanted else ():
                 if other.stage and other.storage_id != (kept and kept.storage_id):
                     if other.idle_since is None or await self.stages.has_changes(other.stage):
@@ -63,7 +68,7 @@ class Changes:
                 else ([], False)
             )
 
-        return await self.lifecycle.change(caller.tenant, chat_id, page)
+        return await self.supervisors.of(caller.tenant, chat_id).change(page)
 
     async def propose(
         self,
@@ -77,7 +82,7 @@ class Changes:
         async def propose(_: Sandbox | None) -> Ticket:
             stage = await self._required_stage(caller.tenant, chat_id)
             proposal, now = await self.stages.propose(stage, paths), self.clock()
-            subject = {"changes": describe(stage, proposal), "paths": list(paths)}
+            subject = ChangesSubject(describe(stage, proposal), tuple(paths))
             origin = (os.urandom(6).hex(), caller.tenant, chat_id, "", "", "")
             ticket = Ticket(*origin, proposal.digest, "", subject, now, now + self.ticket_ttl, 0)
 
@@ -95,49 +100,51 @@ class Changes:
 
             return await self.ledger.write(caller.tenant, write)
 
-        return await self.lifecycle.change(caller.tenant, chat_id, propose)
+        return await self.supervisors.of(caller.tenant, chat_id).change(propose)
 
     async def carry_out(self, approved: Ticket) -> Ticket:
         """Until it has recorded the outcome, the ticket stays undelivered, and so comes here again."""
 
+        supervisor = self.supervisors.of(approved.tenant, approved.chat_id)
+
         async def carry_out(latest: Sandbox | None) -> Ticket:
             ticket = await self.ledger.ticket(approved.id) or approved
-            if not ticket.undelivered:
+            if not (ticket.undelivered and isinstance(subject := ticket.subject, ChangesSubject)):
                 return ticket
             if latest and latest.state == State.RUNNING:
-                ticket = await self._amend(ticket, {"restart": latest.id})
-            await self._pause(latest)
+                await self._amend(ticket, subject := replace(subject, restart=latest.id))
+            await _pause(supervisor, latest)
             try:
                 stage = await self._required_stage(ticket.tenant, ticket.chat_id)
-                left = await self.stages.apply(stage, ticket.subject["paths"], ticket.digest, ticket.id)
+                left = await self.stages.apply(stage, subject.paths, ticket.digest, ticket.id)
                 problem = f"{len(left)} were left in the stage: {'; '.join(left[:5])}" if left else ""
             except Refusal as refusal:
                 if refusal.reason.code == "UNAVAILABLE" or refusal.reason == Reason.NO_SPACE:
                     raise
                 problem = str(refusal)
-            if latest and latest.live and ticket.subject.get("restart") == latest.id:
-                await self._resume(latest)
+            if latest and latest.live and subject.restart == latest.id:
+                await _resume(supervisor, latest)
             problem = problem.encode(errors="backslashreplace").decode()[:_MAX_PROBLEM_CHARACTERS]
-            shown = {**ticket.subject["changes"], "applied": not problem, "problem": problem}
+            shown = {**subject.shown, "applied": not problem, "problem": problem}
             outcome = "failed" if problem else "applied"
-            entry = self._entry(
-                ticket.chat_id, outcome, ticket.subject["paths"], ticket=ticket.id, message=problem
-            )
-            return await self._amend(ticket, {"changes": shown}, entry)
+            entry = self._entry(ticket.chat_id, outcome, subject.paths, ticket=ticket.id, message=problem)
+            return await self._amend(ticket, replace(subject, shown=shown), entry)
 
-        return await self.lifecycle.change(approved.tenant, approved.chat_id, carry_out)
+        return await supervisor.change(carry_out)
 
     async def discard(self, caller: Key, chat_id: str, paths: Sequence[str]) -> None:
+        supervisor = self.supervisors.of(caller.tenant, chat_id)
+
         async def discard(latest: Sandbox | None) -> None:
             if (stage := await self._stage(caller.tenant, chat_id)) is None:
                 return
             was_running = latest is not None and latest.state == State.RUNNING
-            await self._pause(latest)
+            await _pause(supervisor, latest)
             try:
                 await self.stages.discard(stage, paths)
             finally:
                 if latest and latest.live and was_running:
-                    await self._resume(latest)
+                    await _resume(supervisor, latest)
             await self.ledger.write(caller.tenant, write)
 
         def write(page: LedgerPage) -> None:
@@ -146,26 +153,24 @@ class Changes:
                 page.save_ticket(pending, closing)
             page.append(self._entry(chat_id, "discarded", paths, key=caller.name))
 
-        await self.lifecycle.change(caller.tenant, chat_id, discard)
+        await supervisor.change(discard)
 
-    async def _pause(self, sandbox: Sandbox | None) -> None:
-        """An overlay's layers must not change while it is mounted."""
-        if sandbox and sandbox.live:
-            await self.lifecycle.settle(sandbox)
-        if sandbox and sandbox.live:
-            await self.lifecycle.stop(sandbox)
-
-    async def _resume(self, sandbox: Sandbox) -> None:
+    @contextlib.asynccontextmanager
+    async def _alone_with(self, folder: str) -> AsyncIterator[None]:
+        """Waits only for claims on an overlapping folder, as a claim may take long to read its files."""
+        while rival := next((done for other, done in self._claims.items() if overlap(other, folder)), None):
+            await rival.wait()
+        self._claims[folder] = asyncio.Event()
         try:
-            await self.lifecycle.start(sandbox)
-        except Refusal as refusal:  # The sandbox shows the reason.
-            log_unfinished(sandbox, refusal)
+            yield
+        finally:
+            self._claims.pop(folder).set()
 
     async def _amend(
-        self, ticket: Ticket, facts: Mapping[str, Any], outcome: AuditEntry | None = None
+        self, ticket: Ticket, subject: ChangesSubject, outcome: AuditEntry | None = None
     ) -> Ticket:
         def amend(latest: Ticket) -> AuditEntry | None:
-            latest.subject, latest.undelivered = {**latest.subject, **facts}, outcome is None
+            latest.subject, latest.undelivered = subject, outcome is None
             return outcome
 
         return await self.ledger.change_ticket(ticket.id, amend)
@@ -185,6 +190,21 @@ class Changes:
         return AuditEntry(
             self.clock(), "changes", chat_id, "", details={k: v for k, v in details.items() if v}
         )
+
+
+async def _pause(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
+    """An overlay's layers must not change while it is mounted."""
+    if sandbox and sandbox.live:
+        await supervisor.settle(sandbox)
+    if sandbox and sandbox.live:
+        await supervisor.stop(sandbox)
+
+
+async def _resume(supervisor: Supervisor, sandbox: Sandbox) -> None:
+    try:
+        await supervisor.start(sandbox)
+    except Refusal as refusal:  # The sandbox shows the reason.
+        log_setback(logger, f"sandbox {sandbox.id} stays stopped", refusal)
 
 
 def _pending(page: LedgerPage, tenant: str, chat_id: str) -> list[Ticket]:

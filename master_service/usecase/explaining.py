@@ -60,7 +60,7 @@ async def explain(admission: Admission, tenant: str, requested: Policy, *, admin
     policy = requested.inheriting(admission.tenants[tenant].profile(requested.profile))
     offers = await list_offers(admission, policy)
     try:
-        plan = await asyncio.to_thread(admission.admit, tenant, requested, "", admin=admin)
+        plan = await admission.admit_in_time(tenant, requested, "", admin=admin)
     except Refusal as refusal:
         return Explanation(policy, refusal, offers)
     return Explanation(plan.policy, None, offers)

@@ -48,7 +48,7 @@ class Keys:
             problem = "the first key can't be revoked; to replace it, restart with another SANDWARD_API_TOKEN"
             raise Refusal(Reason.WRONG_STATE, problem)
         await self.store.revoke(key_id, self.clock())
-        if (await self.reconciler.collect()).unreachable(key.tenant):
+        if (await self.reconciler.end_leases_of(key_id)).unreachable(key.tenant):
             problem = "the key is revoked, but an agent could not be told yet; the master keeps trying"
             raise Refusal(Reason.AGENT_UNREACHABLE, problem)
         return await self.store.get(key_id) or key

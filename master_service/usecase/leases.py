@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import Lease, Lifetimes, Sandbox, Scope
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import claimed_sandbox_id, token_hash
+
+# Less than this of a new lease's time isn't worth another commit and another call to its agent.
+_SPENT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Grant:
     sandbox: Sandbox
     lease: Lease
     token: str
+    issue_time: float
 
 
 def require_live(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
@@ -29,7 +33,7 @@ def require_live(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
 @dataclass(frozen=True)
 class Leases:
     store: SandboxStore
-    lifecycle: Lifecycle
+    supervisors: Supervisors
     mint: TokenMint
     lifetimes: Lifetimes
     clock: Clock
@@ -44,45 +48,58 @@ class Leases:
                 if lease.scopes != wanted:
                     problem = f"request_id: {request_id!r} was used for a lease with other scopes"
                     raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
-                return Grant(sandbox, lease, self.mint.lease_token(sandbox.id, lease.id))
+                return Grant(sandbox, lease, self.mint.lease_token(sandbox.id, lease.id), now)
         lease_id, ttl = new_id(), self.lifetimes.granted(ttl)
         token = self.mint.lease_token(sandbox.id, lease_id)
         lease = Lease(lease_id, caller.id, token_hash(token), wanted, ttl, now, now + ttl, request_id)
         sandbox.add_lease(lease)
-        return Grant(sandbox, lease, token)
+        return Grant(sandbox, lease, token, now)
+
+    async def hand_out(self, supervisor: Supervisor, grant: Grant) -> Grant:
+        """The last step of a change that issued it. Time that a slow start or agent took is given back."""
+        sandbox, lease, now = grant.sandbox, grant.lease, self.clock()
+        spent = now - grant.issue_time
+        if sandbox.live and (spent > lease.ttl * _SPENT_SHARE or not lease.is_active(now)):
+            sandbox.extend(lease, lease.expire_time + spent)
+            await supervisor.publish(sandbox)
+        require_live(sandbox, sandbox.chat_id)
+        return grant
 
     async def create(
         self, caller: Key, chat_id: str, scopes: Iterable[Scope], ttl: float | None, request_id: str
     ) -> Grant:
+        supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def create(latest: Sandbox | None) -> Grant:
-            await self.lifecycle.settle(require_live(latest, chat_id))
+            await supervisor.settle(require_live(latest, chat_id))
             grant = self.issue(require_live(latest, chat_id), caller, scopes, ttl, request_id)
-            await self.lifecycle.publish(grant.sandbox)
-            return grant
+            await supervisor.publish(grant.sandbox)
+            return await self.hand_out(supervisor, grant)
 
-        return await self.lifecycle.change(caller.tenant, chat_id, create)
+        return await supervisor.change(create)
 
     async def renew(self, caller: Key, chat_id: str, lease_id: str, ttl: float | None) -> Lease:
+        supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def renew(latest: Sandbox | None) -> Lease:
             sandbox = require_live(latest, chat_id)
             lease = sandbox.lease(lease_id)
             sandbox.renew(lease, self.lifetimes.granted(ttl or lease.ttl), self.clock())
-            await self.lifecycle.publish(sandbox)
+            await supervisor.publish(sandbox)
             require_live(sandbox, chat_id)
             return lease
 
-        return await self.lifecycle.change(caller.tenant, chat_id, renew)
+        return await supervisor.change(renew)
 
     async def revoke(self, caller: Key, chat_id: str, lease_id: str) -> None:
+        supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def revoke(latest: Sandbox | None) -> None:
             sandbox = require_live(latest, chat_id)
             sandbox.revoke(sandbox.lease(lease_id), self.clock())
-            await self.lifecycle.publish(sandbox)
+            await supervisor.publish(sandbox)
 
-        await self.lifecycle.change(caller.tenant, chat_id, revoke)
+        await supervisor.change(revoke)
 
     async def active(self, caller: Key, chat_id: str) -> list[Lease]:
         sandbox = require_live(await self.store.latest(caller.tenant, chat_id), chat_id)

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 from master_service.domain.identity import new_id
 from master_service.domain.paths import is_chat_path
 from master_service.domain.policy import Policy
-from master_service.domain.sandbox import Plan, Spare
+from master_service.domain.sandbox import Placement, Plan, Spare
+from master_service.domain.tickets import Cursor
 from master_service.usecase.admission import Admission
 from master_service.usecase.background import log_setback, wait_at_most
-from master_service.usecase.lifecycle import Lifecycle
-from master_service.usecase.ports import Clock, SpareStore, Storage
+from master_service.usecase.ports import SpareStore
+from master_service.usecase.supervision.disk_limit import DiskLimit
+from master_service.usecase.supervision.parts import Parts
 from sandward.wire.errors import Refusal, field_refusal
 
 # So that a new image or tool reaches the pool too.
@@ -34,13 +36,9 @@ class _Pool:
 
 
 class Pools:
-    def __init__(
-        self, store: SpareStore, admission: Admission, lifecycle: Lifecycle, storage: Storage, clock: Clock
-    ) -> None:
+    def __init__(self, store: SpareStore, admission: Admission, parts: Parts) -> None:
         self._store = store
-        self._lifecycle = lifecycle
-        self._storage = storage
-        self._clock = clock
+        self._parts = parts
         self._taken = asyncio.Event()
         self._spoiled: list[Spare] = []
         self._pools: dict[tuple[str, Policy], _Pool] = {}
@@ -81,7 +79,7 @@ class Pools:
 
     async def _tend(self) -> None:
         for pool in self._pools.values():
-            if pool.ready and pool.ready[0][1] < self._clock():
+            if pool.ready and pool.ready[0][1] < self._parts.clock():
                 self._spoiled.append(pool.ready.popleft()[0])
         self._spoiled += [each for each in await self._store.abandoned() if each not in self._spoiled]
         try:
@@ -91,26 +89,37 @@ class Pools:
             await self._drop_spoiled()
 
     async def _add(self, pool: _Pool) -> None:
-        self._storage.require_room()
+        self._parts.volumes.room.require()
         spare = Spare(new_id(), new_id(), pool.plan.policy.backend or "")
         self._spoiled.append(spare)
         await self._store.add(spare)
         # A launch can't be stopped halfway, so even a cancelled one is waited for.
-        starting = asyncio.ensure_future(self._lifecycle.start_spare(spare, pool.plan))
+        starting = self._parts.tasks.run_to_its_end(
+            lambda: self._start(Placement(spare.id, spare.storage_id, pool.plan))
+        )
         try:
             address = await asyncio.shield(starting)
         finally:
             await asyncio.wait([starting])
         self._spoiled.remove(spare)
         logger.info("sandbox %s is ready in its pool", spare.id)
-        pool.ready.append((replace(spare, address=address), self._clock() + _MAX_AGE_SECONDS))
+        pool.ready.append((replace(spare, address=address), self._parts.clock() + _MAX_AGE_SECONDS))
+
+    async def _start(self, placement: Placement) -> str:
+        address = await self._parts.backends.start(placement)
+        await self._parts.agents.pull(
+            placement.id, address, Cursor()
+        )  # So that its claim finds a connection.
+        # An agent that couldn't measure its files must not be handed out.
+        await DiskLimit(self._parts.volumes, self._parts.agents, placement, address).allowance()
+        return address
 
     async def _drop_spoiled(self) -> None:
         for spare in list(self._spoiled):
             # A claim whose commit seemed to fail may have gone through, and then the files are a chat's.
             if spare.id in await self._store.ids():
-                await self._lifecycle.drop_spare(spare)
-                await self._storage.discard(spare.storage_id)
+                await self._parts.backends.remove(spare.backend, spare.id)
+                await self._parts.volumes.discard(spare.storage_id)
                 await self._store.remove(spare.id)
             self._spoiled.remove(spare)
 

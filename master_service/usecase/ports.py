@@ -9,7 +9,7 @@ from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
 from master_service.domain.quotas import Quotas
-from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, Spare
+from master_service.domain.sandbox import KeptFiles, Placement, Plan, Sandbox, Spare
 from master_service.domain.tickets import AgentEvent, AuditEntry, Cursor, EventBatch, Ticket
 
 T = TypeVar("T")
@@ -20,12 +20,38 @@ SandboxEvent: TypeAlias = Literal["created", "reused", "conflicting", "deleted",
 
 
 @dataclass(frozen=True)
+class HostMounts:
+    """A chat's files, as folders on the master's host with their links resolved."""
+
+    workspace: str
+    home: str
+    # If set, the workspace is the lower layer of an overlay, and writes go here.
+    upper: str
+    # Holds all of them that Sandward keeps. Any other is the caller's.
+    kept: str
+    # Whose the caller's folder is, and so who the workload must be on the host.
+    owner: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class ClaimMount:
+    """A chat's files, as a volume claim that holds both /workspace and /chat."""
+
+    name: str
+
+
+Mounts: TypeAlias = HostMounts | ClaimMount
+
+
+@dataclass(frozen=True)
 class SandboxSpec:
     """All that a backend learns of a sandbox. It never learns the chat."""
 
     id: str
-    storage_id: str
     plan: Plan
+    mounts: Mounts
+    # With an allow-list: the folder that holds the proxy's socket.
+    proxy_folder: str | None
     control_token_hash: str
     # For an agent on TCP: gives a new key and its certificate, in PEM.
     issue_certificate: Callable[[], bytes]
@@ -55,6 +81,8 @@ class Runtime(Protocol):
     isolations: tuple[Isolation, ...]
     # Its sandboxes are on the master's host: they can have its folders, and no other master can have them.
     local: bool
+    # The user and group that a workload has in place of root's.
+    root_stand_in: int
     # The attributes of a policy that it can enforce. A policy that demands any other is refused.
     enforces: frozenset[str]
 
@@ -66,7 +94,8 @@ class Runtime(Protocol):
     async def problem(self) -> str | None:
         """Why it can start no sandbox now."""
 
-    async def provision(self, spec: SandboxSpec) -> None: ...
+    async def provision(self, sandbox_id: str) -> None:
+        """From now on `list_ids` has it, so nothing that is made for it can be lost."""
 
     async def start(self, spec: SandboxSpec) -> str:
         """The agent's address, once it is ready."""
@@ -75,7 +104,7 @@ class Runtime(Protocol):
         """Returns when none of the sandbox's processes is left."""
 
     async def deprovision(self, sandbox_id: str) -> None:
-        """Stops the sandbox and removes all but the chat's storage."""
+        """Stops the sandbox, and removes all that the backend has of it."""
 
     async def inspect(self, sandbox_id: str) -> Running | NotRunning:
         """Raises if it can't tell."""
@@ -103,7 +132,12 @@ class AgentLink(Protocol):
     def issue_certificate(self, sandbox_id: str) -> bytes: ...
 
     async def sync(self, sandbox: Sandbox, address: str) -> None:
-        """Returns when the agent has the sandbox's leases. AGENT_UNREACHABLE may pass; others won't."""
+        """Returns when the agent has the sandbox's leases. Raises AGENT_UNREACHABLE if a retry may work."""
+
+    async def ping(self, sandbox_id: str, address: str) -> None:
+        """Raises AGENT_UNREACHABLE unless the agent answers."""
+
+    async def disk_usage(self, sandbox_id: str, address: str) -> int: ...
 
     async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
         """Returns when the entrypoint's port answers, or at once if the policy names none."""
@@ -118,8 +152,18 @@ class AgentLink(Protocol):
     async def disconnect(self, sandbox_id: str) -> None: ...
 
 
-class RefusalLog(Protocol):
-    """What each sandbox's proxy has refused, kept until it is in the audit log."""
+class Egress(Protocol):
+    """Each sandbox's proxy, and what it has refused, which is kept until it is in the audit log."""
+
+    async def start(self, sandbox_id: str, policy: Policy) -> str | None:
+        """The folder that holds its socket, or None for a policy that needs no proxy."""
+
+    def revive(self, sandbox_id: str) -> None:
+        """For a sandbox that runs: if its proxy has died, start another."""
+
+    async def stop(self, sandbox_id: str) -> None: ...
+
+    async def remove(self, sandbox_id: str) -> None: ...
 
     def refusals(self, sandbox_id: str) -> list[AgentEvent]:
         """Oldest first."""
@@ -153,18 +197,61 @@ class Telemetry(Protocol):
     def agent_event(self, event: AgentEvent, sandbox: Sandbox) -> None: ...
 
 
-class Storage(Protocol):
-    """The files that are kept for chats."""
+@dataclass(frozen=True)
+class Shortage:
+    """How many bytes of the master's disk have gone, since a time when it had twice the room."""
 
-    def require_room(self) -> None:
+    lost: int
+    since: float
+
+
+class Room(Protocol):
+    """The free space on the master's disk, and the reserve that the master keeps there."""
+
+    def require(self) -> None:
         """NO_SPACE if there is too little for another sandbox."""
 
-    async def size(self, storage_id: str) -> int | None: ...
+    def make_way(self) -> None:
+        """On a full disk, free enough of the reserve to record the end of something."""
+
+    def share_reserve(self) -> None:
+        """On a full disk, free enough of the reserve for other chats' small writes."""
+
+    def next_growth(self) -> Callable[[int], Awaitable[object]]:
+        """What waits until that many bytes have been taken since this call, by anyone."""
+
+    async def shortage(self) -> Shortage:
+        """Returns when the disk is about to be full."""
+
+
+class Volumes(Protocol):
+    """The one home of a chat's files."""
+
+    @property
+    def stages(self) -> Stages: ...
+
+    @property
+    def room(self) -> Room: ...
+
+    async def provision(self, placement: Placement) -> None: ...
+
+    async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
+        """Readies them for a start, while the chat has no running sandbox."""
+
+    async def size(self, storage_id: str) -> int | None:
+        """Of what Sandward keeps, if it can tell."""
+
+    async def usage(self, placement: Placement) -> int | None:
+        """What counts against `limits.disk`, or None where only its agent can see the files."""
+
+    async def written_since(self, placement: Placement, time: float) -> int:
+        """The room that files changed since then take on the master's disk, as far as it can tell."""
 
     async def discard(self, storage_id: str) -> None:
         """At once, and whole. The space comes back with `purge`."""
 
-    async def purge(self) -> None: ...
+    async def purge(self, storage_id: str = "") -> None:
+        """What was discarded of one chat, or of all."""
 
 
 class ChatStore(Protocol):
@@ -209,6 +296,11 @@ class SandboxStore(Protocol):
         """Sandboxes past a position, and the position to go on from: 0 at the end."""
 
     async def live(self) -> list[Sandbox]: ...
+
+    async def live_ids(self) -> set[str]: ...
+
+    async def leased_by(self, key_id: str) -> list[Sandbox]:
+        """The live sandboxes that have a lease of that key's, ended or not."""
 
     async def due(self, now: float) -> list[Sandbox]:
         """The live sandboxes that nothing keeps alive, or that have a lease whose key was revoked."""

@@ -1,7 +1,5 @@
 """Creating, finding, starting, stopping and deleting a chat's sandbox."""
 
-import asyncio
-import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -12,9 +10,9 @@ from master_service.domain.sandbox import Plan, Sandbox, State
 from master_service.usecase.admission import Admission
 from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Grant, Leases, require_live
-from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.pools import Pools
-from master_service.usecase.ports import Clock, SandboxStore, Storage, Telemetry
+from master_service.usecase.ports import Clock, SandboxStore, Telemetry, Volumes
+from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 
@@ -40,64 +38,65 @@ class Sandboxes:
     admission: Admission
     changes: Changes
     pools: Pools
-    lifecycle: Lifecycle
+    supervisors: Supervisors
     leases: Leases
     clock: Clock
-    storage: Storage
+    volumes: Volumes
     telemetry: Telemetry
 
     async def create(self, caller: Key, request: SandboxRequest) -> tuple[Grant, bool]:
         """The lease, and whether its sandbox was reused."""
-        admit = functools.partial(
-            self.admission.admit,
-            caller.tenant,
-            request.policy,
-            request.workspace,
-            admin=caller.may(Permission.WIDEN_POLICY),
+        plan = await self.admission.admit_in_time(
+            caller.tenant, request.policy, request.workspace, admin=caller.may(Permission.WIDEN_POLICY)
         )
-        # A caller's path may be on a file system that hangs.
-        names_paths = request.workspace or request.policy.read_only or request.policy.read_write
-        plan = await asyncio.to_thread(admit) if names_paths else admit()
+        supervisor = self.supervisors.of(caller.tenant, request.chat_id)
 
         async def create(latest: Sandbox | None) -> tuple[Grant, bool]:
             if latest:
-                await self.lifecycle.settle(latest)
-            if latest and latest.live:
-                return await self._reuse(latest, caller, request, plan), True
-            grant = await self._make(caller, request, plan)
-            self.telemetry.sandbox_event("created", grant.sandbox)
-            return grant, False
+                await supervisor.settle(latest)
+            if reused := bool(latest and latest.live):
+                grant = await self._reuse(
+                    supervisor, require_live(latest, request.chat_id), caller, request, plan
+                )
+            else:
+                grant = await self._make(supervisor, caller, request, plan)
+            self.telemetry.sandbox_event("reused" if reused else "created", grant.sandbox)
+            return await self.leases.hand_out(supervisor, grant), reused
 
-        return await self.lifecycle.change(caller.tenant, request.chat_id, create)
+        return await supervisor.change(create)
 
     async def get(self, caller: Key, chat_id: str) -> Sandbox:
         return visible(await self.store.latest(caller.tenant, chat_id), chat_id)
 
     async def start(self, caller: Key, chat_id: str) -> Sandbox:
-        return await self._change(caller, chat_id, self.lifecycle.start)
+        return await self._change(caller, chat_id, Supervisor.start)
 
     async def stop(self, caller: Key, chat_id: str) -> Sandbox:
-        return await self._change(caller, chat_id, self.lifecycle.stop)
+        return await self._change(caller, chat_id, Supervisor.stop)
 
     async def delete(self, caller: Key, chat_id: str) -> None:
+        supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def delete(latest: Sandbox | None) -> None:
-            await self.lifecycle.delete(visible(latest, chat_id), f"key {caller.name!r} deleted it")
+            await supervisor.delete(visible(latest, chat_id), f"key {caller.name!r} deleted it")
 
-        await self.lifecycle.change(caller.tenant, chat_id, delete)
+        await supervisor.change(delete)
 
-    async def _change(self, caller: Key, chat_id: str, step: Callable[[Sandbox], Awaitable[None]]) -> Sandbox:
+    async def _change(
+        self, caller: Key, chat_id: str, step: Callable[[Supervisor, Sandbox], Awaitable[None]]
+    ) -> Sandbox:
+        supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def change(latest: Sandbox | None) -> Sandbox:
             sandbox = visible(latest, chat_id)
-            await self.lifecycle.settle(sandbox)
-            await step(visible(sandbox, chat_id))
+            await supervisor.settle(sandbox)
+            await step(supervisor, visible(sandbox, chat_id))
             return sandbox
 
-        return await self.lifecycle.change(caller.tenant, chat_id, change)
+        return await supervisor.change(change)
 
-    async def _make(self, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
-        self.storage.require_room()
+    async def _make(self, supervisor: Supervisor, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+        self.volumes.room.require()
         kept = await self.changes.chats.get(caller.tenant, request.chat_id)
         grant = self._draft(caller, request, plan, new_id(), kept.storage_id if kept else new_id())
         quotas = self.admission.tenants[caller.tenant].quotas
@@ -106,7 +105,7 @@ class Sandboxes:
         if spare := None if kept or request.provision_only else self.pools.take(caller.tenant, plan):
             pooled = self._draft(caller, request, plan, spare.id, spare.storage_id)
             try:
-                await self.lifecycle.take_over(pooled.sandbox, spare, quotas)
+                await supervisor.take_over(pooled.sandbox, spare, quotas)
                 return pooled
             except Exception as error:
                 self.pools.give_up(spare)
@@ -114,7 +113,7 @@ class Sandboxes:
                     raise
         async with self.changes.claim(caller.tenant, kept, plan):
             await self.store.add(grant.sandbox, quotas)
-        await self.lifecycle.launch(grant.sandbox)
+        await supervisor.launch(grant.sandbox)
         return grant
 
     def _draft(
@@ -131,12 +130,14 @@ class Sandboxes:
             state=State.PROVISIONING if request.provision_only else State.STARTING,
             create_time=now,
             max_expire_time=now + self.leases.lifetimes.max_lifetime,
-            master_id=self.lifecycle.replicas.own_id,
+            master_id=self.supervisors.parts.replicas.own_id,
             signer=self.leases.mint.fingerprint,
         )
         return self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
 
-    async def _reuse(self, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+    async def _reuse(
+        self, supervisor: Supervisor, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan
+    ) -> Grant:
         if request.agent_id != sandbox.agent_id:
             field, current = "agent_id", repr(sandbox.agent_id)
         elif plan.workspace != sandbox.plan.workspace:
@@ -148,8 +149,7 @@ class Sandboxes:
             problem = f"chat {sandbox.chat_id!r} has a live sandbox with {current}; delete it first"
             raise field_refusal(field, problem, Reason.SANDBOX_CONFLICT)
         grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
-        await self.lifecycle.publish(sandbox)
+        await supervisor.publish(sandbox)
         if not request.provision_only:
-            await self.lifecycle.start(sandbox)
-        self.telemetry.sandbox_event("reused", sandbox)
+            await supervisor.start(sandbox)
         return grant

@@ -104,10 +104,10 @@ def _value(field: FieldDescriptor, value: object, where: str) -> object:
         if field.type == field.TYPE_DOUBLE:
             number = float(text)
         else:
-            number = parse_size(text) if field.name == "memory" else int(text)
+            number = parse_size(text) if field.type == field.TYPE_INT64 else int(text)
     except (ValueError, OverflowError):
-        kinds = {"memory": "a size, such as 512MiB", "cpus": "a number"}
-        raise _invalid(where, f"must be {kinds.get(field.name, 'a whole number')}") from None
+        kinds = {field.TYPE_INT64: "a size, such as 512MiB", field.TYPE_DOUBLE: "a number"}
+        raise _invalid(where, f"must be {kinds.get(field.type, 'a whole number')}") from None
     if not abs(number) < 2 ** (63 if field.type == field.TYPE_INT64 else 31):
         raise _invalid(where, "is out of range")
     return number

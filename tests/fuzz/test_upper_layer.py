@@ -10,9 +10,9 @@ import pytest
 
 from master_service.adapter.grpc.change_messages import change_message, held_changes
 from master_service.adapter.host.folder import Folder
+from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.local import LocalVolumes
 from master_service.adapter.volumes.staging.baseline import renew_baseline
-from master_service.adapter.volumes.staging.stages import LocalStages
-from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
 from master_service.domain.changes import Stage
 from tests.fuzz.mutation import SCALE
 from tests.policy.conftest import fill, snapshot
@@ -56,7 +56,7 @@ async def test_applying_any_upper_layer_gives_what_the_sandbox_saw(scratch, part
     before, applied = snapshot(outside, times=True), 0
     for seed in range(part, 80 * SCALE, 2):
         choices, stage = random.Random(seed), Stage(str(seed), "")
-        storage, stages = ChatStorage.of(scratch, str(seed)), LocalStages(scratch, LocalStorage(scratch, 0))
+        storage, stages = ChatStorage.of(scratch, str(seed)), LocalVolumes(scratch, 0).stages
         grow(storage.workspace, choices, outside, upper=False)
         storage.upper.mkdir(parents=True)
         with contextlib.ExitStack() as stack:

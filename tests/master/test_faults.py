@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import dataclasses
+import gc
 import random
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -13,14 +15,14 @@ from alembic.migration import MigrationContext
 
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.host.paths import LocalPaths
-from master_service.adapter.volumes.staging.stages import LocalStages
-from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
+from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.identity import Key, Tenant
 from master_service.domain.policy import Isolation
 from master_service.domain.quotas import Quotas
 from master_service.domain.roles import Role
 from master_service.domain.sandbox import Lifetimes, State
-from master_service.domain.tickets import EventBatch
+from master_service.domain.tickets import ActionSubject, EventBatch, Ticket
 from master_service.domain.tokens import TokenMint
 from master_service.repository import task_tables
 from master_service.repository.chats import SqlChatStore
@@ -31,14 +33,18 @@ from master_service.repository.replicas import Alone
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
+from master_service.usecase.approvals import Approvals
+from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Leases
-from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.pools import Pools
 from master_service.usecase.ports import NotRunning, Running
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest
-from master_service.usecase.witness import Witness
+from master_service.usecase.supervision.backends import Backends
+from master_service.usecase.supervision.events import EventCollector
+from master_service.usecase.supervision.parts import Parts
+from master_service.usecase.supervision.supervisor import Supervisors
 from master_service.usecase.workspaces import Workspaces
 from sandward.wire.errors import Reason, Refusal
 
@@ -50,11 +56,12 @@ class FakeBackend:
 
     name, isolations, local, issue_certificate = "fake", (Isolation.PROCESS,), True, bytes
 
-    enforces = frozenset()
+    enforces, root_stand_in = frozenset(), 0
 
     def __init__(self):
         self.present, self.running, self.pushed = set(), set(), {}
         self.broken, self.events = set(), []
+        self.hung, self.may_answer = set(), asyncio.Event()
         self.may_start = asyncio.Event()
         self.may_start.set()
 
@@ -68,8 +75,8 @@ class FakeBackend:
     def objections(self, policy):
         return {}
 
-    async def provision(self, spec):
-        self.present.add(spec.id)
+    async def provision(self, sandbox_id):
+        self.present.add(sandbox_id)
 
     async def start(self, spec):
         self.running.add(spec.id)
@@ -97,12 +104,24 @@ class FakeBackend:
 
     async def sync(self, sandbox, address):
         self._check("sync", Reason.AGENT_UNREACHABLE)
+        await self._unless_hung(sandbox.id)
         self.pushed[sandbox.id] = {lease.id for lease in sandbox.leases if not lease.revoked}
+
+    async def _unless_hung(self, sandbox_id):
+        if sandbox_id in self.hung:
+            await self.may_answer.wait()
+
+    async def decide(self, ticket, address):
+        await self._unless_hung(ticket.sandbox_id)
+
+    async def ping(self, sandbox_id, address):
+        self._check("sync", Reason.AGENT_UNREACHABLE)
 
     async def await_entrypoint(self, sandbox, address):
         pass
 
     async def pull(self, sandbox_id, address, cursor, *, wait=False, seal=False):
+        await self._unless_hung(sandbox_id)
         if wait:
             await asyncio.Event().wait()
         return EventBatch("boot", [])
@@ -122,36 +141,41 @@ async def world(tmp_path, database_url):
         def clock():
             return world.now
 
-        mint, backends = TokenMint("key"), [world.backend]
-        lifecycle = Lifecycle(
-            world.store,
-            backends,
-            world.backend,
-            Witness(SqlLedger(database), world.backend, Proxies(tmp_path), clock, 60, world.backend),
-            mint,
-            clock,
-            world.backend,
-            Alone(),
-        )
-        world.leases = Leases(world.store, lifecycle, mint, Lifetimes(10, 100, 250), clock)
-        admission = Admission({"default": Tenant()}, backends, LocalPaths(), [])
-        storage = LocalStorage(tmp_path, 0)
-        chats, stages = SqlChatStore(database), LocalStages(tmp_path, storage)
-        changes = Changes(chats, stages, SqlLedger(database), lifecycle, clock, 60)
+        fake, mint, ledger = world.backend, TokenMint("key"), SqlLedger(database)
+        volumes, proxies, chats = LocalVolumes(tmp_path, 0), Proxies(tmp_path), SqlChatStore(database)
+        backends = Backends([fake], volumes, proxies, fake, mint)
+        events = EventCollector(ledger, fake, proxies, clock, 60, fake)
+        parts = Parts(world.store, backends, volumes, fake, events, mint, clock, fake, Alone(), TaskOwner())
+        supervisors = world.supervisors = Supervisors(parts)
+        world.leases = Leases(world.store, supervisors, mint, Lifetimes(10, 100, 250), clock)
+        admission = Admission({"default": Tenant()}, [fake], LocalPaths(), [])
+        changes = Changes(chats, volumes.stages, ledger, supervisors, clock, 60)
         spares = SqlSpareStore(database, Alone())
-        pools = Pools(spares, admission, lifecycle, storage, clock)
+        pools = Pools(spares, admission, parts)
         world.sandboxes = Sandboxes(
-            world.store, admission, changes, pools, lifecycle, world.leases, clock, storage, world.backend
+            world.store, admission, changes, pools, supervisors, world.leases, clock, volumes, fake
         )
-        world.workspaces = Workspaces(chats, storage, stages, lifecycle, clock, idle_ttl=50)
-        world.reconciler = Reconciler(world.store, spares, SqlKeyStore(database), backends, lifecycle, clock)
+        world.workspaces = Workspaces(chats, volumes, supervisors, clock, idle_ttl=50)
+        world.approvals = Approvals(ledger, world.store, fake, changes, supervisors, clock)
+        world.reconciler = Reconciler(supervisors, spares, SqlKeyStore(database))
 
         async def create(chat="c", **options):
             return (await world.sandboxes.create(CALLER, SandboxRequest(chat, **options)))[0]
 
         world.create, world.latest = create, lambda chat="c": world.store.latest("default", chat)
-        yield world
-        await lifecycle.close()
+        async with parts.tasks:
+            yield world
+            fake.may_answer.set()
+
+
+async def finished(sweep):
+    await asyncio.gather(*await sweep)
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not await condition():
+            await asyncio.sleep(0.01)
 
 
 @pytest.mark.parametrize("step", ["address", "sync"])
@@ -193,7 +217,7 @@ async def test_a_renewal_racing_expiry_leaves_it_renewed_or_gone(world):
         async def expire():
             await asyncio.sleep(choices.choice([0, 0.001, 0.01]))
             world.now += 0.2
-            await world.reconciler.collect()
+            await finished(world.reconciler.collect())
 
         async def renew(chat=chat, lease=grant.lease):
             await asyncio.sleep(choices.choice([0, 0.001, 0.01]))
@@ -215,8 +239,77 @@ async def test_leases_are_capped_by_max_ttl_and_the_maximum_lifetime(world):
         lease = await world.leases.renew(CALLER, "c", lease.id, None)
     assert lease.expire_time == 1250
     world.now = 1250
-    await world.reconciler.collect()
+    await finished(world.reconciler.collect())
     assert (await world.latest()).reason == "it reached its maximum lifetime"
+
+
+async def test_a_slow_start_takes_nothing_from_the_lease(world):
+    async def create_slowly(seconds):
+        world.backend.may_start.clear()
+        call = asyncio.create_task(world.create(ttl=5))
+        while not world.backend.running:
+            await asyncio.sleep(0)
+        world.now += seconds
+        world.backend.may_start.set()
+        return await call
+
+    for _ in ("made", "started again"):
+        grant = await create_slowly(60)
+        await finished(world.reconciler.collect())
+        assert (
+            (await world.latest()).lease(grant.lease.id).expire_time
+            == grant.lease.expire_time
+            == world.now + 5
+        )
+        await world.sandboxes.stop(CALLER, "c")
+    with pytest.raises(Refusal, match="maximum lifetime"):
+        await create_slowly(200)
+
+
+async def test_agents_that_hang_delay_no_other_chats_expiry_or_ticket(world):
+    async def open_ticket(sandbox):
+        origin = (sandbox.id, "default", sandbox.chat_id, sandbox.id, "boot", "action", "digest", "rule")
+        ticket = Ticket(*origin, ActionSubject({}), world.now, world.now + 1, 0)
+        await world.approvals.ledger.write("default", lambda page: page.save_ticket(ticket, None))
+
+    for chat in map(str, range(40)):  # More than are looked at at once.
+        await open_ticket(stuck := (await world.create(chat)).sandbox)
+        world.backend.hung.add(stuck.id)
+    world.now += 11
+    async with asyncio.timeout(30):
+        for sweep in (world.reconciler.collect, world.reconciler.sweep, world.approvals.sweep):
+            await sweep()
+
+    await open_ticket(sound := (await world.create()).sandbox)
+    world.now += 2
+
+    async def is_rejected():
+        await world.approvals.sweep()
+        ticket = await world.approvals.ledger.ticket(sound.id)
+        return ticket.state.name == "REJECTED" and not ticket.undelivered
+
+    async def has_ended():
+        await world.reconciler.collect()
+        return not (await world.latest()).live
+
+    await until(is_rejected)
+    world.now += 100
+    await until(has_ended)
+    assert world.backend.running == world.backend.hung
+
+
+async def test_a_supervisor_lasts_only_as_long_as_its_sandbox(world):
+    await world.create()
+    supervisor = weakref.ref(world.supervisors.of("default", "c"))
+    gc.collect()
+    assert supervisor()
+    await world.sandboxes.delete(CALLER, "c")
+
+    async def is_gone():
+        gc.collect()
+        return supervisor() is None
+
+    await until(is_gone)
 
 
 async def test_what_cannot_be_reached_is_left_alone(world):
@@ -231,9 +324,13 @@ async def test_a_revocation_that_missed_the_agent_is_an_error_and_is_pushed_late
     world.backend.broken.add("sync")
     with pytest.raises(Refusal):
         await world.leases.revoke(CALLER, "c", revoked.lease.id)
-    assert (await world.reconciler.collect()).unreachable("default") == 1
+    assert "unreachable" in (await world.latest()).reason
     world.backend.broken.clear()
-    await world.reconciler.collect()
+
+    async def answers():
+        return not (await world.latest()).reason
+
+    await until(answers)
     assert world.backend.pushed[kept.sandbox.id] == {kept.lease.id}
 
 
@@ -268,7 +365,7 @@ async def test_a_revoked_key_loses_its_leases_while_the_backend_is_down(world):
     await world.sandboxes.create(other, SandboxRequest("c"))
     world.backend.broken.add("inspect")
     await keys.revoke(other.id, world.now)
-    await world.reconciler.collect()
+    await finished(world.reconciler.collect())
     assert world.backend.pushed[kept.sandbox.id] == {kept.lease.id}
 
 
@@ -276,16 +373,15 @@ async def test_only_files_that_stay_idle_expire(world, tmp_path):
     folders = {}
     for chat in ("idle", "back", "busy"):
         storage = ChatStorage.of(tmp_path, (await world.create(chat, ttl=100)).sandbox.storage_id)
-        storage.prepare(tmp_path)
         folders[chat] = storage.folder
     for chat in ("idle", "back"):
         await world.sandboxes.delete(CALLER, chat)
     world.now += 49
-    await world.workspaces.expire()
+    await finished(world.workspaces.expire())
     assert all(folder.exists() for folder in folders.values())
     await world.create("back")
     world.now += 2
-    await world.workspaces.expire()
+    await finished(world.workspaces.expire())
     assert [chat for chat, folder in folders.items() if folder.exists()] == ["back", "busy"]
     assert not list((tmp_path / "trash").iterdir())
     assert (await world.create("idle")).sandbox.storage_id != folders["idle"].name

@@ -4,7 +4,7 @@ import re
 
 from google.protobuf import json_format
 
-from master_service.domain.tickets import AgentEvent, EventBatch, Held
+from master_service.domain.tickets import ActionSubject, AgentEvent, EventBatch, Held
 from sandward.agent.v1 import control_pb2
 from sandward.agent.v1.action_pb2 import Action, Result
 from sandward.policy.v1.policy_pb2 import CommandRule
@@ -60,7 +60,7 @@ def _event(message: control_pb2.AgentEvent) -> AgentEvent:
         _id(message.action_id),
         {name: value[:_MAX_DETAIL_CHARACTERS] for name, value in details.items() if value},
         message.ticket_id,
-        Held(_id(held.digest), held.verdict.finding.rule, json_format.MessageToDict(held))
+        Held(_id(held.digest), held.verdict.finding.rule, ActionSubject(json_format.MessageToDict(held)))
         if message.HasField("held")
         else None,
         message.trace_parent[:_MAX_DETAIL_CHARACTERS],

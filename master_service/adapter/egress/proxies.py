@@ -1,6 +1,7 @@
-"""Starts and stops sandboxes' proxies, which outlive the master. Also the RefusalLog port."""
+"""Starts and stops sandboxes' proxies, which outlive the master. It is the Egress port."""
 
 import contextlib
+import fcntl
 import json
 import logging
 import os
@@ -17,7 +18,7 @@ from master_service.domain.destinations import SECRET_VARIABLE
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.domain.tickets import AgentEvent
 from sandward.wire.boot import EGRESS_SOCKET_NAME
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _PASSED_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
 
@@ -30,21 +31,24 @@ class Proxies:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     async def start(self, sandbox_id: str, policy: Policy) -> str | None:
-        """The folder that holds its socket, or None for a policy that needs no proxy."""
         if policy.network != NetworkMode.ALLOWLIST:
             return None
         await self.stop(sandbox_id)
         folder = self._root / sandbox_id
-        for each in ("socket", "refusals"):
-            (folder / each).mkdir(parents=True, exist_ok=True)
-        (folder / "socket").chmod(0o755)
         rules = {"allow": policy.allow, "upstreams": [vars(each) for each in policy.upstreams or ()]}
-        (folder / "rules").write_text(json.dumps(rules))
-        self._spawn(sandbox_id)
+        try:
+            for each in ("socket", "refusals"):
+                (folder / each).mkdir(parents=True, exist_ok=True)
+            (folder / "socket").chmod(0o755)
+            (folder / "rules").write_text(json.dumps(rules))
+            self._spawn(sandbox_id)
+        except OSError as error:
+            raise Refusal(
+                failure_reason(error, Reason.LAUNCH_FAILED), f"its proxy can't start: {error}"
+            ) from error
         return str(folder / "socket")
 
     def revive(self, sandbox_id: str) -> None:
-        """For a sandbox that runs: if its proxy has died, start another."""
         folder = self._root / sandbox_id
         if (folder / "rules").exists() and not handle.is_running(folder / "process"):
             try:
@@ -57,7 +61,8 @@ class Proxies:
         await handle.kill(self._root / sandbox_id / "process")
         self._reap(sandbox_id)
 
-    def remove(self, sandbox_id: str) -> None:
+    async def remove(self, sandbox_id: str) -> None:
+        await self.stop(sandbox_id)
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(self._root / sandbox_id)
 
@@ -87,7 +92,12 @@ class Proxies:
         assert child.stdin
         with child.stdin:
             handle.record(folder / "process", child.pid)
-            child.stdin.write(json.dumps(rules).encode())
+            text = json.dumps(rules).encode()
+            if len(text) > fcntl.fcntl(
+                child.stdin, fcntl.F_GETPIPE_SZ
+            ):  # The write must not wait for a reader.
+                fcntl.fcntl(child.stdin, fcntl.F_SETPIPE_SZ, len(text))
+            child.stdin.write(text)
 
     def _reap(self, sandbox_id: str) -> None:
         if child := self._children.pop(sandbox_id, None):

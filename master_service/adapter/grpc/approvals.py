@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import assert_never
 
 from google.protobuf import json_format
 
@@ -9,7 +10,7 @@ from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import next_page_token, timestamp
 from master_service.adapter.grpc.policy_message import enum_member
 from master_service.domain.roles import Permission
-from master_service.domain.tickets import AuditEntry, Ticket, TicketState
+from master_service.domain.tickets import ActionSubject, AuditEntry, ChangesSubject, Ticket, TicketState
 from master_service.usecase.approvals import Approvals
 from master_service.usecase.ports import Ledger
 from sandward.master.v1 import approval_pb2 as pb
@@ -101,10 +102,13 @@ def ticket_message(ticket: Ticket) -> pb.Ticket:
         comment=ticket.comment,
         remembered=ticket.remembered,
     )
-    if ticket.is_for_changes:
-        json_format.ParseDict(ticket.subject["changes"], message.changes)
-    else:
-        json_format.ParseDict(dict(ticket.subject), message.action)
+    match ticket.subject:
+        case ActionSubject(shown):
+            json_format.ParseDict(dict(shown), message.action)
+        case ChangesSubject(shown):
+            json_format.ParseDict(dict(shown), message.changes)
+        case unknown:
+            assert_never(unknown)
     return message
 
 

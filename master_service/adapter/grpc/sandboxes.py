@@ -129,7 +129,7 @@ class SandboxServicer:
 
     async def Reconcile(self, request: pb.ReconcileRequest, context: Context) -> pb.ReconcileResponse:
         caller = await self.callers.of(context, Permission.ADMINISTER)
-        findings = await self.reconciler.reconcile(everyones=True)
+        findings = await self.reconciler.reconcile()
         return pb.ReconcileResponse(
             running=findings.states[caller.tenant, State.RUNNING],
             failed=findings.states[caller.tenant, State.FAILED],

@@ -1,7 +1,9 @@
-"""The HostPaths port, on this machine's file system."""
+"""The HostPaths port, on this machine's file system, and opening a path that it has checked."""
 
 import os
 import stat
+
+from sandward.wire.errors import Reason, Refusal
 
 
 class LocalPaths:
@@ -19,3 +21,16 @@ class LocalPaths:
         if stat.S_ISDIR(mode) or (stat.S_ISREG(mode) and not folder):
             return None
         return "is not a folder" if folder else "is neither a folder nor a regular file"
+
+
+def open_exactly(resolved: str) -> int:
+    """A descriptor of a path that was checked, unless a link has been swapped into it since."""
+    fd = os.open(resolved, os.O_PATH)
+    if os.readlink(f"/proc/self/fd/{fd}") != resolved:
+        os.close(fd)
+        raise swapped(resolved)
+    return fd
+
+
+def swapped(path: str) -> Refusal:
+    return Refusal(Reason.PATH_FORBIDDEN, f"{path} leads elsewhere than when it was checked")

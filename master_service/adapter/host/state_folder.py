@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from master_service.domain.tokens import new_api_token
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, failure_reason
 from sandward.wire.home import TOKEN_FILE
 
 
@@ -39,6 +39,14 @@ def load_secrets(home: Path) -> Secrets:
     if not re.fullmatch("[!-~]+", api_token):
         raise Refusal(Reason.INVALID_FIELD, "the API token must be printable ASCII with no spaces")
     return Secrets(api_token, _secret("SIGNING_KEY", home / "signing_key", lambda: secrets.token_hex(32)))
+
+
+def make_run_folder(path: Path) -> None:
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        problem = f"its folders can't be made: {error.strerror}"
+        raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), problem) from error
 
 
 def write_private(path: Path, text: str) -> None:

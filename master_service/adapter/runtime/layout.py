@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.volumes.storage import ChatStorage
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy import policy_refusal
-from master_service.domain.sandbox import Plan
+from master_service.usecase.ports import HostMounts, SandboxSpec
 from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason
 
 HOSTNAME = "sandbox"
 _MAX_LINKS = 40
@@ -112,15 +111,10 @@ class Layout:
 
 
 def plan_layout(
-    layout: Layout,
-    plan: Plan,
-    storage: ChatStorage,
-    setup: HostSetup,
-    own_code: Iterable[str],
-    egress: str | None,
+    layout: Layout, spec: SandboxSpec, mounts: HostMounts, setup: HostSetup, own_code: Iterable[str]
 ) -> Layout:
     """Adds to what the backend has put in `layout`."""
-    policy, workspace, home = plan.policy, plan.workspace or str(storage.workspace), str(storage.home)
+    plan, policy, workspace, home = spec.plan, spec.plan.policy, mounts.workspace, mounts.home
     layout.binds.update({inside: Bind(source) for inside, source in setup.shared_folders.items()})
     if policy.tools is not None and (tools := layout.binds.pop(TOOLS, None)):
         for path in filter(os.path.isdir, (f"{tools.source}/{name}" for name in policy.tools)):
@@ -131,9 +125,7 @@ def plan_layout(
                 layout.grant(path, plan.host_paths[path], writable=writable)
     for path in setup.private_paths:
         layout.hide(path)
-    layout.binds[WORKSPACE] = Bind(
-        workspace, writable=True, upper=str(storage.upper) if policy.staged else ""
-    )
+    layout.binds[WORKSPACE] = Bind(workspace, writable=True, upper=mounts.upper)
     layout.binds[HOME] = Bind(home, writable=True)
 
     kept = {home} if plan.workspace else {home, workspace}
@@ -152,8 +144,8 @@ def plan_layout(
         layout.keep_read_only(host_path)
     for host_path in filter(None, denied):
         layout.hide(host_path, but=(WORKSPACE, HOME))
-    if egress:
-        layout.binds[EGRESS_FOLDER] = Bind(egress)
+    if spec.proxy_folder:
+        layout.binds[EGRESS_FOLDER] = Bind(spec.proxy_folder)
     layout.withheld = policy.denied or ()
     return layout
 
@@ -163,19 +155,6 @@ def identity_files(uid: int, gid: int) -> dict[str, str]:
         "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
         "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
     }
-
-
-def open_exactly(resolved: str) -> int:
-    """A descriptor of a path that was checked, unless a link has been swapped into it since."""
-    fd = os.open(resolved, os.O_PATH)
-    if os.readlink(f"/proc/self/fd/{fd}") != resolved:
-        os.close(fd)
-        raise swapped(resolved)
-    return fd
-
-
-def swapped(path: str) -> Refusal:
-    return Refusal(Reason.PATH_FORBIDDEN, f"{path} leads elsewhere than when it was checked")
 
 
 def _may_exist(path: str) -> bool:

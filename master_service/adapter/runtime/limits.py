@@ -2,7 +2,12 @@
 
 from master_service.domain.policy import Policy
 
-_FLOORS = {"memory": (64 * 2**20, "64MiB"), "processes": (32, "32"), "cpus": (0.01, "0.01")}
+_FLOORS = {
+    "memory": (64 * 2**20, "64MiB"),
+    "processes": (32, "32"),
+    "cpus": (0.01, "0.01"),
+    "disk": (2**20, "1MiB"),
+}
 # The most that the kernel takes.
 _MAX_PROCESSES, _MAX_CPUS = 2**22, 2**16
 _AGENT_BYTES = 48 * 2**20

@@ -2,14 +2,8 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from master_service.domain.paths import DEPS
-from sandward.wire.boot import TOOLS, AgentSettings
-
-if TYPE_CHECKING:
-    from master_service.adapter.settings.config import Config
+from sandward.wire.boot import AgentSettings
 
 _DEFAULT_ENGINE = "unix:///var/run/docker.sock"
 
@@ -48,17 +42,3 @@ class HostSetup:
         """What no sandbox sees. Whoever can reach an engine's socket is root."""
         engines = (self.docker, DockerSettings(), DockerSettings(_DEFAULT_ENGINE))
         return (*self.state_paths, *{each.socket for each in engines if each and each.socket})
-
-
-def host_setup(home: Path, config_path: Path | None, config: "Config") -> HostSetup:
-    shared = {DEPS: config.deps_dir, TOOLS: config.tools_dir}
-    secret_files = (config.tls and config.tls.key, config.kubernetes and config.kubernetes.kubeconfig)
-    return HostSetup(
-        state_paths=tuple(str(path) for path in (home, config_path, *secret_files) if path),
-        shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
-        agent=AgentSettings(**config.agent.model_dump()),
-        tmp_bytes=config.storage.tmp_bytes,
-        fork_agents=config.fork_agents,
-        backends=tuple(config.backends) if config.backends else None,
-        docker=DockerSettings(**config.docker.model_dump(exclude_none=True)) if config.docker else None,
-    )

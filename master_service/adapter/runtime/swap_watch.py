@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from master_service.adapter.runtime.layout import open_exactly, swapped
+from master_service.adapter.host.paths import open_exactly, swapped
 
 _IN_ATTRIB, _IN_MOVE_SELF, _IN_DONT_FOLLOW = 0x4, 0x800, 0x2000000
 _libc = ctypes.CDLL(None, use_errno=True)

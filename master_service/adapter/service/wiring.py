@@ -29,16 +29,17 @@ from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
-from master_service.adapter.runtime.setup import HostSetup, host_setup
-from master_service.adapter.service.jobs import Jobs, logging_failure
+from master_service.adapter.runtime.setup import HostSetup
+from master_service.adapter.service import health
+from master_service.adapter.service.jobs import Jobs
 from master_service.adapter.service.listeners import listen
-from master_service.adapter.settings.config import Config, load_config
+from master_service.adapter.settings.config import Config, host_setup, load_config
 from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
-from master_service.adapter.volumes.staging.stages import LocalStages
-from master_service.adapter.volumes.storage import LocalStorage
+from master_service.adapter.volumes.local import LocalVolumes
+from master_service.adapter.volumes.reserve import Reserve
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint
@@ -54,16 +55,20 @@ from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.approvals import Approvals
 from master_service.usecase.authentication import Authenticator
+from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
-from master_service.usecase.lifecycle import Lifecycle
 from master_service.usecase.pools import Pools
 from master_service.usecase.ports import Replicas, Runtime
 from master_service.usecase.reconciler import Reconciler
+from master_service.usecase.room_keeper import RoomKeeper
 from master_service.usecase.sandboxes import Sandboxes
-from master_service.usecase.witness import Witness
+from master_service.usecase.supervision.backends import Backends
+from master_service.usecase.supervision.events import EventCollector
+from master_service.usecase.supervision.parts import Parts
+from master_service.usecase.supervision.supervisor import Supervisors
 from master_service.usecase.workspaces import Workspaces
 from sandward.escalation.v1 import escalation_pb2
 from sandward.master.v1 import approval_pb2, backend_pb2, key_pb2, sandbox_pb2, workspace_pb2
@@ -77,6 +82,7 @@ BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], L
 _COLLECT_INTERVAL_SECONDS = 1
 _STARTUP_RECONCILE_SECONDS = 5
 _SHUTDOWN_GRACE_SECONDS = 2
+_RESERVE_INTERVAL_SECONDS = 5
 _YOUNG_OBJECTS = 20_000
 _MASTER_SOCKET = "master.sock"
 
@@ -109,9 +115,12 @@ async def running_service(
         is_first = stack.enter_context(state_folder.claim(home, role))
         if not is_first and not only_escalation:
             raise Refusal(Reason.WRONG_STATE, f"another master is serving {home}")
+        reserve = Reserve(home)
+        if not only_escalation:
+            reserve.ready_for_a_start()
         secrets = state_folder.load_secrets(home)
         url = config.database_url and config.database_url.get_secret_value()
-        database = stack.enter_context(contextlib.closing(Database(url or home / "master.db")))
+        database = stack.enter_context(contextlib.closing(Database(url or home / "master.db", reserve.spend)))
         installation, mint = await database.open(), TokenMint(secrets.signing_key)
         # Before the first key is installed, which would revoke the one that the other masters have.
         replicas = Alone() if only_escalation else await _join(database, config, mint, stack)
@@ -129,7 +138,9 @@ async def running_service(
         }
         if not only_escalation:
             servicers |= await _master(common, installation, config_path, replicas)
-        server = await build_server(servicers, tracing_interceptors(telemetry.tracers))
+        status = health.Health(database, common.jobs, (each.full_name for each in servicers))
+        server = await build_server(servicers, tracing_interceptors(telemetry.tracers), status.servicer)
+        await common.jobs.repeat("health", status.look, health.INTERVAL_SECONDS)
         socket = home / ("escalation.sock" if only_escalation else _MASTER_SOCKET)
         addresses = listen(
             server, config, socket_address(home, socket) if is_first else None, only_escalation
@@ -137,7 +148,7 @@ async def running_service(
         await server.start()
         stack.push_async_callback(server.stop, _SHUTDOWN_GRACE_SECONDS)
         # Started last and so stopped first: the built-in agents call this server.
-        common.jobs.start(escalation.tasks.worker.run())
+        await common.jobs.start("tasks", escalation.tasks.worker.run)
         if is_first:
             address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
             state_folder.write_private(address_file, addresses[0])
@@ -154,41 +165,64 @@ async def _master(
     callers, keys = Callers(common.authenticator), common.authenticator.store
     store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
-    recorder, (backends, storage) = common.recorder, await _backends(common, installation, setup)
-    runtimes = [measured_runtime(each, recorder) for each in backends]
+    recorder, (backends, volumes) = common.recorder, await _backends(common, installation, setup)
+    runtimes, proxies = [measured_runtime(each, recorder) for each in backends], Proxies(common.home)
     agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
-    witness = Witness(ledger, agents, Proxies(common.home), clock, config.ticket_ttl, recorder)
-    lifecycle = Lifecycle(store, runtimes, agents, witness, mint, clock, recorder, replicas)
-    common.stack.push_async_callback(lifecycle.close)
-    leases = Leases(store, lifecycle, mint, Lifetimes(**config.leases.model_dump()), clock)
+    parts = Parts(
+        store,
+        Backends(runtimes, volumes, proxies, agents, mint),
+        volumes,
+        agents,
+        EventCollector(ledger, agents, proxies, clock, config.ticket_ttl, recorder),
+        mint,
+        clock,
+        recorder,
+        replicas,
+        await common.stack.enter_async_context(TaskOwner()),
+    )
+    supervisors, chats = Supervisors(parts), SqlChatStore(common.database)
+    leases = Leases(store, supervisors, mint, Lifetimes(**config.leases.model_dump()), clock)
     admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
-    chats, stages = SqlChatStore(common.database), LocalStages(common.home, storage)
-    changes = Changes(chats, stages, ledger, lifecycle, clock, config.ticket_ttl)
+    changes = Changes(chats, volumes.stages, ledger, supervisors, clock, config.ticket_ttl)
     spares = SqlSpareStore(common.database, replicas)
-    pools = Pools(spares, admission, lifecycle, storage, clock)
-    sandboxes = Sandboxes(store, admission, changes, pools, lifecycle, leases, clock, storage, recorder)
-    workspaces = Workspaces(chats, storage, stages, lifecycle, clock, config.storage.idle_ttl)
-    reconciler = Reconciler(store, spares, keys, runtimes, lifecycle, clock)
-    approvals = Approvals(ledger, store, agents, changes, clock)
+    pools = Pools(spares, admission, parts)
+    sandboxes = Sandboxes(store, admission, changes, pools, supervisors, leases, clock, volumes, recorder)
+    workspaces = Workspaces(chats, volumes, supervisors, clock, config.storage.idle_ttl)
+    reconciler = Reconciler(supervisors, spares, keys)
+    approvals = Approvals(ledger, store, agents, changes, supervisors, clock)
     census = Census(common.database, tenants)
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
 
-    first_pass = common.jobs.start(logging_failure(reconciler.reconcile))
-    common.jobs.start(pools.run())
-    common.jobs.repeat(reconciler.reconcile, config.reconcile_interval)
-    common.jobs.repeat(workspaces.expire, config.reconcile_interval)
-    common.jobs.repeat(reconciler.collect, _COLLECT_INTERVAL_SECONDS)
-    common.jobs.repeat(approvals.sweep, _COLLECT_INTERVAL_SECONDS)
-    common.jobs.repeat(agents.disconnect_idle, config.reconcile_interval)
+    jobs, interval = common.jobs, config.reconcile_interval
+    orphan_sweeps = {each.name: functools.partial(reconciler.remove_orphans, each) for each in runtimes}
+    first_pass: list[asyncio.Future[Any]] = [parts.tasks.start(each) for each in orphan_sweeps.values()]
+    with contextlib.suppress(Refusal):  # The database has gone since it was opened.
+        first_pass += await reconciler.sweep()
+    await jobs.start("growth on the disk", volumes.room.tell_of_growth)
+    await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
+    await jobs.repeat(
+        "the reserve", lambda: asyncio.to_thread(volumes.room.reserve.fill), _RESERVE_INTERVAL_SECONDS
+    )
+    await jobs.start("pools", pools.run)
+    await jobs.repeat("reconciliation", reconciler.sweep, interval)
+    for name, sweep in orphan_sweeps.items():
+        await jobs.repeat(f"orphans of {name}", sweep, interval)
+    await jobs.repeat("idle files", workspaces.expire, interval)
+    await jobs.repeat("trash", volumes.purge, interval)
+    await jobs.repeat("collection", reconciler.collect, _COLLECT_INTERVAL_SECONDS)
+    await jobs.repeat("tickets", approvals.sweep, _COLLECT_INTERVAL_SECONDS)
+    await jobs.repeat("idle connections", agents.disconnect_idle, interval)
     if isinstance(replicas, PostgresReplicas):
-        common.jobs.repeat(functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS)
+        await jobs.repeat(
+            "replicas", functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS
+        )
     if retention := config.retention:
-        common.jobs.repeat(
-            lambda: forget_finished(common.database, clock() - retention), config.reconcile_interval
+        await jobs.repeat(
+            "retention", lambda: forget_finished(common.database, clock() - retention), interval
         )
     # One hung sandbox must not keep the master from serving.
-    await asyncio.wait([first_pass], timeout=_STARTUP_RECONCILE_SECONDS)
+    await asyncio.wait(first_pass, timeout=_STARTUP_RECONCILE_SECONDS)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
             callers, sandboxes, leases, reconciler, store, agents, clock
@@ -221,24 +255,27 @@ async def _join(
 
 async def _take_over(replicas: PostgresReplicas, reconciler: Reconciler) -> None:
     if await replicas.look():
-        await reconciler.reconcile()
+        await reconciler.sweep()
 
 
 async def _backends(
     common: _Common, installation: str, setup: HostSetup
-) -> tuple[list[Runtime], LocalStorage]:
+) -> tuple[list[Runtime], LocalVolumes]:
     runtimes, config = build_runtimes(common.home, installation, setup), common.config
     if "kubernetes" not in (config.backends or ()):
-        return runtimes, LocalStorage(common.home, config.storage.min_free_bytes)
+        return runtimes, LocalVolumes(common.home, config.storage.min_free_bytes)
     # Its package is an extra.
     from master_service.adapter.runtime.kubernetes.cluster import Cluster
-    from master_service.adapter.runtime.kubernetes.runtime import ClusterStorage, KubernetesRuntime
+    from master_service.adapter.runtime.kubernetes.runtime import KubernetesRuntime
+    from master_service.adapter.volumes.claims import ClusterVolumes
 
     settings = config.kubernetes or KubernetesConfig()
     cluster = await common.stack.enter_async_context(Cluster.connected(settings))
     runtime = KubernetesRuntime(cluster, installation, settings, setup)
-    common.jobs.start(runtime.pods.run())
-    return [*runtimes, runtime], ClusterStorage(common.home, config.storage.min_free_bytes, cluster)
+    await common.jobs.start("pods", runtime.pods.run)
+    return [*runtimes, runtime], ClusterVolumes(
+        common.home, config.storage.min_free_bytes, cluster, installation, settings
+    )
 
 
 async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationServicer:

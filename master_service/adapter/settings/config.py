@@ -13,13 +13,13 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from master_service.adapter.escalation.config import EscalationConfig
 from master_service.adapter.grpc.policy_message import policy_from_message
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
-from master_service.adapter.runtime.setup import HostSetup
+from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
-from master_service.domain.paths import overlap
+from master_service.domain.paths import DEPS, overlap
 from master_service.domain.policy import Policy
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Lifetimes
-from sandward.wire.boot import AgentSettings
+from sandward.wire.boot import TOOLS, AgentSettings
 from sandward.wire.config_types import ExistingPath, Folder, Seconds, Section, Size, describe_problems
 from sandward.wire.documents import read_document
 from sandward.wire.errors import Reason, Refusal
@@ -188,6 +188,20 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
             )
             for name, tenant in {DEFAULT_TENANT: TenantConfig(), **self.tenants}.items()
         }
+
+
+def host_setup(home: Path, config_path: Path | None, config: Config) -> HostSetup:
+    shared = {DEPS: config.deps_dir, TOOLS: config.tools_dir}
+    secret_files = (config.tls and config.tls.key, config.kubernetes and config.kubernetes.kubeconfig)
+    return HostSetup(
+        state_paths=tuple(str(path) for path in (home, config_path, *secret_files) if path),
+        shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
+        agent=AgentSettings(**config.agent.model_dump()),
+        tmp_bytes=config.storage.tmp_bytes,
+        fork_agents=config.fork_agents,
+        backends=tuple(config.backends) if config.backends else None,
+        docker=DockerSettings(**config.docker.model_dump(exclude_none=True)) if config.docker else None,
+    )
 
 
 def load_config(path: Path | None) -> Config:

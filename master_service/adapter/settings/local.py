@@ -6,7 +6,7 @@ from pathlib import Path
 
 from master_service.adapter.grpc.policy_message import policy_from_message, policy_to_message
 from master_service.adapter.host.paths import LocalPaths
-from master_service.adapter.runtime.setup import HostSetup, host_setup
+from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from master_service.usecase.admission import Admission
 from sandward.policy.v1.policy_pb2 import Policy
@@ -25,7 +25,7 @@ def local_settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dic
     if not config_path and not variables:
         return HostSetup((str(home),)), {DEFAULT_TENANT: Tenant()}
     # Importing pydantic takes about as long as starting a sandbox.
-    from master_service.adapter.settings.config import load_config
+    from master_service.adapter.settings.config import host_setup, load_config
 
     config = load_config(config_path)
     setup = host_setup(home, config_path, config)

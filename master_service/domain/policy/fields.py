@@ -1,8 +1,8 @@
 """The policy, and the one declaration of each of its fields.
 
 Reading, inheriting, checking, narrowing, storing and showing a policy are all derived from these. What a
-declaration leaves out fails closed: a `service` key can't change the field, and no backend takes it until that
-backend lists it in `enforces`. A field of the proto that isn't declared here is refused.
+declaration leaves out fails closed: a `service` key can't change the field, and no backend takes it until
+that backend lists it in `enforces`. A field of the proto that isn't declared here is refused.
 """
 
 # ruff: noqa: RUF009 - `_declared` gives a dataclass field.
@@ -68,6 +68,7 @@ class Policy:
     memory: int | None = _declared("limits.memory", values.positive, narrowing.limit)
     cpus: float | None = _declared("limits.cpus", values.positive, narrowing.limit)
     processes: int | None = _declared("limits.processes", values.positive, narrowing.limit)
+    disk: int | None = _declared("limits.disk", values.positive, narrowing.limit, on_any_backend=True)
     tools: tuple[str, ...] | None = _declared("tools", values.tools, narrowing.tools, on_any_backend=True)
     entrypoint: Entrypoint | None = _declared(
         "entrypoint", values.entrypoint, narrowing.fixed("is not the entrypoint of"), on_any_backend=True

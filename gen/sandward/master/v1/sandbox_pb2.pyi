@@ -83,7 +83,9 @@ class Sandbox(_message.Message):
     """With links resolved. Empty if /workspace is a folder that Sandward keeps for the chat."""
     state: Global___Sandbox.State.ValueType
     reason: _builtins.str
-    """Why it failed or was deleted, for people."""
+    """For people: why it failed, was deleted, was stopped unasked or could not be started again. While it runs,
+    this is set only if its agent does not answer.
+    """
     address: _builtins.str
     """The gRPC target of the agent, while the sandbox runs."""
     backend: _builtins.str

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import selectors
 import stat
 import struct
 import subprocess
@@ -17,6 +18,7 @@ _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH, _MOUNT_ATTR_IDMAP = 1, 4, 0x100000
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _MNT_DETACH, _UMOUNT_NOFOLLOW, _MS_PRIVATE = 2, 8, 1 << 18
+_HOLDER_SECONDS = 5
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -67,7 +69,12 @@ def _swapping_namespace() -> int:
     ) as holder:
         assert holder.stdin and holder.stdout
         holder.stdin.write(b"\n")
-        holder.stdout.read(1)  # By then it is in the namespace.
+        # Once it answers, it is in the namespace.
+        with selectors.DefaultSelector() as answer:
+            answer.register(holder.stdout, selectors.EVENT_READ)
+            if not answer.select(_HOLDER_SECONDS):
+                holder.kill()
+                raise TimeoutError("no user namespace was made")
         for name in ("uid_map", "gid_map"):
             Path(f"/proc/{holder.pid}/{name}").write_text(table)
         return os.open(f"/proc/{holder.pid}/ns/user", os.O_RDONLY)

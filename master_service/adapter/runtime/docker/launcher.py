@@ -1,30 +1,30 @@
 """Creates and starts one sandbox's container."""
 
-import asyncio
 import contextlib
 import os
 import re
 import shlex
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.containers import BUNDLE, lacks_agent
 from master_service.adapter.runtime.docker import id_mapping
 from master_service.adapter.runtime.docker.container import cleaner_config, container_config
 from master_service.adapter.runtime.docker.engine import Engine, Rejected
 from master_service.adapter.runtime.docker.mounts import RunFolder, masked, mount_config
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
+from master_service.adapter.runtime.overlay import prepare_overlay
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
-from master_service.adapter.volumes.staging.preparing import prepare_stage
-from master_service.adapter.volumes.storage import ChatStorage, remove_tree, workload_owner
 from master_service.domain.paths import within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
-from master_service.usecase.ports import SandboxSpec
+from master_service.usecase.background import Threads
+from master_service.usecase.ports import HostMounts, SandboxSpec
 from sandward.wire.boot import ROOT_STAND_IN, TLS_FILE, Boot
 from sandward.wire.errors import Reason, Refusal
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 # In Go's file modes, which the engine reports.
 _GO_FOLDER_BIT = 1 << 31
+_AT_ONCE = 4
 _LIMIT_SUPPORT = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "processes": "PidsLimit"}
 
 
@@ -41,18 +42,15 @@ class Launcher:
     engine: Engine
     setup: HostSetup
     settings: DockerSettings
+    _threads: Threads = field(default_factory=lambda: Threads("containers", _AT_ONCE))
 
     async def launch(
-        self,
-        spec: SandboxSpec,
-        name: str,
-        labels: Mapping[str, str],
-        storage: ChatStorage,
-        folder: RunFolder,
-        egress: str | None,
+        self, spec: SandboxSpec, name: str, labels: Mapping[str, str], folder: RunFolder
     ) -> None:
         """Nothing of the workload's runs until the agent is given a lease, which is after this returns."""
-        policy, owner = spec.plan.policy, workload_owner(spec.plan)
+        given = spec.mounts
+        assert isinstance(given, HostMounts)
+        policy, owner = spec.plan.policy, given.owner
         uid, gid = (each or ROOT_STAND_IN for each in owner)
         await self._require_limits(spec)
         boot = Boot(
@@ -65,26 +63,22 @@ class Launcher:
             tcp=policy.network == NetworkMode.OPEN,
             guest=policy.isolation == Isolation.VIRTUALIZED,
         )
-        if os.geteuid() == 0:
-            await asyncio.to_thread(storage.give_to, uid, gid)
-        layout = await asyncio.to_thread(
-            lambda: plan_layout(
-                Layout(can_link=False), spec.plan, storage, self.setup, agent_code().host_paths, egress
-            )
+        layout = await self._threads.run(
+            lambda: plan_layout(Layout(can_link=False), spec, given, self.setup, agent_code().host_paths)
         )
         in_image = [path for path in policy.denied or () if not layout.mount_of(path)]
         masks = layout.masks | await self._image_masks(in_image, name, labels, policy.image)
         binds = masked(layout.binds | folder.fill(layout, uid, gid), masks, folder)
         if boot.tcp:
             binds[TLS_FILE] = folder.file("tls.pem", spec.issue_certificate())
-        if policy.staged:
+        if given.upper:
             folder.image_record.write_text(policy.image or self.settings.image)
-            await asyncio.to_thread(prepare_stage, storage, spec.plan, layout, folder.overlay_work, uid, gid)
+            await self._threads.run(prepare_overlay, layout, folder.overlay_work)
 
         with contextlib.ExitStack() as stack:
             descriptors = stack.enter_context(unswapped({bind.source for bind in layout.binds.values()}))
             for number, (inside, bind) in enumerate(binds.items()):
-                callers = bind.source in descriptors and not within(bind.source, str(storage.folder))
+                callers = bind.source in descriptors and not within(bind.source, given.kept)
                 if callers and owner[0] == 0 and not self.settings.in_container:
                     target = folder.mapped / str(number)
                     if stack.enter_context(id_mapping.as_stand_in(descriptors[bind.source], target)):
@@ -105,7 +99,7 @@ class Launcher:
             await self.engine.call(lambda api: api.wait(name))
             await self.engine.call(lambda api: api.remove_container(name, v=True))
         if folder.overlay_work.exists():
-            await asyncio.to_thread(remove_tree, folder.overlay_work)
+            await self._threads.run(remove_tree, folder.overlay_work)
 
     async def _own_mounts(self) -> list[dict[str, Any]] | None:
         if not self.settings.in_container:

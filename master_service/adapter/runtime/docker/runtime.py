@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.host.sockets import socket_address
+from master_service.adapter.host.state_folder import make_run_folder
 from master_service.adapter.runtime.containers import BUNDLE, answers
 from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejected
 from master_service.adapter.runtime.docker.launcher import Launcher
@@ -13,12 +13,11 @@ from master_service.adapter.runtime.docker.mounts import RunFolder
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended, last_words
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.adapter.volumes.storage import ChatStorage
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
-from sandward.wire.boot import AGENT_PORT
+from sandward.wire.boot import AGENT_PORT, ROOT_STAND_IN
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _INSTALLATION_LABEL, _SANDBOX_LABEL = "sandward.installation", "sandward.sandbox"
@@ -29,7 +28,7 @@ _RETRY_SECONDS = 5
 
 
 class DockerRuntime:
-    name, local = "docker", True
+    name, local, root_stand_in = "docker", True, ROOT_STAND_IN
     enforces = frozenset(
         (
             "image",
@@ -57,7 +56,6 @@ class DockerRuntime:
         self._engine = Engine(self._settings)
         self._deaths = Deaths(self._engine, self._label)
         self._launcher = Launcher(self._engine, setup, self._settings)
-        self._proxies = Proxies(home)
 
     def objections(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy)
@@ -85,16 +83,14 @@ class DockerRuntime:
             return str(refusal)
         return None
 
-    async def provision(self, spec: SandboxSpec) -> None:
-        ChatStorage.of(self._home, spec.storage_id).prepare(self._folder(spec.id).path)
+    async def provision(self, sandbox_id: str) -> None:
+        make_run_folder(self._folder(sandbox_id).path)
 
     async def start(self, spec: SandboxSpec) -> str:
         # One that an interrupted start left was never checked, so it is not taken over.
         await self.stop(spec.id)
-        storage, folder = ChatStorage.of(self._home, spec.storage_id), self._folder(spec.id)
         try:
-            egress = await self._proxies.start(spec.id, spec.plan.policy)
-            await self._launcher.launch(spec, _name(spec.id), self._labels(spec.id), storage, folder, egress)
+            await self._launcher.launch(spec, _name(spec.id), self._labels(spec.id), self._folder(spec.id))
             async with asyncio.timeout(_READY_SECONDS):
                 return await self._ready(spec.id)
         except OSError as error:
@@ -108,14 +104,12 @@ class DockerRuntime:
         except Rejected as error:
             if not error.missing:
                 raise
-        await self._proxies.stop(sandbox_id)
         folder = self._folder(sandbox_id)
         await self._launcher.remove_overlay_work(_name(sandbox_id), self._labels(sandbox_id), folder)
         folder.clear()
 
     async def deprovision(self, sandbox_id: str) -> None:
         await self.stop(sandbox_id)
-        self._proxies.remove(sandbox_id)
         with contextlib.suppress(FileNotFoundError):
             self._folder(sandbox_id).path.rmdir()
 
@@ -123,7 +117,6 @@ class DockerRuntime:
         try:
             found = await self._engine.call(lambda api: api.inspect_container(_name(sandbox_id)))
             if found["State"]["Running"]:
-                self._proxies.revive(sandbox_id)
                 networks = found["NetworkSettings"]["Networks"].values()
                 if ip := next((each["IPAddress"] for each in networks if each["IPAddress"]), None):
                     return Running(f"{ip}:{AGENT_PORT}")

@@ -15,7 +15,7 @@ from master_service.adapter.runtime.layout import HOSTNAME, identity_files
 from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.policy import Isolation, NetworkMode
-from master_service.usecase.ports import SandboxSpec
+from master_service.usecase.ports import ClaimMount, SandboxSpec
 from sandward.wire.boot import (
     AGENT_ENVIRONMENT,
     AGENT_PORT,
@@ -41,23 +41,6 @@ def pod_name(sandbox_id: str) -> str:
     return f"sandward-{sandbox_id}"
 
 
-def claim_name(storage_id: str) -> str:
-    return f"sandward-chat-{storage_id}"
-
-
-def claim(storage_id: str, installation: str, settings: KubernetesConfig) -> Object:
-    spec: Object = {
-        "accessModes": ["ReadWriteOnce"],
-        "resources": {"requests": {"storage": str(settings.storage_bytes)}},
-    }
-    if settings.storage_class is not None:
-        spec["storageClassName"] = settings.storage_class
-    return {
-        "metadata": {"name": claim_name(storage_id), "labels": {INSTALLATION_LABEL: installation}},
-        "spec": spec,
-    }
-
-
 def network_policy(mode: NetworkMode) -> Object:
     """One for all sandboxes of a mode. Only the agent's port can be reached, and by no other sandbox."""
     others = {"podSelector": {"matchExpressions": [{"key": _NETWORK_LABEL, "operator": "DoesNotExist"}]}}
@@ -77,6 +60,7 @@ def network_policy(mode: NetworkMode) -> Object:
 def pod(
     spec: SandboxSpec, secret_name: str, installation: str, settings: KubernetesConfig, setup: HostSetup
 ) -> Object:
+    assert isinstance(spec.mounts, ClaimMount)
     policy, guest = spec.plan.policy, spec.plan.policy.isolation == Isolation.VIRTUALIZED
     owner = (ROOT_STAND_IN, ROOT_STAND_IN)
     boot = Boot(
@@ -137,7 +121,7 @@ def pod(
             "enableServiceLinks": False,
             **({"runtimeClassName": settings.virtualized_runtime_class} if guest else {}),
             "volumes": [
-                {"name": "chat", "persistentVolumeClaim": {"claimName": claim_name(spec.storage_id)}},
+                {"name": "chat", "persistentVolumeClaim": {"claimName": spec.mounts.name}},
                 {"name": "files", "secret": {"secretName": secret_name, "items": items}},
                 *(
                     {"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": str(size)}}

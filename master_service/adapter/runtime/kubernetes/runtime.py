@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 
 from master_service.adapter.runtime.containers import answers
 from master_service.adapter.runtime.kubernetes import objects
@@ -11,10 +10,10 @@ from master_service.adapter.runtime.kubernetes.pods import Pending, Pods, State,
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.volumes.storage import LocalStorage
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from sandward.wire.boot import ROOT_STAND_IN
 from sandward.wire.errors import Reason, Refusal
 
 _STOP_SECONDS = 60
@@ -29,7 +28,7 @@ _LACKS = {
 
 
 class KubernetesRuntime:
-    name, local = "kubernetes", False
+    name, local, root_stand_in = "kubernetes", False, ROOT_STAND_IN
     enforces = frozenset(("image", "network", "memory", "cpus"))
 
     def __init__(
@@ -70,14 +69,8 @@ class KubernetesRuntime:
             return str(refusal)
         return None
 
-    async def provision(self, spec: SandboxSpec) -> None:
-        try:
-            await self._cluster.create(
-                "persistentvolumeclaims", objects.claim(spec.storage_id, self._installation, self._settings)
-            )
-        except Rejected as error:
-            if not error.conflict:
-                raise
+    async def provision(self, sandbox_id: str) -> None:
+        """Its pod is all that it has, and bears the label itself."""
 
     async def start(self, spec: SandboxSpec) -> str:
         await self.stop(spec.id)
@@ -164,19 +157,3 @@ class KubernetesRuntime:
                     state.why if isinstance(state, Pending) else "its agent does not answer",
                 )
             await wait_at_most(left if isinstance(state, Pending) else _DIAL_PAUSE_SECONDS, changed.wait())
-
-
-class ClusterStorage(LocalStorage):
-    """The Storage port for a master whose chats may also have claims."""
-
-    def __init__(self, home: Path, min_free_bytes: int, cluster: Cluster) -> None:
-        super().__init__(home, min_free_bytes)
-        self._cluster = cluster
-
-    async def size(self, storage_id: str) -> int | None:
-        """Kubernetes does not say how full a claim is."""
-        return await super().size(storage_id) or None
-
-    async def discard(self, storage_id: str) -> None:
-        await self._cluster.delete(f"persistentvolumeclaims/{objects.claim_name(storage_id)}")
-        await super().discard(storage_id)

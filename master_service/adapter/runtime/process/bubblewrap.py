@@ -5,12 +5,14 @@ import functools
 import os
 import shutil
 import stat
-import subprocess
 from collections.abc import Iterable, Mapping
 
-from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files, open_exactly
+from master_service.adapter.host.paths import open_exactly
+from master_service.adapter.host.trees import run_tool
+from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files
 from master_service.domain.paths import within
 
+_PROBE_SECONDS = 10
 _NAME_FILES = {
     "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
@@ -96,7 +98,7 @@ class Arguments:
 @functools.cache
 def can_overlay() -> bool:
     program = shutil.which("bwrap")
-    return not program or b"--overlay-src" in subprocess.run([program, "--help"], capture_output=True).stdout
+    return not program or b"--overlay-src" in run_tool(program, "--help", seconds=_PROBE_SECONDS).stdout
 
 
 def launch_problem() -> str | None:
@@ -104,8 +106,11 @@ def launch_problem() -> str | None:
     if (program := shutil.which("bwrap")) is None:
         return "bubblewrap is not installed"
     argv = [program, "--unshare-user", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    return (done.stderr.strip() or "bubblewrap failed") if done.returncode else None
+    try:
+        done = run_tool(*argv, seconds=_PROBE_SECONDS)
+    except OSError as error:
+        return str(error)
+    return (done.stderr.decode(errors="replace").strip() or "bubblewrap failed") if done.returncode else None
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from typing import IO, Any
 from master_service.adapter.host import handle
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
+from master_service.adapter.runtime.overlay import prepare_overlay
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
@@ -24,13 +25,12 @@ from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.process.system import system_layout
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
-from master_service.adapter.volumes.storage import ChatStorage, workload_owner
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
-from master_service.usecase.ports import SandboxSpec
+from master_service.usecase.ports import HostMounts, SandboxSpec
 from sandward.wire.boot import PASSED_FD, READY_LINE, WORKSPACE, Boot
 from sandward.wire.errors import Reason, Refusal
 
-_READY_SECONDS = 60
+_READY_SECONDS, _EXIT_SECONDS = 60, 2
 _FORK_FAILURES_BEFORE_GIVING_UP = 3
 
 logger = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Child:
         """Blocks until it has ended. Gives the status as a shell would."""
         self.stdin.close()
         if self.bubblewrap:
-            return self.bubblewrap.wait()
+            return _ended(self.bubblewrap)
         with contextlib.suppress(ChildProcessError):
             code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
             return code if code >= 0 else 128 - code
@@ -63,25 +63,22 @@ class Launcher:
         self._tether = tether
         self._forks_left = _FORK_FAILURES_BEFORE_GIVING_UP if setup.fork_agents else 0
 
-    def launch(self, spec: SandboxSpec, storage: ChatStorage, folder: RunFolder, egress: str | None) -> Child:
-        policy, code, owner = spec.plan.policy, agent_code(), workload_owner(spec.plan)
+    def launch(self, spec: SandboxSpec, folder: RunFolder) -> Child:
+        mounts = spec.mounts
+        assert isinstance(mounts, HostMounts)
+        policy, code, owner = spec.plan.policy, agent_code(), mounts.owner
         if os.geteuid() == 0:
-            storage.give_to(*owner)
             os.chown(folder.path, *owner)
-        layout = plan_layout(system_layout(policy), spec.plan, storage, self._setup, code.host_paths, egress)
-        if policy.staged:
-            from master_service.adapter.volumes.staging.preparing import (
-                prepare_stage,
-            )  # `sandward run` seldom needs it.
-
-            prepare_stage(storage, spec.plan, layout, folder.overlay_work, *owner)
+        layout = plan_layout(system_layout(policy), spec, mounts, self._setup, code.host_paths)
+        if mounts.upper:
+            prepare_overlay(layout, folder.overlay_work)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = _make_cgroups(spec.id, policy, folder)
         boot = Boot(spec.control_token_hash, None, self._setup.agent, policy.memory, policy.processes)
         launch = _Launch(policy, layout, folder, owner, scratch_sizes(policy, self._setup.tmp_bytes), boot)
 
         with contextlib.ExitStack() as stack:
-            if policy.staged:
+            if mounts.upper:
                 stack.enter_context(unswapped([layout.binds[WORKSPACE].source]))
             opened = {
                 "socket_folder_fd": os.open(folder.path, os.O_PATH),
@@ -145,7 +142,7 @@ class _Launch:
                 os.kill(child.pid, signal.SIGKILL)
                 child.reap()
                 raise
-        holder.wait()
+        _ended(holder)
         return child
 
     @contextlib.contextmanager
@@ -181,7 +178,7 @@ class _Launch:
                 )
             assert process.stdin and process.stdout
             try:
-                pid = json.loads(info.read())["child-pid"]
+                pid = json.loads(_read_to_end(info))["child-pid"]
                 if as_root:
                     _map_all_ids(pid)
                 unblock.write(b"\n")
@@ -208,13 +205,36 @@ class _Launch:
         self._await_ready(stdout)
 
     def _await_ready(self, stdout: IO[bytes]) -> None:
-        ready = select.poll()
-        ready.register(stdout, select.POLLIN)
-        if not ready.poll(_READY_SECONDS * 1000) or stdout.read(len(READY_LINE)) != READY_LINE:
+        if not _has_input(stdout) or stdout.read(len(READY_LINE)) != READY_LINE:
             raise self._failure()
 
     def _failure(self) -> Refusal:
         return Refusal(Reason.LAUNCH_FAILED, self.folder.last_words() or "the agent did not become ready")
+
+
+def _has_input(pipe: IO[bytes], seconds: float = _READY_SECONDS) -> bool:
+    ready = select.poll()
+    ready.register(pipe, select.POLLIN)
+    return bool(ready.poll(seconds * 1000))
+
+
+def _read_to_end(pipe: IO[bytes]) -> bytes:
+    """Or as much as has come, once its writer has been silent for too long."""
+    content = b""
+    while _has_input(pipe) and (more := pipe.read(4096)):
+        content += more
+    return content
+
+
+def _ended(bubblewrap: "subprocess.Popen[bytes]") -> int:
+    """For one whose command is ending. If it has been stopped, it would never follow."""
+    if bubblewrap.poll() is None:
+        # Popen.wait would poll for a timeout, and so slow every launch.
+        pidfd = os.pidfd_open(bubblewrap.pid)
+        with open(pidfd, "rb", 0) as ending:
+            if not _has_input(ending, _EXIT_SECONDS):
+                os.killpg(bubblewrap.pid, signal.SIGKILL)
+    return bubblewrap.wait()
 
 
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:

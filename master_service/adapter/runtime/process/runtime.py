@@ -1,13 +1,14 @@
 """The Runtime port on bubblewrap. A sandbox's label is its folder: run/INSTALLATION/SANDBOX."""
 
-import asyncio
 import contextlib
+import os
 import shutil
 from pathlib import Path
 
-from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.host import handle
 from master_service.adapter.host.sockets import socket_address
+from master_service.adapter.host.state_folder import make_run_folder
+from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.process import cgroups
@@ -15,17 +16,18 @@ from master_service.adapter.runtime.process.bubblewrap import can_overlay, launc
 from master_service.adapter.runtime.process.launcher import Child, Launcher
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.adapter.volumes.storage import ChatStorage, remove_tree
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, Policy
+from master_service.usecase.background import Threads
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
+_AT_ONCE = (os.cpu_count() or 1) + 4
 
 
 class ProcessRuntime:
-    name, local = "process", True
+    name, local, root_stand_in = "process", True, 0
     enforces = frozenset(
         (
             "read_only",
@@ -46,7 +48,7 @@ class ProcessRuntime:
         self._home = home
         self._root = home / "run" / installation
         self._launcher = Launcher(setup, tether)
-        self._proxies = Proxies(home)
+        self._launches, self._cleaning = Threads("launches", _AT_ONCE), Threads("cleaning", _AT_ONCE)
         self._children: dict[str, Child] = {}
 
     def objections(self, policy: Policy) -> dict[str, str]:
@@ -69,18 +71,16 @@ class ProcessRuntime:
         return Description("Linux namespaces and a seccomp filter, on the host's kernel", ON_STOP)
 
     async def problem(self) -> str | None:
-        return await asyncio.to_thread(launch_problem)
+        return await self._launches.run(launch_problem)
 
-    async def provision(self, spec: SandboxSpec) -> None:
-        self._storage(spec).prepare(self._folder(spec.id).path)
+    async def provision(self, sandbox_id: str) -> None:
+        make_run_folder(self._folder(sandbox_id).path)
 
     async def start(self, spec: SandboxSpec) -> str:
-        if isinstance(observed := await self.inspect(spec.id), Running):
-            return observed.address
-        folder = self._folder(spec.id)
+        if (folder := self._folder(spec.id)).handle.exists():
+            await self.stop(spec.id)  # One that no record knew of may hold other leases, and other mounts.
         try:
-            egress = await self._proxies.start(spec.id, spec.plan.policy)
-            child = await asyncio.to_thread(self._launcher.launch, spec, self._storage(spec), folder, egress)
+            child = await self._launches.run(self._launcher.launch, spec, folder)
         except OSError as error:
             raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), str(error)) from error
         self._children[spec.id] = child
@@ -90,7 +90,6 @@ class ProcessRuntime:
         folder = self._folder(sandbox_id)
         # When PID 1 ends, the kernel ends every other process of its namespace.
         await handle.kill(folder.handle)
-        await self._proxies.stop(sandbox_id)
         await self._reap(sandbox_id)
         try:
             cgroups.remove(folder.cgroups)
@@ -99,18 +98,16 @@ class ProcessRuntime:
         folder.handle.unlink(missing_ok=True)
         folder.socket.unlink(missing_ok=True)
         if folder.overlay_work.exists():
-            await asyncio.to_thread(remove_tree, folder.overlay_work)
+            await self._cleaning.run(remove_tree, folder.overlay_work)
 
     async def deprovision(self, sandbox_id: str) -> None:
         await self.stop(sandbox_id)
-        self._proxies.remove(sandbox_id)
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(self._folder(sandbox_id).path)
 
     async def inspect(self, sandbox_id: str) -> Running | NotRunning:
         folder = self._folder(sandbox_id)
         if handle.is_running(folder.handle):
-            self._proxies.revive(sandbox_id)
             return Running(socket_address(self._home, folder.socket))
         reason = how_it_ended(await self._reap(sandbox_id))
         return NotRunning(": ".join(filter(None, (reason, folder.last_words()))))
@@ -125,9 +122,6 @@ class ProcessRuntime:
     def _folder(self, sandbox_id: str) -> RunFolder:
         return RunFolder(self._root / sandbox_id)
 
-    def _storage(self, spec: SandboxSpec) -> ChatStorage:
-        return ChatStorage.of(self._home, spec.storage_id)
-
     async def _reap(self, sandbox_id: str) -> int | None:
         child = self._children.pop(sandbox_id, None)
-        return await asyncio.to_thread(child.reap) if child else None
+        return await self._launches.run(child.reap) if child else None

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from master_service.adapter.host.folder import Folder
+from master_service.adapter.host.paths import swapped
 from master_service.adapter.host.state_folder import write_private
-from master_service.adapter.runtime.layout import swapped
+from master_service.adapter.volumes.folders import ChatStorage
 from master_service.adapter.volumes.staging.layers import entry_in, is_folder, place_in
 from master_service.adapter.volumes.staging.pruning import prune
-from master_service.adapter.volumes.storage import ChatStorage
 from master_service.domain.changes import Change, Entry, EntryType
 
 _JOURNAL = "applying.json"

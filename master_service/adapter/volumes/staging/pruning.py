@@ -5,8 +5,8 @@ import stat
 from pathlib import Path
 
 from master_service.adapter.host.folder import Folder, child_of
+from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.volumes.staging.layers import MAX_DEPTH, is_folder, place_in
-from master_service.adapter.volumes.storage import remove_tree
 from sandward.wire.errors import field_refusal
 
 

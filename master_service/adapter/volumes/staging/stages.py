@@ -1,6 +1,5 @@
 """The Stages port. It reads the upper layer itself, and takes no agent's word."""
 
-import asyncio
 import contextlib
 import hashlib
 import json
@@ -10,12 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from master_service.adapter.host.folder import Folder
+from master_service.adapter.volumes.folders import ChatStorage
 from master_service.adapter.volumes.staging.applying import begin_applying, finish_applying, journal_of
 from master_service.adapter.volumes.staging.baseline import read_baseline
 from master_service.adapter.volumes.staging.diffs import diff_of, shortened
 from master_service.adapter.volumes.staging.layers import Place, folder_mark, is_folder, is_unchanged, walk
 from master_service.adapter.volumes.staging.pruning import prune, undo
-from master_service.adapter.volumes.storage import ChatStorage, LocalStorage
+from master_service.adapter.volumes.trash import Trash
 from master_service.domain.changes import (
     Change,
     Entry,
@@ -25,6 +25,7 @@ from master_service.domain.changes import (
     first_to_show,
     folders_above,
 )
+from master_service.usecase.background import Threads
 from sandward.wire.errors import Reason, Refusal, failure_reason, field_refusal
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ _SHOWN_CHANGES, _SHOWN_NAME_BYTES, _SHOWN_DIFF_BYTES, _SHOWN_BYTES_OF_ONE = (
     16 * 1024,
 )
 _CHUNK_BYTES = 2**20
+_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -102,15 +104,16 @@ class _Layers:
 
 
 class LocalStages:
-    def __init__(self, home: Path, storage: LocalStorage) -> None:
+    def __init__(self, home: Path, trash: Trash) -> None:
         self._home = home
-        self._storage = storage
+        self._trash = trash
+        self._threads = Threads("stages", _AT_ONCE)
 
     async def has_changes(self, stage: Stage) -> bool:
         try:
             return bool((await self.page(stage, (), after="", size=1, diffs=False))[0])
         except Refusal:  # It can't be compared, so it may hold some.
-            return await asyncio.to_thread(lambda: any(self._chat(stage).upper.iterdir()))
+            return await self._threads.run(lambda: any(self._chat(stage).upper.iterdir()))
 
     async def page(
         self, stage: Stage, paths: Sequence[str], *, after: str, size: int, diffs: bool
@@ -167,8 +170,8 @@ class LocalStages:
             if "changes" in journal_of(self._chat(stage)):
                 with contextlib.suppress(Refusal):
                     await self._with_layers(stage, bool)
-            self._storage.throw_away(self._chat(stage).stage)
-            await self._storage.purge()
+            self._trash.take(self._chat(stage).stage, stage.storage_id)
+            await self._trash.empty(stage.storage_id)
         elif self._chat(stage).upper.exists():
             await self._with_layers(stage, discard)
 
@@ -195,7 +198,7 @@ class LocalStages:
                 return use(_Layers(storage, source, lower, upper))
 
         try:
-            return await asyncio.to_thread(run)
+            return await self._threads.run(run)
         except OSError as error:
             raise Refusal(
                 failure_reason(error, Reason.FILE_UNSUITABLE), f"the staged changes can't be had: {error}"

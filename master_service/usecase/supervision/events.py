@@ -5,11 +5,9 @@ import contextlib
 import dataclasses
 import logging
 
-from master_service.domain.policy import NetworkMode
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import RETURN_SECONDS, AgentEvent, AuditEntry, Cursor, Ticket, TicketState
-from master_service.usecase.background import in_background
-from master_service.usecase.ports import AgentLink, Clock, Ledger, LedgerPage, RefusalLog, Telemetry
+from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, LedgerPage, Telemetry
 from sandward.wire.boot import STOPPED
 from sandward.wire.errors import Refusal
 
@@ -21,32 +19,14 @@ _MAX_BATCHES_AT_ONCE = 64
 logger = logging.getLogger(__name__)
 
 
-class Witness:
-    def __init__(
-        self,
-        ledger: Ledger,
-        agents: AgentLink,
-        proxies: RefusalLog,
-        clock: Clock,
-        ticket_ttl: float,
-        telemetry: Telemetry,
-    ) -> None:
-        self._ledger = ledger
-        self._agents = agents
-        self._proxies = proxies
-        self._clock = clock
-        self._ticket_ttl = ticket_ttl
-        self._telemetry = telemetry
-        # By sandbox: the address that is followed, and the task that does it.
-        self._followers: dict[str, tuple[str, asyncio.Task[None]]] = {}
-
-    def follow(self, sandbox: Sandbox) -> None:
-        if self._followers.get(sandbox.id, ("",))[0] != sandbox.address:
-            self.unfollow(sandbox)
-            self._followers[sandbox.id] = (
-                sandbox.address,
-                in_background(self._follow(sandbox, sandbox.address)),
-            )
+@dataclasses.dataclass(frozen=True)
+class EventCollector:
+    _ledger: Ledger
+    _agents: AgentLink
+    _proxies: Egress
+    _clock: Clock
+    _ticket_ttl: float
+    _telemetry: Telemetry
 
     async def restore(self, sandbox: Sandbox, address: str) -> None:
         """Give a restarted agent the rules that were approved for the sandbox's life."""
@@ -67,9 +47,8 @@ class Witness:
             logger.warning("sandbox %s: its last records could not be had: %s", sandbox.id, refusal)
         return False
 
-    async def conclude(self, sandbox: Sandbox, address: str, reason: str) -> None:
-        """For an agent that is about to end; or, with no address, one that has."""
-        self.unfollow(sandbox)
+    async def drain(self, sandbox: Sandbox, address: str, reason: str) -> None:
+        """Store the last records of an agent that is about to end; or, with no address, of one that has."""
         complete = bool(address) and await self.catch_up(sandbox, address, seal=True)
         await self._take_refusals(sandbox)
         now = self._clock()
@@ -91,23 +70,8 @@ class Witness:
 
         await self._ledger.write(sandbox.tenant, write)
 
-    async def close(self) -> None:
-        followers = [follower for _, follower in self._followers.values()]
-        for follower in followers:
-            follower.cancel()
-        await asyncio.gather(*followers, return_exceptions=True)
-
-    def unfollow(self, sandbox: Sandbox) -> None:
-        if followed := self._followers.pop(sandbox.id, None):
-            followed[1].cancel()
-
-    async def _follow(self, sandbox: Sandbox, address: str) -> None:
-        if sandbox.plan.policy.network == NetworkMode.ALLOWLIST:
-            await asyncio.gather(self._follow_agent(sandbox, address), self._follow_proxy(sandbox))
-        else:
-            await self._follow_agent(sandbox, address)
-
-    async def _follow_proxy(self, sandbox: Sandbox) -> None:
+    async def follow_proxy(self, sandbox: Sandbox) -> None:
+        """Until cancelled."""
         while True:
             await asyncio.sleep(_RETRY_SECONDS)
             with contextlib.suppress(Refusal, OSError):
@@ -128,7 +92,8 @@ class Witness:
             await self._ledger.write(sandbox.tenant, write)
             self._proxies.forget(sandbox.id, refusals)
 
-    async def _follow_agent(self, sandbox: Sandbox, address: str) -> None:
+    async def follow_agent(self, sandbox: Sandbox, address: str) -> None:
+        """Until cancelled."""
         cursor = Cursor()
         while True:
             try:

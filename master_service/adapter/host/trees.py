@@ -1,0 +1,41 @@
+"""Blocking work on whole trees of a workload's files. Unlike shutil, these tools take any depth and mode."""
+
+import contextlib
+import errno
+import os
+import subprocess
+from pathlib import Path
+
+_TREE_SECONDS = 3600
+
+
+def remove_tree(folder: Path) -> None:
+    """For a folder that no process is changing."""
+    if os.geteuid():
+        with contextlib.suppress(OSError):  # Docker's overlay marks deletions with entries of root's.
+            _require("chmod", "-R", "u+rwX", "--", folder)
+    _require("rm", "-rf", "--", folder)
+
+
+def give_tree(folder: Path, uid: int, gid: int) -> None:
+    _require("chown", "-R", "-h", f"+{uid}:+{gid}", "--", folder)
+
+
+def run_tool(*argv: str | Path, seconds: float = _TREE_SECONDS) -> "subprocess.CompletedProcess[bytes]":
+    """Raises TimeoutError, which is an OSError."""
+    try:
+        return subprocess.run(
+            argv,
+            cwd="/",
+            env={"PATH": os.defpath},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise TimeoutError(errno.ETIMEDOUT, f"{argv[0]} did not end in {seconds:g} s") from None
+
+
+def _require(*argv: str | Path) -> None:
+    if (done := run_tool(*argv)).returncode:
+        raise OSError(done.stderr.decode(errors="replace").partition("\n")[0])

@@ -1,0 +1,67 @@
+"""The Volumes port for a master that has the Kubernetes backend, where a chat's files are a volume claim."""
+
+from pathlib import Path
+
+from master_service.adapter.runtime.kubernetes.cluster import Cluster, Object, Rejected
+from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL
+from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
+from master_service.adapter.volumes.local import LocalVolumes
+from master_service.domain.sandbox import Placement
+from master_service.usecase.ports import ClaimMount, Mounts
+
+_CLAIMS = "persistentvolumeclaims"
+
+
+class ClusterVolumes(LocalVolumes):
+    """Chats on its other backends keep their files in the state folder."""
+
+    def __init__(
+        self, home: Path, min_free_bytes: int, cluster: Cluster, installation: str, settings: KubernetesConfig
+    ) -> None:
+        super().__init__(home, min_free_bytes)
+        self._cluster = cluster
+        self._installation = installation
+        self._settings = settings
+
+    async def provision(self, placement: Placement) -> None:
+        if not _is_in_a_pod(placement):
+            return await super().provision(placement)
+        try:
+            await self._cluster.create(_CLAIMS, self._claim(placement.storage_id))
+        except Rejected as error:
+            if not error.conflict:
+                raise
+
+    async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
+        if _is_in_a_pod(placement):
+            return ClaimMount(_claim_name(placement.storage_id))
+        return await super().mounts(placement, root_stand_in)
+
+    async def size(self, storage_id: str) -> int | None:
+        """Kubernetes does not say how full a claim is."""
+        return await super().size(storage_id) or None
+
+    async def usage(self, placement: Placement) -> int | None:
+        return None if _is_in_a_pod(placement) else await super().usage(placement)
+
+    async def discard(self, storage_id: str) -> None:
+        await self._cluster.delete(f"{_CLAIMS}/{_claim_name(storage_id)}")
+        await super().discard(storage_id)
+
+    def _claim(self, storage_id: str) -> Object:
+        spec: Object = {
+            "accessModes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": str(self._settings.storage_bytes)}},
+        }
+        if self._settings.storage_class is not None:
+            spec["storageClassName"] = self._settings.storage_class
+        labels = {INSTALLATION_LABEL: self._installation}
+        return {"metadata": {"name": _claim_name(storage_id), "labels": labels}, "spec": spec}
+
+
+def _is_in_a_pod(placement: Placement) -> bool:
+    return placement.backend == "kubernetes"
+
+
+def _claim_name(storage_id: str) -> str:
+    return f"sandward-chat-{storage_id}"

@@ -1,0 +1,53 @@
+"""The folders that are kept for a chat. Their contents are the workload's, so no link is followed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ChatStorage:
+    folder: Path
+
+    @classmethod
+    def of(cls, home: Path, storage_id: str) -> "ChatStorage":
+        return cls(home / "chats" / storage_id)
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "chat"
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / "workspace"
+
+    @property
+    def stage(self) -> Path:
+        return self.folder / "stage"
+
+    @property
+    def upper(self) -> Path:
+        return self.stage / "upper"
+
+    @property
+    def writable(self) -> tuple[Path, ...]:
+        return self.home, self.workspace, self.upper
+
+    @property
+    def quota_mark(self) -> Path:
+        """There once the folders belong to a project of the kernel's quotas."""
+        return self.folder / "quota"
+
+    @property
+    def outside_record(self) -> Path:
+        """A sandbox's id, and the size of the caller's folders before it first ran."""
+        return self.folder / "outside"
+
+    def make(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.home, self.workspace):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)  # The last workload may have locked itself out.
+
+    def not_owned_by(self, uid: int, gid: int) -> list[Path]:
+        statuses = {each: each.stat() for each in self.writable if each.exists()}
+        return [each for each, status in statuses.items() if (status.st_uid, status.st_gid) != (uid, gid)]

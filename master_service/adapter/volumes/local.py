@@ -1,0 +1,132 @@
+"""The Volumes port, in the state folder."""
+
+import asyncio
+import contextlib
+import functools
+import os
+from pathlib import Path
+
+from master_service.adapter.host.state_folder import write_private
+from master_service.adapter.host.trees import give_tree
+from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.quota import set_quota
+from master_service.adapter.volumes.room import DiskRoom
+from master_service.adapter.volumes.trash import Trash
+from master_service.adapter.volumes.usage import changed_since, deleted_but_open, size_of
+from master_service.domain.sandbox import Placement
+from master_service.usecase.background import Threads
+from master_service.usecase.ports import HostMounts, Mounts, Stages
+from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.errors import Reason, Refusal, failure_reason
+
+_LISTING_SECONDS, _USAGE_SECONDS = 10, 120
+_AT_ONCE = 4
+
+
+class LocalVolumes:
+    def __init__(self, home: Path, min_free_bytes: int) -> None:
+        self._home = home
+        self.room = DiskRoom(home, min_free_bytes)
+        self._trash = Trash(home / "trash")
+        self._preparing = Threads("preparing", _AT_ONCE)
+        self._listing = Threads("listing", _AT_ONCE)
+        self._limiting = Threads("limiting", _AT_ONCE)
+
+    @functools.cached_property
+    def stages(self) -> Stages:
+        from master_service.adapter.volumes.staging.stages import LocalStages  # `sandward run` needs none.
+
+        return LocalStages(self._home, self._trash)
+
+    async def provision(self, placement: Placement) -> None:
+        try:
+            self._chat(placement.storage_id).make()
+        except OSError as error:
+            problem = f"its folders can't be made: {error.strerror}"
+            raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), problem) from error
+
+    async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
+        try:
+            return await self._preparing.run(self._prepare, placement, root_stand_in)
+        except OSError as error:
+            raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), str(error)) from error
+
+    async def size(self, storage_id: str) -> int | None:
+        with contextlib.suppress(OSError):
+            return await self._listing.run(size_of, [self._chat(storage_id).folder], _LISTING_SECONDS)
+        return None
+
+    async def usage(self, placement: Placement) -> int | None:
+        def usage() -> int:
+            storage, outside = self._chat(placement.storage_id), placement.plan.writable_host_paths
+            added = outside and size_of(outside, _USAGE_SECONDS) - int(
+                storage.outside_record.read_text().split()[1]
+            )
+            return size_of(storage.writable, _USAGE_SECONDS) + max(added or 0, 0) + self._unnamed(placement)
+
+        try:
+            async with asyncio.timeout(2 * _USAGE_SECONDS):
+                return await self._limiting.run(usage)
+        except OSError as error:
+            problem = f"its files can't be measured: {error.strerror or 'it takes too long'}"
+            raise Refusal(Reason.FILE_UNSUITABLE, problem) from error
+
+    async def written_since(self, placement: Placement, time: float) -> int:
+        def written() -> int:
+            paths = [
+                *map(str, self._chat(placement.storage_id).writable),
+                *placement.plan.writable_host_paths,
+            ]
+            device, least = self._home.stat().st_dev, self.room.bytes_for_a_file()
+            return changed_since(paths, time, device, least, _LISTING_SECONDS) + self._unnamed(placement)
+
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(2 * _LISTING_SECONDS):  # A caller's folder may hang.
+                return await self._limiting.run(written)
+        return 0
+
+    async def discard(self, storage_id: str) -> None:
+        set_quota(self._chat(storage_id), None)
+        self._trash.take(self._chat(storage_id).folder, storage_id)
+
+    async def purge(self, storage_id: str = "") -> None:
+        await self._trash.empty(storage_id)
+
+    def _chat(self, storage_id: str) -> ChatStorage:
+        return ChatStorage.of(self._home, storage_id)
+
+    def _unnamed(self, placement: Placement) -> int:
+        places = [
+            WORKSPACE,
+            HOME,
+            *placement.plan.writable_host_paths,
+            *(placement.plan.policy.read_write or ()),
+        ]
+        return deleted_but_open(self._chat(placement.storage_id).home, places)
+
+    def _limit(self, placement: Placement) -> None:
+        policy, storage = placement.plan.policy, self._chat(placement.storage_id)
+        # An overlay moves files between its layers, which the kernel refuses across projects.
+        set_quota(storage, None if policy.staged else policy.disk)
+        if policy.disk and (outside := placement.plan.writable_host_paths):
+            record = storage.outside_record
+            if not (record.exists() and record.read_text().startswith(f"{placement.id} ")):
+                write_private(record, f"{placement.id} {size_of(outside, _USAGE_SECONDS)}")
+
+    def _prepare(self, placement: Placement, root_stand_in: int) -> HostMounts:
+        plan, storage = placement.plan, self._chat(placement.storage_id)
+        source, owner = plan.workspace or str(storage.workspace), (os.geteuid(), os.getegid())
+        if os.geteuid() == 0 and plan.workspace:
+            # With no capability, only a folder's owner can use it.
+            status = os.stat(plan.workspace)
+            owner = (status.st_uid, status.st_gid)
+        uid, gid = (each or root_stand_in for each in owner)
+        for folder in storage.not_owned_by(uid, gid) if os.geteuid() == 0 else ():
+            give_tree(folder, uid, gid)
+        self._limit(placement)
+        if plan.policy.staged:
+            from master_service.adapter.volumes.staging.preparing import prepare_stage
+
+            prepare_stage(storage, source, uid, gid)
+        upper = str(storage.upper) if plan.policy.staged else ""
+        return HostMounts(source, str(storage.home), upper, str(storage.folder), owner)

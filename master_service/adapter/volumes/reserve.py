@@ -1,0 +1,54 @@
+"""Room that the master holds on its own disk, as files that it deletes when the disk is full."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+_PIECES = 32
+_MOST_BYTES = 32 * 2**20
+_SHARE_OF_THE_DISK = 8
+# The last pieces are only for stopping and deleting, which are the way out.
+_LAST_RESORT = 8
+
+
+class Reserve:
+    """It has no state but its files, so any thread or process may use it."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._folder = home / "reserve"
+
+    @property
+    def size(self) -> int:
+        return min(_MOST_BYTES, shutil.disk_usage(self._home).total // _SHARE_OF_THE_DISK)
+
+    @property
+    def piece(self) -> int:
+        return self.size // _PIECES
+
+    def fill(self) -> None:
+        """As far as that leaves as much again free."""
+        self._folder.mkdir(exist_ok=True)
+        present = set(os.listdir(self._folder))
+        for name in (each for each in map(str, range(_PIECES)) if each not in present):
+            if shutil.disk_usage(self._home).free < self.size:
+                return
+            with (draft := self._folder / "draft").open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, self.piece)
+            draft.rename(self._folder / name)
+
+    def ready_for_a_start(self) -> None:
+        """A master must start on a full disk too, since only it can free the chats' files."""
+        with contextlib.suppress(OSError):
+            self.fill()
+        while shutil.disk_usage(self._home).free < self.piece / 2 and self.spend(keeping=0):
+            pass
+
+    def spend(self, keeping: int = _LAST_RESORT) -> bool:
+        """Frees one piece. Whether there was one."""
+        with contextlib.suppress(FileNotFoundError):
+            if spare := os.listdir(self._folder)[keeping:]:
+                (self._folder / spare[0]).unlink(missing_ok=True)
+                return True
+        return False

@@ -1,0 +1,23 @@
+"""What all supervisors share."""
+
+from dataclasses import dataclass
+
+from master_service.domain.tokens import TokenMint
+from master_service.usecase.background import TaskOwner
+from master_service.usecase.ports import AgentLink, Clock, Replicas, SandboxStore, Telemetry, Volumes
+from master_service.usecase.supervision.backends import Backends
+from master_service.usecase.supervision.events import EventCollector
+
+
+@dataclass(frozen=True)
+class Parts:
+    store: SandboxStore
+    backends: Backends
+    volumes: Volumes
+    agents: AgentLink
+    events: EventCollector
+    mint: TokenMint
+    clock: Clock
+    telemetry: Telemetry
+    replicas: Replicas
+    tasks: TaskOwner
