@@ -9,7 +9,7 @@ CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audi
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-setup \
-  chaos bench lint format proto lock baseline setup
+  test-vm chaos bench lint format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -56,6 +56,9 @@ chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of ever
 
 test-chaos:
 	$(BIN)/pytest tests/chaos
+
+test-vm: setup  ## What needs a kernel with project quotas or cgroup v2, in a virtual machine
+	tests/hosts/in-vm.sh $(BIN)/pytest -p no:cacheprovider --color=no tests/vm $(ARGS)
 
 test-install: dist  ## Install the wheel and a git URL offline, and use them
 	$(BIN)/pytest -n 2 tests/install

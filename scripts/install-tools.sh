@@ -53,6 +53,8 @@ install() {
     ip) from_system iproute2 ;;
     cc) from_system gcc ;;
     rg) from_system ripgrep ;;
+    linux.uml) from_system user-mode-linux ;;
+    mkfs.xfs) from_system xfsprogs ;;
     top) from_system procps ;;
     *) from_system "$1" ;;
   esac
