@@ -8,19 +8,34 @@ import os
 import posixpath
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, TypeAlias
+from typing import IO, Protocol, TypeAlias
 
 from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.client.errors import NotFoundError, PermissionDeniedError, SandwardError
 from sandward.wire.text import whole
 
-if TYPE_CHECKING:
-    from sandward.client.files import AsyncFiles
-
 # Told the bytes copied so far, and the total.
 Progress: TypeAlias = Callable[[int, int], object]
+
+
+class RemoteFiles(Protocol):
+    """What a copy needs of a sandbox's files."""
+
+    async def stat(self, path: str) -> FileInfo: ...
+
+    async def list_folder(self, path: str, *, recursive: bool) -> list[FileInfo]: ...
+
+    def stream(self, path: str) -> AsyncIterator[bytes]: ...
+
+    async def write(
+        self, path: str, content: IO[bytes], *, mode: int, on_bytes: Callable[[int], object]
+    ) -> FileInfo: ...
+
+    async def make_folder(self, path: str, *, mode: int) -> None: ...
+
+    async def make_link(self, path: str, target: str) -> None: ...
 
 
 class Meter:
@@ -35,7 +50,7 @@ class Meter:
             self._progress(self._done, self.total)
 
 
-async def upload(files: "AsyncFiles", local: Path, remote: str, meter: Meter) -> list[str]:
+async def upload(files: RemoteFiles, local: Path, remote: str, meter: Meter) -> list[str]:
     if local.is_dir():
         entries = [
             (path, posixpath.join(remote, path.relative_to(local)), path.lstat()) for path in _walk(local)
@@ -65,7 +80,7 @@ async def upload(files: "AsyncFiles", local: Path, remote: str, meter: Meter) ->
     return left_out
 
 
-async def download(files: "AsyncFiles", remote: str, local: str | Path, meter: Meter) -> list[str]:
+async def download(files: RemoteFiles, remote: str, local: str | Path, meter: Meter) -> list[str]:
     root, folder = await files.stat(remote), Path(local)
     if root.type != FileInfo.TYPE_DIRECTORY:
         into = folder.is_dir() or str(local).endswith("/")
@@ -113,7 +128,7 @@ def _place(folder: Path, relative: str) -> Path:
     return path
 
 
-async def _fetch(files: "AsyncFiles", remote: str, info: FileInfo, path: Path, meter: Meter) -> None:
+async def _fetch(files: RemoteFiles, remote: str, info: FileInfo, path: Path, meter: Meter) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".sandward-") as scratch:
         draft = Path(scratch, "draft")
