@@ -11,16 +11,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from sandward.gateway.connections import Connection
 from sandward.gateway.openapi import HEALTH_PATH, OPENAPI_PATH, openapi_document
 from sandward.gateway.requests import body_parts, first_request, timeout_of
 from sandward.gateway.responses import HEADERS, as_json, error_json, error_response, event
 from sandward.gateway.routes import Route, find_route
 from sandward.gateway.upstream import Answers, Caller, Failed, Upstream
+from sandward.wire import heartbeats
 from sandward.wire.errors import Refusal
 from sandward.wire.serving import INTERNAL_ERROR
 from sandward.wire.status import status_of
 
-_KEEP_ALIVE_SECONDS = 15
 # An error that comes this soon after a stream opens gets an HTTP status, and a later one an event.
 _REFUSAL_SECONDS = 0.25
 
@@ -52,6 +53,7 @@ class _Exchange:
         self._upstream = upstream
         self._request = request
         self._send = send
+        self._connection: Connection = request.state.connection
         self._streaming = ""
 
     async def answer(self) -> None:
@@ -70,7 +72,8 @@ class _Exchange:
     async def _dispatch(self) -> None:
         verb, path = self._request.method, self._request.scope["raw_path"]
         if verb in ("GET", "HEAD") and path == HEALTH_PATH.encode():
-            await self._upstream.check_health()
+            with self._connection.in_use():
+                await self._upstream.check_health()
             await self._json({"status": "SERVING"})
         elif verb == "GET" and path == OPENAPI_PATH.encode():
             await self._json(openapi_document())
@@ -82,13 +85,14 @@ class _Exchange:
         caller = Caller.of(request.headers, timeout_of(request))
         first = await first_request(route, variables, request)
         rest = body_parts(route, request) if route.method.client_streaming else None
-        async with self._upstream.call(route.method, caller, first, rest) as answers:
-            if route.response_body:
-                await self._bytes(answers, route.response_body)
-            elif route.method.server_streaming:
-                await self._events(answers)
-            else:
-                await self._json(as_json(await answers.only()))
+        with self._connection.in_use():
+            async with self._upstream.call(route.method, caller, first, rest) as answers:
+                if route.response_body:
+                    await self._bytes(answers, route.response_body)
+                elif route.method.server_streaming:
+                    await self._events(answers)
+                else:
+                    await self._json(as_json(await answers.only()))
 
     async def _json(self, content: Mapping[str, Any]) -> None:
         await JSONResponse(content, headers=HEADERS)(self._request.scope, self._request.receive, self._send)
@@ -108,8 +112,8 @@ class _Exchange:
             async with _reading(answers) as reading:
                 while not (await asyncio.wait([reading], timeout=patience))[0]:
                     await self._write_event(b":\n\n")
-                    patience = _KEEP_ALIVE_SECONDS
-                message, patience = reading.result(), _KEEP_ALIVE_SECONDS
+                    patience = heartbeats.SECONDS
+                message, patience = reading.result(), heartbeats.SECONDS
             if message is None:
                 return await self._write_event(event({}, "end"), last=True)
             await self._write_event(event(as_json(message)))

@@ -1,5 +1,6 @@
 """Makes a method's request from an HTTP request's path, query, headers and body."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator
@@ -19,6 +20,8 @@ from sandward.wire.policy_file import parse_policy
 # The largest message, 4 MiB, in base64.
 MAX_JSON_BYTES = 6 * 2**20
 _MAX_JSON_VALUES = 100_000
+# Longer than for other bodies: its sender has a lease, and may be passing on a slow program's output.
+UPLOAD_STALL_SECONDS = 60
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _BASE64 = re.compile("[A-Za-z0-9+/_-]*={0,2}")
 _SECONDS_IN = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
@@ -55,7 +58,16 @@ async def first_request(route: Route, variables: dict[str, str], request: Reques
 async def body_parts(route: Route, request: Request) -> AsyncIterator[Any]:
     """The requests after the first, of a method that takes a stream."""
     message: Any = message_factory.GetMessageClass(route.method.input_type)
-    async for chunk in request.stream():
+    chunks = request.stream()
+    while True:
+        try:
+            async with asyncio.timeout(UPLOAD_STALL_SECONDS):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            problem = f"no more of the body came for {UPLOAD_STALL_SECONDS} s, so nothing was written"
+            raise Refusal(Reason.UPLOAD_INCOMPLETE, problem) from None
+        if chunk is None:
+            break
         if chunk:
             yield message(**{route.body: chunk})
     if "finish" in route.method.input_type.fields_by_name:

@@ -18,9 +18,10 @@ from grpc_health.v1 import health_pb2
 
 from sandward.client.sandbox import agent_endpoint, not_running
 from sandward.gateway.routes import AGENT, ESCALATION, MASTER
+from sandward.gateway.shared_calls import SharedCalls
 from sandward.master.v1 import sandbox_pb2
-from sandward.wire import fields
-from sandward.wire.endpoint import Endpoint
+from sandward.wire import fields, heartbeats
+from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, was_never_sent
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import token_in
 from sandward.wire.status import code_of, status_in, status_of
@@ -28,11 +29,14 @@ from sandward.wire.tokens import claimed_sandbox_id, token_hash
 
 _GET_SANDBOX = sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"].methods_by_name["GetSandbox"]
 _CHECK_HEALTH: Any = health_pb2.DESCRIPTOR.services_by_name["Health"].methods_by_name["Check"]
-_LOOKUP_SECONDS = 5
+_HEALTH_SECONDS = 5
+# How long a call waits for the master: briefly if the address that it gave before will do.
+_REFRESH_SECONDS, _LOOKUP_SECONDS = 5, 30
 _ADDRESS_FRESH_SECONDS = 2
 _KNOWN_ADDRESSES = 10_000
 _HEADER_VALUE = re.compile("[ -~]{1,1024}")
 _OUTAGES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+_LATE = Status(code=grpc.StatusCode.DEADLINE_EXCEEDED.value[0], message="Deadline Exceeded")
 
 
 class Failed(Exception):
@@ -59,14 +63,18 @@ class Caller:
         return cls(token, tuple(each for each in trace if _HEADER_VALUE.fullmatch(each[1])), deadline)
 
     def within(self, seconds: float) -> "Caller":
-        return replace(self, deadline=min(self.deadline or float("inf"), time.monotonic() + seconds))
+        return replace(self, deadline=time.monotonic() + seconds)
+
+    def seconds_left(self) -> float | None:
+        return self.deadline and max(self.deadline - time.monotonic(), 1e-6)
 
 
 class Answers:
     """What one call sends back, as it comes. Raises Failed."""
 
-    def __init__(self, call: Any) -> None:
+    def __init__(self, call: Any, heartbeat: Message | None) -> None:
         self._call = call
+        self._heartbeat = heartbeat
         # What was wrong with a request after the first.
         self.broken_by: Exception | None = None
 
@@ -77,6 +85,8 @@ class Answers:
         """None at the end."""
         try:
             message = await self._call.read()
+            while self._heartbeat is not None and message == self._heartbeat:
+                message = await self._call.read()
         except asyncio.CancelledError:
             if self.broken_by and not asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise self.broken_by from None
@@ -100,8 +110,10 @@ class Upstream:
         self._channels = {each: each.open() for each in (master, escalation)}
         # By lease and chat: what the master last said, and when.
         self._agents: OrderedDict[tuple[str, str], tuple[Endpoint, float]] = OrderedDict()
+        self._shared = SharedCalls()
 
     async def aclose(self) -> None:
+        await self._shared.aclose()
         for channel in self._channels.values():
             await channel.close()
 
@@ -128,11 +140,19 @@ class Upstream:
                 raise Refusal(Reason.AGENT_UNREACHABLE, "the sandbox's agent does not answer") from None
 
     async def check_health(self) -> None:
-        """Raises unless the master and escalation both serve."""
-        for package in self._endpoints:
-            caller, request = Caller("").within(_LOOKUP_SECONDS), health_pb2.HealthCheckRequest()
-            async with self._service_call(package, _CHECK_HEALTH, caller, request) as answers:
-                await answers.next()
+        """Raises Failed unless the master and escalation both say that they serve."""
+        await self._shared.result("health", self._check_health)
+
+    async def _check_health(self) -> None:
+        for package in (MASTER, ESCALATION)[: len(self._channels)]:
+            caller, request = Caller("").within(_HEALTH_SECONDS), health_pb2.HealthCheckRequest()
+            try:
+                async with self._service_call(package, _CHECK_HEALTH, caller, request) as answers:
+                    answer = await answers.only()
+            except Failed:
+                raise _unavailable(package, "does not answer") from None
+            if answer.status != answer.SERVING:
+                raise _unavailable(package, "says that it is not serving")
 
     @contextlib.asynccontextmanager
     async def _service_call(
@@ -144,16 +164,18 @@ class Upstream:
         rest: AsyncIterator[Any] | None = None,
     ) -> AsyncIterator[Answers]:
         endpoint = self._endpoints[package]
+        channel = self._channels[endpoint]
         try:
-            async with _started(self._channels[endpoint], method, caller, first, rest) as answers:
+            async with _started(channel, method, caller, first, rest) as answers:
                 yield answers
         except Failed as failure:
             if not _is_outage(failure):
                 raise
-            # The old channel would fail every call until its backoff had passed.
-            self._channels[endpoint] = endpoint.open()
-            name = "escalation" if package == ESCALATION else "the master"
-            raise Failed(status_of(Refusal(Reason.SERVICE_UNREACHABLE, f"{name} does not answer"))) from None
+            if self._channels[endpoint] is channel:
+                # The old channel would fail every call until its backoff had passed.
+                self._channels[endpoint] = endpoint.open()
+            metadata = {} if was_never_sent(failure.status.message) else {INTERRUPTED: "true"}
+            raise _unavailable(package, "does not answer", **metadata) from None
 
     async def _find_agent(self, caller: Caller, key: tuple[str, str]) -> Endpoint:
         if not claimed_sandbox_id(caller.token):
@@ -162,14 +184,26 @@ class Upstream:
         known, asked = self._agents.get(key, (None, 0.0))
         if known and time.monotonic() - asked < _ADDRESS_FRESH_SECONDS:
             return known
-        request = sandbox_pb2.GetSandboxRequest(chat_id=key[1])
         try:
-            async with self.call(_GET_SANDBOX, caller.within(_LOOKUP_SECONDS), request) as answers:
-                sandbox = await answers.next()
+            async with asyncio.timeout(caller.seconds_left()):
+                return await self._shared.result(key, lambda: self._look_up(caller, key, known))
+        except TimeoutError:
+            raise Failed(_LATE) from None
+
+    async def _look_up(self, caller: Caller, key: tuple[str, str], known: Endpoint | None) -> Endpoint:
+        """Others may be waiting for it too, so it doesn't have this caller's deadline."""
+        caller = caller.within(_REFRESH_SECONDS if known else _LOOKUP_SECONDS)
+        try:
+            async with self.call(
+                _GET_SANDBOX, caller, sandbox_pb2.GetSandboxRequest(chat_id=key[1])
+            ) as answers:
+                sandbox = await answers.only()
         except Failed as failure:
             # The agent checks the lease itself, so work goes on while the master is away.
             if not known or code_of(failure.status) not in _OUTAGES:
                 self._agents.pop(key, None)
+                if code_of(failure.status) == grpc.StatusCode.DEADLINE_EXCEEDED:
+                    raise _unavailable(MASTER, "does not answer") from None
                 raise
         else:
             self._agents.pop(key, None)
@@ -196,27 +230,38 @@ async def _started(
             answers.broken_by = error
             call.cancel()
 
+    answer_type = message_factory.GetMessageClass(method.output_type)
+    # There may be a proxy before the master too. An agent is dialled directly.
+    wants_heartbeats = method.server_streaming and method.containing_service.file.package != AGENT
+    headers = [*caller.trace, *[heartbeats.request_header()] * wants_heartbeats]
     # On the wire, one answer is a stream of one.
     start = (channel.stream_stream if rest else channel.unary_stream)(
         f"/{method.containing_service.full_name}/{method.name}",
         request_serializer=type(first).SerializeToString,
-        response_deserializer=message_factory.GetMessageClass(method.output_type).FromString,
+        response_deserializer=answer_type.FromString,
     )
     call = start(
         requests(rest) if rest else first,
-        metadata=(("authorization", f"Bearer {caller.token}"), *caller.trace),
-        timeout=caller.deadline and max(caller.deadline - time.monotonic(), 1e-6),
+        metadata=(("authorization", f"Bearer {caller.token}"), *headers),
+        timeout=caller.seconds_left(),
     )
-    answers = Answers(call)
+    answers = Answers(call, answer_type() if wants_heartbeats else None)
     try:
         yield answers
     finally:
         call.cancel()
 
 
+def _unavailable(package: str, problem: str, **metadata: str) -> Failed:
+    name = "escalation" if package == ESCALATION else "the master"
+    return Failed(status_of(Refusal(Reason.SERVICE_UNREACHABLE, f"{name} {problem}", **metadata)))
+
+
 def _is_outage(failure: Failed) -> bool:
     """gRPC's own error, whose text names addresses that are none of the caller's business."""
-    return code_of(failure.status) == grpc.StatusCode.UNAVAILABLE and not failure.status.details
+    return (
+        is_broken_connection(code_of(failure.status), failure.status.message) and not failure.status.details
+    )
 
 
 def _marked(message: Any) -> Any:

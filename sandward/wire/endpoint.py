@@ -6,6 +6,8 @@ from typing import Any
 import grpc
 
 TLS_SCHEME = "grpcs://"
+# In the metadata of an outage's error, if the call may have reached the server before that went.
+INTERRUPTED = "interrupted"
 _OPTIONS = [
     # A restarted server has its old address, and must not inherit that connection's backoff.
     ("grpc.use_local_subchannel_pool", 1),
@@ -16,6 +18,25 @@ _OPTIONS = [
     ("grpc.http2.lookahead_bytes", 2**18),
     ("grpc.http2.max_frame_size", 2**20),
 ]
+# A server whose machine has gone closes no connection. The timeout is also TCP's limit for data that gets no
+# acknowledgement. A server takes pings no more often than every five minutes.
+_KEEP_ALIVE = [
+    ("grpc.keepalive_time_ms", 360_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+
+def is_broken_connection(code: grpc.StatusCode, details: str) -> bool:
+    """For gRPC's own errors. A proxy resets a stream when its server goes, or is quiet for too long."""
+    return code == grpc.StatusCode.UNAVAILABLE or (
+        code == grpc.StatusCode.INTERNAL and "RST_STREAM" in details
+    )
+
+
+def was_never_sent(details: str) -> bool:
+    """Whether the text of gRPC's own UNAVAILABLE says that the call found no connection."""
+    return "failed to connect" in details or "resolving" in details
 
 
 @dataclass(frozen=True)
@@ -32,15 +53,13 @@ class Endpoint:
         """A new channel, from `grpc` or `grpc.aio`."""
         target = self.address.removeprefix(TLS_SCHEME)
         options: list[tuple[str, object]] = [*_OPTIONS, ("grpc.enable_http_proxy", int(not self.direct))]
+        if self.server_name or not self.direct:
+            options += _KEEP_ALIVE
         if self.server_name:
             # The address of a pod that has gone may not even refuse, and gRPC would wait 20 s for it.
             options += [
                 ("grpc.ssl_target_name_override", self.server_name),
                 ("grpc.min_reconnect_backoff_ms", 3000),
-                # Nor need it close its connections. These also set TCP's limit for data that gets no
-                # acknowledgement. A server takes pings no more often than every five minutes.
-                ("grpc.keepalive_time_ms", 360_000),
-                ("grpc.keepalive_timeout_ms", 10_000),
             ]
         elif target == self.address:
             return channels.insecure_channel(target, options)

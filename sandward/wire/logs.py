@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import traceback
 from datetime import UTC, datetime
 
 from sandward.wire.text import visible_lines
@@ -15,6 +16,10 @@ _SECRET = re.compile(r"\bsw[klc]_[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=:)[^
 _SECRET_VARIABLE = re.compile("TOKEN|KEY|SECRET|PASSWORD")
 _MIN_SECRET_LENGTH = 8
 _CHATTY = ("alembic", "httpx", "httpx2", "openai")
+# A stranger can make these write a line, or a traceback, with each request.
+_FLOODABLE = ("asyncio", "grpc", "uvicorn", "sandward.gateway", "sandward.wire.serving")
+_FLOOD_SECONDS = 600
+_SHOWN_IN_FULL = 3
 # Its messages are JSON objects already.
 TRANSITIONS_LOGGER = "sandward.transitions"
 
@@ -48,10 +53,40 @@ class _Formatter(logging.Formatter):
         return _SECRET.sub("[secret]", text)
 
 
+class _FloodFilter(logging.Filter):
+    """Of one cause's records in ten minutes, passes the first few, and then the 10th, 100th and so on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # By where it was logged and where its error was raised: when the count began, and the count.
+        self._counts: dict[tuple[object, ...], tuple[float, int]] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith(_FLOODABLE):
+            return True
+        kind, _, trace = record.exc_info or (None, None, None)
+        raised_at = [(frame.f_code, line) for frame, line in traceback.walk_tb(trace)][-1:]
+        cause = (record.pathname, record.lineno, kind, *raised_at)
+        since, count = self._counts.get(cause, (0, 0))
+        if record.created - since > _FLOOD_SECONDS:
+            since, count = record.created, 0
+        self._counts[cause] = (since, count := count + 1)
+        if count <= _SHOWN_IN_FULL:
+            return True
+        if str(count).rstrip("0") != "1":
+            return False
+        record.msg = (
+            f"{record.getMessage()} ({count} times in {record.created - since:.0f} s; most are not logged)"
+        )
+        record.args, record.exc_info = None, None
+        return True
+
+
 def start_logging() -> None:
     """Plain lines on a terminal, and JSON anywhere else."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=not sys.stderr.isatty()))
+    handler.addFilter(_FloodFilter())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for name in _CHATTY:

@@ -1,4 +1,4 @@
-"""What every Sandward server does alike: errors, credentials, health checks and reflection."""
+"""What every Sandward server does alike: errors, credentials, heartbeats, health checks and reflection."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from sandward.wire import tracing
+from sandward.wire import heartbeats, tracing
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.status import abort, status_of
 
@@ -63,6 +63,7 @@ async def build_server(
     servicers: Mapping[ServiceDescriptor, object],
     interceptors: Sequence[grpc.aio.ServerInterceptor] = (),
     health_servicer: "health.aio.HealthServicer | None" = None,
+    options: Sequence[tuple[str, int]] = (),
 ) -> grpc.aio.Server:
     """A server on which each servicer's methods, named as in its proto, answer that service.
 
@@ -70,7 +71,7 @@ async def build_server(
     starts as SERVING, which a caller that gives a `health_servicer` can change.
     """
     # With SO_REUSEPORT, a second server would silently share a port that is in use.
-    server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0)])
+    server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0), *options])
     health_servicer = health_servicer or health.aio.HealthServicer()
     for service, servicer in servicers.items():
         handlers = {each.name: _handler(each, getattr(servicer, each.name)) for each in service.methods}
@@ -91,6 +92,8 @@ async def _let_upload_end(requests: AsyncIterator[Any]) -> None:
 
 
 def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
+    answer_type = message_factory.GetMessageClass(descriptor.output_type)
+
     async def refuse(context: Context, error: Exception) -> None:
         if isinstance(error, Refusal):
             await abort(context, status_of(error))
@@ -99,26 +102,51 @@ def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
             logger.error("%s failed", descriptor.full_name, exc_info=error)
             await abort(context, INTERNAL_ERROR)
 
+    def with_heartbeats(context: Context) -> Any:
+        """None unless the caller asks for them."""
+        if descriptor.server_streaming and (asked := header(context, heartbeats.HEADER)):
+            return heartbeats.BeatingContext(context, answer_type(), heartbeats.interval(asked))
+        return None
+
     async def answer(request: Any, context: Context) -> Any:
         tracing.incoming.set(header(context, tracing.HEADER))
+        beating = None
         try:
-            return await method(request, context)
+            beating = with_heartbeats(context)
+            response = await method(request, beating or context)
+            if beating:
+                await beating.pause()
+            return response
         except Exception as error:
             if descriptor.client_streaming and not descriptor.server_streaming:
                 await _let_upload_end(request)
-            await refuse(context, error)
+            await refuse(beating or context, error)
+        finally:
+            if beating:
+                beating.close()
 
     async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
         tracing.incoming.set(header(context, tracing.HEADER))
+        beating = None
         try:
-            async with contextlib.aclosing(method(request, context)) as messages:
+            beating = with_heartbeats(context)
+            async with contextlib.aclosing(method(request, beating or context)) as messages:
                 async for message in messages:
+                    if beating:
+                        await beating.pause()
                     yield message
+                    if beating:
+                        beating.resume()
+            if beating:
+                await beating.pause()
         except Exception as error:
-            await refuse(context, error)
+            await refuse(beating or context, error)
+        finally:
+            if beating:
+                beating.close()
 
     return _HANDLER_FACTORIES[descriptor.client_streaming, descriptor.server_streaming](
         stream if inspect.isasyncgenfunction(method) else answer,
         request_deserializer=message_factory.GetMessageClass(descriptor.input_type).FromString,
-        response_serializer=message_factory.GetMessageClass(descriptor.output_type).SerializeToString,
+        response_serializer=answer_type.SerializeToString,
     )

@@ -754,7 +754,9 @@ Global___BrokenTool: _TypeAlias = BrokenTool  # noqa: Y015
 
 @_typing.final
 class ForwardPortRequest(_message.Message):
-    """One message to ForwardPort. chat_id and port are read from the first alone."""
+    """One message to ForwardPort. chat_id and port are read from the first alone. A later one with no data does
+    nothing, and so can keep a proxy from timing the requests out.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

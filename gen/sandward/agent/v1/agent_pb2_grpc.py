@@ -31,7 +31,8 @@ class AgentServiceStub:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
     `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
-    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason.
+    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
+    `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
     """
 
     def __init__(self, channel):
@@ -96,7 +97,8 @@ class AgentServiceServicer:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
     `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
-    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason.
+    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
+    `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
     """
 
     def Execute(self, request, context):
@@ -254,7 +256,8 @@ class AgentService:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
     `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
-    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason.
+    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
+    `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
     """
 
     @staticmethod

@@ -32,7 +32,8 @@ class AgentServiceStub:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
     `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
-    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason.
+    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
+    `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
     """
 
     @_typing.overload
@@ -94,7 +95,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
     `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
-    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason.
+    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
+    `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -152,7 +154,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
     `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
-    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason.
+    the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
+    `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
     """
 
     @_abc_1.abstractmethod

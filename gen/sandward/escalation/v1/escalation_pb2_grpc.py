@@ -117,7 +117,10 @@ class EscalationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchTasks(self, request, context):
-        """Streams every transition after a cursor, in order. Changes nothing.
+        """Streams every transition after a cursor, in order. Changes nothing. OUT_OF_RANGE, with the reason
+        CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: list the tasks, and
+        watch from the list's cursor. With the header `sandward-heartbeat: SECONDS`, an empty message follows each
+        silence of that length.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

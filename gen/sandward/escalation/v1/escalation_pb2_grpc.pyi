@@ -45,7 +45,11 @@ class EscalationServiceStub:
     ListTasks: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ListTasksRequest, _escalation_pb2.ListTasksResponse]
     """Lists tasks, oldest first. Changes nothing."""
     WatchTasks: _grpc.UnaryStreamMultiCallable[_escalation_pb2.WatchTasksRequest, _escalation_pb2.TaskEvent]
-    """Streams every transition after a cursor, in order. Changes nothing."""
+    """Streams every transition after a cursor, in order. Changes nothing. OUT_OF_RANGE, with the reason
+    CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: list the tasks, and
+    watch from the list's cursor. With the header `sandward-heartbeat: SECONDS`, an empty message follows each
+    silence of that length.
+    """
     AddFollowUp: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.AddFollowUpRequest, _task_pb2.Task]
     """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
     A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
@@ -87,7 +91,11 @@ class EscalationServiceAsyncStub(EscalationServiceStub):
     ListTasks: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ListTasksRequest, _escalation_pb2.ListTasksResponse]  # type: ignore[assignment]
     """Lists tasks, oldest first. Changes nothing."""
     WatchTasks: _aio.UnaryStreamMultiCallable[_escalation_pb2.WatchTasksRequest, _escalation_pb2.TaskEvent]  # type: ignore[assignment]
-    """Streams every transition after a cursor, in order. Changes nothing."""
+    """Streams every transition after a cursor, in order. Changes nothing. OUT_OF_RANGE, with the reason
+    CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: list the tasks, and
+    watch from the list's cursor. With the header `sandward-heartbeat: SECONDS`, an empty message follows each
+    silence of that length.
+    """
     AddFollowUp: _aio.UnaryUnaryMultiCallable[_escalation_pb2.AddFollowUpRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
     A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
@@ -150,7 +158,11 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _escalation_pb2.WatchTasksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_escalation_pb2.TaskEvent], _abc.AsyncIterator[_escalation_pb2.TaskEvent]]:
-        """Streams every transition after a cursor, in order. Changes nothing."""
+        """Streams every transition after a cursor, in order. Changes nothing. OUT_OF_RANGE, with the reason
+        CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: list the tasks, and
+        watch from the list's cursor. With the header `sandward-heartbeat: SECONDS`, an empty message follows each
+        silence of that length.
+        """
 
     @_abc_1.abstractmethod
     def AddFollowUp(

@@ -84,7 +84,9 @@ class ApprovalServiceServicer:
 
     def WatchTickets(self, request, context):
         """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
-        every ticket that has changed since, as it now is. Changes nothing.
+        every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
+        CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
+        none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

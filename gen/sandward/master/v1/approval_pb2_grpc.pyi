@@ -41,7 +41,9 @@ class ApprovalServiceStub:
     """Lists tickets, oldest first. Changes nothing."""
     WatchTickets: _grpc.UnaryStreamMultiCallable[_approval_pb2.WatchTicketsRequest, _approval_pb2.TicketEvent]
     """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
-    every ticket that has changed since, as it now is. Changes nothing.
+    every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
+    CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
+    none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
     """
     DecideTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]
     """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
@@ -65,7 +67,9 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     """Lists tickets, oldest first. Changes nothing."""
     WatchTickets: _aio.UnaryStreamMultiCallable[_approval_pb2.WatchTicketsRequest, _approval_pb2.TicketEvent]  # type: ignore[assignment]
     """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
-    every ticket that has changed since, as it now is. Changes nothing.
+    every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
+    CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
+    none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
     """
     DecideTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
     """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
@@ -104,7 +108,9 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_approval_pb2.TicketEvent], _abc.AsyncIterator[_approval_pb2.TicketEvent]]:
         """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
-        every ticket that has changed since, as it now is. Changes nothing.
+        every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
+        CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
+        none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
         """
 
     @_abc_1.abstractmethod
