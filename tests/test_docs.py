@@ -105,7 +105,7 @@ def test_the_readme_runs_a_projects_tests_and_then_uses_a_chats_sandbox(terminal
 
 def test_grpcurl_creates_executes_and_deletes(terminal, readers_master, reader, needs):
     needs("grpcurl")
-    script = shell_example("docs/api.md", "grpcurl")
+    script = shell_example("docs/api.md", "CreateSandbox")
     screen = terminal.paste(replaced(script, "127.0.0.1:7411", readers_master.tcp_addresses[0]))
     assert [base64.b64decode(each) for each in re.findall('"data": "(.*)"', screen)] == [b"hi\n"]
     assert "hello" not in live_chats(reader)

@@ -70,7 +70,8 @@ def reject(arguments: Namespace) -> None:
 
 def audit(arguments: Namespace) -> None:
     with Client() as client:
-        print_list(list(client.audit_records(chat_id=arguments.chat)), _AUDIT_COLUMNS, as_json=arguments.json)
+        records = client.audit_records(chat_id=arguments.chat, limit=arguments.limit)
+        print_list(records, _AUDIT_COLUMNS, as_json=arguments.json)
 
 
 def verify(arguments: Namespace) -> int:

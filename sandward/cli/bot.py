@@ -53,7 +53,9 @@ async def _run(config: BotConfig, platform: Platform, store: Store, keys: dict[s
         for variable, key in keys.items():
             # Narrowed so, a key that lacks the service role is refused at once.
             token = AS_SERVICE + key.removeprefix(AS_SERVICE) if variable == _SERVICE_KEY else key
-            clients[variable] = await stack.enter_async_context(AsyncClient(config.gateway, token))
+            # A bot waits for ever, and lists what is open after each outage, so no cursor outlives one.
+            client = AsyncClient(config.gateway, token, reconnect_timeout=0)
+            clients[variable] = await stack.enter_async_context(client)
             try:
                 with contextlib.suppress(UnavailableError):  # Messages are kept until it is there.
                     await clients[variable].list_tasks(states=["init"])

@@ -54,13 +54,7 @@ def _decided(client: Client, ticket: Ticket) -> Ticket:
     with contextlib.suppress(PermissionDeniedError):
         return client.approve(ticket.ticket_id)
     warn(f"waiting for approval of ticket {ticket.ticket_id}")
-    with contextlib.closing(client.watch_tickets("0")) as events:
-        for event in events:
-            now = event.ticket
-            in_hand = now.state == Ticket.STATE_APPROVED and not (now.changes.applied or now.changes.problem)
-            if now.ticket_id == ticket.ticket_id and now.state != Ticket.STATE_PENDING and not in_hand:
-                return now
-    return ticket
+    return client.wait_for_ticket(ticket.ticket_id)
 
 
 def _show(found: list[Change], arguments: Namespace) -> None:

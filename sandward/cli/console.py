@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 from argparse import Namespace
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from typing import ClassVar
 
 from rich.text import Text
@@ -80,7 +80,6 @@ class Inbox(App[None]):
     def __init__(self) -> None:
         super().__init__()
         self.items: dict[str, Ticket | Task] = {}
-        self._cursors = {"tickets": "", "tasks": ""}
         self._outages: dict[str, str] = {}
 
     def compose(self) -> ComposeResult:
@@ -90,7 +89,8 @@ class Inbox(App[None]):
         yield Footer()
 
     def on_mount(self) -> None:
-        self._client = AsyncClient()
+        # It shows each outage, and afterwards reads what waits afresh: the database may have been restored.
+        self._client = AsyncClient(reconnect_timeout=0)
         self.run_worker(self._keep("tickets", self._follow_tickets))
         self.run_worker(self._keep("tasks", self._follow_tasks))
         self._show()
@@ -156,27 +156,28 @@ class Inbox(App[None]):
 
     async def _follow_tickets(self) -> None:
         await self._client.list_tickets()  # A stream says nothing of whether it is connected.
-        self._connected("tickets")
-        async with contextlib.aclosing(self._client.watch_tickets(self._cursors["tickets"])) as events:
+        self._connected("tickets", Ticket, keep=())
+        async with contextlib.aclosing(self._client.watch_tickets()) as events:
             async for event in events:
-                ticket, self._cursors["tickets"] = event.ticket, event.cursor
+                ticket = event.ticket
                 risk, _, what = ticket_summary(ticket)
                 line = _line(f"{risk}  ", "bold red", ticket.chat_id, what)
                 self._update(ticket.ticket_id, ticket if ticket.state == Ticket.STATE_PENDING else None, line)
 
     async def _follow_tasks(self) -> None:
         waiting, cursor = await self._client.list_tasks(states=["human_working"])
-        self._connected("tasks")
+        self._connected("tasks", Task, keep={task.task_id for task in waiting})
         for task in waiting:
             self._update_task(task)
-        async with contextlib.aclosing(self._client.watch_tasks(self._cursors["tasks"] or cursor)) as events:
-            self._cursors["tasks"] = self._cursors["tasks"] or cursor
+        async with contextlib.aclosing(self._client.watch_tasks(cursor)) as events:
             async for event in events:
-                self._cursors["tasks"] = event.cursor
                 self._update_task(event.task)
 
-    def _connected(self, name: str) -> None:
+    def _connected(self, name: str, kind: type, keep: Container[str]) -> None:
         self._outages.pop(name, None)
+        for key, item in list(self.items.items()):
+            if isinstance(item, kind) and key not in keep:
+                self._update(key, None, Text())
         self._show()
 
     def _update_task(self, task: Task) -> None:

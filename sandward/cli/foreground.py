@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from sandward.agent.v1.agent_pb2 import Output
 from sandward.cli.local_terminal import lent_to, terminal_size
 from sandward.cli.printing import warn
-from sandward.client import Process, Sandbox, SandwardError
+from sandward.client import Process, Sandbox, SandwardError, UnavailableError
 from sandward.wire.text import visible
 
 _INTERRUPT_GRACE_SECONDS = 2
@@ -41,7 +41,9 @@ def run_in_foreground(
         )
         interrupted: list[int] = []
         # As daemons, they can't hold up the exit: stdin may never close.
-        threading.Thread(target=_end_on_signal, args=(process, caught, interrupted), daemon=True).start()
+        threading.Thread(
+            target=_end_on_signal, args=(sandbox, process, caught, interrupted), daemon=True
+        ).start()
         # Until it starts, the terminal is still the user's: for Ctrl-C, or to answer a question.
         while not (process.action.HasField("start_time") or process.action.HasField("result")):
             if decide and process.action.ticket_id:
@@ -62,7 +64,7 @@ def run_in_foreground(
     result = process.action.result
     if result.message and not arguments.report:
         warn(visible(result.message))
-    return result.exit_code or (0 if complete else 125)
+    return result.exit_code or (0 if complete and process.action.HasField("result") else 125)
 
 
 def _print_report(sandbox: Sandbox, process: Process) -> bool:
@@ -100,14 +102,20 @@ def _caught_signals() -> Iterator["queue.SimpleQueue[int]"]:
             signal.signal(number, handler)
 
 
-def _end_on_signal(process: Process, caught: "queue.SimpleQueue[int]", interrupted: list[int]) -> None:
+def _end_on_signal(
+    sandbox: Sandbox, process: Process, caught: "queue.SimpleQueue[int]", interrupted: list[int]
+) -> None:
     """Pass the signal on; after a moment, or at a second one, kill."""
     interrupted.append(caught.get())
     with contextlib.suppress(SandwardError):
-        process.signal(signal.Signals(interrupted[0]).name)
-        with contextlib.suppress(queue.Empty):
-            caught.get(timeout=_INTERRUPT_GRACE_SECONDS)
-        process.kill()
+        try:
+            process.signal(signal.Signals(interrupted[0]).name)
+            with contextlib.suppress(queue.Empty):
+                caught.get(timeout=_INTERRUPT_GRACE_SECONDS)
+            process.kill()
+        except UnavailableError:
+            warn(f"the sandbox is out of reach, so action {process.action.action_id} may still be running")
+            sandbox.close()  # Ends the main thread's wait for a gateway.
     # The main thread may be stuck on a pipe that nobody reads. A signal makes it try again, on /dev/null.
     time.sleep(_INTERRUPT_GRACE_SECONDS)
     for fd in (_STDOUT, _STDERR):

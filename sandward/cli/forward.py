@@ -21,4 +21,4 @@ def forward(arguments: Namespace) -> None:
             print(f"127.0.0.1:{tunnel.local_port} leads to port {arguments.port} in the sandbox", flush=True)
             while True:
                 time.sleep(_CHECK_SECONDS)
-                sandbox.list_actions(live_only=True)  # Raises once the lease or the sandbox has ended.
+                sandbox.ping()

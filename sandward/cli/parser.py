@@ -82,6 +82,12 @@ def _offset(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
 def _variable(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -174,6 +180,7 @@ def _approval_commands(commands: Any) -> None:
     records = _command(audit, "list", "approvals:audit", "print the records", json=True)
     for each in (listing, records):
         each.add_argument("--chat", metavar="CHAT", default="", help="only this chat's")
+    records.add_argument("-n", "--limit", metavar="N", type=_count, help="only the newest N; default: all")
     verify = _command(audit, "verify", "approvals:verify", "check the hash chain, and print its head")
     verify.add_argument("--head", metavar="HASH", help="an earlier head, which must still be in the chain")
 
@@ -298,7 +305,7 @@ def _build() -> _Parser:
         keys, "create", "keys:create", "make a key, and print its token once", "name", json=True
     )
     new_key.add_argument(
-        "--role", action="append", help="service (the default), operator or admin; repeatable"
+        "--role", action="append", help="service (the default), operator, admin or viewer; repeatable"
     )
     key_list = _command(keys, "list", "keys:ls", "list keys", json=True)
     key_list.add_argument("--all", action="store_true", help="revoked ones too")

@@ -1,13 +1,11 @@
 """task."""
 
-import contextlib
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Callable
 
 from sandward.cli.printing import local_time, print_json, print_list, shortened, warn
-from sandward.client import Client, UnavailableError
+from sandward.client import Client
 from sandward.client.descriptions import describe_task
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.wire.json_values import as_text, from_message
@@ -28,24 +26,17 @@ def submit(arguments: Namespace) -> int:
         task = client.submit_task(arguments.text, chat_id=arguments.chat, **options)
         if arguments.wait:
             warn(f"waiting for task {task.task_id}")
-            task = _outlast_restarts(client, task.task_id, until_human=True)
+            task = client.wait_for_task(task.task_id, until_human=True)
             if task.state == Task.STATE_HUMAN_WORKING:
                 warn(
                     "it is with a person, who settles it in `sandward console` or by `sandward task resolve`"
                 )
-                task = _outlast_restarts(client, task.task_id, until_human=False)
+                task = client.wait_for_task(task.task_id)
     if arguments.wait or arguments.json:
         _print(task, arguments)
     else:
         print(task.task_id)
     return int(task.state in (Task.STATE_FAILED, Task.STATE_CANCELLED) and arguments.wait)
-
-
-def _outlast_restarts(client: Client, task_id: str, *, until_human: bool) -> Task:
-    while True:
-        with contextlib.suppress(UnavailableError):
-            return client.wait_for_task(task_id, until_human=until_human)
-        time.sleep(1)
 
 
 def ls(arguments: Namespace) -> None:

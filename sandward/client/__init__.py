@@ -18,7 +18,7 @@ from sandward.client.errors import (
 )
 from sandward.client.files import AsyncFiles
 from sandward.client.forwarding import PortForward
-from sandward.client.process import AsyncProcess, Completed
+from sandward.client.process import AsyncProcess, Completed, exit_code_of
 from sandward.client.sandbox import AsyncSandbox
 
 __all__ = [
@@ -44,4 +44,5 @@ __all__ = [
     "Tools",
     "UnauthenticatedError",
     "UnavailableError",
+    "exit_code_of",
 ]

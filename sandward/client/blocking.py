@@ -118,6 +118,7 @@ class Sandbox(_Blocking[AsyncSandbox]):
 
     close = _calling(AsyncSandbox.close)
     renew = _calling(AsyncSandbox.renew)
+    ping = _calling(AsyncSandbox.ping)
     execute = _wrapping(Process, AsyncSandbox.execute)
     attach = _wrapping(Process, AsyncSandbox.attach)
     run = _calling(AsyncSandbox.run)
@@ -141,9 +142,16 @@ class Client(_Blocking[AsyncClient]):
     __doc__ = AsyncClient.__doc__
 
     def __init__(
-        self, address: str | None = None, token: str | None = None, *, ca_file: str | Path | None = None
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        ca_file: str | Path | None = None,
+        reconnect_timeout: float | None = None,
     ) -> None:
-        super().__init__(_NeverSuspendingClient(address, token, ca_file=ca_file))
+        super().__init__(
+            _NeverSuspendingClient(address, token, ca_file=ca_file, reconnect_timeout=reconnect_timeout)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -172,6 +180,7 @@ class Client(_Blocking[AsyncClient]):
     get_ticket = _calling(AsyncClient.get_ticket)
     list_tickets = _calling(AsyncClient.list_tickets)
     watch_tickets = _iterating(AsyncClient.watch_tickets)
+    wait_for_ticket = _calling(AsyncClient.wait_for_ticket)
     approve = _calling(AsyncClient.approve)
     reject = _calling(AsyncClient.reject)
     audit_records = _iterating(AsyncClient.audit_records)

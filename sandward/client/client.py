@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from google.protobuf.empty_pb2 import Empty
 
+from sandward.client import outages
 from sandward.client.approvals import ApprovalMethods
 from sandward.client.connection import duration, enum_values
 from sandward.client.discovery import connect_to_master
@@ -31,17 +32,27 @@ class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
 
     `address` is a gRPC target, or grpcs://HOST:PORT for TLS. The arguments default to SANDWARD_ADDRESS,
     SANDWARD_API_TOKEN and SANDWARD_TLS_CA, and then to the master on this machine.
+
+    A call that is waiting when the master or the gateway goes away tries again for `reconnect_timeout`
+    seconds (SANDWARD_RECONNECT_TIMEOUT, else 300), and then raises UnavailableError; with 0, at once.
     """
 
     _transport: ClassVar[Transport] = AsyncTransport()
 
     def __init__(
-        self, address: str | None = None, token: str | None = None, *, ca_file: str | Path | None = None
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        ca_file: str | Path | None = None,
+        reconnect_timeout: float | None = None,
     ) -> None:
-        self._master = connect_to_master(self._transport, address, token, ca_file)
+        self._master = connect_to_master(self._transport, address, token, ca_file, reconnect_timeout)
         apart = not address and os.environ.get("SANDWARD_ESCALATION_ADDRESS")
         self._escalation = (
-            connect_to_master(self._transport, apart, token, ca_file) if apart else self._master
+            connect_to_master(self._transport, apart, token, ca_file, reconnect_timeout)
+            if apart
+            else self._master
         )
 
     async def __aenter__(self) -> Self:
@@ -77,9 +88,11 @@ class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
             policy=_policy(policy),
             ttl=duration(ttl),
             provision_only=provision_only,
-            request_id=request_id,
+            request_id=request_id or os.urandom(16).hex(),  # So that a repeat grants no second lease.
         )
-        created = await self._master.call("CreateSandbox", request, pb.CreateSandboxResponse)
+        created = await outages.with_master(self._master).finish(
+            lambda: self._master.call("CreateSandbox", request, pb.CreateSandboxResponse)
+        )
         return AsyncSandbox(
             self._transport, created.sandbox, created.lease, self._master, reused=created.reused
         )
@@ -93,7 +106,7 @@ class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
         """
         if claimed_sandbox_id(self._master.token):
             info, given = await self.get(chat_id), pb.Lease(token=self._master.token)
-            return AsyncSandbox(self._transport, info, given, gateway=self._master.endpoint)
+            return AsyncSandbox(self._transport, info, given, gateway=self._master)
         request = pb.CreateLeaseRequest(
             request_id=request_id, chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl)
         )
@@ -110,15 +123,26 @@ class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
 
     async def start(self, chat_id: str) -> pb.Sandbox:
         request = pb.StartSandboxRequest(chat_id=chat_id)
-        return await self._master.call("StartSandbox", request, pb.Sandbox)
+        return await outages.with_master(self._master).finish(
+            lambda: self._master.call("StartSandbox", request, pb.Sandbox)
+        )
 
     async def stop(self, chat_id: str) -> pb.Sandbox:
         request = pb.StopSandboxRequest(chat_id=chat_id)
-        return await self._master.call("StopSandbox", request, pb.Sandbox)
+        return await outages.with_master(self._master).finish(
+            lambda: self._master.call("StopSandbox", request, pb.Sandbox)
+        )
 
     async def delete(self, chat_id: str, *, allow_missing: bool = False) -> None:
         request = pb.DeleteSandboxRequest(chat_id=chat_id, allow_missing=allow_missing)
-        await self._master.call("DeleteSandbox", request, Empty)
+
+        async def attempt() -> None:
+            try:
+                await self._master.call("DeleteSandbox", request, Empty)
+            finally:
+                request.allow_missing = True  # A master that restarts finishes what it had begun.
+
+        await outages.with_master(self._master).finish(attempt)
 
     async def list_leases(self, chat_id: str) -> list[pb.Lease]:
         request = pb.ListLeasesRequest(chat_id=chat_id)

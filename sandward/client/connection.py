@@ -10,7 +10,8 @@ from google.protobuf.message import Message
 
 from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for
 from sandward.client.transport import Transport
-from sandward.wire.endpoint import Endpoint
+from sandward.wire import heartbeats
+from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, was_never_sent
 from sandward.wire.status import error_info, status_in
 from sandward.wire.tracing import trace_headers
 
@@ -42,12 +43,19 @@ class _Moved(UnavailableError):
 
 class Connection:
     def __init__(
-        self, transport: Transport, endpoint: Endpoint, token: str, timeout: float | None = None
+        self,
+        transport: Transport,
+        endpoint: Endpoint,
+        token: str,
+        timeout: float | None = None,
+        reconnect_timeout: float = 0,
     ) -> None:
-        """`timeout` is the default for a call that streams nothing."""
+        """`timeout` is the default for a call that streams nothing. outages.py uses `reconnect_timeout`."""
         self.transport = transport
         self.endpoint = endpoint
         self.token = token
+        self.reconnect_timeout = reconnect_timeout
+        self.was_answered = False
         self.closed = False
         self._timeout = timeout
         # Called when the server is out of reach. It may raise an error that says why.
@@ -62,6 +70,7 @@ class Connection:
                 )
         except _Moved:
             return await self.call(name, request, answer, timeout)
+        self.was_answered = True
         return response
 
     async def send(self, name: str, first: Message, requests: Iterator[Message], answer: type[M]) -> M:
@@ -73,12 +82,14 @@ class Connection:
     async def stream(
         self, name: str, request: Message, answer: type[M], requests: Iterator[Message] | None = None
     ) -> AsyncGenerator[M, None]:
-        """For a method that also takes a stream, `request` is one of the `requests`."""
-        call = self._start(name, request, requests or request, answer, None)
+        """For a method that also takes a stream, `request` is one of the `requests`. Hides heartbeats."""
+        call = self._start(name, request, requests or request, answer, None, heartbeats.request_header())
+        heartbeat = answer()
         try:
             async with self._typed_errors(), contextlib.aclosing(self.transport.messages(call)) as messages:
                 async for message in messages:
-                    yield message
+                    if message != heartbeat:
+                        yield message
         except _Moved:
             if requests:
                 raise
@@ -108,7 +119,13 @@ class Connection:
             await self.transport.result(self._channel.close())
 
     def _start(
-        self, name: str, sample: Message, payload: object, answer: type[M], timeout: float | None
+        self,
+        name: str,
+        sample: Message,
+        payload: object,
+        answer: type[M],
+        timeout: float | None,
+        *headers: tuple[str, str],
     ) -> Any:
         if self.closed:
             raise SandwardError("the connection has been closed")
@@ -122,7 +139,7 @@ class Connection:
                 request_serializer=type(sample).SerializeToString,
                 response_deserializer=answer.FromString,
             )
-        metadata = (("authorization", f"Bearer {self.token}"), *trace_headers())
+        metadata = (("authorization", f"Bearer {self.token}"), *trace_headers(), *headers)
         try:
             return self._methods[name](payload, metadata=metadata, timeout=timeout)
         except ValueError:
@@ -142,20 +159,23 @@ class Connection:
             reason, metadata = error_info(status_in(error.trailing_metadata()))
             if reason == "AGENT_UNREACHABLE" and self.explain_outage:
                 await self.explain_outage()
-            if error.code() == grpc.StatusCode.UNAVAILABLE and not reason:
+            details = error.details() or ""
+            if is_broken_connection(error.code(), details) and not reason:
                 self._dial()  # The old channel would fail every call until its backoff had passed.
                 address = self.endpoint.address
                 if self.explain_outage:
                     await self.explain_outage()
+                unsent = was_never_sent(details)
                 if self.endpoint.address != address:
-                    # gRPC's words for a call that was never sent, and so is safe to make again.
-                    unsent = "failed to connect" in (error.details() or "")
                     raise (_Moved if unsent else UnavailableError)(
                         "the sandbox was restarted; try again"
                     ) from None
-                cause = (error.details() or "").rpartition(address.removeprefix("unix://") + ": ")[2]
-                raise UnavailableError(f"nothing answers at {address} ({cause})") from None
-            raise error_for(error.code().name, error.details() or "", reason, metadata) from None
+                cause = details.rpartition(address.removeprefix("unix://") + ": ")[2]
+                raise UnavailableError(
+                    f"nothing answers at {address} ({cause})",
+                    metadata={} if unsent else {INTERRUPTED: "true"},
+                ) from None
+            raise error_for(error.code().name, details, reason, metadata) from None
 
 
 def _find_method(request: type[Message], name: str) -> Any:

@@ -1,5 +1,6 @@
 """Finds the master: from arguments, else the environment, else the files of a master on this machine."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -13,6 +14,7 @@ from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE, TOKEN_FILE
 
 # Starting a sandbox may wait ten minutes for its entrypoint.
 _MASTER_SECONDS = 720
+_RECONNECT_SECONDS = 300
 
 
 def find_master(address: str | None = None, ca_file: str | Path | None = None) -> Endpoint:
@@ -48,10 +50,24 @@ def find_token(address: str, token: str | None = None) -> str:
 
 
 def connect_to_master(
-    transport: Transport, address: str | None, token: str | None, ca_file: str | Path | None
+    transport: Transport,
+    address: str | None,
+    token: str | None,
+    ca_file: str | Path | None,
+    reconnect_timeout: float | None,
 ) -> Connection:
     endpoint = find_master(address, ca_file)
-    return Connection(transport, endpoint, find_token(endpoint.address, token), _MASTER_SECONDS)
+    token = find_token(endpoint.address, token)
+    return Connection(transport, endpoint, token, _MASTER_SECONDS, _reconnect_seconds(reconnect_timeout))
+
+
+def _reconnect_seconds(given: float | None) -> float:
+    name = "SANDWARD_RECONNECT_TIMEOUT" if given is None else "reconnect_timeout"
+    value = os.environ.get(name, "").strip() or _RECONNECT_SECONDS if given is None else given
+    with contextlib.suppress(ValueError):
+        if float(value) >= 0:
+            return float(value)
+    raise InvalidArgumentError(f"{name}: {value!r} is not a number of seconds", "INVALID_FIELD")
 
 
 def _is_local(address: str) -> bool:

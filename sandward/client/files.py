@@ -12,7 +12,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.agent.v1 import file_pb2 as pb
 from sandward.agent.v1.agent_pb2 import AttachRequest
-from sandward.client import transfer
+from sandward.client import outages, transfer
 from sandward.client.connection import Connection, M
 from sandward.client.errors import FailedPreconditionError, PermissionDeniedError, SandwardError
 from sandward.client.process import AsyncProcess
@@ -148,12 +148,13 @@ class AsyncFiles:
             if error.reason != "APPROVAL_PENDING":
                 raise
             request = AttachRequest(chat_id=self._chat_id, action_id=error.metadata["action_id"])
-        done = await (await AsyncProcess.open(await self._agent(), "Attach", request)).wait()
+        agent = await self._agent()
+        done = await (await AsyncProcess.attach(agent, request)).wait()
         if done.outcome == "failed":
             raise FailedPreconditionError(done.action.result.message, "FILE_UNSUITABLE")
         if done.exit_code:
             raise PermissionDeniedError(done.action.result.message, "ACTION_REFUSED")
-        return await afterwards()
+        return await outages.with_agent(agent, self._chat_id).call(afterwards)
 
 
 async def _nothing() -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import selectors
 import socket
 import socketserver
 import threading
@@ -12,6 +13,7 @@ from sandward.agent.v1.agent_pb2 import ForwardPortRequest, ForwardPortResponse
 from sandward.client.connection import Connection
 from sandward.client.errors import SandwardError
 from sandward.client.transport import BlockingTransport, complete
+from sandward.wire import heartbeats
 from sandward.wire.endpoint import Endpoint
 
 _CHUNK_BYTES = 256 * 1024
@@ -43,9 +45,15 @@ class PortForward:
     async def _carry(self, peer: socket.socket) -> None:
         def requests() -> Iterator[ForwardPortRequest]:
             yield self._first
-            with contextlib.suppress(OSError):
-                while data := peer.recv(_CHUNK_BYTES):
-                    yield ForwardPortRequest(data=data)
+            with contextlib.suppress(OSError, ValueError), selectors.PollSelector() as selector:
+                selector.register(peer, selectors.EVENT_READ)
+                while True:
+                    if not selector.select(heartbeats.SECONDS):
+                        yield ForwardPortRequest()  # A proxy also times out a stream's quiet requests.
+                    elif data := peer.recv(_CHUNK_BYTES):
+                        yield ForwardPortRequest(data=data)
+                    else:
+                        return
 
         responses = self._agent.stream("ForwardPort", self._first, ForwardPortResponse, requests())
         try:

@@ -2,8 +2,10 @@
 
 import codecs
 import contextlib
+import functools
 import io
 import logging
+import os
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +14,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.agent.v1 import agent_pb2 as pb
 from sandward.agent.v1.action_pb2 import Action, Result
+from sandward.client import outages
 from sandward.client.connection import Connection
 from sandward.client.descriptions import describe_wait
 from sandward.client.errors import UnavailableError
@@ -21,6 +24,11 @@ logger = logging.getLogger("sandward.client")
 
 _INPUT_CHUNK_BYTES = 2**20
 _CAPTURE_BYTES = 64 * 2**20
+
+
+def exit_code_of(action: Action) -> int:
+    """0 only on success. For an action that has not ended it is -1, where the unset field would read 0."""
+    return action.result.exit_code if action.HasField("result") else -1
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,8 @@ class Completed:
 
     @property
     def exit_code(self) -> int:
-        """0 only on success, whatever the outcome."""
-        return self.action.result.exit_code
+        """0 only on success, whatever the outcome. -1 if it has not ended, as a snapshot may find."""
+        return exit_code_of(self.action)
 
     @property
     def outcome(self) -> str:
@@ -54,6 +62,7 @@ class AsyncProcess:
         # As last seen. Has `result` once all the output has been read.
         self.action = action
         self._agent = agent
+        self._patience = outages.with_agent(agent, chat_id)
         self._chat_id = chat_id
         self._cursor = cursor
         self._snapshot = snapshot
@@ -75,8 +84,14 @@ class AsyncProcess:
         process._stream = stream
         return process
 
+    @classmethod
+    async def attach(cls, agent: Connection, request: pb.AttachRequest) -> Self:
+        return await outages.with_agent(agent, request.chat_id).call(
+            lambda: cls.open(agent, "Attach", request)
+        )
+
     async def events(self) -> AsyncGenerator[pb.ActionEvent, None]:
-        """Output, gaps and changes of state. A broken stream is resumed once, with no gap or repeat."""
+        """Output, gaps and changes of state. A broken stream is resumed, with no gap or repeat."""
         resumed = False
         while not self.action.HasField("result"):
             if self.action.state == Action.STATE_PENDING_APPROVAL and not self._snapshot and not resumed:
@@ -93,8 +108,10 @@ class AsyncProcess:
             stream, self._stream = self._stream, None
             try:
                 event = await anext(stream, None)
-            except UnavailableError:
-                if resumed:
+            except UnavailableError as error:
+                if self._patience.covers(error):
+                    await self._patience.outlast(error)
+                elif resumed:
                     raise
                 resumed = True
                 continue
@@ -156,8 +173,9 @@ class AsyncProcess:
                 action_id=self.action.action_id,
                 data=data[start:end],
                 close=close and end >= len(data),
+                request_id=os.urandom(16).hex() if self._agent.reconnect_timeout else "",
             )
-            await self._agent.call("WriteInput", request, Empty)
+            await self._patience.call(functools.partial(self._agent.call, "WriteInput", request, Empty))
 
     async def resize(self, rows: int, columns: int) -> None:
         size = pb.TerminalSize(rows=rows, columns=columns)

@@ -8,11 +8,13 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.agent.v1 import agent_pb2
 from sandward.agent.v1.action_pb2 import Action
+from sandward.client import outages, reports
 from sandward.client.commands import Command, CommandOptions, Tools, execute_request
 from sandward.client.connection import Connection, duration
 from sandward.client.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
+    PermissionDeniedError,
     SandwardError,
     UnavailableError,
     error_of,
@@ -52,7 +54,7 @@ class AsyncSandbox:
         master: Connection | None = None,
         *,
         reused: bool = False,
-        gateway: Endpoint | None = None,
+        gateway: Connection | None = None,
     ) -> None:
         self.info = info
         self.lease = lease
@@ -60,7 +62,7 @@ class AsyncSandbox:
         self._transport = transport
         self._master = master
         # Where to call the agent if `info` came through a gateway.
-        self._gateway = master.endpoint if master else gateway
+        self._gateway = master or gateway
         self._connection: Connection | None = None
         self._stop_renewing: Callable[[], object] | None = None
 
@@ -89,6 +91,15 @@ class AsyncSandbox:
     async def renew(self, ttl: float | None = None) -> pb.Lease:
         return await self._renew(ttl)
 
+    async def ping(self) -> None:
+        """Raises if the lease or the sandbox has ended. Waits for a gateway that is restarting."""
+        patience = outages.with_agent(await self._agent(), self.info.chat_id)
+        try:
+            await patience.call(patience.probe)
+        except PermissionDeniedError as error:
+            if error.reason != "SCOPE_MISSING":  # That takes a live lease.
+                raise
+
     @property
     def files(self) -> AsyncFiles:
         return AsyncFiles(self._agent, self.info.chat_id)
@@ -107,7 +118,7 @@ class AsyncSandbox:
             command=execute_request("", command, **options),
             yield_after=duration(yield_after),
         )
-        return await (await self._agent()).call("Run", request, agent_pb2.Report)
+        return await reports.run(await self._agent(), request)
 
     async def resume(
         self,
@@ -131,7 +142,7 @@ class AsyncSandbox:
             offset=offset,
             request_id=request_id,
         )
-        return await (await self._agent()).call("Resume", request, agent_pb2.Report)
+        return await reports.resume(await self._agent(), request)
 
     async def list_tools(self) -> Tools:
         request = agent_pb2.ListToolsRequest(chat_id=self.info.chat_id)
@@ -151,7 +162,7 @@ class AsyncSandbox:
         request = agent_pb2.AttachRequest(
             chat_id=self.info.chat_id, action_id=action_id, offset=offset, snapshot=snapshot
         )
-        return await AsyncProcess.open(await self._agent(), "Attach", request)
+        return await AsyncProcess.attach(await self._agent(), request)
 
     async def list_actions(self, *, live_only: bool = False) -> list[Action]:
         request = agent_pb2.ListActionsRequest(chat_id=self.info.chat_id, live_only=live_only)
@@ -162,12 +173,15 @@ class AsyncSandbox:
         if not self.info.address:
             await self._require_running()
         if self._connection is None:
-            self._connection = Connection(self._transport, self._endpoint(), self.lease.token)
+            seconds = self._gateway.reconnect_timeout if self._gateway and self.info.relayed else 0
+            self._connection = Connection(
+                self._transport, self._endpoint(), self.lease.token, reconnect_timeout=seconds
+            )
             self._connection.explain_outage = self._require_running
         return self._connection
 
     def _endpoint(self) -> Endpoint:
-        return self._gateway if self._gateway and self.info.relayed else agent_endpoint(self.info)
+        return self._gateway.endpoint if self._gateway and self.info.relayed else agent_endpoint(self.info)
 
     async def _require_running(self) -> None:
         if self._master and not self._master.closed:

@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from sandward.client import outages
 from sandward.client.connection import Connection, duration, enum_values
 from sandward.client.errors import InvalidArgumentError
 from sandward.escalation.v1 import escalation_pb2 as pb
@@ -53,13 +54,27 @@ class TaskMethods:
         return [task for page in pages for task in page.tasks], pages[0].cursor
 
     def watch_tasks(self, cursor: str = "", *, task_id: str = "") -> AsyncGenerator[pb.TaskEvent, None]:
-        return self._escalation.stream(
-            "WatchTasks", pb.WatchTasksRequest(cursor=cursor, task_id=task_id), pb.TaskEvent
-        )
+        """Every transition after the cursor, once, also across a restart."""
+        request = pb.WatchTasksRequest(cursor=cursor, task_id=task_id)
+
+        async def rest() -> AsyncGenerator[pb.TaskEvent, None]:
+            async with contextlib.aclosing(
+                self._escalation.stream("WatchTasks", request, pb.TaskEvent)
+            ) as events:
+                async for event in events:
+                    request.cursor = event.cursor
+                    yield event
+
+        return outages.with_escalation(self._escalation).stream(rest)
 
     async def wait_for_task(self, task_id: str, *, until_human: bool = False) -> Task:
         """Until it has ended; or, with `until_human`, has reached a person."""
-        async with contextlib.aclosing(self.watch_tasks(task_id=task_id)) as events:
+        # With no cursor, each stream begins with the task as it is, even in a database that was restored.
+        request = pb.WatchTasksRequest(task_id=task_id)
+        watch = outages.with_escalation(self._escalation).stream(
+            lambda: self._escalation.stream("WatchTasks", request, pb.TaskEvent)
+        )
+        async with contextlib.aclosing(watch) as events:
             while (task := (await anext(events)).task).state not in ENDED_STATES:
                 if until_human and task.state == Task.STATE_HUMAN_WORKING:
                     break

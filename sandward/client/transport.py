@@ -6,6 +6,7 @@ runs them with no event loop and no thread.
 
 import asyncio
 import threading
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
@@ -26,6 +27,8 @@ class Transport(Protocol):
 
     def messages(self, call: Any) -> AsyncGenerator[Any, None]: ...
 
+    async def sleep(self, seconds: float) -> None: ...
+
     def repeat(self, job: Round, delay: float) -> Callable[[], object]:
         """Run rounds in the background until the function that this returns is called."""
 
@@ -39,6 +42,9 @@ class AsyncTransport:
     async def messages(self, call: Any) -> AsyncGenerator[Any, None]:
         while (message := await call.read()) is not grpc.aio.EOF:
             yield message
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     def repeat(self, job: Round, delay: float) -> Callable[[], object]:
         async def rounds(pause: float | None) -> None:
@@ -58,6 +64,9 @@ class BlockingTransport:
     async def messages(self, call: Any) -> AsyncGenerator[Any, None]:
         for message in call:
             yield message
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def repeat(self, job: Round, delay: float) -> Callable[[], object]:
         stopped = threading.Event()

@@ -34,7 +34,8 @@ class SandboxedAgent(Agent):
     @contextlib.asynccontextmanager
     async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
         try:
-            client = AsyncClient(self._master, self._key_of(task.tenant))
+            # An outage defers the attempt, which then holds no worker.
+            client = AsyncClient(self._master, self._key_of(task.tenant), reconnect_timeout=0)
             wanted = (_chat(task), task.agent_id, task.profile, task.idempotency_key)
             async with client, await lease_for_task(client, *wanted) as sandbox:
                 await sandbox.renew()
@@ -57,7 +58,7 @@ class SandboxedAgent(Agent):
         task = Task.from_request(request)
         with contextlib.suppress(NotFoundError):
             async with (
-                AsyncClient(self._master, self._key_of(task.tenant)) as client,
+                AsyncClient(self._master, self._key_of(task.tenant), reconnect_timeout=0) as client,
                 await client.connect(_chat(task)) as sandbox,
             ):
                 for action in await sandbox.list_actions(live_only=True):

@@ -10,7 +10,7 @@ from typing import Any
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-from sandward.client import AsyncSandbox, SandwardError, ToolCall
+from sandward.client import AsyncSandbox, SandwardError, ToolCall, exit_code_of
 from sandward.wire.json_values import from_message
 
 _INSTRUCTIONS = (
@@ -57,17 +57,22 @@ class SandboxTools:
         try:
             call = ToolCall(name=request.name, arguments=json.dumps(request.arguments or {}))
             report = await (await self._usable()).run(call)
-            text, failed = report.text, bool(report.action.result.exit_code)
         except SandwardError as error:
-            text, failed = f"Error: {error}", True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+            return types.CallToolResult(content=[types.TextContent(text=f"Error: {error}")], is_error=True)
+        # A command that goes on, such as a server, is no error. Its text and this code say so.
+        code = exit_code_of(report.action)
+        return types.CallToolResult(
+            content=[types.TextContent(text=report.text)],
+            is_error=code > 0,
+            _meta={"sandward/exit_code": code},
+        )
 
     async def _usable(self) -> AsyncSandbox:
         """A client may stay open for longer than any sandbox lives."""
         async with self._replacing:
             if self._sandbox:
                 with contextlib.suppress(SandwardError):
-                    await self._sandbox.list_actions(live_only=True)
+                    await self._sandbox.ping()
                     return self._sandbox
             old, self._sandbox = self._sandbox, await (await self._create()).__aenter__()
             if old:

@@ -12,6 +12,7 @@ from sandward.bots.files import named_paths, safe_name
 from sandward.bots.rates import Pace, Rate
 from sandward.bots.text import split
 from sandward.wire.errors import Refusal
+from tests.cli.test_restarts import copy_database
 from tests.support.processes import eventually
 
 
@@ -71,6 +72,28 @@ def test_outages_on_both_sides_lose_nothing(platform, bot, bots_master):
     finally:
         bots_master.start()
     bot.told(platform.chat, "still there?")
+
+
+@pytest.mark.long
+def test_it_goes_on_after_the_masters_database_is_restored(platform, bot, bots_master, scratch):
+    bot.start(chain="person")
+    copy_database(bots_master.home / "master.db", scratch / "backup.db")
+    platform.say(platform.chat, platform.user, "forgotten")
+    bot.told(platform.operators_chat, "| forgotten")
+    bots_master.kill()
+    try:
+        copy_database(scratch / "backup.db", bots_master.home / "master.db")
+    finally:
+        bots_master.start()
+    bot.told(platform.chat, "I could not do that")
+    platform.say(platform.chat, platform.user, "again")
+    platform.say(
+        platform.operators_chat,
+        platform.operator,
+        "granted",
+        reply_to=bot.told(platform.operators_chat, "| again"),
+    )
+    bot.told(platform.chat, "granted")
 
 
 def test_who_may_use_it_and_how_fast(platform, bot):

@@ -7,6 +7,9 @@ import tomllib
 
 import pytest
 
+from sandward.cli.printing import print_list
+from sandward.client import exit_code_of
+from sandward.master.v1.approval_pb2 import AuditRecord
 from tests.support.calls import sh, workload
 from tests.support.masters import CHECKOUT
 from tests.support.processes import eventually
@@ -227,3 +230,49 @@ def test_transfers_show_progress_on_a_terminal(master, sandbox, chat, scratch):
     assert b"100%" in os.read(screen, 65536)
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_command_that_is_still_running_does_not_read_as_success(sandbox):
+    process = sandbox.execute(["cat"], keep_stdin_open=True)
+    assert sandbox.attach(process.action.action_id, snapshot=True).wait().exit_code == -1
+    assert exit_code_of(sandbox.resume(process.action.action_id, yield_after=0).action) == -1
+    process.write("", close=True)
+    assert process.wait().exit_code == exit_code_of(process.action) == 0
+
+
+def test_audit_list_gives_the_newest_records_or_all(new_master):
+    master = new_master()
+    with master.client() as client:
+        assert list(client.audit_records(limit=5)) == []
+        for chat, commands in (("early", 3), ("busy", 40)):
+            sandbox = client.create(chat)
+            for _ in range(commands):
+                sh(sandbox, "true")
+            client.stop(chat)
+        for chat in ("", "early", "busy", "none"):
+            every = list(client.audit_records(chat_id=chat))
+            for limit in (1, 2, 16, 10**17):
+                assert list(client.audit_records(chat_id=chat, limit=limit)) == every[-limit:]
+        numbers = [str(each.sequence) for each in client.audit_records()]
+    assert len(numbers) > 80
+    assert [each["sequence"] for each in json.loads(master.cli("audit", "list", "--json").stdout)] == numbers
+    rows = master.cli("audit", "list", "--limit", 3, text=True).stdout.splitlines()
+    assert [row.split()[0] for row in rows] == ["NUMBER", *numbers[-3:]]
+    assert master.cli("audit", "list", "-n", 0).returncode == 2
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_long_list_is_printed_as_it_comes(capsys, as_json):
+    def records():
+        yield from (AuditRecord(sequence=number) for number in range(1, 2501))
+        assert "1500" in capsys.readouterr().out
+
+    print_list(records(), {"NUMBER": lambda record: str(record.sequence)}, as_json=as_json)
+    assert capsys.readouterr().out.endswith("\n]\n" if as_json else "\n2500\n")
+
+
+def test_a_viewers_key_lists_but_does_not_create(master, sandbox, chat):
+    token = master.cli("keys", "create", chat, "--role", "viewer", text=True).stdout.strip()
+    env = master.env | {"SANDWARD_API_TOKEN": token}
+    assert chat in master.cli("ls", env=env, text=True).stdout
+    assert "role" in master.cli("create", f"{chat}-2", env=env, text=True).stderr

@@ -38,6 +38,9 @@ async def test_tools_are_listed_and_called_behind_the_gate(new_master, scratch):
         assert (await call(session, "shell", command="exit 3"))[0]
         assert (await call(session, "shell", wrong=1))[0] and (await call(session, "approve"))[0]
 
+        unfinished = await session.call_tool("shell", {"command": "sleep 300", "yield_after": 0})
+        assert unfinished.meta["sandward/exit_code"] == -1 and "exit code" not in unfinished.content[0].text
+
         held = (await call(session, "shell", command="rm precious"))[1]
         with master.client() as operator:
             [ticket] = await asyncio.to_thread(eventually, operator.list_tickets)
