@@ -64,7 +64,7 @@ class AgentLimits:
     # Before the second attempt. It doubles for each later one.
     backoff: float = 1
     concurrency: int = 8
-    # With this many more attempts deferred, no new one begins: each may hold a ticket and a sandbox.
+    # A tenant with this many more attempts deferred begins no new one: each may hold a ticket and a sandbox.
     max_deferred: int = 50
     max_redeliveries: int = 5
     # An attempt that is still being deferred after this long has failed.

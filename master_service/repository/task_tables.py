@@ -4,7 +4,13 @@ import sqlalchemy as sa
 
 from master_service.repository.tables import metadata
 
-task_counter = sa.Table("task_counter", metadata, sa.Column("last_number", sa.BigInteger, nullable=False))
+task_counter = sa.Table(
+    "task_counter",
+    metadata,
+    sa.Column("last_number", sa.BigInteger, nullable=False),
+    # By agent, the tenant whose turn came last.
+    sa.Column("last_served", sa.JSON),
+)
 
 tasks = sa.Table(
     "tasks",
@@ -25,10 +31,10 @@ tasks = sa.Table(
     sa.Column("end_time", sa.Double, index=True),
     sa.Column("document", sa.Text, nullable=False),
     sa.Index("one_task_for_a_request", "tenant", "request_id", unique=True),
-    sa.Index("tasks_by_due_time", "due_time", "agent"),
-    sa.Index("tasks_by_turn", "agent", "turn", "position"),
+    sa.Index("tasks_by_due_time", "due_time", "agent", "tenant"),
+    sa.Index("tasks_by_turn", "agent", "tenant", "turn", "position"),
     sa.Index("tasks_by_claim", "agent", "claimed", "due_time"),
-    sa.Index("tasks_by_begun", "agent", "begun"),
+    sa.Index("tasks_by_begun", "agent", "begun", "tenant"),
     sa.Index("tasks_by_chat", "tenant", "chat_id", "agent", "turn"),
     sa.Index("tasks_by_chat_and_state", "tenant", "chat_id", "state", "position"),
     sa.Index("tasks_by_state", "tenant", "state", "position"),

@@ -23,20 +23,21 @@ _LOADED = (tasks.c.document, tasks.c.due_time)
 _NOW, _LIMIT = sa.bindparam("now", type_=sa.Double), sa.bindparam("most", type_=sa.Integer)
 _THIS = tasks.c.id == sa.bindparam("task")
 _OF_AGENT = tasks.c.agent == sa.bindparam("name")
-_OF_CHAT = sa.and_(tasks.c.tenant == sa.bindparam("owner"), tasks.c.chat_id == sa.bindparam("chat"))
+_OF_TENANT = tasks.c.tenant == sa.bindparam("owner")
+_OF_CHAT = sa.and_(_OF_TENANT, tasks.c.chat_id == sa.bindparam("chat"))
 _LOCK = task_counter.select().with_for_update()
+_LAST_NUMBER = sa.select(task_counter.c.last_number)
 _GET = sa.select(*_LOADED).where(_THIS)
-_BY_REQUEST = sa.select(*_LOADED).where(
-    tasks.c.tenant == sa.bindparam("owner"), tasks.c.request_id == sa.bindparam("request")
-)
+_BY_REQUEST = sa.select(*_LOADED).where(_OF_TENANT, tasks.c.request_id == sa.bindparam("request"))
 _UPDATE, _INSERT = tasks.update().where(_THIS), tasks.insert()
 _INSERT_TRANSITION, _COUNT = task_transitions.insert(), task_counter.update()
-_AGENTS_DUE = sa.select(tasks.c.agent).where(tasks.c.due_time <= _NOW).distinct()
+# As an expression, which no index serves. SQLite would go by one on the agent, through every finished task.
+_AGENT_UNINDEXED = tasks.c.agent + ""
+_QUEUES_DUE = sa.select(_AGENT_UNINDEXED, tasks.c.tenant).where(tasks.c.due_time <= _NOW).distinct()
 _RUNNING = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
-_BEGUN = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.begun == sa.true())
+_BEGUN = sa.select(sa.func.count()).where(_OF_AGENT, _OF_TENANT, tasks.c.begun == sa.true())
 _OPEN = sa.select(sa.func.count()).where(
-    tasks.c.tenant == sa.bindparam("owner"),
-    tasks.c.state.in_([each.name for each in TaskState if TRANSITIONS[each]]),
+    _OF_TENANT, tasks.c.state.in_([each.name for each in TaskState if TRANSITIONS[each]])
 )
 _NEXT_DUE = sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > _NOW)
 _EARLIER = (
@@ -47,7 +48,8 @@ _EARLIER = (
 )
 _TURNS = sa.select(
     sa.select(tasks.c.turn)
-    .where(_OF_AGENT, ~_THIS, ~tasks.c.claimed, tasks.c.due_time <= _NOW)
+    # With NOT, SQLite would go by the index of claims, and sort every tenant's queue.
+    .where(_OF_AGENT, _OF_TENANT, ~_THIS, tasks.c.claimed.is_not(True), tasks.c.due_time <= _NOW)
     .order_by(tasks.c.turn)
     .limit(1)
     .scalar_subquery(),
@@ -56,15 +58,16 @@ _TURNS = sa.select(
 
 
 @functools.cache
-def _due_query(of_an_agent: bool, only_one: bool, only_begun: bool) -> sa.Select[Any]:
-    conditions = [
-        _OF_AGENT,
-        tasks.c.due_time <= _NOW,
-        *[_THIS] * only_one,
-        *[tasks.c.begun == sa.true()] * only_begun,
-    ]
-    order = (tasks.c.turn, tasks.c.position) if of_an_agent else (tasks.c.due_time,)
-    return sa.select(*_LOADED).where(*conditions).order_by(*order).limit(_LIMIT)
+def _due_query(only_one: bool, only_begun: bool) -> sa.Select[Any]:
+    query = sa.select(*_LOADED).where(_OF_AGENT, _OF_TENANT, tasks.c.due_time <= _NOW, *[_THIS] * only_one)
+    query = query.where(tasks.c.begun == sa.true()) if only_begun else query
+    return query.order_by(tasks.c.turn, tasks.c.position).limit(_LIMIT)
+
+
+@functools.cache
+def _overdue_query(only_one: bool) -> sa.Select[Any]:
+    query = sa.select(*_LOADED).where(_AGENT_UNINDEXED == "", tasks.c.due_time <= _NOW, *[_THIS] * only_one)
+    return query.order_by(tasks.c.due_time).limit(_LIMIT)
 
 
 def _task(row: Any) -> Task:
@@ -77,7 +80,8 @@ class _Page:
     def __init__(self, connection: sa.Connection) -> None:
         self._execute = connection.execute
         # This lock puts all writers in one line, so transitions are numbered in the order of their commits.
-        self._number: int = self._execute(_LOCK).scalar_one()
+        self._counter = self._execute(_LOCK).one()
+        self._last_served: dict[str, str] = dict(self._counter.last_served or {})
         self._stored: set[str] = set()
         self.transitions: list[tuple[Task, Transition]] = []
         self.saved = False
@@ -115,30 +119,43 @@ class _Page:
     def flush(self) -> None:
         rows = [
             {"number": number, "tenant": task.tenant, "task_id": task.id, "status": transition.status}
-            for number, (task, transition) in enumerate(self.transitions, self._number + 1)
+            for number, (task, transition) in enumerate(self.transitions, self._counter.last_number + 1)
         ]
         if rows:
             self._execute(_INSERT_TRANSITION, rows)
-            self._execute(_COUNT, {"last_number": self._number + len(rows)})
+            self._execute(_COUNT, {"last_number": self._counter.last_number + len(rows)})
+        if self._last_served != (self._counter.last_served or {}):
+            self._execute(_COUNT, {"last_served": self._last_served})
 
     def open_tasks(self, tenant: str) -> int:
         return self._execute(_OPEN, {"owner": tenant}).scalar_one()
 
-    def agents_due(self, now: float) -> list[str]:
-        return list(self._execute(_AGENTS_DUE, {"now": now}).scalars())
+    def queues_due(self, now: float) -> dict[str, list[str]]:
+        tenants: dict[str, list[str]] = {}
+        for agent, tenant in self._execute(_QUEUES_DUE, {"now": now}):
+            tenants.setdefault(agent, []).append(tenant)
+        return tenants
+
+    def last_served(self, agent: str) -> str:
+        return self._last_served.get(agent, "")
+
+    def set_last_served(self, agent: str, tenant: str) -> None:
+        self._last_served[agent] = tenant
 
     def running(self, agent: str, now: float) -> int:
         return self._execute(_RUNNING, {"name": agent, "now": now}).scalar_one()
 
-    def begun(self, agent: str) -> int:
-        return self._execute(_BEGUN, {"name": agent}).scalar_one()
+    def begun(self, agent: str, tenant: str) -> int:
+        return self._execute(_BEGUN, {"name": agent, "owner": tenant}).scalar_one()
 
-    def due(self, agent: str, now: float, limit: int, only: str | None, *, fresh: int) -> list[Task]:
-        query, limit = (
-            _due_query(bool(agent), bool(only), fresh <= 0),
-            min(limit, fresh) if fresh > 0 else limit,
-        )
-        return self._select(query, name=agent, now=now, task=only, most=limit) if limit else []
+    def due(
+        self, agent: str, tenant: str, now: float, limit: int, only: str | None, *, only_begun: bool
+    ) -> list[Task]:
+        query = _due_query(bool(only), only_begun)
+        return self._select(query, name=agent, owner=tenant, now=now, task=only, most=limit)
+
+    def overdue(self, now: float, limit: int, only: str | None) -> list[Task]:
+        return self._select(_overdue_query(bool(only)), now=now, task=only, most=limit)
 
     def extend(self, fences: Mapping[str, int], until: float) -> set[str]:
         if not fences:
@@ -160,7 +177,7 @@ class _Page:
         )
 
     def _next_turn(self, task: Task) -> int:
-        """An agent's queue goes in rounds, with one task of each chat in a round."""
+        """A tenant's queue for an agent goes in rounds, with one task of each chat in a round."""
         values = {
             "name": task.agent,
             "task": task.id,
@@ -217,7 +234,7 @@ class SqlTaskStore:
         query = query.where(tasks.c.chat_id == chat_id) if chat_id else query
 
         def page(connection: sa.Connection) -> tuple[list[tuple[int, Task]], int]:
-            number = connection.execute(task_counter.select()).scalar_one()
+            number = connection.execute(_LAST_NUMBER).scalar_one()
             rows = connection.execute(query.order_by(tasks.c.position).limit(size))
             return [(row.position, _task(row)) for row in rows], number
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 
 from master_service.adapter.escalation.engine import build_engine
 from master_service.domain.identity import Key
@@ -15,6 +17,7 @@ from master_service.usecase.escalation.tasks import Submission
 from sandward.wire.errors import Refusal
 
 ANN, BOB = (Key(name, name, "default", frozenset(Role), "", 0) for name in ("ann", "bob"))
+STRANGER = Key("eve", "eve", "other", frozenset(Role), "", 0)
 DAY = 86400
 
 
@@ -33,9 +36,24 @@ class Scripted:
         self.abandoned.append(task.idempotency_key)
 
 
+async def deliveries_owner():
+    async def own():
+        async with asyncio.TaskGroup() as group:
+            opened.set_result(group)
+            await asyncio.Event().wait()
+
+    opened = asyncio.get_running_loop().create_future()
+    return asyncio.create_task(own()), await opened
+
+
+async def delivered(tasks):
+    await asyncio.gather(*(delivery for _, delivery in tasks.worker._running.values()))
+
+
 @pytest.fixture
 async def world(tmp_path, database_url):
     world = SimpleNamespace(now=1000.0, handler=Scripted())
+    groups = {}
     async with contextlib.AsyncExitStack() as stack:
 
         async def engine(**limits):
@@ -47,11 +65,14 @@ async def world(tmp_path, database_url):
             tasks = build_engine(
                 database, {"default": Chain(("a", "b")), "none": Chain()}, agents, 30, None, lambda: world.now
             )
-            stack.push_async_callback(tasks.worker._let_go)
+            # It ends before its database closes.
+            owner, groups[tasks.worker] = await deliveries_owner()
+            stack.push_async_callback(asyncio.wait, [owner])
+            stack.callback(owner.cancel)
             return tasks
 
         async def deliveries(tasks):
-            await tasks.worker.step()
+            await tasks.worker.step(groups[tasks.worker])
             for _ in range(3):
                 await asyncio.sleep(0)
             return [world.handler.calls.get_nowait() for _ in range(world.handler.calls.qsize())]
@@ -60,7 +81,7 @@ async def world(tmp_path, database_url):
             changed = tasks.store.next_change()
             call[1].set_result(outcome)
             await changed()
-            return await tasks.get(ANN, call[0].task.id)
+            return await tasks.store.get(call[0].task.id)
 
         world.engine, world.deliveries, world.answer = engine, deliveries, answer
         yield world
@@ -96,7 +117,7 @@ async def test_a_late_answer_cannot_overwrite_a_newer_one(world):
     (second,) = await world.deliveries(other)
     assert second[0].task.idempotency_key == first[0].task.idempotency_key
     first[1].set_result(Success({"by": "slow"}))
-    await asyncio.wait(slow.worker._background)
+    await delivered(slow)
     assert (await slow.get(ANN, task.id)).result is None
     done = await world.answer(other, second, Success({"by": "other"}))
     assert (done.result, len(done.history)) == ({"by": "other"}, 1)
@@ -166,8 +187,8 @@ async def test_cancelling_and_timing_out_end_the_attempt(world):
 
     hasty = await world.engine(timeout=0.01)
     task = await hasty.submit(ANN, Submission("job"))
-    await hasty.worker.step()
-    await asyncio.wait(hasty.worker._background)
+    await world.deliveries(hasty)
+    await delivered(hasty)
     assert (await hasty.get(ANN, task.id)).history[0].error == "it timed out after 0.01 s"
 
 
@@ -188,3 +209,106 @@ async def test_deferred_tasks_give_way_to_other_chats_and_are_capped(world):
         world.now += 2
     assert (served[4:8].count("quick"), served[8:12].count("quick")) == (1, 1)
     assert "p" in served and "q" not in served
+
+
+async def submit_many(tasks, tenant, chats):
+    for chat in chats:
+        await tasks.submit(dataclasses.replace(ANN, tenant=tenant), Submission("job", chat_id=chat))
+
+
+async def starts(world, workers, count):
+    """The next tasks to start, as the workers take turns to claim them."""
+    started = []
+    for tasks in workers * count:
+        for call in await world.deliveries(tasks) if len(started) < count else ():
+            started.append(await world.answer(tasks, call, Success({})))
+    return started[:count]
+
+
+@pytest.mark.parametrize("concurrency", [1, 3, 8])
+@pytest.mark.parametrize(
+    "chats", ["abcdefghijkl", "a" * 12, [""] * 12], ids=["own chats", "one chat", "no chat"]
+)
+async def test_tenants_take_turns_across_workers_whatever_their_chats(world, concurrency, chats):
+    workers = [await world.engine(concurrency=concurrency) for _ in range(2)]
+    await submit_many(workers[0], "busy", map(str, range(20)))
+    await submit_many(workers[1], "late", chats)
+    assert [each.tenant for each in await starts(world, workers, 16)] == ["busy", "late"] * 8
+
+
+async def test_chats_take_turns_within_a_tenant_and_an_idle_tenants_room_is_used(world):
+    tasks = await world.engine(concurrency=7)
+    for tenant, chats in (("a", "xxxxxxyz"), ("b", "q"), ("c", "pppppp")):
+        await submit_many(tasks, tenant, chats)
+    calls = await world.deliveries(tasks)
+    assert "".join(call[0].task.tenant for call in calls) == "abcacac"
+    for call in calls:
+        await world.answer(tasks, call, Success({}))
+    order = [each.chat_id for each in [call[0].task for call in calls] + await starts(world, [tasks], 2)]
+    assert sorted([chat for chat in order if chat in "xyz"][:4]) == list("xxyz")
+
+
+async def test_one_tenants_waiting_attempts_use_up_only_its_own_share(world):
+    tasks = await world.engine()
+    await submit_many(tasks, "default", map(str, range(70)))
+    waiting = 0
+    while calls := await world.deliveries(tasks):
+        for call in calls:
+            await world.answer(tasks, call, Deferral("a ticket", 60))
+        waiting += len(calls)
+    assert waiting == 58
+    task = await tasks.submit(STRANGER, Submission("job"))
+    assert [call[0].task.id for call in await world.deliveries(tasks)] == [task.id]
+
+
+async def test_a_delivery_that_fails_is_logged_and_spares_the_others(world, caplog):
+    tasks = await world.engine()
+    await submit_many(tasks, "default", "xyz")
+    unstorable, cancelled, sound = await world.deliveries(tasks)
+    unstorable[1].set_result(Success({"not JSON": object()}))
+    cancelled[1].cancel()
+    sound[1].set_result(Success({}))
+    await delivered(tasks)
+    assert f"task {unstorable[0].task.id}: its delivery failed" in caplog.text
+    assert "it crashed: CancelledError" in (await tasks.get(ANN, cancelled[0].task.id)).history[0].error
+    assert (await tasks.get(ANN, sound[0].task.id)).status == "COMPLETED"
+
+
+async def test_a_worker_that_has_raised_gives_up_its_claims_and_runs_again(world, monkeypatch):
+    tasks = await world.engine()
+    await tasks.submit(ANN, Submission("job"))
+    running = asyncio.create_task(tasks.worker.run())
+    _, unanswered = await world.handler.calls.get()
+    with monkeypatch.context() as patch, pytest.raises(ExceptionGroup):
+        patch.setattr(tasks.store, "next_change", lambda: 1 / 0)
+        await running
+    assert unanswered.cancelled()
+    running = asyncio.create_task(tasks.worker.run())
+    again = await world.handler.calls.get()
+    assert again[0].task.progress.interruptions == 0
+    assert (await world.answer(tasks, again, Success({}))).status == "COMPLETED"
+    running.cancel()
+    await asyncio.wait([running])
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_tasks_cost_does_not_grow_with_the_finished_ones(world):
+    def count_instructions(connection):
+        connection.connection.driver_connection.set_progress_handler(lambda: instructions.append(1), 1)
+
+    async def cost():
+        instructions.clear()
+        await tasks.submit(ANN, Submission("job", chat_id="new"))
+        await tasks.submit(ANN, Submission("job", chain="none", human_timeout=1))
+        world.now += 2
+        await starts(world, [tasks], 1)
+        return len(instructions)
+
+    tasks, instructions = await world.engine(), []
+    await tasks.store._transact(count_instructions)
+    before = await cost()
+    same = "tenant, 'old', state, agent, turn, claimed, begun, fence, create_time, document"
+    copy = f"INSERT INTO tasks (id, {same}) SELECT hex(randomblob(8)), {same} FROM tasks"
+    for _ in range(9):
+        await tasks.store._transact(lambda each: each.execute(sa.text(copy.replace("'old'", "chat_id", 1))))
+    assert await cost() < 1.2 * before

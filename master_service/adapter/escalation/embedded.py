@@ -33,15 +33,16 @@ class EmbeddedEngine:
         """Work on it until no agent has it."""
         if recover:
             await self._tasks.recover(_OWNER, task_id)
-        worker = asyncio.create_task(self._tasks.worker.run(only=task_id))
         try:
-            async for transitions in self._tasks.watch(_OWNER, task_id, 0):
-                task = transitions[-1][2]
-                if task.state != TaskState.AGENT_WORKING:
-                    break
-        finally:
-            worker.cancel()
-            await asyncio.wait([worker])
+            async with asyncio.TaskGroup() as group:
+                worker = group.create_task(self._tasks.worker.run(only=task_id))
+                async for transitions in self._tasks.watch(_OWNER, task_id, 0):
+                    task = transitions[-1][2]
+                    if task.state != TaskState.AGENT_WORKING:
+                        break
+                worker.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None  # Its caller catches a Refusal, not a group.
         return task_message(task)
 
     async def conclude(self, task_id: str, result: Mapping[str, Any] | None, reason: str) -> Task:

@@ -38,16 +38,27 @@ class TaskPage(Protocol):
 
     def open_tasks(self, tenant: str) -> int: ...
 
-    def agents_due(self, now: float) -> list[str]: ...
+    def queues_due(self, now: float) -> dict[str, list[str]]:
+        """By agent, the tenants that have a task due. Agent "" stands for people."""
+
+    def last_served(self, agent: str) -> str:
+        """The tenant whose turn with this agent came last."""
+
+    def set_last_served(self, agent: str, tenant: str) -> None: ...
 
     def running(self, agent: str, now: float) -> int:
         """How many of its tasks are under a claim that has not run out."""
 
-    def begun(self, agent: str) -> int:
-        """How many of its attempts are running or deferred."""
+    def begun(self, agent: str, tenant: str) -> int:
+        """How many of the tenant's attempts are running or deferred."""
 
-    def due(self, agent: str, now: float, limit: int, only: str | None, *, fresh: int) -> list[Task]:
-        """Taking the chats in turn, with at most `fresh` new attempts. Agent "" stands for people."""
+    def due(
+        self, agent: str, tenant: str, now: float, limit: int, only: str | None, *, only_begun: bool
+    ) -> list[Task]:
+        """Taking the tenant's chats in turn."""
+
+    def overdue(self, now: float, limit: int, only: str | None) -> list[Task]:
+        """Those that no person has settled in time."""
 
     def extend(self, fences: Mapping[str, int], until: float) -> set[str]:
         """Renew claims. Gives the tasks whose fence still held."""

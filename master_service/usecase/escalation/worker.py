@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import copy
 import logging
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from master_service.domain.tasks import AgentLimits, Deferral, Failure, Success, Task, json_size
 from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.escalation.ports import Delivery, Handler, TaskPage, TaskStore
+from master_service.usecase.escalation.turns import Claims
 from sandward.wire.errors import Reason, Refusal
 
 POLL_SECONDS = 0.5
@@ -17,6 +17,7 @@ _EARLIER_TURNS = 10
 _MAX_CHECKPOINT_BYTES = 2**20
 _OVERDUE_AT_ONCE = 100
 _ABANDON_SECONDS = 10
+_RELEASE_SECONDS = 3
 _UNKNOWN_AGENT_SECONDS = 300
 
 logger = logging.getLogger(__name__)
@@ -38,57 +39,50 @@ class Worker:
         self._claim_ttl = claim_ttl
         # By task: the fence that it was claimed with, and its delivery.
         self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
-        self._background: set[asyncio.Task[None]] = set()
         self._renewed = 0.0
 
     async def run(self, only: str | None = None) -> None:
-        """Until cancelled. Given `only`, it works on that task alone."""
+        """Until cancelled; it may then run again. Given `only`, it works on that task alone."""
         try:
-            while True:
-                changed = self._store.next_change()
-                try:
-                    pause = await self.step(only)
-                except Exception as error:
-                    log_setback(logger, "tasks could not be claimed", error)
-                    pause = POLL_SECONDS
-                await wait_at_most(pause, changed())
+            async with asyncio.TaskGroup() as deliveries:
+                while True:
+                    changed, pause = self._store.next_change(), POLL_SECONDS
+                    try:
+                        pause = await self.step(deliveries, only)
+                    except Exception as error:
+                        if not _database_is_away(error):  # That is logged once, and not at each step.
+                            log_setback(logger, "tasks could not be claimed", error)
+                    await wait_at_most(pause, changed())
         finally:
-            await self._let_go()
+            await self._release_claims()
 
-    async def step(self, only: str | None = None) -> float:
+    async def step(self, deliveries: asyncio.TaskGroup, only: str | None = None) -> float:
         """Renew claims, make new ones, and fail what is overdue. Gives the seconds until the next step."""
         fences = {task_id: fence for task_id, (fence, _) in self._running.items()}
         renewing = self._clock() - self._renewed >= min(self._claim_ttl / 3, 1)
-        given_up: list[Task] = []
 
-        def step(page: TaskPage) -> tuple[set[str], list[tuple[Task, list[Task]]], float]:
+        def step(page: TaskPage) -> tuple[set[str], list[tuple[Task, list[Task]]], list[Task], float]:
             now = self._clock()
-            until = now + self._claim_ttl
-            lost = set(fences) - page.extend(fences, until) if renewing else set()
-            claimed = []
-            for agent in page.agents_due(now):
-                limits = self._limits.get(agent, AgentLimits())
-                room = limits.concurrency - page.running(agent, now) if agent else _OVERDUE_AT_ONCE
-                fresh = limits.concurrency + limits.max_deferred - page.begun(agent)
-                for task in page.due(agent, now, max(room, 0), only, fresh=fresh):
-                    before = copy.copy(task)
-                    if not agent:
-                        task.expire(now)
-                    elif task.claim(now, until, limits):
-                        claimed.append((task, page.earlier(task, _EARLIER_TURNS)))
-                    else:
-                        given_up.append(before)
+            claims = Claims(page, now, now + self._claim_ttl, only)
+            lost = set(fences) - page.extend(fences, claims.until) if renewing else set()
+            for agent, tenants in page.queues_due(now).items():
+                if agent:
+                    claims.fill(agent, self._limits.get(agent, AgentLimits()), tenants)
+                    continue
+                for task in page.overdue(now, _OVERDUE_AT_ONCE, only):
+                    task.expire(now)
                     page.save(task)
-            return lost, claimed, (page.next_due(now) or until) - now
+            claimed = [(task, page.earlier(task, _EARLIER_TURNS)) for task in claims.claimed]
+            return lost, claimed, claims.given_up, (page.next_due(now) or claims.until) - now
 
-        lost, claimed, pause = await self._store.write(step)
+        lost, claimed, given_up, pause = await self._store.write(step)
         self._renewed = self._clock() if renewing else self._renewed
         for task_id in lost | {task.id for task, _ in claimed}:
             self._stop(task_id)
         for task, earlier in claimed:
-            self._running[task.id] = (task.fence, self._spawn(self._deliver(task, earlier)))
+            self._running[task.id] = (task.fence, deliveries.create_task(self._deliver(task, earlier)))
         for task in given_up:
-            self._spawn(self.abandon(task))
+            deliveries.create_task(self.abandon(task))
         return min(pause, POLL_SECONDS, self._claim_ttl / 3)
 
     async def abandon(self, task: Task) -> None:
@@ -103,12 +97,6 @@ class Worker:
                     await handler.abandon(task)
         except Exception as error:
             logger.warning("task %s: what its attempt left running could not be ended: %r", task.id, error)
-
-    def _spawn(self, work: Any) -> "asyncio.Task[None]":
-        started = asyncio.create_task(work)
-        self._background.add(started)
-        started.add_done_callback(self._background.discard)
-        return started
 
     def _stop(self, task_id: str) -> None:
         if running := self._running.pop(task_id, None):
@@ -141,9 +129,12 @@ class Worker:
             await self._if_still_ours(
                 task, lambda latest: latest.settle(outcome, self._clock(), spent, limits)
             )
-        finally:
-            if self._running.get(task.id, (None,))[0] == task.fence:
-                del self._running[task.id]
+        except Exception:
+            # Other deliveries go on. Its claim runs out, and that counts towards `max_redeliveries`.
+            logger.exception("task %s: its delivery failed", task.id)
+        # One that is cancelled stays, for its claim to be released.
+        if self._running.get(task.id, (None,))[0] == task.fence:
+            del self._running[task.id]
 
     async def _call(self, delivery: Delivery, limits: AgentLimits) -> Success | Failure | Deferral:
         if (handler := self._handlers.get(delivery.task.agent)) is None:
@@ -158,7 +149,10 @@ class Worker:
             if isinstance(outcome, Deferral):
                 _check_checkpoint(outcome.checkpoint)
             return outcome
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            current = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and current and current.cancelling():
+                raise
             await self._clean_up(delivery.task)
             return Failure(
                 f"it timed out after {limits.timeout:g} s" if deadline.expired() else f"it crashed: {error!r}"
@@ -177,15 +171,13 @@ class Worker:
             try:
                 return await self._store.write(apply)
             except Refusal as refusal:
-                if refusal.reason != Reason.DATABASE_UNAVAILABLE:
+                if not _database_is_away(refusal):
                     raise
                 await asyncio.sleep(POLL_SECONDS)  # An answer is worth keeping until the database is back.
 
-    async def _let_go(self) -> None:
+    async def _release_claims(self) -> None:
         fences = {task_id: fence for task_id, (fence, _) in self._running.items()}
-        for each in self._background:
-            each.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        self._running.clear()
 
         def release(page: TaskPage) -> None:
             for task_id, fence in fences.items():
@@ -194,7 +186,12 @@ class Worker:
                     page.save(task)
 
         with contextlib.suppress(Refusal):  # The claims then run out by themselves.
-            await self._store.write(release)
+            if fences:
+                await wait_at_most(_RELEASE_SECONDS, self._store.write(release))
+
+
+def _database_is_away(error: Exception) -> bool:
+    return isinstance(error, Refusal) and error.reason is Reason.DATABASE_UNAVAILABLE
 
 
 def _check_checkpoint(checkpoint: Mapping[str, Any] | None) -> None:
