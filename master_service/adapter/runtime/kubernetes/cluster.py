@@ -5,15 +5,17 @@ import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
 
-from kubernetes.aio import client, config  # isort: skip  # First, so that a missing extra is named rightly.
+import kubernetes.aio  # noqa: F401  # isort: skip  # First, so that a missing extra is named rightly.
 import aiohttp
 
+from master_service.adapter.runtime.kubernetes.credentials import Credentials
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 Object = dict[str, Any]
 _CALL_SECONDS = 30
 _WATCH_SECONDS = 240
+_UNAUTHORIZED = 401
 _GROUPS = {"networkpolicies": "apis/networking.k8s.io/v1"}
 
 
@@ -29,25 +31,20 @@ class Rejected(Refusal):
 
 
 class Cluster:
-    def __init__(self, api: Any, namespace: str) -> None:
-        self._api = api
+    def __init__(self, credentials: Credentials, namespace: str) -> None:
+        self._credentials = credentials
         self._namespace = namespace
 
     @classmethod
     @contextlib.asynccontextmanager
     async def connected(cls, settings: KubernetesConfig) -> AsyncIterator[Self]:
-        credentials = client.Configuration()
-        try:
-            if settings.kubeconfig:
-                await config.load_kube_config(str(settings.kubeconfig), client_configuration=credentials)
-            else:
-                config.load_incluster_config(credentials)
-        except config.ConfigException as error:
-            raise field_refusal(
-                "kubernetes.kubeconfig", f"is needed outside a pod, and must be usable: {error}"
-            ) from None
-        async with client.ApiClient(credentials) as api:
-            yield cls(api, settings.namespace)
+        async with contextlib.aclosing(Credentials(settings.kubeconfig)) as credentials:
+            if not await credentials.api():
+                raise field_refusal(
+                    "kubernetes.kubeconfig",
+                    f"is needed outside a pod, and must be usable: {credentials.problem}",
+                )
+            yield cls(credentials, settings.namespace)
 
     async def get(self, path: str, **query: str) -> Object:
         return await self._call("GET", path, None, query)
@@ -89,17 +86,31 @@ class Cluster:
     async def _send(
         self, verb: str, path: str, body: Object | None, query: dict[str, str], seconds: int
     ) -> Any:
-        request = await self._api.param_serialize(
-            verb,
-            f"/{_GROUPS.get(path.partition('/')[0], 'api/v1')}/namespaces/{self._namespace}/{path}",
-            query_params=list(query.items()),
-            header_params={
-                "Content-Type": "application/apply-patch+yaml" if verb == "PATCH" else "application/json"
-            },
-            body=body,
-            auth_settings=["BearerToken"],
-        )
-        response = (await self._api.call_api(*request, _request_timeout=seconds)).response
+        async def send() -> tuple[Any, int]:
+            api, version = await credentials.api(), credentials.version
+            request = await api.param_serialize(
+                verb,
+                f"/{_GROUPS.get(path.partition('/')[0], 'api/v1')}/namespaces/{self._namespace}/{path}",
+                query_params=list(query.items()),
+                header_params={
+                    "Content-Type": "application/apply-patch+yaml" if verb == "PATCH" else "application/json"
+                },
+                body=body,
+                auth_settings=["BearerToken"],
+            )
+            return (await api.call_api(*request, _request_timeout=seconds)).response, version
+
+        credentials = self._credentials
+        response, version = await send()
+        if response.status == _UNAUTHORIZED:
+            response.close()
+            await credentials.renew(version)
+            response, _ = await send()
+        if response.status == _UNAUTHORIZED:
+            credentials.back_off()
+            if credentials.problem:
+                response.close()
+                raise Rejected(_UNAUTHORIZED, f"Unauthorized, and renewing failed: {credentials.problem}")
         if response.status >= 400:
             async with response:
                 is_json = response.content_type == "application/json"
