@@ -24,8 +24,16 @@ spec:
             - {name: SANDWARD_ALLOW_PLAINTEXT, value: "true"}
           ports: [{name: api, containerPort: 7480}]
           # Not /api/v1/health: it goes on relaying to agents while the masters are away.
-          readinessProbe: {grpc: {port: 7480}, periodSeconds: 2, timeoutSeconds: 5}
-          livenessProbe: {grpc: {port: 7480}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6}
+          # And not `grpc` probes, which can't do TLS.
+          readinessProbe:
+            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7480"]}
+            periodSeconds: 5
+            timeoutSeconds: 10
+          livenessProbe:
+            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7480", --alive]}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 3
           resources: {requests: {cpu: 50m, memory: 128Mi}}
           securityContext:
             readOnlyRootFilesystem: true

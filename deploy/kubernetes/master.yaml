@@ -31,9 +31,21 @@ spec:
             - {name: SANDWARD_SIGNING_KEY, valueFrom: {secretKeyRef: {name: sandward, key: signing-key}}}
             - {name: SANDWARD_DATABASE_URL, valueFrom: {secretKeyRef: {name: sandward, key: database-url}}}
           ports: [{name: grpc, containerPort: 7411}]
-          startupProbe: {grpc: {port: 7411}, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 180}
-          readinessProbe: {grpc: {port: 7411}, periodSeconds: 5, timeoutSeconds: 5}
-          livenessProbe: {grpc: {port: 7411}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6}
+          # Not `grpc` probes, which can't do TLS. With --alive, NOT_SERVING passes: a restart brings no database back.
+          startupProbe:
+            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7411", --alive]}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 90
+          readinessProbe:
+            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7411"]}
+            periodSeconds: 5
+            timeoutSeconds: 10
+          livenessProbe:
+            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7411", --alive]}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 3
           resources: {requests: {cpu: 100m, memory: 256Mi}}
           securityContext:
             readOnlyRootFilesystem: true

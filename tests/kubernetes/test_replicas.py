@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ import pytest
 
 from sandward.client import Client, ResourceExhaustedError, UnavailableError
 from tests.support.calls import read_until
+from tests.support.certificates import self_signed
 from tests.support.cluster import kubectl, objects, pid_of
 from tests.support.masters import DeployedMaster
 from tests.support.processes import eventually
@@ -131,3 +133,29 @@ def test_killing_one_duplicates_loses_and_interrupts_nothing(replicas, scratch, 
         assert held_throughout.wait().outcome == "exited"
         assert "is taken over" in kubectl("logs", replicas[1]["metadata"]["name"], namespace="sandward")
         assert DeployedMaster(scratch, "gated").cli("audit", "verify").returncode == 0
+
+
+def test_the_kubelet_finds_a_master_and_a_gateway_ready_with_tls_on(scratch):
+    certificate, key = self_signed(scratch, "192.0.2.1")
+    kubectl("create", "secret", "tls", "tls", f"--cert={certificate}", f"--key={key}", namespace="sandward")
+    try:
+        for name in ("master", "gateway"):
+            spec = objects(f"deployment/{name}", namespace="sandward")[0]["spec"]["template"]["spec"]
+            [container] = spec["containers"]
+            spec["volumes"].append({"name": "tls", "secret": {"secretName": "tls"}})
+            container["volumeMounts"].append({"name": "tls", "mountPath": "/etc/tls"})
+            container["env"] += [
+                {"name": "SANDWARD_TLS__CERTIFICATE", "value": "/etc/tls/tls.crt"},
+                {"name": "SANDWARD_TLS__KEY", "value": "/etc/tls/tls.key"},
+            ]
+            metadata = {"name": f"{name}-tls", "labels": {"with": "tls"}}
+            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+            kubectl("create", "-f", "-", input=json.dumps(pod), namespace="sandward")
+        kubectl(
+            "wait", "--for=condition=Ready", "--timeout=120s", "pods", "-l", "with=tls", namespace="sandward"
+        )
+        assert "grpcs://" in kubectl("logs", "master-tls", namespace="sandward")
+        assert "https://" in kubectl("logs", "gateway-tls", namespace="sandward")
+    finally:
+        kubectl("delete", "pods", "--wait=false", "-l", "with=tls", namespace="sandward")
+        kubectl("delete", "secret/tls", namespace="sandward")
