@@ -30,13 +30,25 @@ def used_bytes(roots: Iterable[str]) -> int:
     tally = _Tally()
     for root in roots:
         tally.add_tree(root)
-    tally.add_deleted_files()
-    return tally.blocks * _BLOCK_BYTES
+    return tally.total_blocks() * _BLOCK_BYTES
+
+
+def _deleted_files() -> dict[tuple[int, int], int]:
+    """The blocks of each open file whose name has gone. A process that forbids tracing shows none."""
+    found = {}
+    for descriptor in glob.iglob("/proc/[0-9]*/task/*/fd/*"):  # A thread may have descriptors of its own.
+        with contextlib.suppress(OSError):
+            status = os.stat(descriptor)
+            # gVisor leaves the count of links at one.
+            if not status.st_nlink or os.readlink(descriptor).endswith(" (deleted)"):
+                found[status.st_dev, status.st_ino] = status.st_blocks
+    return found
 
 
 class _Tally:
     def __init__(self) -> None:
-        self.blocks = 0
+        self._blocks = 0
+        self._deleted = _deleted_files()
         self._devices: set[int] = set()
         self._counted: set[tuple[int, int]] = set()
         self._trail: list[_Level] = []
@@ -53,12 +65,8 @@ class _Tally:
             while self._trail:
                 _close(self._trail.pop())
 
-    def add_deleted_files(self) -> None:
-        """Each thread may have descriptors of its own. A process that forbids tracing shows none."""
-        for descriptor in glob.iglob("/proc/[0-9]*/task/*/fd/*"):
-            with contextlib.suppress(OSError):
-                if not (status := os.stat(descriptor)).st_nlink and status.st_dev in self._devices:
-                    self._count(status)
+    def total_blocks(self) -> int:
+        return self._blocks + sum(n for (device, _), n in self._deleted.items() if device in self._devices)
 
     def _enter(self, name: str, parent: int | None) -> None:
         try:
@@ -101,12 +109,13 @@ class _Tally:
 
     def _count(self, status: os.stat_result) -> None:
         self._devices.add(status.st_dev)
+        self._deleted.pop((status.st_dev, status.st_ino), None)  # It has another name.
         # Remembering every file would cost the agent too much memory.
         if status.st_nlink != 1 and not stat.S_ISDIR(status.st_mode):
             if (status.st_dev, status.st_ino) in self._counted:
                 return
             self._counted.add((status.st_dev, status.st_ino))
-        self.blocks += status.st_blocks
+        self._blocks += status.st_blocks
 
 
 def _close(level: _Level) -> None:
