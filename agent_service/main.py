@@ -13,7 +13,7 @@ from pathlib import Path
 import grpc
 
 from agent_service.actions.dispatcher import Dispatcher
-from agent_service.approvals.gatekeeper import Gatekeeper
+from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
 from agent_service.confine.privileges import drop_privileges

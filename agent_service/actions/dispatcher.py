@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from google.protobuf.message import Message
 
 from agent_service.actions.action import Action, Kind, State, Work, cancellation
+from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.actions.output import OutputBudget
-from agent_service.approvals.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
 from sandward.agent.v1.action_pb2 import Result
 from sandward.wire import fields

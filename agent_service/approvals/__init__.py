@@ -1,1 +1,1 @@
-"""Holding actions for a person, and recording them for the audit log."""
+"""What the gate needs beside its rules, and the records that wait for the audit log."""

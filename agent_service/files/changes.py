@@ -11,6 +11,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from agent_service.actions.action import Action, Kind, Work
+from agent_service.actions.path_text import as_text
 from agent_service.files import paths
 from agent_service.files.draft import Draft, draft_name
 from agent_service.gate.bash.scope import Scope
@@ -42,7 +43,7 @@ class FileChange(Work):
 
     def __init__(self, verb: str, path: str) -> None:
         self.path = path
-        self.summary = f"{verb} {paths.as_text(path)}"
+        self.summary = f"{verb} {as_text(path)}"
         self.answer: Message | Refusal = Refusal(Reason.INTERNAL, "internal error in the agent")
 
     def submit_to(self, judge: Judge) -> None:
@@ -57,7 +58,7 @@ class FileChange(Work):
             with paths.explained(self.path):
                 self.answer = await self._apply(action)
         except Refusal as refusal:
-            self.answer = Refusal(refusal.reason, paths.as_text(str(refusal)), **refusal.metadata)
+            self.answer = Refusal(refusal.reason, as_text(str(refusal)), **refusal.metadata)
             return Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message=str(self.answer))
         return Result(outcome=Result.OUTCOME_EXITED, exit_code=0)
 
@@ -188,7 +189,7 @@ class Move(FileChange):
     def __init__(self, request: MoveFileRequest, spawner: Spawner) -> None:
         super().__init__("move", paths.resolve("source", request.source, follow=False))
         self.destination = paths.resolve("destination", request.destination, follow=False)
-        self.summary += f" to {paths.as_text(self.destination)}"
+        self.summary += f" to {as_text(self.destination)}"
         self._overwrite = request.overwrite
         self._spawner = spawner
 

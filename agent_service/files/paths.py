@@ -11,9 +11,8 @@ import re
 import stat
 from collections.abc import Iterator
 
+from agent_service.actions.path_text import absolute, as_text
 from sandward.agent.v1.file_pb2 import FileInfo
-from sandward.wire import fields
-from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -33,15 +32,6 @@ _TYPES = {
     stat.S_IFDIR: FileInfo.TYPE_DIRECTORY,
     stat.S_IFLNK: FileInfo.TYPE_SYMLINK,
 }
-
-
-def expand_home(path: str) -> str:
-    """As a shell does. Else a model's ~/notes would make a folder named ~, which `rm -r ~` doesn't remove."""
-    return HOME + path[1:] if path.partition("/")[0] == "~" else path
-
-
-def absolute(field: str, path: str) -> str:
-    return os.path.join(WORKSPACE, expand_home(fields.path(field, path)))
 
 
 def resolve(field: str, path: str, *, follow: bool = True) -> str:
@@ -130,10 +120,6 @@ def describe_entry(folder: int, name: str, path: str) -> FileInfo:
     if info.type == FileInfo.TYPE_SYMLINK:
         info.link_target = as_text(os.readlink(name, dir_fd=folder))
     return info
-
-
-def as_text(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def check_removable(resolved: str) -> None:

@@ -5,15 +5,15 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agent_service.gate.bash.flow import Flow
 from agent_service.gate.bash.scanner import Scanner
 from agent_service.gate.bash.scope import Function, Outcome, Scope, either, unchanged
 from agent_service.gate.bash.word_scanner import MAX_DEPTH
+from agent_service.gate.dispatch import judge_program
 from agent_service.gate.effects import Effects
 from agent_service.gate.file_view import FileView
 from agent_service.gate.findings import Finding, PastLimit, Risk, Unreadable
+from agent_service.gate.flow import Flow
 from agent_service.gate.overrides import Override, Overrides
-from agent_service.gate.programs.dispatch import judge_program
 from agent_service.gate.values import UNKNOWN, readable
 from sandward.wire.boot import UNREADABLE_RULE
 

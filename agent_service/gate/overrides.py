@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from agent_service.gate.programs.arguments import parse_arguments
-from agent_service.gate.programs.catalog import unversioned
+from agent_service.gate.programs.catalog import SYSTEM_FOLDERS, unversioned
 from agent_service.gate.values import Glob, is_known, is_unknown
 
-SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
 _NOTHING_MORE = "$"
 STRICTEST_FIRST = ("deny", "ask", "allow")
 

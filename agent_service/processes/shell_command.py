@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Mapping
 
 from agent_service.actions.action import Action
 from agent_service.actions.output import Stream
-from agent_service.files.paths import as_text
+from agent_service.actions.path_text import as_text
 from agent_service.gate.bash.scope import either, fresh_scope, unchanged
 from agent_service.gate.judge import Judge
 from agent_service.gate.values import UNKNOWN, from_outside

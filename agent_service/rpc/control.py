@@ -5,7 +5,7 @@ import hmac
 from dataclasses import dataclass, field
 
 from agent_service.actions.dispatcher import Dispatcher
-from agent_service.approvals.gatekeeper import Gatekeeper
+from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
 from agent_service.network.egress import open_egress
 from agent_service.rpc.access import Access

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from agent_service.actions.action import Action, Kind, Work
 from agent_service.actions.output import Stream
+from agent_service.actions.path_text import as_text
 from agent_service.files import listing, paths
 from agent_service.files.changes import FileChange
 from agent_service.gate.findings import Risk
@@ -55,14 +56,14 @@ class _Look(Work):
     def __init__(self, verb: str, path: str, report_bytes: int) -> None:
         self._path = paths.resolve("path", path)
         self._room = report_bytes - _NOTE_BYTES
-        self.summary = f"{verb} {paths.as_text(self._path)}"
+        self.summary = f"{verb} {as_text(self._path)}"
 
     def submit_to(self, judge: Judge) -> None:
         judge.declared(self.summary.partition(" ")[0], Risk.P3, self.summary)
 
     async def perform(self, action: Action) -> Result:
         try:
-            with paths.explained(paths.as_text(self._path)):
+            with paths.explained(as_text(self._path)):
                 _say(action, await asyncio.to_thread(self._gather))
         except Refusal as refusal:
             return Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message=str(refusal))
@@ -119,7 +120,7 @@ class ListTool(_Look):
     def _lines(self) -> Iterator[bytes]:
         for name, info in listing.walk(self._path, recursive=self._recursive, closed={".git"}):
             details = {FileInfo.TYPE_DIRECTORY: "/", FileInfo.TYPE_SYMLINK: f" -> {info.link_target}"}
-            line = paths.as_text(name) + details.get(info.type, f"  ({info.size} bytes)")
+            line = as_text(name) + details.get(info.type, f"  ({info.size} bytes)")
             yield line.replace("\n", "\\n").encode() + b"\n"
 
     def _how_to_go_on(self, shown: int) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from agent_service.files.paths import expand_home
+from agent_service.actions.path_text import expand_home
 from sandward.wire.errors import Reason, Refusal
 
 # So that $ fits at the end of a CRLF line too.

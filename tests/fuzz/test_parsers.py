@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from agent_service.approvals.gatekeeper import _verdict_message
+from agent_service.actions.gatekeeper import _verdict_message
 from agent_service.gate.offline import OfflineGate
 from benchmarks.parsers import ask_proxy, parse_http
 from master_service.adapter.egress import proxy

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from agent_service.gate.dispatch import HANDLERS
 from agent_service.gate.programs.catalog import _programs
-from agent_service.gate.programs.dispatch import HANDLERS
 
 CASES = {
     "P0": r"""

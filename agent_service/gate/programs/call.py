@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from agent_service.gate.bash.scope import Outcome, Scope
+from agent_service.gate.judging import Judging
 from agent_service.gate.programs.arguments import Arguments
 from agent_service.gate.programs.catalog import Program
-
-if TYPE_CHECKING:
-    from agent_service.gate.judge import Judge
 
 
 @dataclass(frozen=True)
 class Call:
-    judge: "Judge"
+    judge: Judging
     name: str
     program: Program
     arguments: Arguments

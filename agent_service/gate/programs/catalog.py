@@ -14,6 +14,7 @@ from agent_service.gate.programs.arguments import Arguments
 from agent_service.gate.values import ITEM, UNKNOWN, is_unknown
 
 ANY_OTHER = "*"
+SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
 _VERSION_SUFFIX = re.compile(r"[-.]?[0-9][0-9.]*$|\.exe$")
 
 

@@ -5,17 +5,14 @@ import os
 import re
 import shlex
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
 from agent_service.gate.findings import Risk
-from agent_service.gate.overrides import SYSTEM_FOLDERS
+from agent_service.gate.judging import Judging
 from agent_service.gate.programs.call import Call, Handler
+from agent_service.gate.programs.catalog import SYSTEM_FOLDERS
 from agent_service.gate.programs.variables import assign, check_variable
 from agent_service.gate.values import UNKNOWN
-
-if TYPE_CHECKING:
-    from agent_service.gate.judge import Judge
 
 STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _SHELL_LINE = re.compile(r"#!.*[/ ](ba|da|z|k|a|mk)?sh\b")
@@ -36,7 +33,7 @@ def run_wrapped(call: Call, words: list[str], scope: Scope) -> Outcome:
 
 
 def judge_executable(
-    judge: "Judge", words: list[str], scope: Scope, stdin: str | None, *, known: bool
+    judge: Judging, words: list[str], scope: Scope, stdin: str | None, *, known: bool
 ) -> None:
     """Read a program that is not the system's, if it is a shell script."""
     effects, candidates = judge.effects, [words[0]]

@@ -2,14 +2,11 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from agent_service.gate.bash.scope import EVERY_NAME, Outcome, Scope, unchanged
+from agent_service.gate.judging import Judging
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.values import FRAGMENT, UNKNOWN, is_known
-
-if TYPE_CHECKING:
-    from agent_service.gate.judge import Judge
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*?\])?(\+?)=(.*)", re.DOTALL)
 # Arithmetic runs a substitution that it finds in an array's subscript, even in a quoted value.
@@ -20,7 +17,7 @@ _HOLDS_A_COMMAND = re.compile(
 _LOADS_CODE = re.compile(r"BASH_ENV|BASH_FUNC_.*|BASH_ALIASES|BASH_CMDS|LD_PRELOAD|LD_AUDIT")
 
 
-def assign(judge: "Judge", assignment: str, scope: Scope, *, export: bool = False) -> Scope:
+def assign(judge: Judging, assignment: str, scope: Scope, *, export: bool = False) -> Scope:
     if not (match := _ASSIGNMENT.fullmatch(assignment)):
         return scope
     name, subscript, plus, value = match.groups()
@@ -29,7 +26,7 @@ def assign(judge: "Judge", assignment: str, scope: Scope, *, export: bool = Fals
     return scope.assign({name: value}, export=export)
 
 
-def check_variable(judge: "Judge", name: str, value: str, scope: Scope) -> None:
+def check_variable(judge: Judging, name: str, value: str, scope: Scope) -> None:
     """Some variables are code."""
     if _HOLDS_A_COMMAND.fullmatch(name):
         judge.script(
@@ -45,7 +42,7 @@ def check_variable(judge: "Judge", name: str, value: str, scope: Scope) -> None:
     check_subscripts(judge, [value])
 
 
-def check_subscripts(judge: "Judge", words: list[str]) -> None:
+def check_subscripts(judge: Judging, words: list[str]) -> None:
     if any(_CODE_IN_SUBSCRIPT.search(word) for word in words):
         judge.unreadable("arithmetic may run the substitution in an array's subscript")
 

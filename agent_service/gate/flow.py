@@ -1,7 +1,6 @@
 """Follows a script's syntax tree down every branch, and hands each command to the judge."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tree_sitter import Node
 
@@ -9,11 +8,9 @@ from agent_service.gate.bash.expansion import Expander
 from agent_service.gate.bash.scope import Function, Outcome, Scope, either, unchanged
 from agent_service.gate.bash.syntax import Redirect, Script, Simple, Substitution, Word
 from agent_service.gate.findings import Unreadable
+from agent_service.gate.judging import Judging
 from agent_service.gate.programs.variables import assign
 from agent_service.gate.values import UNKNOWN
-
-if TYPE_CHECKING:
-    from agent_service.gate.judge import Judge
 
 # A loop over more values is judged once, for any value.
 _MAX_LOOP_VALUES = 64
@@ -24,7 +21,7 @@ _BRANCHES = ("elif_clause", "else_clause")
 class Flow:
     """In each method, `stdin` is what a command would read: None if a caller may still write to it."""
 
-    def __init__(self, judge: "Judge", script: Script) -> None:
+    def __init__(self, judge: Judging, script: Script) -> None:
         self._judge = judge
         self._script = script
 

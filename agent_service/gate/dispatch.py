@@ -1,20 +1,16 @@
 """Judges one command by its program's rules."""
 
 import os
-from typing import TYPE_CHECKING
 
 from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
 from agent_service.gate.code import interpreters, sql
 from agent_service.gate.findings import Risk
-from agent_service.gate.overrides import SYSTEM_FOLDERS
+from agent_service.gate.judging import Judging
 from agent_service.gate.programs import builtins, copying, finders, printers, shells, text_tools, variables
 from agent_service.gate.programs.arguments import Arguments, parse_arguments
 from agent_service.gate.programs.call import Call, Handler
-from agent_service.gate.programs.catalog import ANY_OTHER, Form, Program, find_program
+from agent_service.gate.programs.catalog import ANY_OTHER, SYSTEM_FOLDERS, Form, Program, find_program
 from agent_service.gate.values import UNKNOWN, Glob, is_known
-
-if TYPE_CHECKING:
-    from agent_service.gate.judge import Judge
 
 HANDLERS: dict[str, Handler] = {
     name: handler
@@ -24,7 +20,7 @@ HANDLERS: dict[str, Handler] = {
 _REASONS = {Risk.P2: "may create or change files", Risk.P3: "only reads"}
 
 
-def judge_program(judge: "Judge", words: list[str], scope: Scope, stdin: str | None) -> Outcome:
+def judge_program(judge: Judging, words: list[str], scope: Scope, stdin: str | None) -> Outcome:
     folder, name = os.path.split(words[0])
     if not is_known(name) or isinstance(words[0], Glob):
         judge.unreadable("the program's name is known only when it runs")
