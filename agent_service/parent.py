@@ -82,13 +82,16 @@ def _fork_agent(request: dict[str, Any], fds: list[int]) -> None:
     reply, owner, inner_user, *namespaces = fds[: -request["own"]]
     for number, fd in enumerate(fds[-request["own"] :]):
         os.dup2(fd, number if number < 3 else PASSED_FD + number - 3)
+    hosts_proc = os.open("/proc", os.O_PATH)
     for namespace in (owner, *namespaces):
         libc.call("setns", namespace, 0)
     libc.call("unshare", _CLONE_NEWPID)
-    if pid := os.fork():
-        os.write(reply, str(pid).encode())
+    if os.fork():
         return
+    # It tells its own id before it leaves the parent's group, so the master can always end it.
+    os.write(reply, os.readlink(b"self", dir_fd=hosts_proc))
     os.close(reply)
+    os.close(hosts_proc)
     os.setsid()
     _mount_proc(request["masked"])
     # For an ordinary user, bubblewrap nests a second user namespace, in which nothing can be mounted.

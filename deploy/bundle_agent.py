@@ -10,18 +10,17 @@ from pathlib import Path
 from py_compile import PycInvalidationMode
 
 from master_service.adapter.runtime.containers import BUNDLE
-from master_service.adapter.runtime.process.agent_code import AGENT_IMPORTS, locations
+from master_service.adapter.runtime.process.agent_code import AGENT_IMPORTS, UNUSED_OF_PYTHON, locations
 
-_UNUSED = shutil.ignore_patterns(
-    *("__pycache__", "site-packages", "dist-packages", "test", "config-*", "ensurepip", "idlelib", "lib2to3"),
-    *("pydoc_data", "tkinter", "turtledemo", "_tkinter*", "_test*", "sitecustomize.py"),
-)
+
+def _unused(_: str, names: list[str]) -> list[str]:
+    return [name for name in names if name == "__pycache__" or UNUSED_OF_PYTHON.fullmatch(name)]
 
 
 def main() -> None:
     bundle, python = Path(BUNDLE), Path(sys.executable).resolve()
     standard_library = Path(sysconfig.get_path("stdlib"))
-    shutil.copytree(standard_library, bundle / "lib" / standard_library.name, ignore=_UNUSED)
+    shutil.copytree(standard_library, bundle / "lib" / standard_library.name, ignore=_unused)
     for folder in ("bin", "packages"):
         (bundle / folder).mkdir()
     (bundle / "private").mkdir(0o700)  # For what Kubernetes mounts, and the workload must not write.

@@ -11,6 +11,7 @@ import pytest
 from tests.support.calls import fails, sh
 from tests.support.masters import Master
 from tests.support.processes import eventually, is_alive
+from tests.support.source import altered_source
 
 
 def pool_of(size, **profile):
@@ -72,6 +73,58 @@ def test_the_parent_holds_no_secret_and_is_replaced_when_it_dies(new_master):
         second = parent_of(master)
     master.kill()
     eventually(lambda: not is_alive(second))
+
+
+def children_of(pid):
+    listing = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True).stdout
+    return set(map(int, listing.split()))
+
+
+def assert_forked_and_none_stray(master, client, chats):
+    for chat in chats:
+        assert "agent_service.parent" in sh(client.connect(chat), "cat /proc/1/cmdline")
+    assert children_of(master.process.pid) == {parent_of(master), *map(master.agent_pid, started(master))}
+
+
+@pytest.mark.parametrize("paused", ["parent", pytest.param("helper", marks=pytest.mark.long), "both"])
+def test_a_paused_parent_or_helper_is_replaced(new_master, paused):
+    master = new_master({"fork_agents": True})
+    with master.client() as client, ThreadPoolExecutor(4) as threads:
+        client.create("first")
+        parent = parent_of(master)
+        [helper] = eventually(lambda: children_of(parent))
+        for pid in {"parent": [parent], "helper": [helper], "both": [parent, helper]}[paused]:
+            os.kill(pid, signal.SIGSTOP)
+        # As many failures at once would make the launcher give up forking.
+        list(threads.map(client.create, "abcd"))
+        client.create("next")
+        assert not Path(f"/proc/{parent}").exists() and not Path(f"/proc/{helper}").exists()
+        assert_forked_and_none_stray(master, client, ["first", *"abcd", "next"])
+
+
+@pytest.mark.long
+def test_a_request_that_is_paused_midway_leaves_no_stray_agent(new_master, scratch):
+    # At a sandbox's first request, the helper stops itself and its new agent, which hasn't told its id yet.
+    line, pausing = (
+        "    if os.fork():\n",
+        """
+    first = not os.fstat(2).st_size and os.write(2, b"paused")
+    pid = os.fork()
+    if first and not pid:
+        __import__("time").sleep(99)
+    if first:
+        os.kill(pid, 19)
+        os.kill(os.getpid(), 19)
+    if pid:
+""",
+    )
+    master = new_master(
+        {"fork_agents": True}, env=altered_source(scratch, "agent_service/parent.py", line, pausing)
+    )
+    with master.client() as client:
+        client.create("c")
+        assert next(master.home.glob("run/*/*/agent.log")).read_text() == "paused"
+        assert_forked_and_none_stray(master, client, ["c"])
 
 
 def test_the_cold_start_serves_where_forking_fails(new_master):

@@ -95,7 +95,7 @@ class _Peer:
 
 async def _connect(route: Route) -> Stream:
     host, port = host_and_port(route.destination)
-    tls, name = (_tls_context(), host) if route.tls else (None, None)
+    tls, name = (tls_context(), host) if route.tls else (None, None)
     for address in route.addresses:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
@@ -155,5 +155,5 @@ def _headers(
 
 
 @functools.cache
-def _tls_context() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     return ssl.create_default_context()

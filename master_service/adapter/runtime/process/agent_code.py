@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import re
 import site
 import sys
 from dataclasses import dataclass
@@ -25,8 +26,12 @@ AGENT_IMPORTS = (
     # Imported at the first use of a tool.
     *("yaml", "jsonschema", "jsonschema_specifications", "referencing", "rpds", "attr", "attrs"),
 )
-
-
+# The names of the standard library's files and folders that no agent loads.
+UNUSED_OF_PYTHON = re.compile(
+    r"(site|dist)-packages|test|config-.*|ensurepip|idlelib|lib2to3|pydoc_data|tkinter|turtledemo"
+    r"|_tkinter.*|_test.*|sitecustomize\.py|.*\.opt-\d\.pyc"
+)
+PYTHON_INSIDE = f"{AGENT_CODE}/python"
 _FLAGS = ("-I", "-S", "-B", "-X", "utf8")
 
 
@@ -71,7 +76,7 @@ def agent_code() -> AgentCode:
         own_code.append(os.path.realpath(sys.prefix))
     if not within(prefix, "/usr"):
         # Not at its own path, which may be in a user's home, or where the workload can write.
-        inside = f"{AGENT_CODE}/python"
+        inside = PYTHON_INSIDE
         for part in ("lib", "lib64", os.path.relpath(python, prefix)):
             if os.path.exists(f"{prefix}/{part}"):
                 mounts[f"{inside}/{part}"] = os.path.realpath(f"{prefix}/{part}")

@@ -20,6 +20,7 @@ from master_service.adapter.runtime.overlay import prepare_overlay
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
+from master_service.adapter.runtime.process.kept_code import kept_code
 from master_service.adapter.runtime.process.parent import agents_parent
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.process.system import system_layout
@@ -67,6 +68,8 @@ class Launcher:
         mounts = spec.mounts
         assert isinstance(mounts, HostMounts)
         policy, code, owner = spec.plan.policy, agent_code(), mounts.owner
+        if not self._tether:
+            code = agents_parent().code = kept_code(folder.path)
         if os.geteuid() == 0:
             os.chown(folder.path, *owner)
         layout = plan_layout(system_layout(policy), spec, mounts, self._setup, code.host_paths)

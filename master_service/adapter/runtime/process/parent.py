@@ -6,16 +6,22 @@ import fcntl
 import functools
 import json
 import os
+import select
+import signal
 import socket
 import subprocess
 import threading
+import time
 from collections.abc import Sequence
 
-from master_service.adapter.runtime.process.agent_code import agent_code
+from master_service.adapter.runtime.process.agent_code import AgentCode, agent_code
 
 _PR_SET_CHILD_SUBREAPER = 36
 _NS_GET_USERNS = 0xB701
-# Paths come over the socket: a workload can read its agent's command line.
+# Enough for a new parent's imports on a busy machine.
+_ANSWER_SECONDS = 8
+_END_SECONDS = 1
+# Paths come over the socket, and the Python's is relative: a workload can read its agent's command line.
 _START = """
 import gc, json, socket, sys
 gc.disable()
@@ -29,32 +35,61 @@ serve(requests, places)
 """
 
 
+class _Process:
+    """One parent, and its process group: its helper, and any agent whose id has not been told yet."""
+
+    def __init__(self, code: AgentCode) -> None:
+        # Each agent then becomes this process's child, so that it learns how one ended.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        self.code = code
+        self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.requests.setblocking(False)
+        folder, python = os.path.split(code.host_python[0])
+        with theirs:
+            self._process = subprocess.Popen(
+                [f"./{python}", *code.host_python[1:], "-c", _START, str(theirs.fileno()), "sandward-agent"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=folder,
+                env=code.environment,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+            self.requests.send(json.dumps([code.search_path, code.places]).encode())
+
+    def has_ended_or_stopped(self) -> bool:
+        # It isn't reaped here, so its id can't become another group's before `end`.
+        return bool(
+            os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+        )
+
+    def end(self) -> None:
+        """Requests that wait are dropped with it, so none is served late."""
+        self.requests.close()
+        os.killpg(self._process.pid, signal.SIGKILL)
+        deadline = time.monotonic() + _END_SECONDS
+        with contextlib.suppress(ChildProcessError, subprocess.TimeoutExpired):
+            self._process.wait(_END_SECONDS)
+            while time.monotonic() < deadline:
+                if not os.waitpid(-self._process.pid, os.WNOHANG)[0]:
+                    time.sleep(0.001)
+
+
 class Parent:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        # What agents are forked with. It must be what their sandboxes mount.
+        self.code = agent_code()
+        self._lock = threading.RLock()
+        self._running: _Process | None = None
 
-    def start(self) -> socket.socket:
+    def start(self) -> _Process:
         """Doesn't wait for it to be ready. It ends when this process does."""
         with self._lock:
-            if self._running is None or self._running[0].poll() is not None:
-                # Each agent then becomes this process's child, so that it learns how one ended.
-                ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-                code, (ours, theirs) = agent_code(), socket.socketpair(type=socket.SOCK_SEQPACKET)
-                with theirs:
-                    process = subprocess.Popen(
-                        [*code.host_python, "-c", _START, str(theirs.fileno()), "sandward-agent"],
-                        stdin=subprocess.DEVNULL,
-                        stdout=subprocess.DEVNULL,
-                        stderr=subprocess.DEVNULL,
-                        cwd="/",
-                        env=code.environment,
-                        pass_fds=[theirs.fileno()],
-                        start_new_session=True,
-                    )
-                    ours.send(json.dumps([code.search_path, code.places]).encode())
-                self._running = (process, ours)
-            return self._running[1]
+            if (running := self._running) and (running.code != self.code or running.has_ended_or_stopped()):
+                self._discard(running)
+            self._running = self._running or _Process(self.code)
+            return self._running
 
     def fork(self, holder: int, own_fds: Sequence[int], masked: Sequence[str], *, share_network: bool) -> int:
         """Fork an agent into the namespaces of a process, all but its PID one. Gives the agent's id."""
@@ -67,14 +102,36 @@ class Parent:
             kinds = ("user", "mnt", "ipc", "uts", "cgroup", *(() if share_network else ("net",)))
             namespaces = [closing(os.open(f"/proc/{holder}/ns/{kind}", os.O_RDONLY)) for kind in kinds]
             owner = closing(fcntl.ioctl(namespaces[1], _NS_GET_USERNS))
-            answer, answer_end = os.pipe()
-            closing(answer)
-            with open(answer_end, "wb"):
-                request = json.dumps({"own": len(own_fds), "masked": masked}).encode()
-                socket.send_fds(self.start(), [request], [answer_end, owner, *namespaces, *own_fds])
-            if pid := os.read(answer, 32):
-                return int(pid)
+            request = json.dumps({"own": len(own_fds), "masked": masked}).encode()
+            # A stuck parent fails every request that waits for it, so each gets to try the next one too.
+            for _ in range(2):
+                if pid := self._ask(request, [owner, *namespaces, *own_fds]):
+                    return pid
         raise ChildProcessError("no agent was forked")
+
+    def _ask(self, request: bytes, fds: Sequence[int]) -> int | None:
+        """If no id comes in time, the parent is ended with all that it has begun."""
+        reading, writing = os.pipe()
+        with open(reading, "rb", 0) as answer:
+            with open(writing, "wb"), self._lock:
+                running = self.start()
+                with contextlib.suppress(OSError):  # The pipe then closes with no answer.
+                    socket.send_fds(running.requests, [request], [writing, *fds])
+            answered = select.poll()
+            answered.register(answer, select.POLLIN)
+            if answered.poll(_ANSWER_SECONDS * 1000) and (pid := answer.read(32)):
+                return int(pid)
+            self._discard(running)
+            # An agent that told its id at the last moment may have left the group, and would be a stray.
+            if answered.poll(0) and (pid := answer.read(32)):
+                return int(pid)
+        return None
+
+    def _discard(self, running: _Process) -> None:
+        with self._lock:
+            if self._running is running:
+                self._running = None
+                running.end()
 
 
 @functools.cache
