@@ -13,7 +13,7 @@ import resource
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 REQUEST_SECONDS = 10
@@ -148,14 +148,14 @@ async def accept_connections(listener: socket.socket, tls: ssl.SSLContext | None
             serving.add(task := group.create_task(Connection(sort, waiting).serve(peer, tls)))
             task.add_done_callback(serving.discard)
             await asyncio.sleep(0)  # In a flood, accepting never waits.
-            await _make_room(waiting, len(serving))
+            await _make_room(waiting, serving)
 
 
-async def _make_room(waiting: dict[Connection, float], connections: int) -> None:
+async def _make_room(waiting: dict[Connection, float], connections: Sized) -> None:
     """Meanwhile, new connections stay in the kernel's queue."""
-    while (used := _share_of_descriptors_used(connections)) > _SHORT:
+    while (used := share_of_descriptors_used(len(connections))) > _SHORT:
         logger.warning("the gateway is short of descriptors, and closes connections that only wait")
-        if not await _drop_one(waiting) and (used < _NEARLY_OUT or not waiting):
+        if not await _drop_one(waiting) and used < _NEARLY_OUT:
             return
 
 
@@ -170,9 +170,10 @@ async def _drop_one(waiting: dict[Connection, float]) -> bool:
     return True
 
 
-def _share_of_descriptors_used(connections: int) -> float:
+def share_of_descriptors_used(connections: int) -> float:
+    """Counting them takes time, so it is taken as 0 while the caller's own connections are few."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if limit == resource.RLIM_INFINITY or connections < limit // 16:  # Counting them takes time.
+    if limit == resource.RLIM_INFINITY or connections < limit // 16:
         return 0
     try:
         return len(os.listdir("/dev/fd")) / limit

@@ -22,10 +22,8 @@ from sandward.wire.piping import join
 from sandward.wire.serving import Context, build_server
 from sandward.wire.status import abort
 
-# gRPC asks an idle client to leave within twice this, which no call can race with.
-_GO_AWAY_SECONDS = 20
-# One that stays longer is cut off.
-_IDLE_SECONDS = 60
+# gRPC's clients leave by themselves after half an hour. Asked to go sooner, they would log it each time.
+_IDLE_SECONDS = 3600
 _HEALTH_POLL_SECONDS = 1
 _Status = health_pb2.HealthCheckResponse
 
@@ -46,11 +44,7 @@ class Relay:
             )
             for service in public_services()
         }
-        server = await build_server(
-            servicers,
-            health_servicer=_Health(self._upstream, self),
-            options=[("grpc.max_connection_idle_ms", _GO_AWAY_SECONDS * 1000)],
-        )
+        server = await build_server(servicers, health_servicer=_Health(self._upstream, self))
         with tempfile.TemporaryDirectory(prefix="sandward-") as self._folder:
             server.add_insecure_port(f"unix:{self._folder}/relay.sock")
             await server.start()

@@ -17,6 +17,7 @@ from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2
 
 from sandward.client.sandbox import agent_endpoint, not_running
+from sandward.gateway.connections import share_of_descriptors_used
 from sandward.gateway.routes import AGENT, ESCALATION, MASTER
 from sandward.gateway.shared_calls import SharedCalls
 from sandward.master.v1 import sandbox_pb2
@@ -30,6 +31,7 @@ from sandward.wire.tokens import claimed_sandbox_id, token_hash
 _GET_SANDBOX = sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"].methods_by_name["GetSandbox"]
 _CHECK_HEALTH: Any = health_pb2.DESCRIPTOR.services_by_name["Health"].methods_by_name["Check"]
 _HEALTH_SECONDS = 5
+_DIAL_SECONDS = 10
 # How long a call waits for the master: briefly if the address that it gave before will do.
 _REFRESH_SECONDS, _LOOKUP_SECONDS = 5, 30
 _ADDRESS_FRESH_SECONDS = 2
@@ -111,6 +113,7 @@ class Upstream:
         # By lease and chat: what the master last said, and when.
         self._agents: OrderedDict[tuple[str, str], tuple[Endpoint, float]] = OrderedDict()
         self._shared = SharedCalls()
+        self._agent_channels = 0
 
     async def aclose(self) -> None:
         await self._shared.aclose()
@@ -128,8 +131,7 @@ class Upstream:
                 yield answers
             return
         key = (token_hash(caller.token), fields.chat_id(first.chat_id))
-        # A channel of its own, so that nothing one sandbox does can hold up another's calls.
-        async with (await self._find_agent(caller, key)).open() as channel:
+        async with self._dialled(await self._find_agent(caller, key), caller) as channel:
             try:
                 async with _started(channel, method, caller, first, rest) as answers:
                     yield answers
@@ -176,6 +178,25 @@ class Upstream:
                 self._channels[endpoint] = endpoint.open()
             metadata = {} if was_never_sent(failure.status.message) else {INTERRUPTED: "true"}
             raise _unavailable(package, "does not answer", **metadata) from None
+
+    @contextlib.asynccontextmanager
+    async def _dialled(self, agent: Endpoint, caller: Caller) -> AsyncIterator[Any]:
+        """A channel for one call, so that nothing one sandbox does can hold up another's calls."""
+        self._agent_channels += 1
+        try:
+            await asyncio.sleep(0)  # So that all who shared a lookup are counted.
+            async with agent.open() as channel:
+                # The others may be about to connect too. If they take the last descriptors, this one must
+                # wait for one, or its agent would pass for unreachable.
+                if share_of_descriptors_used(self._agent_channels) > 1 / 3:
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(
+                            min(_DIAL_SECONDS, caller.seconds_left() or _DIAL_SECONDS)
+                        ):
+                            await channel.channel_ready()
+                yield channel
+        finally:
+            self._agent_channels -= 1
 
     async def _find_agent(self, caller: Caller, key: tuple[str, str]) -> Endpoint:
         if not claimed_sandbox_id(caller.token):

@@ -1,8 +1,8 @@
-"""Keeps a quiet stream alive behind a proxy, for a caller that asks.
+"""Keeps a quiet stream alive behind a proxy.
 
-A proxy such as nginx answers HTTP/2 pings itself, and counts only a stream's own messages as activity. So a
-heartbeat is an empty message of the stream's type. A caller that knows nothing of them would take one for
-an event, and therefore gets none unless it sends the header.
+A server's HTTP/2 pings do that for every caller, but only at the proxy next to it, which answers them itself.
+A heartbeat goes the whole way: it is an empty message of the stream's type. A caller that knows nothing of
+them would take one for an event, and therefore gets none unless it sends the header.
 """
 
 import asyncio
@@ -16,6 +16,17 @@ HEADER = "sandward-heartbeat"
 # A quarter of the silence that nginx allows by default.
 SECONDS = 15
 _MAX_SECONDS = 3600
+# A caller that is suspended answers no ping, and is not to be cut off for that.
+_UNANSWERED_MS = 2 * 3600_000
+
+
+def ping_options() -> list[tuple[str, int]]:
+    """For a server. It pings only connections that have a call."""
+    return [
+        ("grpc.keepalive_time_ms", SECONDS * 1000),
+        ("grpc.keepalive_timeout_ms", _UNANSWERED_MS),
+        ("grpc.http2.ping_timeout_ms", _UNANSWERED_MS),
+    ]
 
 
 def request_header() -> tuple[str, str]:

@@ -63,15 +63,17 @@ async def build_server(
     servicers: Mapping[ServiceDescriptor, object],
     interceptors: Sequence[grpc.aio.ServerInterceptor] = (),
     health_servicer: "health.aio.HealthServicer | None" = None,
-    options: Sequence[tuple[str, int]] = (),
 ) -> grpc.aio.Server:
     """A server on which each servicer's methods, named as in its proto, answer that service.
 
     Under interceptors, a method that answers with a stream must yield it, not write it. Each service
     starts as SERVING, which a caller that gives a `health_servicer` can change.
     """
+    # An agent has no proxy before it, and would be woken in every idle sandbox.
+    is_agent = any(service.name == "ControlService" for service in servicers)
+    pings = [] if is_agent else heartbeats.ping_options()
     # With SO_REUSEPORT, a second server would silently share a port that is in use.
-    server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0), *options])
+    server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0), *pings])
     health_servicer = health_servicer or health.aio.HealthServicer()
     for service, servicer in servicers.items():
         handlers = {each.name: _handler(each, getattr(servicer, each.name)) for each in service.methods}

@@ -153,7 +153,12 @@ def test_it_serves_through_a_flood_with_128_descriptors_and_logs_little(master, 
             assert Http(master)("GET", "/health") == (200, {"status": "SERVING"})
         with Client(address, master.token, reconnect_timeout=0) as client, client.create(chat) as sandbox:
             assert sh(sandbox, "echo served") == "served\n"
-        stack.close()
+            stack.close()
+            burst = [connect(address) for _ in range(200)]
+            head = f"host: x\r\nconnection: close\r\nauthorization: Bearer {sandbox.lease.token}\r\n\r\n"
+            for peer in burst:
+                peer.sendall(f"GET /api/v1/sandboxes/{chat}/actions HTTP/1.1\r\n{head}".encode())
+            assert {read_to_the_end(peer)[:12] for peer in burst} == {b"HTTP/1.1 200"}
         for _ in range(300):
             (peer := connect(address)).sendall(b"\0not HTTP\r\n\r\n")
             assert b" 400 " in read_to_the_end(peer)

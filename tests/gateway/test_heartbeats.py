@@ -11,9 +11,11 @@ import pytest
 from sandward.agent.v1.agent_pb2 import ActionEvent, AttachRequest, ExecuteRequest
 from sandward.agent.v1.agent_pb2_grpc import AgentServiceStub
 from sandward.client import Client
+from sandward.gateway.server import running_gateway
 from sandward.master.v1.approval_pb2 import WatchTicketsRequest
 from sandward.master.v1.approval_pb2_grpc import ApprovalServiceStub
 from sandward.wire import heartbeats
+from sandward.wire.endpoint import Endpoint
 from tests.support.calls import bearer, raw_stub, read_until
 from tests.support.nginx import QUIET_SECONDS, nginx_before
 
@@ -65,6 +67,19 @@ def test_quiet_streams_outlive_nginx_for_those_who_ask(new_master, scratch, monk
         assert [each.result(30).task.task_id for each in tasks] == [task_id] * 2
         assert [each.result(30).ticket.action.action_id for each in tickets] == [held.action.action_id] * 2
     assert "Traceback" not in master.log.read_text()
+
+
+@pytest.mark.long
+async def test_pings_keep_the_stream_of_one_who_does_not_ask(master, sandbox, chat, scratch, monkeypatch):
+    monkeypatch.setattr(heartbeats, "SECONDS", 1)
+    endpoint = Endpoint(master.address)
+    async with running_gateway("127.0.0.1:0", endpoint, endpoint, None) as url:
+        with nginx_before(url.removeprefix("http://"), scratch / "nginx") as address:
+            async with grpc.aio.insecure_channel(address) as channel:
+                request = ExecuteRequest(chat_id=chat, script=QUIET)
+                call = AgentServiceStub(channel).Execute(request, metadata=bearer(sandbox.lease.token))
+                events = [each async for each in call]
+    assert ActionEvent() not in events and events[-1].action.HasField("result")
 
 
 def test_an_agent_sends_them_itself_and_the_sdk_hides_them(sandbox, monkeypatch):
