@@ -30,7 +30,10 @@ def replicas():
 @contextlib.contextmanager
 def clients_of(replicas, token):
     with contextlib.ExitStack() as stack:
-        yield [stack.enter_context(Client(f"{pod['status']['podIP']}:7411", token)) for pod in replicas]
+        yield [
+            stack.enter_context(Client(f"{pod['status']['podIP']}:7411", token, reconnect_timeout=0))
+            for pod in replicas
+        ]
 
 
 def test_quotas_hold_under_concurrent_calls_on_both(replicas, scratch):
