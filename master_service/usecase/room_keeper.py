@@ -23,6 +23,7 @@ class RoomKeeper:
 
     async def run(self) -> None:
         """Until cancelled. If several are filling it, the next shortage finds the next."""
+        self.volumes.room.share_reserve()  # If the disk is full already, whoever takes this shows itself.
         while True:
             shortage = await self.volumes.room.shortage()
             if found := await self._culprit(shortage):

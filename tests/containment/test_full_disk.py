@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -92,3 +93,14 @@ def test_there_is_a_way_out_whoever_filled_it(master, disk):
     master.kill()
     master.start()
     way_out(master, "large")
+
+
+def test_a_master_starts_and_stops_one_that_is_still_filling_it(master, disk):
+    with master.client() as client:
+        hog = client.create("hog")
+    master.kill()
+    hog.execute("while :; do cat /dev/zero >> big; done 2> /dev/null").detach()
+    eventually(lambda: shutil.disk_usage(disk).free < 2**20)
+    with master.start().client() as client:
+        eventually(lambda: "filling the master's disk" in client.get("hog").reason)
+    way_out(master, "hog")

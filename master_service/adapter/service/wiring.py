@@ -151,7 +151,7 @@ async def running_service(
         await common.jobs.start("tasks", escalation.tasks.worker.run)
         if is_first:
             address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
-            state_folder.write_private(address_file, addresses[0])
+            reserve.insist(lambda: state_folder.write_private(address_file, addresses[0]))
             stack.callback(address_file.unlink, missing_ok=True)
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.freeze()  # Else every full collection would walk all that was imported.
@@ -200,7 +200,6 @@ async def _master(
     with contextlib.suppress(Refusal):  # The database has gone since it was opened.
         first_pass += await reconciler.sweep()
     await jobs.start("growth on the disk", volumes.room.tell_of_growth)
-    await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
     await jobs.repeat(
         "the reserve", lambda: asyncio.to_thread(volumes.room.reserve.fill), _RESERVE_INTERVAL_SECONDS
     )
@@ -223,6 +222,8 @@ async def _master(
         )
     # One hung sandbox must not keep the master from serving.
     await asyncio.wait(first_pass, timeout=_STARTUP_RECONCILE_SECONDS)
+    # By now it knows the running sandboxes, one of which may have filled the disk while no master ran.
+    await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
             callers, sandboxes, leases, reconciler, store, agents, clock

@@ -1,8 +1,10 @@
 """Room that the master holds on its own disk, as files that it deletes when the disk is full."""
 
 import contextlib
+import errno
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 _PIECES = 32
@@ -44,6 +46,15 @@ class Reserve:
             self.fill()
         while shutil.disk_usage(self._home).free < self.piece / 2 and self.spend(keeping=0):
             pass
+
+    def insist(self, write: Callable[[], None]) -> None:
+        """For a write that the master can't start without."""
+        while True:
+            try:
+                return write()
+            except OSError as error:
+                if error.errno != errno.ENOSPC or not self.spend(keeping=0):
+                    raise
 
     def spend(self, keeping: int = _LAST_RESORT) -> bool:
         """Frees one piece. Whether there was one."""
