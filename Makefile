@@ -75,7 +75,7 @@ test-launches: test-setup  ## The conformance suite again, on sandboxes that sta
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
-	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3
+	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3 nginx pgbouncer
 
 .tools/synapse/.installed: tests/bots/synapse.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
