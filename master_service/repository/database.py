@@ -48,8 +48,9 @@ class Database:
 
     async def open(self) -> str:
         """Bring the schema up to date. Gives the installation's id."""
-        if isinstance(self._backend, PostgresPool):
-            await self.refusing_failure(self._backend.require_sessions())
+        if not isinstance(self._backend, PostgresPool):
+            return await self.transact(_migrate)
+        await self.refusing_failure(self._backend.require_sessions())
         return await self.refusing_failure(self._backend.transact(_migrate, seconds=_MIGRATION_SECONDS))
 
     @property

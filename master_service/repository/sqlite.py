@@ -64,10 +64,9 @@ class SqliteFile:
         *,
         lane: str = "",
         committed: Callable[[T], None] | None = None,
-        seconds: float | None = None,
     ) -> T:
         """All calls run in the order that they were made, so lanes need no more."""
-        deadline = time.monotonic() + (seconds or LOCK_WAIT_SECONDS)
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
         call = _Call(work, committed, deadline, asyncio.get_running_loop().create_future())
         self._waiting.append(call)
         self._thread.submit(self._run_waiting)

@@ -192,6 +192,15 @@ async def test_a_stalled_replica_loses_its_transactions_lock(url, opened, monkey
     assert call.exception().reason == Reason.DATABASE_UNAVAILABLE
 
 
+async def test_rows_are_not_sent_in_a_pipeline_in_which_a_stalled_replica_would_keep_its_lock(
+    url, opened, monkeypatch
+):
+    ledger, entry = SqlLedger(await opened(url)), AuditEntry(1.0, "note", "chat", "sandbox")
+    monkeypatch.delattr(psycopg.Connection, "pipeline")
+    await ledger.write("ann", lambda page: (page.append(entry), page.append(entry)))
+    assert await ledger.head("ann") == 2
+
+
 async def test_a_silent_replica_loses_its_chats(url, opened, monkeypatch):
     database = await opened(url)
     with contextlib.ExitStack() as stack:
