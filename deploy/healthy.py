@@ -16,13 +16,20 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from sandward.wire.piping import join
 
-_SECONDS = 4
+_SECONDS = 8
 
 
 async def _check(target: str) -> int:
+    # For a service that it doesn't know, a server answers at once, and a gateway asks no master.
+    request = health_pb2.HealthCheckRequest(service="no such service" if arguments.alive else "")
     async with grpc.aio.insecure_channel(target, options=[("grpc.enable_http_proxy", 0)]) as channel:
         stub: Any = health_pb2_grpc.HealthStub(channel)
-        return int((await stub.Check(health_pb2.HealthCheckRequest())).status)
+        try:
+            return int((await stub.Check(request)).status)
+        except grpc.aio.AioRpcError as error:
+            if error.code() != grpc.StatusCode.NOT_FOUND:
+                raise
+            return health_pb2.HealthCheckResponse.SERVICE_UNKNOWN
 
 
 async def _check_over_tls(address: str) -> int:
@@ -50,7 +57,7 @@ async def _status(address: str) -> int:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("address", metavar="HOST:PORT")
-parser.add_argument("--alive", action="store_true", help="take any answer, NOT_SERVING too")
+parser.add_argument("--alive", action="store_true", help="ask only whether it answers, serving or not")
 arguments = parser.parse_args()
 try:
     status = asyncio.run(_status(arguments.address))

@@ -23,10 +23,9 @@ spec:
             - {name: SANDWARD_ADDRESS, value: "master.sandward.svc:7411"}
             - {name: SANDWARD_ALLOW_PLAINTEXT, value: "true"}
           ports: [{name: api, containerPort: 7480}]
-          # Not /api/v1/health: it goes on relaying to agents while the masters are away.
-          # And not `grpc` probes, which can't do TLS.
+          # Not `grpc` probes, which can't do TLS. With --alive, as it goes on relaying to agents while the masters are away.
           readinessProbe:
-            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7480"]}
+            exec: {command: [python, /opt/healthy.py, "127.0.0.1:7480", --alive]}
             periodSeconds: 5
             timeoutSeconds: 10
           livenessProbe:

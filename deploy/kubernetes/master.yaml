@@ -34,9 +34,9 @@ spec:
           # Not `grpc` probes, which can't do TLS. With --alive, NOT_SERVING passes: a restart brings no database back.
           startupProbe:
             exec: {command: [python, /opt/healthy.py, "127.0.0.1:7411", --alive]}
-            periodSeconds: 2
+            periodSeconds: 3
             timeoutSeconds: 10
-            failureThreshold: 90
+            failureThreshold: 60
           readinessProbe:
             exec: {command: [python, /opt/healthy.py, "127.0.0.1:7411"]}
             periodSeconds: 5

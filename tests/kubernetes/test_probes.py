@@ -61,7 +61,14 @@ def test_one_that_is_not_serving_is_unready_but_is_not_restarted():
 
 
 @pytest.mark.long
-def test_one_that_hangs_is_restarted(new_master):
+def test_a_master_that_hangs_is_restarted_and_its_gateway_stays_ready(new_master):
     master = new_master()
-    master.process.send_signal(signal.SIGSTOP)
-    assert not passes(probes("master")["livenessProbe"], master.tcp_addresses[0])
+    with master.spawn("gateway", "--listen", "127.0.0.1:0", stdout=subprocess.PIPE, text=True) as gateway:
+        try:
+            address = gateway.stdout.readline().strip().rpartition("/")[2]
+            master.process.send_signal(signal.SIGSTOP)
+            assert passes(probes("gateway")["readinessProbe"], address)
+            assert passes(probes("gateway")["livenessProbe"], address)
+            assert not passes(probes("master")["livenessProbe"], master.tcp_addresses[0])
+        finally:
+            gateway.kill()

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -159,6 +160,10 @@ def test_the_kubelet_finds_a_master_and_a_gateway_ready_with_tls_on(scratch):
         )
         assert "grpcs://" in kubectl("logs", "master-tls", namespace="sandward")
         assert "https://" in kubectl("logs", "gateway-tls", namespace="sandward")
+        for pod in objects("pods", "-l", "with=tls", namespace="sandward"):
+            if pod["status"]["containerStatuses"][0]["restartCount"]:
+                log = kubectl("logs", "--previous", pod["metadata"]["name"], namespace="sandward")
+                warnings.warn(f"{pod['metadata']['name']} was restarted after: {log}", stacklevel=1)
     finally:
         kubectl("delete", "pods", "--wait=false", "-l", "with=tls", namespace="sandward")
         kubectl("delete", "secret/tls", namespace="sandward")
