@@ -17,7 +17,8 @@ T = TypeVar("T")
 POOL_SIZE = 8
 # The URL's own parameters come before these, and its `options` before the server's settings below.
 _CLIENT_DEFAULTS = {
-    "connect_timeout": "5",
+    # Less than a call has, so that there is time for a second host, if the URL names one.
+    "connect_timeout": "7",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "3",
@@ -39,6 +40,8 @@ _SET = (
     "SELECT set_config(name, wanted.value, %s) FROM pg_settings"
     " JOIN json_each_text(%s::json) AS wanted ON wanted.key = name WHERE source <> 'client'"
 )
+# It makes two connections, and the master doesn't start if it fails.
+_FIRST_CALL_SECONDS = 30
 _BACKEND = sa.select(sa.func.pg_backend_pid())
 
 
@@ -86,7 +89,7 @@ class PostgresPool:
                 ones, others = ({each.scalar(_BACKEND) for _ in range(2)} for each in (one, other))
                 return len(ones) == len(others) == 1 and ones != others
 
-        if not await self._threads.run(has_sessions):
+        if not await self._threads.run(has_sessions, seconds=_FIRST_CALL_SECONDS):
             raise field_refusal(
                 "database_url",
                 "leads to a pooler that shares a connection between transactions, which loses a master's"

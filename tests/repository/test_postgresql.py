@@ -12,8 +12,8 @@ import pytest
 import sqlalchemy as sa
 
 from master_service.adapter.escalation.engine import build_engine
-from master_service.domain.tickets import AuditEntry, Cursor, Ticket
-from master_service.repository import postgresql, replicas
+from master_service.domain.tickets import ActionSubject, AuditEntry, Cursor, Ticket
+from master_service.repository import deadlines, postgresql, replicas
 from master_service.repository.database import Database, lock_tenant
 from master_service.repository.ledger import SqlLedger
 from master_service.repository.postgresql import POOL_SIZE
@@ -95,7 +95,9 @@ async def test_replicas_that_write_one_new_row_at_once_lose_nothing(url, opened)
     assert await ledgers[0].write("ann", lambda page: page.cursor("sandbox")) == Cursor("boot", 30)
 
 
-async def test_a_ticket_is_announced_after_its_commit_even_if_its_writer_is_cancelled(url, opened):
+async def test_a_ticket_is_announced_after_its_commit_even_if_its_writer_is_cancelled(
+    url, opened, monkeypatch
+):
     database = await opened(url)
     slow_commit = """
         CREATE FUNCTION slow() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END'
@@ -104,14 +106,17 @@ async def test_a_ticket_is_announced_after_its_commit_even_if_its_writer_is_canc
             FOR EACH ROW EXECUTE FUNCTION slow()
     """
     await database.transact(lambda connection: connection.exec_driver_sql(slow_commit))
-    ledger, ticket = SqlLedger(database), Ticket("t", "ann", "c", "s", "b", "a", "d", "r", {}, 1, 2, 3)
+    ledger = SqlLedger(database)
+    ticket = Ticket("t", "ann", "c", "s", "b", "a", "d", "r", ActionSubject({}), 1, 2, 3)
+    monkeypatch.setattr(deadlines, "_CANCEL_GRACE_SECONDS", 10)  # So that a busy machine doesn't cut it.
     changed = ledger.next_change()
     writer = asyncio.create_task(
         ledger.write("ann", lambda page: page.save_ticket(ticket, AuditEntry(1.0, "ticket", "c", "s")))
     )
     await asyncio.sleep(0)
     writer.cancel()
-    await changed()
+    async with asyncio.timeout(20):
+        await changed()
     assert await ledger.ticket("t")
     await asyncio.wait([writer])
 
