@@ -19,13 +19,16 @@ from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.boot import PASSED_FD
 
 _MAX_REQUEST_BYTES, _MAX_FDS = 65536, 32
+_WARMING_RUNS = 12
 _CLONE_NEWPID = 0x20000000
 _SEALED = libc.MS_RDONLY | libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC
 
 
 def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
     """Until its master has gone. `places` says where each folder of code is inside a sandbox."""
-    OfflineGate(Policy(), "", "/dev/null").judge("true")  # Loads the rules and the grammar.
+    # Loads the rules and the grammar. Python rewrites code in its first runs, and each agent would copy it.
+    for _ in range(_WARMING_RUNS):
+        OfflineGate(Policy(), "", "/dev/null").judge("echo a; ls")
     _move_imports(places)
     os.chdir("/")
     # A collection would write to every object, and so give each agent its own copy of them.

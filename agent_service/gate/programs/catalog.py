@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from agent_service.gate.programs.arguments import Arguments
@@ -99,7 +99,8 @@ def find_program(name: str) -> Program | None:
 @functools.cache
 def _programs() -> dict[str, Program]:
     programs: dict[str, Program] = {}
-    for family in (files("agent_service.gate") / "rules").iterdir():
+    # importlib.resources would add tempfile and random to every agent.
+    for family in (Path(__file__).parents[1] / "rules").iterdir():
         for entry in tomllib.loads(family.read_text("utf-8"))["program"]:
             program = _program(entry)
             for name in program.names.split():

@@ -13,7 +13,6 @@ import logging
 import os
 import shutil
 import stat
-import sysconfig
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -118,7 +117,7 @@ def _parts() -> Iterator[tuple[str, str]]:
             yield f"{code.places[str(location.parent)]}/{path.name}", str(path)
     if prefix := next((host for host, inside in code.places.items() if inside == PYTHON_INSIDE), None):
         yield code.argv[0], code.host_python[0]
-        standard_library = Path(sysconfig.get_path("stdlib")).name
+        standard_library = Path(shutil.__file__).parent.name
         for pattern in (f"lib*/{standard_library}", "lib/*.so*", "lib64/*.so*"):
             for path in Path(prefix).glob(pattern):
                 yield f"{PYTHON_INSIDE}/{path.relative_to(prefix)}", str(path)

@@ -29,7 +29,7 @@ requests = socket.socket(fileno=int(sys.argv[1]))
 search_path, places = json.loads(requests.recv(65536))
 sys.path += search_path
 # Others import these if they can, and the agent has no use for them.
-sys.modules.update(dict.fromkeys(["ssl", "bz2", "lzma", "grpc_tools"]))
+sys.modules.update(dict.fromkeys(["ssl", "bz2", "lzma", "_pickle", "grpc_tools"]))
 from agent_service.parent import serve
 serve(requests, places)
 """
