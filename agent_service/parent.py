@@ -20,6 +20,8 @@ from sandward.wire.boot import PASSED_FD
 
 _MAX_REQUEST_BYTES, _MAX_FDS = 65536, 32
 _WARMING_RUNS = 12
+# In bytes: glibc caches seven freed chunks of each small size, and the smallest size fits any other gap.
+_GAP_FILLERS = [*range(24, 265, 16)] * 7 + [24] * 1500
 _CLONE_NEWPID = 0x20000000
 _SEALED = libc.MS_RDONLY | libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC
 
@@ -34,6 +36,9 @@ def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
     # A collection would write to every object, and so give each agent its own copy of them.
     gc.freeze()
     gc.enable()
+    # Else an agent would allocate in the heap's small gaps, and copy each page that has one.
+    for size in _GAP_FILLERS:
+        libc.call("malloc", size)
     libc.call("malloc_trim", 0)
     while True:
         # Forked before it is asked for, so that a launch doesn't wait for that.
