@@ -24,13 +24,14 @@ from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.host.sockets import alias_of
 from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.backends import build_runtimes
+from master_service.adapter.runtime.process.runtime import ProcessRuntime
 from master_service.adapter.settings.local import local_settings
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.identity import DEFAULT_TENANT, new_id
 from master_service.domain.sandbox import Lease, Placement, Sandbox, Scope, State
 from master_service.domain.tickets import Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.admission import Admission
+from master_service.usecase.admission import Admission, unenforceable
 from master_service.usecase.background import TaskOwner
 from master_service.usecase.ports import Runtime
 from master_service.usecase.supervision.backends import Backends
@@ -45,23 +46,6 @@ T = TypeVar("T")
 
 # The process that asked for the sandbox holds it for as long as it lives.
 _LEASE_SECONDS = 10 * 365 * 86400
-# What the process backend can do wherever it runs at all.
-_ON_ANY_HOST = frozenset(
-    (
-        "profile",
-        "read_only",
-        "read_write",
-        "denied",
-        "network",
-        "allow",
-        "upstreams",
-        "disk",
-        "tools",
-        "entrypoint",
-        "commands",
-        "rules",
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -114,7 +98,11 @@ def one_shot_sandbox(
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
     setup = replace(setup, state_paths=(*setup.state_paths, str(scratch)))
     effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
-    if _ON_ANY_HOST.issuperset(effective.demands()):
+    if not (
+        effective.isolation
+        or effective.backend
+        or unenforceable(ProcessRuntime(scratch, "", setup), effective)
+    ):
         setup = replace(setup, backends=setup.backends or ("process",))  # Saves loading the others.
     with _janitor(scratch, lambda: build_runtimes(scratch, installation, setup)) as tether:
         runtimes = {each.name: each for each in build_runtimes(scratch, installation, setup, tether)}
@@ -126,8 +114,10 @@ def one_shot_sandbox(
         volumes = LocalVolumes(scratch, 0)
         backends = Backends([*runtimes.values()], volumes, Proxies(scratch), link, mint)
         try:
-            access = asyncio.run(_start(backends, link, mint, placement, scratch))
+            sandbox, access = asyncio.run(_start(backends, link, mint, placement, scratch))
             with _held_to_disk_limit(backends, volumes, mint, placement, access.address):
+                if plan.policy.entrypoint:
+                    _with_link(mint, lambda link: link.await_entrypoint(sandbox, access.address))
                 yield access
         finally:
             asyncio.run(backends.remove(placement.backend, placement.id))
@@ -144,7 +134,10 @@ def _held_to_disk_limit(
     breaches, (finished, finish) = [], os.pipe()
 
     async def enforce(link: GrpcAgentLink) -> None:
-        breaches.append(await DiskLimit(volumes, link, placement, address).breach())
+        try:
+            breaches.append(await DiskLimit(volumes, link, placement, address).breach())
+        except Exception as error:
+            breaches.append(f"limits.disk can't be enforced: {error!r}")
         with contextlib.suppress(Refusal):
             await link.pull(placement.id, address, Cursor(), seal=True)
         await backends.runtime(placement.backend).stop(placement.id)
@@ -176,7 +169,7 @@ async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:
 
 async def _start(
     backends: Backends, link: GrpcAgentLink, mint: TokenMint, placement: Placement, home: Path
-) -> AgentAccess:
+) -> tuple[Sandbox, AgentAccess]:
     sandbox_id, now, lease_id = placement.id, time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
     sandbox = Sandbox(
@@ -186,8 +179,7 @@ async def _start(
     async with contextlib.aclosing(link):
         address = await backends.start(placement)
         await link.sync(sandbox, address)
-        await link.await_entrypoint(sandbox, address)
-        return AgentAccess(address, token, link.tls_of(sandbox_id, address), sandbox_id, mint, home)
+        return sandbox, AgentAccess(address, token, link.tls_of(sandbox_id, address), sandbox_id, mint, home)
 
 
 @contextlib.contextmanager

@@ -67,10 +67,15 @@ class Call:
 current_call: contextvars.ContextVar[Call] = contextvars.ContextVar("current_call")
 
 
+class _Lane(asyncio.Lock):
+    last_success = 0.0
+
+
 class DeadlineThreads:
     def __init__(self, count: int, name: str) -> None:
         self._threads = ThreadPoolExecutor(count, name)
-        self._lanes: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._lanes: weakref.WeakValueDictionary[str, _Lane] = weakref.WeakValueDictionary()
+        self._no_lane = _Lane()
         self._calls: set[Call] = set()
 
     async def run(
@@ -91,6 +96,12 @@ class DeadlineThreads:
         self._calls.add(call)
         try:
             await asyncio.wait([running], timeout=QUEUE_SECONDS)
+            # A queue that moves is only long, and one caller's burst must not fail those behind it.
+            while (
+                not (call.start_time or running.done())
+                and (left := self._last_success(lane) + QUEUE_SECONDS - time.monotonic()) > 0
+            ):
+                await asyncio.wait([running], timeout=left)
             if call.start_time and not running.done():
                 deadline = call.start_time + (seconds or CALL_SECONDS)
                 await asyncio.wait([running], timeout=deadline - time.monotonic())
@@ -107,6 +118,9 @@ class DeadlineThreads:
             )
         return running.result()
 
+    def _last_success(self, lane: str) -> float:
+        return (self._lanes.get(lane) or self._no_lane).last_success
+
     def close(self) -> None:
         for call in self._calls:
             call.cut()
@@ -121,8 +135,10 @@ class DeadlineThreads:
             finally:
                 call.stop_watching()
 
-        async with self._lanes.setdefault(lane, asyncio.Lock()) if lane else contextlib.nullcontext():
+        queue = self._lanes.setdefault(lane, _Lane()) if lane else self._no_lane
+        async with queue if lane else contextlib.nullcontext():
             result = await asyncio.get_running_loop().run_in_executor(self._threads, in_thread)
+            queue.last_success = self._no_lane.last_success = time.monotonic()
         if then:
             then(result)
         return result

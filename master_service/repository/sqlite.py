@@ -108,9 +108,18 @@ class SqliteFile:
                     continue
                 batch = batch or (self._overdue() if _is_busy(error) else self._next_batch())
                 ends = [(None, error)] * len(batch)
+                if _code(error) == sqlite3.SQLITE_FULL and batch[1:]:
+                    ends = list(map(self._alone, batch))  # Those that only read need no room.
             for call, end in zip(batch, ends, strict=True):
                 call.end(*end)
             remedies = list(all_remedies)
+
+    def _alone(self, call: _Call) -> _End:
+        try:
+            with self._writer.begin() as connection:
+                return call.work(connection), None
+        except Exception as error:
+            return None, error
 
     def _reuse_log(self) -> None:
         """The next commit then overwrites the log from its start, and needs no new room."""

@@ -1,6 +1,6 @@
 """Decides whether a request for a sandbox may be met, and by which backend."""
 
-import asyncio
+import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,7 +46,10 @@ class Admission:
     host: HostPaths
     # Sandward's own state and secrets, with links resolved.
     private_paths: Sequence[str]
-    _threads: Threads = dataclasses.field(default_factory=lambda: Threads("admission", _LOOKS_AT_ONCE))
+    # By tenant.
+    _threads: Mapping[str, Threads] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(lambda: Threads("admission", _LOOKS_AT_ONCE))
+    )
 
     async def admit_in_time(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
         """A path, the caller's or its profile's, may be on a file system that hangs."""
@@ -55,12 +58,9 @@ class Admission:
         if not (workspace or any(each.read_only or each.read_write for each in (requested, profile))):
             return admit()
         try:
-            async with asyncio.timeout(_LOOK_SECONDS):
-                return await self._threads.run(admit)
-        except TimeoutError:
-            problem = (
-                f"the file system of the workspace or of a policy's path is silent after {_LOOK_SECONDS} s"
-            )
+            return await self._threads[tenant].run(admit, seconds=_LOOK_SECONDS)
+        except TimeoutError as error:
+            problem = f"the workspace or a path in the policy can't be checked: {error.strerror}"
             raise Refusal(Reason.BACKEND_UNAVAILABLE, problem) from None
 
     def admit(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:

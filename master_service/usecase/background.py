@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import contextvars
+import errno
 import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
-from sandward.wire.errors import Refusal
+from sandward.wire.errors import Reason, Refusal
 
 T = TypeVar("T")
 
@@ -92,10 +93,19 @@ class Threads:
         self._pool = ThreadPoolExecutor(_MOST_THREADS, name)
         self._slots = Slots(at_once)
 
-    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def run(self, work: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
+        """Raises TimeoutError if it runs for longer than `seconds`, though nothing can stop its thread."""
         async with self._slots.place():
             in_context = functools.partial(contextvars.copy_context().run, work, *arguments)
-            return await asyncio.wrap_future(self._pool.submit(in_context))
+            try:
+                async with asyncio.timeout(seconds) as deadline:
+                    return await asyncio.wrap_future(self._pool.submit(in_context))
+            except TimeoutError:
+                if deadline.expired():
+                    raise TimeoutError(
+                        errno.ETIMEDOUT, f"a file system gave no answer in {seconds:g} s"
+                    ) from None
+                raise
 
 
 async def wait_at_most(seconds: float, event: Awaitable[object]) -> bool:
@@ -108,5 +118,7 @@ async def wait_at_most(seconds: float, event: Awaitable[object]) -> bool:
 
 
 def log_setback(logger: logging.Logger, what: str, error: Exception) -> None:
-    """A refusal was foreseen, and needs no traceback."""
+    """A refusal was foreseen, and needs no traceback. The database logs its own outages."""
+    if isinstance(error, Refusal) and error.reason == Reason.DATABASE_UNAVAILABLE:
+        return
     logger.warning("%s: %s", what, error, exc_info=None if isinstance(error, Refusal) else error)

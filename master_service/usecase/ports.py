@@ -199,10 +199,19 @@ class Telemetry(Protocol):
 
 @dataclass(frozen=True)
 class Shortage:
-    """How many bytes of the master's disk have gone, since a time when it had twice the room."""
+    """How many bytes of the master's disk have gone since a time."""
 
     lost: int
     since: float
+
+
+@dataclass(frozen=True)
+class Writes:
+    """The room that a sandbox's files take on the master's disk, by what it has lately done to them."""
+
+    made: int
+    # A large file that is older counts whole, though it may only have been touched.
+    touched: int
 
 
 class Room(Protocol):
@@ -214,14 +223,14 @@ class Room(Protocol):
     def make_way(self) -> None:
         """On a full disk, free enough of the reserve to record the end of something."""
 
-    def share_reserve(self) -> None:
-        """On a full disk, free enough of the reserve for other chats' small writes."""
+    def share_reserve(self, share: float) -> None:
+        """Spend the reserve, but for its last part, until that share of its size is free."""
 
     def next_growth(self) -> Callable[[int], Awaitable[object]]:
         """What waits until that many bytes have been taken since this call, by anyone."""
 
     async def shortage(self) -> Shortage:
-        """Returns when the disk is about to be full."""
+        """Returns when the disk is about to be full, and every few seconds while it is."""
 
 
 class Volumes(Protocol):
@@ -244,8 +253,10 @@ class Volumes(Protocol):
     async def usage(self, placement: Placement) -> int | None:
         """What counts against `limits.disk`, or None where only its agent can see the files."""
 
-    async def written_since(self, placement: Placement, time: float) -> int:
-        """The room that files changed since then take on the master's disk, as far as it can tell."""
+    async def footprint(self, placement: Placement) -> int:
+        """All that it can write on the master's disk."""
+
+    async def writes_since(self, placement: Placement, time: float) -> Writes: ...
 
     async def discard(self, storage_id: str) -> None:
         """At once, and whole. The space comes back with `purge`."""

@@ -80,7 +80,7 @@ class Reconciler:
             present = await runtime.list_ids() - await self._spares.ids()
             orphans = present and present - await self._parts.store.live_ids()
         except Refusal as refusal:
-            logger.warning("backend %s is left for now: %s", runtime.name, refusal)
+            log_setback(logger, f"backend {runtime.name} is left for now", refusal)
             return 0
         return sum(await asyncio.gather(*map(remove, orphans)))
 

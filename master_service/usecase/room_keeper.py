@@ -2,57 +2,71 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
 
 from master_service.domain.sandbox import Sandbox
-from master_service.usecase.ports import Shortage, Volumes
+from master_service.usecase.ports import Shortage, Volumes, Writes
 from master_service.usecase.supervision.supervisor import Supervisors
 
 # Nobody is stopped for less.
-_LEAST_BYTES = 2**20
-_SECOND_LOOK_SECONDS = 0.2
+_LEAST_BYTES = 2**19
+# Shares of the reserve: for a suspect to show itself by taking, and for other chats' small writes.
+_BAIT, _RELIEF = 1 / 8, 1 / 2
+_SECOND_LOOK_SECONDS = 0.3
 _HALT_SECONDS = 5
+_REASON = "it was filling the master's disk; start it again and delete files, or remove its workspace"
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class RoomKeeper:
-    volumes: Volumes
-    supervisors: Supervisors
+    def __init__(self, volumes: Volumes, supervisors: Supervisors) -> None:
+        self._volumes = volumes
+        self._supervisors = supervisors
+        # By sandbox: the size of each suspect's files at the shortage before this one.
+        self._sizes: dict[str, int] = {}
 
     async def run(self) -> None:
         """Until cancelled. If several are filling it, the next shortage finds the next."""
-        self.volumes.room.share_reserve()  # If the disk is full already, whoever takes this shows itself.
         while True:
-            shortage = await self.volumes.room.shortage()
-            if found := await self._culprit(shortage):
-                sandbox, written = found
-                reason = (
-                    f"it was filling the master's disk, with {written / 2**20:.0f} MiB in the files "
-                    "that it last wrote; start it again and delete them, or remove its workspace"
-                )
-                halting = self.supervisors.of(sandbox.tenant, sandbox.chat_id).halt(sandbox, reason)
+            shortage = await self._volumes.room.shortage()
+            if sandbox := await self._culprit(shortage):
+                halting = self._supervisors.of(sandbox.tenant, sandbox.chat_id).halt(sandbox, _REASON)
                 await asyncio.wait([halting], timeout=_HALT_SECONDS)
-                self.volumes.room.share_reserve()
-            else:
+                self._volumes.room.share_reserve(_RELIEF)
+            elif shortage.lost >= _LEAST_BYTES:
                 logger.warning("the master's disk is nearly full, and no running sandbox is filling it")
 
-    async def _culprit(self, shortage: Shortage) -> tuple[Sandbox, int] | None:
-        running = {each.id: each for each in self.supervisors.watched()}
-
-        async def written(ids: list[str]) -> dict[str, int]:
-            looks = (self.volumes.written_since(running[each].placement, shortage.since) for each in ids)
-            return dict(zip(ids, await asyncio.gather(*looks), strict=True))
-
-        first = await written(list(running))
-        suspects = [each for each, size in first.items() if size >= _LEAST_BYTES]
-        if not suspects or sum(first.values()) < shortage.lost / 2:
-            return None
-        second = first
-        if suspects[1:]:
-            # A large file counts whole though it was only touched, so the one that still grows goes first.
+    async def _culprit(self, shortage: Shortage) -> Sandbox | None:
+        """Whoever made most of what was lost; or else, of those who touched large files, whoever grows."""
+        running = {each.id: each for each in self._supervisors.watched()}
+        looks = (self._volumes.writes_since(each.placement, shortage.since) for each in running.values())
+        writes = dict(zip(running, await asyncio.gather(*looks, return_exceptions=True), strict=True))
+        made = {each: found.made for each, found in writes.items() if isinstance(found, Writes)}
+        if sum(made.values()) >= shortage.lost / 2 > 0 and (worst := _largest(made)):
+            return running[worst]
+        suspects = [
+            running[each]
+            for each, found in writes.items()
+            if not isinstance(found, Writes) or found.made + found.touched >= _LEAST_BYTES
+        ]
+        before, self._sizes = self._sizes, await self._measure(suspects)
+        if worst := _largest(_growth(before, self._sizes), shortage.lost / 2):
+            return running[worst]
+        if suspects:
+            self._volumes.room.share_reserve(_BAIT)
             await asyncio.sleep(_SECOND_LOOK_SECONDS)
-            second = await written(suspects)
-        worst = max(suspects, key=lambda each: ((second[each] - first[each]) // _LEAST_BYTES, first[each]))
-        return running[worst], second[worst]
+        return running.get(_largest(_growth(self._sizes, await self._measure(suspects))))
+
+    async def _measure(self, sandboxes: list[Sandbox]) -> dict[str, int]:
+        looks = (self._volumes.footprint(each.placement) for each in sandboxes)
+        sizes = zip(sandboxes, await asyncio.gather(*looks, return_exceptions=True), strict=True)
+        return {each.id: size for each, size in sizes if isinstance(size, int)}
+
+
+def _growth(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
+    return {each: after[each] - before[each] for each in before.keys() & after.keys()}
+
+
+def _largest(sizes: dict[str, int], least: float = 0) -> str:
+    enough = (each for each, size in sizes.items() if size >= max(least, _LEAST_BYTES))
+    return max(enough, key=sizes.__getitem__, default="")

@@ -7,6 +7,7 @@ call made again, and each outage has the whole of the connection's `reconnect_ti
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
@@ -30,15 +31,20 @@ _PROBE_SECONDS = 10
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
 # A call that fails sooner than this met a connection that was dead already.
 _WAITING_SECONDS = 0.2
+_RELAPSE_SECONDS = 1
 
 logger = logging.getLogger("sandward.client")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Patience:
     _connection: Connection
     # The method, the request and the answer's type of the call that shows whether the server is there.
     _probe: tuple[str, Message, type[Message]]
+    # Of the outage in hand. It goes on if the call fails again at once, as it does while only writes fail.
+    _deadline: float = 0
+    _pause: float = 0
+    _answer_time: float = -math.inf
 
     def covers(self, error: SandwardError) -> bool:
         return self._connection.reconnect_timeout > 0 and _is_outage(error)
@@ -47,17 +53,18 @@ class Patience:
         """Return when the server answers again. Raises `error` if it is no outage, or it lasts too long."""
         if not self.covers(error):
             raise error
-        seconds, pause = self._connection.reconnect_timeout, _FIRST_PAUSE_SECONDS
-        deadline = time.monotonic() + seconds
-        while True:
-            await self._connection.transport.sleep(pause)
-            if await self._answers():
-                return
-            if time.monotonic() >= deadline:
-                raise UnavailableError(f"{error}; gave up after {seconds:g} s", error.reason) from None
-            if pause == _FIRST_PAUSE_SECONDS:
+        seconds = self._connection.reconnect_timeout
+        if time.monotonic() > self._answer_time + _RELAPSE_SECONDS:
+            self._deadline, self._pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+        while time.monotonic() < self._deadline:
+            if self._pause == 2 * _FIRST_PAUSE_SECONDS:
                 logger.warning("%s; trying again for up to %g s", error, seconds)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            await self._connection.transport.sleep(self._pause)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+            if await self._answers():
+                self._answer_time = time.monotonic()
+                return
+        raise UnavailableError(f"{error}; gave up after {seconds:g} s", error.reason) from None
 
     async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """For a call that is safe to repeat, to a server that has answered before."""

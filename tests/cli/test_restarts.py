@@ -12,6 +12,7 @@ import pytest
 
 from sandward.cli.console import Inbox
 from sandward.client import AsyncClient, Client, InvalidArgumentError, UnavailableError
+from sandward.client.outages import with_master
 from sandward.master.v1.approval_pb2 import Ticket
 from tests.gateway.test_mcp import call, connected
 from tests.support.calls import refused, sh
@@ -234,3 +235,15 @@ async def test_the_console_shows_what_a_restored_database_holds(new_master, scra
             await shows(kept)
             with master.client() as fresh:
                 await shows(kept, fresh.submit_task("new").task_id)
+
+
+async def test_a_call_that_fails_while_reads_work_is_given_up_too(master):
+    async def attempt():
+        attempts.append(None)
+        raise UnavailableError("the database is full", "DATABASE_UNAVAILABLE")
+
+    attempts = []
+    async with AsyncClient(master.address, master.token, reconnect_timeout=1) as client:
+        with pytest.raises(UnavailableError, match="gave up after 1 s"):
+            await with_master(client._master).call(attempt)
+    assert len(attempts) < 10

@@ -5,12 +5,14 @@ import contextlib
 import json
 import os
 import signal
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 from master_service.adapter.agents.link import GrpcAgentLink
-from master_service.domain.policy import Entrypoint, Policy
+from master_service.domain.policy import DECLARATIONS, Entrypoint, Policy
 from master_service.domain.tickets import Cursor
 from master_service.domain.tokens import TokenMint
 from sandward.client import FailedPreconditionError
@@ -23,7 +25,6 @@ from tests.support.processes import eventually
 from tests.support.source import altered_source
 
 MIB = 2**20
-NEEDS = {DISK_USAGE: "limits.disk"}
 DEEP = """
 import os
 for level in range(1100):
@@ -47,7 +48,7 @@ def ask(master, sandbox, method):
 
 
 def sync_spare(master, needs):
-    """Gives a pool's spare, which has had no Sync yet, a policy with an entrypoint."""
+    """Gives a pool's spare, which has had no Sync yet, an entrypoint that is declared to need an ability."""
     eventually(lambda: "is ready in its pool" in master.log.read_text())
     [socket] = master.home.glob("run/*/*/agent.sock")
     plan = SimpleNamespace(policy=Policy(entrypoint=Entrypoint(("touch", "started"))))
@@ -57,9 +58,10 @@ def sync_spare(master, needs):
 
     async def call():
         async with link_of(master) as link:
-            await link.sync(sandbox, f"unix://{socket}", needs=needs)
+            await link.sync(sandbox, f"unix://{socket}")
 
-    asyncio.run(call())
+    with mock.patch.dict(DECLARATIONS, entrypoint=replace(DECLARATIONS["entrypoint"], ability=needs)):
+        asyncio.run(call())
 
 
 def entrypoint_ran(master):
@@ -102,8 +104,8 @@ def test_an_agent_passes_over_an_unknown_hint_and_refuses_any_other_key(new_mast
 def test_the_first_releases_agent_is_pinged_and_refused_what_it_lacks(releases, scratch):
     with contextlib.closing(Master(scratch, {"tenants": {"default": {"pools": {"default": 1}}}})) as master:
         serve_with(master, releases(RELEASES[0]).python)
-        with pytest.raises(Refusal, match=r"^limits\.disk: .*restart the sandbox") as caught:
-            sync_spare(master, NEEDS)
+        with pytest.raises(Refusal, match=r"^policy\.entrypoint: .*restart the sandbox") as caught:
+            sync_spare(master, DISK_USAGE)
         assert caught.value.reason == Reason.AGENT_OUTDATED
         with master.client() as client, client.create("c") as sandbox:
             # The spare took this Sync for its first, so it had not heard of the other.
@@ -116,9 +118,9 @@ def test_the_first_releases_agent_is_pinged_and_refused_what_it_lacks(releases, 
 
 def test_todays_agent_takes_a_policy_only_if_it_has_each_ability(new_master):
     master = new_master({"tenants": {"default": {"pools": {"default": 1}}}})
-    with pytest.raises(Refusal, match=r"^limits\.later: "):
-        sync_spare(master, NEEDS | {"later": "limits.later"})
-    sync_spare(master, NEEDS)
+    with pytest.raises(Refusal, match=r"^policy.entrypoint: "):
+        sync_spare(master, "later")
+    sync_spare(master, DISK_USAGE)
     eventually(lambda: entrypoint_ran(master))
 
 

@@ -1,10 +1,17 @@
 """`limits.disk`, where the master has to measure."""
 
 import contextlib
+import errno
+import itertools
 import os
+import subprocess
 
 import pytest
 
+from master_service.adapter.volumes.local import LocalVolumes
+from master_service.domain.policy import Policy
+from master_service.domain.sandbox import Placement, Plan
+from master_service.usecase.supervision import disk_limit
 from sandward.client import FailedPreconditionError, SandwardError
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.support.calls import refused, sh
@@ -30,7 +37,7 @@ def test_a_sandbox_is_stopped_past_its_limit_and_can_clean_up(client, sandbox, c
         reason = write_until_stopped(client, hog, "head -c 200M /dev/zero > big")
         assert "limits.disk is 32.0 MiB" in reason
         assert sh(sandbox, "head -c 1M /dev/zero > fine; wc -c < fine") == "1048576\n"
-        stops = [each for each in client.audit_records(chat_id=f"{chat}-hog") if each.kind == "stop"]
+        stops = [each for each in client.audit_records(chat_id=f"{chat}-hog") if each.kind in ("stop", "gap")]
         assert [each.details["reason"] for each in stops] == [reason]
 
         assert not client.start(f"{chat}-hog").reason
@@ -50,7 +57,7 @@ def test_a_sandbox_is_stopped_past_its_limit_and_can_clean_up(client, sandbox, c
         "(setsid head -c 40M /dev/zero > big &)",
     ],
 )
-def test_no_way_of_writing_gets_past_it(shared_master, chat, script):
+def test_it_is_stopped_however_it_writes(shared_master, chat, script):
     with (
         shared_master("process", ordinary_user=True).client() as client,
         client.create(chat, policy=LIMITED) as hog,
@@ -99,3 +106,28 @@ def test_run_needs_no_master_for_it(scratch):
 def test_a_limit_that_no_sandbox_fits_in_is_refused(client, chat):
     with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", "policy.limits.disk"):
         client.create(chat, policy={"limits": {"disk": 100}})
+
+
+def test_an_entrypoint_is_held_to_it_before_it_listens(client, chat):
+    entrypoint = {
+        "argv": ["sh", "-c", "head -c 40M /dev/zero > big; sleep 300"],
+        "port": 8000,
+        "ready_timeout": 120,
+    }
+    with refused(FailedPreconditionError, "LAUNCH_FAILED", "limits.disk is 32.0 MiB"):
+        client.create(chat, policy=LIMITED | {"entrypoint": entrypoint})
+
+
+async def test_a_host_that_cannot_measure_for_a_moment_stops_nobody(tmp_path, monkeypatch):
+    def run(*arguments, **options):
+        if next(calls) < 4:
+            raise BlockingIOError(errno.EAGAIN, "no process id is left")
+        return real_run(*arguments, **options)
+
+    volumes, placement = LocalVolumes(tmp_path, 0), Placement("id", "files", Plan(Policy(disk=2**20)))
+    await volumes.provision(placement)
+    (tmp_path / "chats/files/chat/big").write_bytes(os.urandom(2**21))
+    calls, real_run = itertools.count(), subprocess.run
+    monkeypatch.setattr(subprocess, "run", run)
+    monkeypatch.setattr(disk_limit, "_BLIND_PAUSE_SECONDS", 0)
+    assert "its files take 2.0 MiB" in await disk_limit.DiskLimit(volumes, None, placement, "").breach()

@@ -22,7 +22,7 @@ def disk(request, scratch):
     (folder := scratch / "disk").mkdir()
     source = ["-t", "tmpfs", "-o", "size=64M,nr_inodes=5000", "small"]
     if request.param == "ext4":
-        subprocess.run(["mkfs.ext4", "-q", "-m0", "-b4096", "-N5000", scratch / "image", "64M"], check=True)
+        subprocess.run(["mkfs.ext4", "-q", "-b4096", "-N5000", scratch / "image", "64M"], check=True)
         source = ["-o", "loop", scratch / "image"]
     subprocess.run(["mount", *source, folder], check=True)
     yield folder
@@ -62,7 +62,7 @@ def way_out(master, chat):
     ],
     ids=["once", "for ever", "with no name", "with inodes"],
 )
-def test_the_sandbox_that_fills_it_is_stopped_and_others_go_on(master, disk, script):
+def test_the_sandbox_that_fills_it_is_stopped_and_others_go_on(master, script):
     with master.client() as client:
         hog, other = client.create("hog"), client.create("other")
         sh(other, "head -c 8M /dev/zero > earlier")
@@ -82,6 +82,9 @@ def test_there_is_a_way_out_whoever_filled_it(master, disk):
     with master.client() as client:
         large, other = client.create("large"), client.create("other")
         sh(large, "head -c 25M /dev/zero > big")
+        large.execute("while :; do touch big; sleep 0.05; done").detach()  # That is not filling it.
+        master.kill()
+        master.start()  # This one has no reason to think that the file is new.
         fill(disk)
         eventually(lambda: "no running sandbox is filling it" in master.log.read_text())
         for _ in range(40):  # Whatever the database is given, this takes too.
@@ -104,3 +107,17 @@ def test_a_master_starts_and_stops_one_that_is_still_filling_it(master, disk):
     with master.start().client() as client:
         eventually(lambda: "filling the master's disk" in client.get("hog").reason)
     way_out(master, "hog")
+
+
+@pytest.mark.parametrize("disk", ["tmpfs"], indirect=True)
+def test_several_that_fill_it_are_all_stopped(master):
+    with master.client() as client:
+        hogs, other = [client.create(str(number)) for number in range(3)], client.create("other")
+        for each in hogs:
+            each.execute(
+                "head -c 2M /dev/zero > big; while :; do cat /dev/zero >> big; sleep 0.02; done 2>&-"
+            ).detach()
+        eventually(
+            lambda: [each.chat_id for each in client.list_sandboxes() if each.address] == ["other"], 60
+        )
+        assert sh(other, "echo alive") == "alive\n"

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from google.protobuf.message import Message
 
 from master_service.adapter.agents.events import batch_from_message
 from master_service.adapter.grpc.policy_message import numbers, policy_to_message
+from master_service.domain.policy import DECLARATIONS, policy_refusal
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import Cursor, EventBatch, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
@@ -28,7 +28,7 @@ from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.decisions import DecisionSigner
 from sandward.wire.endpoint import Endpoint
-from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.errors import Reason, Refusal
 
 if TYPE_CHECKING:
     from master_service.adapter.agents.certificates import AgentCertificates
@@ -81,17 +81,14 @@ class GrpcAgentLink:
             ca_certificate=self._certificates.authority.decode(), server_name=_server_name(sandbox_id)
         )
 
-    async def sync(self, sandbox: Sandbox, address: str, *, needs: Mapping[str, str] = {}) -> None:
-        """`needs` gives, for each ability that the agent must have, the policy's field that needs it.
-
-        Raises AGENT_OUTDATED, naming the field, before the agent has heard of any lease or entrypoint.
-        """
-        if needs:
+    async def sync(self, sandbox: Sandbox, address: str) -> None:
+        """Raises AGENT_OUTDATED, naming the field, before the agent has heard of any lease or entrypoint."""
+        if needs := [name for name in sandbox.plan.policy.demands() if DECLARATIONS[name].ability]:
             abilities = await self._abilities(sandbox.id, address)
-            for ability, name in needs.items():
-                if ability not in abilities:
+            for name in needs:
+                if DECLARATIONS[name].ability not in abilities:
                     problem = f"the sandbox's agent is too old to enforce it; {_REMEDY}"
-                    raise field_refusal(name, problem, Reason.AGENT_OUTDATED)
+                    raise policy_refusal(name, problem, Reason.AGENT_OUTDATED)
         request = SyncRequest(
             protocol_version=PROTOCOL_VERSION,
             version=sandbox.grant_version,

@@ -30,6 +30,7 @@ def run_tool(*argv: str | Path, seconds: float = _TREE_SECONDS) -> "subprocess.C
             env={"PATH": os.defpath},
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            start_new_session=True,  # Out of reach of a Ctrl-C that is meant for the master.
             timeout=seconds,
         )
     except subprocess.TimeoutExpired:

@@ -7,7 +7,7 @@ from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.sandbox import Placement
-from master_service.usecase.ports import ClaimMount, Mounts
+from master_service.usecase.ports import ClaimMount, Mounts, Writes
 
 _CLAIMS = "persistentvolumeclaims"
 
@@ -43,6 +43,9 @@ class ClusterVolumes(LocalVolumes):
 
     async def usage(self, placement: Placement) -> int | None:
         return None if _is_in_a_pod(placement) else await super().usage(placement)
+
+    async def writes_since(self, placement: Placement, time: float) -> Writes:
+        return Writes(0, 0) if _is_in_a_pod(placement) else await super().writes_since(placement, time)
 
     async def discard(self, storage_id: str) -> None:
         await self._cluster.delete(f"{_CLAIMS}/{_claim_name(storage_id)}")

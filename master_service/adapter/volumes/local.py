@@ -1,10 +1,11 @@
 """The Volumes port, in the state folder."""
 
-import asyncio
 import contextlib
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from master_service.adapter.host.state_folder import write_private
 from master_service.adapter.host.trees import give_tree
@@ -15,11 +16,13 @@ from master_service.adapter.volumes.trash import Trash
 from master_service.adapter.volumes.usage import changed_since, deleted_but_open, size_of
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import HostMounts, Mounts, Stages
+from master_service.usecase.ports import HostMounts, Mounts, Stages, Writes
 from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
-_LISTING_SECONDS, _USAGE_SECONDS = 10, 120
+T = TypeVar("T")
+
+_LISTING_SECONDS, _USAGE_SECONDS, _PREPARE_SECONDS = 10, 120, 300
 _AT_ONCE = 4
 
 
@@ -47,7 +50,9 @@ class LocalVolumes:
 
     async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
         try:
-            return await self._preparing.run(self._prepare, placement, root_stand_in)
+            return await self._preparing.run(
+                self._prepare, placement, root_stand_in, seconds=_PREPARE_SECONDS
+            )
         except OSError as error:
             raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), str(error)) from error
 
@@ -58,32 +63,30 @@ class LocalVolumes:
 
     async def usage(self, placement: Placement) -> int | None:
         def usage() -> int:
-            storage, outside = self._chat(placement.storage_id), placement.plan.writable_host_paths
-            added = outside and size_of(outside, _USAGE_SECONDS) - int(
-                storage.outside_record.read_text().split()[1]
-            )
-            return size_of(storage.writable, _USAGE_SECONDS) + max(added or 0, 0) + self._unnamed(placement)
+            storage, added = self._chat(placement.storage_id), 0
+            if outside := placement.plan.writable_host_paths:
+                before = int(storage.outside_record.read_text().split()[1])
+                added = max(size_of(outside, _USAGE_SECONDS, foreign=True) - before, 0)
+            return size_of(storage.writable, _USAGE_SECONDS) + added + self._unnamed(placement)
 
-        try:
-            async with asyncio.timeout(2 * _USAGE_SECONDS):
-                return await self._limiting.run(usage)
-        except OSError as error:
-            problem = f"its files can't be measured: {error.strerror or 'it takes too long'}"
-            raise Refusal(Reason.FILE_UNSUITABLE, problem) from error
+        return await self._measured(usage, _USAGE_SECONDS)
 
-    async def written_since(self, placement: Placement, time: float) -> int:
-        def written() -> int:
-            paths = [
-                *map(str, self._chat(placement.storage_id).writable),
-                *placement.plan.writable_host_paths,
-            ]
-            device, least = self._home.stat().st_dev, self.room.bytes_for_a_file()
-            return changed_since(paths, time, device, least, _LISTING_SECONDS) + self._unnamed(placement)
+    async def footprint(self, placement: Placement) -> int:
+        def footprint() -> int:
+            kept = size_of(self._chat(placement.storage_id).writable, _LISTING_SECONDS)
+            outside = size_of(self._on_this_disk(placement), _LISTING_SECONDS, foreign=True)
+            return kept + outside + self._unnamed(placement)
 
-        with contextlib.suppress(OSError):
-            async with asyncio.timeout(2 * _LISTING_SECONDS):  # A caller's folder may hang.
-                return await self._limiting.run(written)
-        return 0
+        return await self._measured(footprint, _LISTING_SECONDS)
+
+    async def writes_since(self, placement: Placement, time: float) -> Writes:
+        def writes() -> Writes:
+            how = (time, self.room.bytes_for_a_file(), _LISTING_SECONDS)
+            kept = changed_since(self._chat(placement.storage_id).writable, *how)
+            outside = changed_since(self._on_this_disk(placement), *how, foreign=True)
+            return Writes(kept[0] + outside[0] + self._unnamed(placement), kept[1] + outside[1])
+
+        return await self._measured(writes, _LISTING_SECONDS)
 
     async def discard(self, storage_id: str) -> None:
         set_quota(self._chat(storage_id), None)
@@ -94,6 +97,20 @@ class LocalVolumes:
 
     def _chat(self, storage_id: str) -> ChatStorage:
         return ChatStorage.of(self._home, storage_id)
+
+    async def _measured(self, measure: Callable[[], T], seconds: float) -> T:
+        try:
+            return await self._limiting.run(measure, seconds=2 * seconds)
+        except OSError as error:
+            # Only a locked folder is the workload's doing. The host may be short of something for a moment.
+            reason = (
+                Reason.FILE_UNSUITABLE if isinstance(error, PermissionError) else Reason.BACKEND_UNAVAILABLE
+            )
+            raise Refusal(reason, f"its files can't be measured: {error.strerror}") from error
+
+    def _on_this_disk(self, placement: Placement) -> list[str]:
+        device, paths = self._home.stat().st_dev, filter(os.path.exists, placement.plan.writable_host_paths)
+        return [each for each in paths if os.stat(each).st_dev == device]
 
     def _unnamed(self, placement: Placement) -> int:
         places = [
@@ -111,7 +128,7 @@ class LocalVolumes:
         if policy.disk and (outside := placement.plan.writable_host_paths):
             record = storage.outside_record
             if not (record.exists() and record.read_text().startswith(f"{placement.id} ")):
-                write_private(record, f"{placement.id} {size_of(outside, _USAGE_SECONDS)}")
+                write_private(record, f"{placement.id} {size_of(outside, _USAGE_SECONDS, foreign=True)}")
 
     def _prepare(self, placement: Placement, root_stand_in: int) -> HostMounts:
         plan, storage = placement.plan, self._chat(placement.storage_id)

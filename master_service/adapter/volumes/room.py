@@ -1,6 +1,7 @@
 """The Room port. A look at the free space costs microseconds, so it looks the more often the less is left."""
 
 import asyncio
+import collections
 import os
 import shutil
 import time
@@ -17,7 +18,9 @@ _FASTEST_WRITER = 2 * 2**30
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 5
 # Files get their times from a clock that may be a tick behind.
 _CLOCK_TICK_SECONDS = 0.02
-_SHARED_PIECES = 16
+_RECENT_SECONDS = 60
+# How often a disk that stays full is told of.
+_FULL_SECONDS = 3
 
 
 class DiskRoom:
@@ -29,6 +32,7 @@ class DiskRoom:
         self._taken, self._last_free = 0, 0
         # With the sum that each waits for.
         self._waiting: dict[asyncio.Event, int] = {}
+        self._peaks: collections.deque[tuple[int, float]] = collections.deque()
         self._newcomer = asyncio.Event()
 
     def require(self) -> None:
@@ -43,8 +47,8 @@ class DiskRoom:
         if self._free() < self.reserve.piece / 2:
             self.reserve.spend(keeping=0)
 
-    def share_reserve(self) -> None:
-        for _ in range(_SHARED_PIECES - self._free() // self.reserve.piece):
+    def share_reserve(self, share: float) -> None:
+        for _ in range(round((share * self.reserve.size - self._free()) / self.reserve.piece)):
             self.reserve.spend()
 
     def bytes_for_a_file(self) -> int:
@@ -79,11 +83,21 @@ class DiskRoom:
 
     async def shortage(self) -> Shortage:
         """Below half of `min_free_bytes`; and, once below that, each time that the rest has halved."""
-        wanted, alarm, ample = max(self._min_free_bytes, self.reserve.size), 0, (0, 0.0)
+        wanted, alarm, began = max(self._min_free_bytes, self.reserve.size), 0, time.time()
+        ample = (0, began)
         while True:
             now, free = time.time(), self._free()
-            if free < (alarm := max(alarm, min(wanted, free) // 2)):
-                return Shortage(ample[0] - free, ample[1] - _CLOCK_TICK_SECONDS)
+            alarm = max(alarm, min(wanted, free) // 2)
+            # The most that was free since each of these times, back to a minute ago.
+            while self._peaks and self._peaks[-1][0] <= free:
+                self._peaks.pop()
+            self._peaks.append((free, now))
+            while self._peaks[0][1] < now - _RECENT_SECONDS:
+                self._peaks.popleft()
+            if free < alarm or (free < self.reserve.piece and now > began + _FULL_SECONDS):
+                most, then = max(ample, self._peaks[0])
+                self._peaks.clear()
+                return Shortage(most - free, (then if most > free else began) - _CLOCK_TICK_SECONDS)
             if free >= 2 * alarm:
                 ample = (free, now)
             await asyncio.sleep(_pause(free - alarm))

@@ -32,6 +32,8 @@ class Declaration:
     for_allowlist: bool = False
     # The master or the agent sees to it, so a backend needn't list it.
     on_any_backend: bool = False
+    # For a field that the agent enforces: what an agent must say that it can do, since an old one ignores it.
+    ability: str = ""
 
 
 def _declared(*arguments: Any, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Holds a sandbox to `limits.disk` by measuring. Where the kernel has a quota, this never finds a breach."""
+"""Holds a sandbox to `limits.disk` by measuring. It runs beside the kernel's quota too, if there is one."""
 
 import asyncio
 import time
@@ -8,7 +8,7 @@ from master_service.domain.policy import policy_refusal
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import AgentLink, Volumes
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Refusal
 
 # What a sandbox that is over its limit may write while it cleans up.
 _SLACK_BYTES = 2**20
@@ -16,6 +16,8 @@ _SLACK_BYTES = 2**20
 _LONGEST_PAUSE_SECONDS = 30
 # For files that may be on another disk, where nothing tells of growth.
 _BLIND_PAUSE_SECONDS = 1
+# In a row, before the sandbox is stopped: where the cause is its own, and where it may be the host's.
+_FAILURES, _PASSING_FAILURES = 3, 60
 # So that measuring a large tree takes no more than a fifth of a processor.
 _REST_FOR_EACH_SECOND = 4
 
@@ -40,16 +42,18 @@ class DiskLimit:
     async def breach(self, allowance: int = 0) -> str:
         """Returns when the sandbox must be stopped, with the reason."""
         plan = self.placement.plan
-        limit = plan.policy.disk or 0
+        limit, failures = plan.policy.disk or 0, 0
         while True:
             growth, began = self.volumes.room.next_growth(), time.monotonic()
             try:
                 usage, is_local = await self._usage()
             except Refusal as refusal:
-                if refusal.reason != Reason.AGENT_UNREACHABLE:
+                failures += 1
+                if failures >= (_PASSING_FAILURES if refusal.reason.code == "UNAVAILABLE" else _FAILURES):
                     return f"limits.disk can't be enforced: {refusal}"
                 await asyncio.sleep(_BLIND_PAUSE_SECONDS)
                 continue
+            failures = 0
             if usage > max(limit, allowance):
                 return (
                     f"its files take {usage / 2**20:.1f} MiB, and limits.disk is {limit / 2**20:.1f} MiB; "

@@ -47,9 +47,8 @@ class EventCollector:
             logger.warning("sandbox %s: its last records could not be had: %s", sandbox.id, refusal)
         return False
 
-    async def drain(self, sandbox: Sandbox, address: str, reason: str) -> None:
-        """Store the last records of an agent that is about to end; or, with no address, of one that has."""
-        complete = bool(address) and await self.catch_up(sandbox, address, seal=True)
+    async def record_end(self, sandbox: Sandbox, reason: str, *, complete: bool) -> None:
+        """Unless the agent's records are `complete`, the log says that some may be lost."""
         await self._take_refusals(sandbox)
         now = self._clock()
 

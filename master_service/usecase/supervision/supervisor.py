@@ -26,7 +26,7 @@ T = TypeVar("T")
 _MAY_HAVE_RECORDS = (State.RUNNING, State.STOPPING, State.DELETING)
 _ENDING = (State.STOPPING, State.STOPPED, State.DELETING, State.DELETED, State.FAILED)
 _UNREACHABLE = "its agent is unreachable: it does not answer, and the master keeps trying"
-_RETRY_SECONDS, _HALT_SECONDS = 1, 1
+_RETRY_SECONDS, _HALT_SECONDS, _DRAIN_SECONDS = 1, 0.5, 300
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Supervisor:
     async def take_over(self, sandbox: Sandbox, spare: Spare, quotas: Quotas) -> None:
         """Make a spare the new sandbox, in one commit: the spare's record stands for the intent."""
         await self._parts.agents.sync(sandbox, spare.address)
-        await self._parts.agents.await_entrypoint(sandbox, spare.address)
+        await self._await_entrypoint(sandbox, spare.address)
         sandbox.move_to(State.RUNNING, self._parts.clock())
         sandbox.address = spare.address
         await self._parts.store.add(sandbox, quotas)
@@ -114,17 +114,14 @@ class Supervisor:
             await self._abandon(sandbox, State.STOPPED, error)
             raise
 
-    async def stop(self, sandbox: Sandbox, reason: str = "") -> None:
+    async def stop(self, sandbox: Sandbox, reason: str = "", seconds: float = _DRAIN_SECONDS) -> None:
+        """`seconds` is how long its agent has to end its actions and give its last records."""
         if sandbox.state in (State.PROVISIONED, State.STOPPED):
             return
         address = sandbox.address
         if sandbox.state != State.STOPPING:
             await self._enter(sandbox, State.STOPPING, reason)
-        self._unfollow()
-        try:
-            await self._parts.events.drain(sandbox, address, sandbox.reason or "it was stopped")
-        finally:  # It may be this sandbox that keeps the database from being written.
-            await self._parts.backends.stop(sandbox.placement)
+        await self._end_agent(sandbox, address, sandbox.reason or "it was stopped", seconds)
         await self._enter(sandbox, State.STOPPED)
 
     def halt(self, sandbox: Sandbox, reason: str) -> "asyncio.Future[None]":
@@ -132,7 +129,9 @@ class Supervisor:
 
         async def halt() -> None:
             with contextlib.suppress(Refusal):
-                stopping = self._if_running(sandbox.id, lambda latest: self.stop(latest, reason))
+                stopping = self._if_running(
+                    sandbox.id, lambda latest: self.stop(latest, reason, _HALT_SECONDS)
+                )
                 await wait_at_most(_HALT_SECONDS, stopping)
             if self.watched is sandbox:
                 self._halted_for = reason
@@ -145,9 +144,8 @@ class Supervisor:
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
             self._parts.telemetry.sandbox_event("expired" if expired else "deleted", sandbox)
-        self._unfollow()
         if may_have_run:
-            await self._parts.events.drain(sandbox, address, reason)
+            await self._end_agent(sandbox, address, reason)
         await self._parts.backends.remove(sandbox.placement.backend, sandbox.id)
         await self._enter(sandbox, State.DELETED)
 
@@ -252,7 +250,7 @@ class Supervisor:
         await self._parts.agents.sync(sandbox, address)
         if sandbox.version:
             await self._parts.events.restore(sandbox, address)
-        await self._parts.agents.await_entrypoint(sandbox, address)
+        await self._await_entrypoint(sandbox, address, allowance)
         sandbox.address = address
         await self._enter(sandbox, State.RUNNING)
         self._follow(sandbox, allowance)
@@ -273,11 +271,39 @@ class Supervisor:
 
     async def _fail(self, sandbox: Sandbox, reason: str, address: str = "") -> None:
         """Given an address, it first takes the agent's last records."""
-        self._unfollow()
         if sandbox.state in _MAY_HAVE_RECORDS:
-            await self._parts.events.drain(sandbox, address, reason)
+            await self._end_agent(sandbox, address, reason)
         await self._parts.backends.remove(sandbox.placement.backend, sandbox.id)
         await self._enter(sandbox, State.FAILED, reason)
+
+    async def _end_agent(
+        self, sandbox: Sandbox, address: str, reason: str, seconds: float = _DRAIN_SECONDS
+    ) -> None:
+        """The processes end before the last write, as they may be what keeps it from succeeding."""
+        self._unfollow()
+        complete = False
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                complete = bool(address) and await self._parts.events.catch_up(sandbox, address, seal=True)
+        try:
+            await self._parts.backends.stop(sandbox.placement)
+        finally:
+            await self._parts.events.record_end(sandbox, reason, complete=complete)
+
+    async def _await_entrypoint(self, sandbox: Sandbox, address: str, disk_allowance: int = 0) -> None:
+        """It may write for minutes before it listens, and is held to the disk's limits meanwhile."""
+        if not ((entrypoint := sandbox.plan.policy.entrypoint) and entrypoint.port):
+            return
+        self.watched = dataclasses.replace(sandbox, address=address)
+        self._watch = self._parts.tasks.start(
+            Watch(self._parts, self, self.watched, disk_allowance).limit_disk
+        )
+        try:
+            await self._parts.agents.await_entrypoint(sandbox, address)
+        except Refusal as refusal:
+            raise Refusal(Reason.LAUNCH_FAILED, self._halted_for) if self._halted_for else refusal from None
+        finally:
+            self._unfollow()
 
     async def _enter(self, sandbox: Sandbox, state: State, reason: str = "") -> None:
         sandbox.move_to(state, self._parts.clock(), reason)

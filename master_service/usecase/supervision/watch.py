@@ -48,7 +48,7 @@ class Watch:
                     if sandbox.plan.policy.network == NetworkMode.ALLOWLIST:
                         group.create_task(events.follow_proxy(sandbox))
                     if sandbox.plan.policy.disk:
-                        group.create_task(self._hold_to_disk_limit())
+                        group.create_task(self.limit_disk())
                     await self._notice_silence()
             except Exception as error:
                 log_setback(logger, f"the watch on sandbox {sandbox.id} begins again", error)
@@ -61,9 +61,9 @@ class Watch:
                 await self.listener.may_have_ended()
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _hold_to_disk_limit(self) -> None:
+    async def limit_disk(self) -> None:
         limit = DiskLimit(self.parts.volumes, self.parts.agents, self.sandbox.placement, self.sandbox.address)
-        while True:
+        while self.sandbox.plan.policy.disk:
             self.listener.halt(self.sandbox, await limit.breach(self.disk_allowance))
             await asyncio.sleep(_RETRY_SECONDS)
 

@@ -13,6 +13,7 @@ from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.bubblewrap import can_overlay, launch_problem
+from master_service.adapter.runtime.process.kept_code import PIN
 from master_service.adapter.runtime.process.launcher import Child, Launcher
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.setup import HostSetup
@@ -23,6 +24,8 @@ from master_service.usecase.ports import Description, NotRunning, Running, Sandb
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
+# Only a file system that hangs takes this long. A late launch is ended by the next stop or start.
+_LAUNCH_SECONDS = 300
 _AT_ONCE = (os.cpu_count() or 1) + 4
 
 
@@ -80,7 +83,7 @@ class ProcessRuntime:
         if (folder := self._folder(spec.id)).handle.exists():
             await self.stop(spec.id)  # One that no record knew of may hold other leases, and other mounts.
         try:
-            child = await self._launches.run(self._launcher.launch, spec, folder)
+            child = await self._launches.run(self._launcher.launch, spec, folder, seconds=_LAUNCH_SECONDS)
         except OSError as error:
             raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), str(error)) from error
         self._children[spec.id] = child
@@ -97,6 +100,7 @@ class ProcessRuntime:
             raise Refusal(Reason.BACKEND_UNAVAILABLE, f"its cgroup can't be removed yet: {error}") from None
         folder.handle.unlink(missing_ok=True)
         folder.socket.unlink(missing_ok=True)
+        (folder.path / PIN).unlink(missing_ok=True)
         if folder.overlay_work.exists():
             await self._cleaning.run(remove_tree, folder.overlay_work)
 
