@@ -9,6 +9,7 @@ import threading
 
 from sandward.client import SandwardError, UnavailableError
 from sandward.handlers import AgentError
+from tests.chaos.bystanders import SUBMITTER
 
 # In the caller's folder, which is not on the small disk: a line for each time that a command ran.
 RAN = "ran"
@@ -19,6 +20,8 @@ def handler(history):
     async def run(task):
         attempt = f"{task.id} {task.status} {task.attempt}"
         history.note("delivery", attempt, key=task.idempotency_key)
+        if task.chat_id == SUBMITTER:
+            return {"text": task.input}
         choices = random.Random(f"{task.input} {task.status} {task.attempt}")
         await asyncio.sleep(choices.choice([0, 0.05, 1]))  # So that a kill finds some in flight.
         if choices.random() < 0.6:

@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import functools
+import operator
 import random
 import signal
 import threading
@@ -10,6 +12,8 @@ from dataclasses import dataclass, field
 
 from sandward.client import SandwardError
 from sandward.master.v1.approval_pb2 import Ticket
+from tests.chaos import host
+from tests.chaos.bystanders import DEADLINE_SECONDS, Bystanders
 from tests.chaos.callers import RAN, Caller
 from tests.support.processes import eventually
 
@@ -32,18 +36,11 @@ class Aftermath:
     leftovers: list = field(default_factory=list)
 
 
-def run(site, history, seed, count):
-    choices, enough = random.Random(seed), threading.Event()
-    weights = {
-        site.kill_master: 8,
-        site.kill_agent: 4,
-        site.kill_worker: 3,
-        site.kill_helper: 2,
-        site.fill_disk: 4,
-    }
-    weights |= {site.kill_postgres: 4 * bool(site.postgres), site.kill_docker: 1.5 * site.with_docker}
+def run(site, history, seed, strikes):
+    enough = threading.Event()
     site.restore()
     callers = [Caller(site, history, f"{seed}-{number}", enough) for number in range(CALLERS)]
+    bystanders = Bystanders(site, history)
     watcher = threading.Thread(target=_watch_for_doubles, args=(site, history, enough), daemon=True)
 
     def progress(jobs):
@@ -51,36 +48,56 @@ def run(site, history, seed, count):
         goals = {each: each.jobs_done + jobs for each in callers}
         eventually(lambda: all(each.jobs_done >= goals[each] for each in callers), SETTLING_SECONDS)
 
-    try:
-        for each in (*callers, watcher):
-            each.start()
-        while count:
-            progress(1)
-            # Sometimes a second strikes during the first. The engine goes last: killing PostgreSQL needs it.
-            faults = choices.choices(
-                list(weights), list(weights.values()), k=min(choices.choice([1, 1, 2]), count)
-            )
-            for fault in sorted(set(faults), key=list(weights).index):
-                history.note("fault", fault.__name__)
-                # A disk is filled again and again, as each deletion makes room.
-                for _ in range(8 if fault == site.fill_disk else 1):
-                    fault(random.Random(choices.random()))
-                    calls = len(history.calls) + choices.randrange(60)
-                    eventually(lambda calls=calls: len(history.calls) >= calls, SETTLING_SECONDS)
-                count -= 1
-            site.restore()
-        progress(20)
-    finally:
-        enough.set()
-        for each in (*callers, watcher):
-            each.join(SETTLING_SECONDS)
-    assert not any(each.is_alive() for each in callers), "a call never returned"
+    with bystanders.client:
+        try:
+            for each in (*callers, watcher):
+                each.start()
+            for number, strike in enumerate(strikes, 1):
+                with _explained(history):
+                    bystanders.get_ready()
+                    progress(1)
+                    _inflict(site, bystanders, f"{number}, {strike}", strike, seed)
+            with _explained(history):
+                if strikes:
+                    bystanders.get_ready()
+                progress(20)
+        finally:
+            enough.set()
+            threads, deadline = (*callers, *bystanders.threads, watcher), time.monotonic() + SETTLING_SECONDS
+            for each in threads:
+                each.join(deadline - time.monotonic())
+        with _explained(history):
+            assert not any(each.is_alive() for each in threads), "a call never returned"
     return _settle(site, history)
+
+
+def _inflict(site, bystanders, name, strike, seed):
+    """Waits only for the bystanders, since any racing caller may hang until the faults are mended."""
+    with contextlib.ExitStack() as held:
+        effects = []
+        for fault in strike.faults:
+            bystanders.history.note("strike", fault.__name__, fault=name)
+            effects.append(held.enter_context(fault(site, random.Random(f"{seed} {name} {fault.__name__}"))))
+        bystanders.work_through(name, functools.reduce(operator.and_, effects), strike.seconds)
+    site.restore()
+
+
+@contextlib.contextmanager
+def _explained(history):
+    try:
+        yield
+    except Exception as error:
+        for call in history.named("strike")[-1:]:
+            error.add_note(f"The last fault was {call.facts['fault']}.")
+        for call in history.calls:
+            if call.ended is None and call.seconds > DEADLINE_SECONDS:
+                error.add_note(f"Unanswered: {call}")
+        raise
 
 
 def _watch_for_doubles(site, history, enough):
     while not enough.wait(0.2):
-        for storage in site.doubled():
+        for storage in host.doubled(site.disk):
             history.note("doubled", storage)
 
 
@@ -123,11 +140,12 @@ def _settle(site, history):
     for each in (site.master, site.worker):
         each.kill(signal.SIGTERM)
     ids, deadline = {each.sandbox_id for each in aftermath.sandboxes}, time.monotonic() + 5
-    eventually(lambda: not site.leftovers(ids) or time.monotonic() > deadline)
-    aftermath.leftovers = site.leftovers(ids)
+    leftovers = functools.partial(host.leftovers, site.disk, site.master.home, ids)
+    eventually(lambda: not leftovers() or time.monotonic() > deadline)
+    aftermath.leftovers = leftovers()
     # Were its container known to the engine, that would be among the leftovers.
-    for pid in site.sandboxed(started=False):
-        if any(each.subject == "kill_docker" for each in history.named("fault")):
+    for pid in host.sandboxed(site.disk, started=False):
+        if any(each.subject == "kill_docker" for each in history.named("strike")):
             history.note("lost_by_engine", str(pid))
         else:
             aftermath.leftovers.append(f"process {pid}")

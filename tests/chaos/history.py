@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from sandward.client import SandwardError
 
@@ -19,6 +21,18 @@ class Call:
     # A call that failed may still have had its effect.
     error: str = ""
     facts: dict = field(default_factory=dict)
+    # By the clock of the services' logs.
+    begin_time: float = field(default_factory=time.time)
+    end_time: float | None = None
+
+    def __str__(self):
+        began = datetime.fromtimestamp(self.begin_time, UTC).time().isoformat("milliseconds")
+        what = " ".join(filter(None, (self.name, self.subject, self.chat and f"in chat {self.chat}")))
+        return f"{what} (at {began} for {self.seconds:.1f} s: {self.error or self.facts or 'no result'})"
+
+    @property
+    def seconds(self):
+        return (self.end_time or time.time()) - self.begin_time
 
     @property
     def acknowledged(self):
@@ -42,7 +56,7 @@ class History:
             call.error = f"{kind or type(error).__name__}: {error!r}"
             raise
         finally:
-            call.ended = next(self._ticks)
+            call.end_time, call.ended = time.time(), next(self._ticks)
 
     def note(self, name, subject, **facts):
         self.record(name, "", subject, dict, lambda _: facts)

@@ -111,6 +111,29 @@ def every_error_names_its_cause(history, after):
             yield str(call)
 
 
+def the_untouched_keep_working(history, after):
+    """All that a fault owes is done while it is held, in time, and at every try."""
+    work = history.named("bystander")
+    for fault in history.acknowledged("fault"):
+        during = f"during fault {fault.subject}, which touches {fault.facts['touches']}"
+        calls = [call for call in work if fault.begun < call.begun < fault.ended]
+        failed = [
+            call
+            for call in calls
+            if not (
+                call.acknowledged and call.ended < fault.ended and call.seconds <= fault.facts["deadline"]
+            )
+        ]
+        yield from (f"{during}: {call} failed or was late" for call in failed)
+        for chat, kinds in fault.facts["owed"].items():
+            missing = set(kinds) - {call.subject for call in calls if call.chat == chat}
+            if missing and not any(call.chat == chat for call in failed):
+                yield f"{during}: chat {chat} got no {' or '.join(sorted(missing))} done"
+    for call in history.named("casualty"):
+        earlier = [fault.subject for fault in history.named("fault") if fault.begun < call.begun]
+        yield f"after fault {''.join(earlier[-1:])}, which did not touch its sandbox: {call}"
+
+
 CHECKS = [
     one_live_sandbox,
     no_orphan,
@@ -118,6 +141,7 @@ CHECKS = [
     nothing_held_runs_unapproved,
     nothing_runs_twice,
     every_error_names_its_cause,
+    the_untouched_keep_working,
 ]
 
 
