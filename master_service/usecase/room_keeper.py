@@ -41,21 +41,22 @@ class RoomKeeper:
         running = {each.id: each for each in self._supervisors.watched()}
         looks = (self._volumes.writes_since(each.placement, shortage.since) for each in running.values())
         writes = dict(zip(running, await asyncio.gather(*looks, return_exceptions=True), strict=True))
-        made = {each: found.made for each, found in writes.items() if isinstance(found, Writes)}
-        if sum(made.values()) >= shortage.lost / 2 > 0 and (worst := _largest(made)):
-            return running[worst]
+        known = {each: found for each, found in writes.items() if isinstance(found, Writes)}
         suspects = [
-            running[each]
-            for each, found in writes.items()
-            if not isinstance(found, Writes) or found.made + found.touched >= _LEAST_BYTES
+            sandbox
+            for each, sandbox in running.items()
+            if each not in known or known[each].made + known[each].touched >= _LEAST_BYTES
         ]
-        before, self._sizes = self._sizes, await self._measure(suspects)
-        if worst := _largest(_growth(before, self._sizes), shortage.lost / 2):
-            return running[worst]
-        if suspects:
+        before, self._sizes = self._sizes, {}
+        worst = _largest({each: found.made for each, found in known.items()}, shortage.lost)
+        if not worst or suspects[1:]:
+            self._sizes = await self._measure(suspects)
+        worst = worst or _largest(_growth(before, self._sizes), shortage.lost)
+        if suspects and not worst:
             self._volumes.room.share_reserve(_BAIT)
             await asyncio.sleep(_SECOND_LOOK_SECONDS)
-        return running.get(_largest(_growth(self._sizes, await self._measure(suspects))))
+            worst = _largest(_growth(self._sizes, await self._measure(suspects)), _LEAST_BYTES)
+        return running.get(worst)
 
     async def _measure(self, sandboxes: list[Sandbox]) -> dict[str, int]:
         looks = (self._volumes.footprint(each.placement) for each in sandboxes)
@@ -67,6 +68,8 @@ def _growth(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
     return {each: after[each] - before[each] for each in before.keys() & after.keys()}
 
 
-def _largest(sizes: dict[str, int], least: float = 0) -> str:
-    enough = (each for each, size in sizes.items() if size >= max(least, _LEAST_BYTES))
-    return max(enough, key=sizes.__getitem__, default="")
+def _largest(sizes: dict[str, int], lost: int) -> str:
+    """None unless all of them together explain half of what was lost."""
+    if not 0 < lost <= 2 * sum(sizes.values()):
+        return ""
+    return max((each for each in sizes if sizes[each] >= _LEAST_BYTES), key=sizes.__getitem__, default="")

@@ -114,9 +114,9 @@ def test_several_that_fill_it_are_all_stopped(master):
     with master.client() as client:
         hogs, other = [client.create(str(number)) for number in range(3)], client.create("other")
         for each in hogs:
-            each.execute(
-                "head -c 2M /dev/zero > big; while :; do cat /dev/zero >> big; sleep 0.02; done 2>&-"
-            ).detach()
+            sh(each, "head -c 2M /dev/zero > big")
+        for each in hogs:
+            each.execute("while :; do cat /dev/zero >> big; sleep 0.02; done 2>&-").detach()
         eventually(
             lambda: [each.chat_id for each in client.list_sandboxes() if each.address] == ["other"], 60
         )

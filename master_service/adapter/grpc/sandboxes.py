@@ -1,10 +1,10 @@
 """SandboxService."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from google.protobuf.empty_pb2 import Empty
 
-from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import (
     lease_message,
@@ -32,7 +32,8 @@ class SandboxServicer:
     leases: Leases
     reconciler: Reconciler
     store: SandboxStore
-    agents: GrpcAgentLink
+    # From a sandbox's id and address.
+    tls_of: Callable[[str, str], pb.AgentTls | None]
     clock: Clock
 
     async def CreateSandbox(
@@ -139,4 +140,4 @@ class SandboxServicer:
         )
 
     def _message(self, sandbox: Sandbox) -> pb.Sandbox:
-        return sandbox_message(sandbox, self.agents.tls_of(sandbox.id, sandbox.address))
+        return sandbox_message(sandbox, self.tls_of(sandbox.id, sandbox.address))

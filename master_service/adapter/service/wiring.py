@@ -226,7 +226,7 @@ async def _master(
     await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
-            callers, sandboxes, leases, reconciler, store, agents, clock
+            callers, sandboxes, leases, reconciler, store, agents.tls_of, clock
         ),
         workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(
             callers, workspaces, changes
