@@ -7,7 +7,6 @@ import os
 import secrets
 import signal
 import tempfile
-import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ from google.protobuf import json_format
 from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.grpc.policy_message import policy_from_message
-from master_service.adapter.host.handle import exit_of
 from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.host.sockets import alias_of
 from master_service.adapter.host.trees import remove_tree
@@ -32,14 +30,12 @@ from master_service.domain.sandbox import Lease, Placement, Sandbox, Scope, Stat
 from master_service.domain.tickets import Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission, unenforceable
-from master_service.usecase.background import TaskOwner
 from master_service.usecase.ports import Runtime
 from master_service.usecase.supervision.backends import Backends
-from master_service.usecase.supervision.disk_limit import DiskLimit
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.policy.v1.policy_pb2 import Policy
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Refusal
 from sandward.wire.tokens import token_hash
 
 T = TypeVar("T")
@@ -115,47 +111,18 @@ def one_shot_sandbox(
         backends = Backends([*runtimes.values()], volumes, Proxies(scratch), link, mint)
         try:
             sandbox, access = asyncio.run(_start(backends, link, mint, placement, scratch))
-            with _held_to_disk_limit(backends, volumes, mint, placement, access.address):
+            with contextlib.ExitStack() as stack:
+                if plan.policy.disk:
+                    from master_service.adapter.volumes.unsupervised import held_to_disk_limit
+
+                    stack.enter_context(
+                        held_to_disk_limit(backends, volumes, mint, placement, access.address)
+                    )
                 if plan.policy.entrypoint:
                     _with_link(mint, lambda link: link.await_entrypoint(sandbox, access.address))
                 yield access
         finally:
             asyncio.run(backends.remove(placement.backend, placement.id))
-
-
-@contextlib.contextmanager
-def _held_to_disk_limit(
-    backends: Backends, volumes: LocalVolumes, mint: TokenMint, placement: Placement, address: str
-) -> Iterator[None]:
-    """On a thread, as the caller's own waits for the command. A breach is raised when the body has ended."""
-    if not placement.plan.policy.disk:
-        yield
-        return
-    breaches, (finished, finish) = [], os.pipe()
-
-    async def enforce(link: GrpcAgentLink) -> None:
-        try:
-            breaches.append(await DiskLimit(volumes, link, placement, address).breach())
-        except Exception as error:
-            breaches.append(f"limits.disk can't be enforced: {error!r}")
-        with contextlib.suppress(Refusal):
-            await link.pull(placement.id, address, Cursor(), seal=True)
-        await backends.runtime(placement.backend).stop(placement.id)
-
-    async def watch(link: GrpcAgentLink) -> None:
-        async with TaskOwner() as tasks:
-            tasks.start(volumes.room.tell_of_growth)
-            tasks.start(lambda: enforce(link))
-            await exit_of(finished)
-
-    (thread := threading.Thread(target=_with_link, args=(mint, watch))).start()
-    try:
-        yield
-    finally:
-        os.close(finish)
-        thread.join()
-        for breach in breaches:
-            raise Refusal(Reason.NO_SPACE, f"the sandbox was stopped: {breach.partition(';')[0]}")
 
 
 async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:

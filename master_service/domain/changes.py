@@ -31,9 +31,6 @@ _CAUTIONS = {
         r"|[^/]+\.gradle(\.kts)?"
     ),
 }
-_PATTERNS = {
-    why: re.compile(f"(?:^|/)(?:{names})\\Z", re.IGNORECASE | re.DOTALL) for why, names in _CAUTIONS.items()
-}
 _LEADS_OUT, _EXECUTABLE = "it is a link that may lead out of the folder", "it is executable"
 _GRAVEST_FIRST = [*[*_CAUTIONS][:2], _LEADS_OUT, *[*_CAUTIONS][2:], _EXECUTABLE, ""]
 
@@ -77,7 +74,7 @@ class Change:
     def caution(self) -> str:
         if self.new is None or self.new.type == EntryType.DIRECTORY:
             return ""
-        if why := next((why for why, pattern in _PATTERNS.items() if pattern.search(self.path)), ""):
+        if why := next((why for why, pattern in _patterns().items() if pattern.search(self.path)), ""):
             return why
         if self.new.type == EntryType.SYMLINK:
             # Through other links, any ".." may.
@@ -97,6 +94,13 @@ class Proposal:
     digest: str
     # As many as a ticket holds, with their diffs.
     shown: list[Change]
+
+
+@functools.cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    """Compiled at first use, as `sandward run` would wait for it."""
+    flags = re.IGNORECASE | re.DOTALL
+    return {why: re.compile(f"(?:^|/)(?:{names})\\Z", flags) for why, names in _CAUTIONS.items()}
 
 
 def first_to_show(changes: Sequence[Change], most: int) -> list[Change]:

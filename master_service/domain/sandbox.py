@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from master_service.domain.changes import Stage
 from master_service.domain.policy import Policy
@@ -90,8 +91,7 @@ class Plan:
         return [*workspace, *(self.host_paths[each] for each in self.policy.read_write or ())]
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """What a sandbox is made from. It doesn't name the chat, which a spare doesn't yet have."""
 
     id: str

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from sandward.wire.errors import Reason, Refusal
 
@@ -112,8 +112,7 @@ class Ticket:
         )
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(NamedTuple):
     digest: str
     rule: str
     subject: ActionSubject
@@ -140,8 +139,7 @@ class Cursor:
     sequence: int = 0
 
 
-@dataclass(frozen=True)
-class EventBatch:
+class EventBatch(NamedTuple):
     boot_id: str
     events: list[AgentEvent]
     more: bool = False

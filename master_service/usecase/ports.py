@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
@@ -19,8 +19,7 @@ Clock: TypeAlias = Callable[[], float]
 SandboxEvent: TypeAlias = Literal["created", "reused", "conflicting", "deleted", "expired", "failed"]
 
 
-@dataclass(frozen=True)
-class HostMounts:
+class HostMounts(NamedTuple):
     """A chat's files, as folders on the master's host with their links resolved."""
 
     workspace: str
@@ -33,8 +32,7 @@ class HostMounts:
     owner: tuple[int, int]
 
 
-@dataclass(frozen=True)
-class ClaimMount:
+class ClaimMount(NamedTuple):
     """A chat's files, as a volume claim that holds both /workspace and /chat."""
 
     name: str
@@ -43,8 +41,7 @@ class ClaimMount:
 Mounts: TypeAlias = HostMounts | ClaimMount
 
 
-@dataclass(frozen=True)
-class SandboxSpec:
+class SandboxSpec(NamedTuple):
     """All that a backend learns of a sandbox. It never learns the chat."""
 
     id: str
@@ -67,8 +64,7 @@ class NotRunning:
     reason: str
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
     # What stands between the workload and the host.
     boundary: str
     on_stop: str
@@ -197,16 +193,14 @@ class Telemetry(Protocol):
     def agent_event(self, event: AgentEvent, sandbox: Sandbox) -> None: ...
 
 
-@dataclass(frozen=True)
-class Shortage:
+class Shortage(NamedTuple):
     """How many bytes of the master's disk have gone since a time."""
 
     lost: int
     since: float
 
 
-@dataclass(frozen=True)
-class Writes:
+class Writes(NamedTuple):
     """The room that a sandbox's files take on the master's disk, by what it has lately done to them."""
 
     made: int

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import signal
-from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -60,7 +59,7 @@ def sync_spare(master, needs):
         async with link_of(master) as link:
             await link.sync(sandbox, f"unix://{socket}")
 
-    with mock.patch.dict(DECLARATIONS, entrypoint=replace(DECLARATIONS["entrypoint"], ability=needs)):
+    with mock.patch.dict(DECLARATIONS, entrypoint=DECLARATIONS["entrypoint"]._replace(ability=needs)):
         asyncio.run(call())
 
 

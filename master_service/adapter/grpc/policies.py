@@ -54,7 +54,7 @@ def _backend_message(offer: Offer) -> pb.Backend:
         isolation=numbers([offer.isolation])[0],
         available=not offer.problem,
         problem=offer.problem or "",
-        **vars(offer.description),
+        **offer.description._asdict(),
         unenforceable=(
             pb.FieldProblem(field=field_name(name), problem=why) for name, why in offer.unenforceable
         ),

@@ -10,7 +10,7 @@ that backend lists it in `enforces`. A field of the proto that isn't declared he
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from master_service.domain.destinations import Upstream
 from master_service.domain.policy import narrowing, values
@@ -20,12 +20,11 @@ from sandward.wire.errors import Reason, Refusal, field_refusal
 DEFAULT_PROFILE = "default"
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(NamedTuple):
     # In the message, and in a policy file.
     path: str
     normal: Callable[[str, Any], Any] = values.as_given
-    narrows: narrowing.Rule = dataclasses.field(default=narrowing.fixed("is not that of"))
+    narrows: narrowing.Rule = narrowing.fixed("is not that of")
     # Where neither the request nor its profile sets it.
     default: Any = None
     # It is neither inherited nor accepted unless the network is an allow-list.

@@ -5,8 +5,7 @@ ends with the profile's name.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from master_service.domain.destinations import host_and_port, is_inner_address, is_listed
 from master_service.domain.paths import is_chat_path, within
@@ -16,8 +15,7 @@ from sandward.wire.boot import HOME, WORKSPACE
 _HIDDEN, _READABLE, _WRITABLE = range(3)
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     # One field, in the request and in the profile. Both have their defaults filled in.
     asked: Any
     granted: Any

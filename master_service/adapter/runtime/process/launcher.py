@@ -16,7 +16,6 @@ from typing import IO, Any
 from master_service.adapter.host import handle
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
-from master_service.adapter.runtime.overlay import prepare_overlay
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
@@ -74,6 +73,8 @@ class Launcher:
             os.chown(folder.path, *owner)
         layout = plan_layout(system_layout(policy), spec, mounts, self._setup, code.host_paths)
         if mounts.upper:
+            from master_service.adapter.runtime.overlay import prepare_overlay  # Seldom needed.
+
             prepare_overlay(layout, folder.overlay_work)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = _make_cgroups(spec.id, policy, folder)
