@@ -8,6 +8,7 @@ import random
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from sandward.client import SandwardError
@@ -107,11 +108,10 @@ def _settle(site, history):
         eventually(
             lambda: not any(map(_is_being_applied, client.list_tickets(show_closed=True))), SETTLING_SECONDS
         )
-        kept = {}
-        for chat in {call.chat for call in history.acknowledged("write")}:
-            with site.create(client, chat) as sandbox:
-                listing = sandbox.execute("grep -r '' /chat").wait().text
-            kept |= dict(line.removeprefix("/chat/").split(":") for line in listing.splitlines())
+        written_to = {call.chat for call in history.acknowledged("write")}
+        with ThreadPoolExecutor(4) as pool:
+            listings = "".join(pool.map(functools.partial(_files_kept, site, client), written_to))
+        kept = dict(line.removeprefix("/chat/").split(":") for line in listings.splitlines())
         used = {call.chat for call in history.acknowledged("stage")}
         staged = {each.path for chat in used for each in client.list_changes(chat, omit_diffs=True)}
         for each in client.list_sandboxes():
@@ -150,6 +150,11 @@ def _settle(site, history):
         else:
             aftermath.leftovers.append(f"process {pid}")
     return aftermath
+
+
+def _files_kept(site, client, chat):
+    with site.create(client, chat) as sandbox:
+        return sandbox.execute("grep -r '' /chat").wait().text
 
 
 def _is_being_applied(ticket):

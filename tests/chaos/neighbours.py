@@ -31,8 +31,8 @@ def hog_process_ids(site, choices):
 
 @contextlib.contextmanager
 def hog_limited_disk(site, choices):
-    """It takes half the disk at most, so nobody may notice, however far it overshoots."""
-    piece = f"head -c {DISK_BYTES // 48} /dev/zero > /chat/$n"
+    """It takes under half the disk, so nobody may notice, however far it overshoots."""
+    piece = f"head -c {DISK_BYTES // 64} /dev/zero > /chat/$n"
     script = f"for n in {{1..24}}; do {piece}; echo wrote $n; sleep 0.02; done"
     with _neighbour(site, choices, {"disk": "32MiB"}, script, until="wrote 9", must_be_stopped=True):
         yield Effect(_CHAT)

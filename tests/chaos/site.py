@@ -14,7 +14,7 @@ from tests.support.masters import CHECKOUT, Master
 from tests.support.postgres import IMAGE
 from tests.support.processes import eventually
 
-DISK_BYTES = 192 * 2**20
+DISK_BYTES = 256 * 2**20
 POSTGRES_PORT = 54329
 # A group that only the services are in, by which a firewall tells their connections from their callers'.
 SERVICES_GROUP = 54329
