@@ -10,6 +10,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from sandward.client import ResourceExhaustedError, UnavailableError
 from sandward.wire.boot import AGENT_PORT
 from tests.chaos import host
 from tests.chaos.bystanders import EVERYTHING, ON_DOCKER, Effect, only
@@ -58,7 +59,13 @@ def pause_agent(site, choices):
 @contextlib.contextmanager
 def pause_busy_agent(site, choices):
     """Two for which the master must wait. The callers may delete theirs, but the other lasts."""
-    with site.master.client() as client, site.create(client, "stuck", {}) as sandbox:
+
+    def create():
+        # A neighbour may have filled the disk this moment.
+        with contextlib.suppress(ResourceExhaustedError, UnavailableError):
+            return site.create(client, "stuck", {})
+
+    with site.master.client() as client, eventually(create) as sandbox:
         stuck = site.agent_pid(sandbox.info.sandbox_id)
         pid, chat = choices.choice(eventually(lambda: [each for each in _racers_agents(site) if each[1]]))
         with ThreadPoolExecutor() as background, _paused(stuck, pid):
