@@ -5,6 +5,7 @@ import contextlib
 import functools
 import ssl
 from collections.abc import Awaitable, Callable, Iterable
+from http import HTTPStatus
 
 import h11
 
@@ -18,6 +19,7 @@ _HEAD_SECONDS = 30
 _CONNECT_SECONDS = 10
 _CHUNK_BYTES = 256 * 1024
 _HOP_HEADERS = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade"}
+_WEBSOCKET_HEADERS = [(b"connection", b"Upgrade"), (b"upgrade", b"websocket")]
 
 
 class Proxy:
@@ -55,14 +57,13 @@ class Proxy:
         if len({name for name, _ in request.headers} & {b"content-length", b"transfer-encoding"}) > 1:
             raise Stopped(400, "the request has both Content-Length and Transfer-Encoding")
         route = await self._router.route(request.method.decode(), request.target.decode())
-        stream = await _connect(route)
-        with contextlib.closing(stream[1]):
+        far = _Peer(h11.CLIENT, await _connect(route))
+        with contextlib.closing(far.stream[1]):
             if request.method == b"CONNECT":
                 await near.send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
-                stream[1].write(near.connection.trailing_data[0])
-                await join(near.stream, stream)
+                await near.splice(far)
             else:
-                await _exchange(request, route, near, _Peer(h11.CLIENT, stream))
+                await _exchange(request, route, near, far)
 
 
 class _Peer:
@@ -80,6 +81,12 @@ class _Peer:
     async def send(self, event: h11.Event) -> None:
         self.stream[1].write(self.connection.send(event) or b"")
         await self.stream[1].drain()
+
+    async def splice(self, other: "_Peer") -> None:
+        """HTTP is over: carries bytes both ways, beginning with those that were read ahead."""
+        other.stream[1].write(self.connection.trailing_data[0])
+        self.stream[1].write(other.connection.trailing_data[0])
+        await join(self.stream, other.stream)
 
     async def refuse(self, stopped: Stopped) -> None:
         """The cause is in the status line too, which is all that most clients show of a CONNECT."""
@@ -110,16 +117,14 @@ async def _exchange(request: h11.Request, route: Route, near: _Peer, far: _Peer)
     if route.secret_header:
         name, _, value = route.secret_header.encode().partition(b":")
         own.append((name.lower(), value.strip()))
-    await far.send(
-        h11.Request(method=request.method, target=route.target, headers=_headers(request.headers, own))
-    )
+    headers = _headers(request.headers, own, websocket=_asks_for_websocket(request))
+    await far.send(h11.Request(method=request.method, target=route.target, headers=headers))
 
     async def send_body() -> None:
         with contextlib.suppress(OSError, h11.ProtocolError):
             await _copy_body(near, far)
-            await near.stream[0].read(
-                1
-            )  # Returns when the workload leaves, and the answer is no longer wanted.
+            # Returns when the workload leaves, and the answer is no longer wanted.
+            near.connection.receive_data(await near.stream[0].read(1))
         if near.stream[0].at_eof():
             far.stream[1].transport.abort()
 
@@ -128,6 +133,10 @@ async def _exchange(request: h11.Request, route: Route, near: _Peer, far: _Peer)
         try:
             while isinstance(response := await far.receive(), h11.InformationalResponse):
                 await near.send(response)
+                if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+                    sending.cancel()
+                    await asyncio.wait([sending])  # A stream takes one reader at a time.
+                    return await near.splice(far)
         except (OSError, h11.RemoteProtocolError):
             raise Stopped(502, f"{route.destination} did not answer in HTTP") from None
         if isinstance(response, h11.Response):
@@ -147,11 +156,17 @@ async def _copy_body(source: _Peer, target: _Peer) -> None:
         await target.send(h11.EndOfMessage())
 
 
+def _asks_for_websocket(request: h11.Request) -> bool:
+    """No other upgrade is passed on: after one to HTTP/2, a workload could ask an upstream for any path."""
+    return any((name, value.lower()) == (b"upgrade", b"websocket") for name, value in request.headers)
+
+
 def _headers(
-    given: Iterable[tuple[bytes, bytes]], own: list[tuple[bytes, bytes]]
+    given: Iterable[tuple[bytes, bytes]], own: list[tuple[bytes, bytes]], *, websocket: bool = False
 ) -> list[tuple[bytes, bytes]]:
     dropped = _HOP_HEADERS | {name for name, _ in own}
-    return [*own, *(each for each in given if each[0] not in dropped), (b"connection", b"close")]
+    hop = _WEBSOCKET_HEADERS if websocket else [(b"connection", b"close")]
+    return [*own, *(each for each in given if each[0] not in dropped), *hop]
 
 
 @functools.cache
