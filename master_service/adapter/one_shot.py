@@ -108,7 +108,7 @@ def one_shot_sandbox(
         placement, mint = Placement(new_id(), "only", plan), TokenMint(secrets.token_hex(32))
         link = GrpcAgentLink(mint)
         volumes = LocalVolumes(scratch, 0)
-        backends = Backends([*runtimes.values()], volumes, Proxies(scratch), link, mint)
+        backends = Backends([*runtimes.values()], volumes, Proxies(scratch, setup.parent_proxy), link, mint)
         try:
             sandbox, access = asyncio.run(_start(backends, link, mint, placement, scratch))
             with contextlib.ExitStack() as stack:

@@ -10,6 +10,7 @@ import socket
 import sys
 from pathlib import Path
 
+from master_service.adapter.egress.parent_proxy import ParentProxy
 from master_service.adapter.egress.proxy import Proxy, tls_context
 from master_service.adapter.egress.routing import Router
 from master_service.adapter.egress.spool import Spool
@@ -24,7 +25,8 @@ async def _serve() -> None:
         importlib.import_module(module)
     # With nothing there, the master died before it had recorded this process, and this ends it.
     rules = json.load(sys.stdin)
-    router = Router(rules["allow"], [Upstream(**each) for each in rules["upstreams"]])
+    parent = ParentProxy.from_url(rules["parent"]) if rules.get("parent") else None
+    router = Router(rules["allow"], [Upstream(**each) for each in rules["upstreams"]], parent=parent)
     proxy = Proxy(router, Spool(Path(sys.argv[2])).add)
     if any(each.url.startswith("https:") for each in router.upstreams):
         tls_context()  # The trusted certificates may be the installation's own.

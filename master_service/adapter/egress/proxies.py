@@ -26,8 +26,9 @@ logger = logging.getLogger(__name__)
 
 
 class Proxies:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, parent_url: str | None = None) -> None:
         self._root = home / "egress"
+        self._parent_url = parent_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     async def start(self, sandbox_id: str, policy: Policy) -> str | None:
@@ -75,7 +76,8 @@ class Proxies:
     def _spawn(self, sandbox_id: str) -> None:
         self._reap(sandbox_id)
         folder = self._root / sandbox_id
-        rules = json.loads((folder / "rules").read_text())
+        # Secrets join the rules only on their way to the proxy, and so are in no file.
+        rules = json.loads((folder / "rules").read_text()) | {"parent": self._parent_url}
         for upstream in rules["upstreams"]:
             upstream["header"] = SECRET_VARIABLE.sub(_secret, upstream["header"])
         with _listener(folder / "socket") as listener, (folder / "log").open("wb") as log:

@@ -9,6 +9,7 @@ from http import HTTPStatus
 
 import h11
 
+from master_service.adapter.egress.parent_proxy import ParentProxy, ParentRefused, is_parents_error
 from master_service.adapter.egress.routing import Route, Router, Stopped
 from master_service.domain.destinations import host_and_port
 from sandward.wire.piping import Stream, join
@@ -17,6 +18,7 @@ _MAX_CONNECTIONS = 256
 _MAX_HEAD_BYTES = 64 * 1024
 _HEAD_SECONDS = 30
 _CONNECT_SECONDS = 10
+_TUNNEL_SECONDS = 30
 _CHUNK_BYTES = 256 * 1024
 _HOP_HEADERS = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade"}
 _WEBSOCKET_HEADERS = [(b"connection", b"Upgrade"), (b"upgrade", b"websocket")]
@@ -57,13 +59,16 @@ class Proxy:
         if len({name for name, _ in request.headers} & {b"content-length", b"transfer-encoding"}) > 1:
             raise Stopped(400, "the request has both Content-Length and Transfer-Encoding")
         route = await self._router.route(request.method.decode(), request.target.decode())
-        far = _Peer(h11.CLIENT, await _connect(route))
+        # Many parents allow CONNECT only to port 443, so plain HTTP is handed to them as it is.
+        tunnelled = request.method == b"CONNECT" or route.tls or _asks_for_websocket(request)
+        relay = None if tunnelled else route.parent
+        far = _Peer(h11.CLIENT, await (_dial_parent(relay) if relay else _connect(route)))
         with contextlib.closing(far.stream[1]):
             if request.method == b"CONNECT":
                 await near.send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
                 await near.splice(far)
             else:
-                await _exchange(request, route, near, far)
+                await _exchange(request, route, near, far, relay)
 
 
 class _Peer:
@@ -101,6 +106,8 @@ class _Peer:
 
 
 async def _connect(route: Route) -> Stream:
+    if route.parent:
+        return await _connect_through(route.parent, route)
     host, port = host_and_port(route.destination)
     tls, name = (tls_context(), host) if route.tls else (None, None)
     for address in route.addresses:
@@ -108,17 +115,47 @@ async def _connect(route: Route) -> Stream:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 return await asyncio.open_connection(address, port, ssl=tls, server_hostname=name)
         except OSError as error:
-            cause = getattr(error, "verify_message", "") or type(error).__name__
+            cause = _cause(error)
     raise Stopped(502, f"{route.destination} can't be reached: {cause}")
 
 
-async def _exchange(request: h11.Request, route: Route, near: _Peer, far: _Peer) -> None:
-    own = [(b"host", route.authority.encode())]
+async def _dial_parent(parent: ParentProxy) -> Stream:
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await asyncio.open_connection(*host_and_port(parent.destination))
+    except OSError as error:
+        raise Stopped(502, f"the parent proxy can't be reached: {_cause(error)}") from None
+
+
+async def _connect_through(parent: ParentProxy, route: Route) -> Stream:
+    stream = await _dial_parent(parent)
+    try:
+        async with asyncio.timeout(_TUNNEL_SECONDS):
+            await parent.open_tunnel(stream, route.destination)
+            if route.tls:
+                await stream[1].start_tls(tls_context(), server_hostname=host_and_port(route.destination)[0])
+    except (OSError, ParentRefused) as error:
+        stream[1].close()
+        cause = f"{_cause(error)}, through the parent proxy" if isinstance(error, OSError) else error
+        raise Stopped(502, f"{route.destination} can't be reached: {cause}") from None
+    return stream
+
+
+def _cause(error: OSError) -> str:
+    return getattr(error, "verify_message", "") or type(error).__name__
+
+
+async def _exchange(
+    request: h11.Request, route: Route, near: _Peer, far: _Peer, relay: ParentProxy | None
+) -> None:
+    """`relay` is set if `far` is that proxy, and not the destination."""
+    own = [(b"host", route.authority.encode()), *(relay.headers if relay else ())]
+    target = f"http://{route.authority}{route.target}" if relay else route.target
     if route.secret_header:
         name, _, value = route.secret_header.encode().partition(b":")
         own.append((name.lower(), value.strip()))
     headers = _headers(request.headers, own, websocket=_asks_for_websocket(request))
-    await far.send(h11.Request(method=request.method, target=route.target, headers=headers))
+    await far.send(h11.Request(method=request.method, target=target, headers=headers))
 
     async def send_body() -> None:
         with contextlib.suppress(OSError, h11.ProtocolError):
@@ -140,6 +177,9 @@ async def _exchange(request: h11.Request, route: Route, near: _Peer, far: _Peer)
         except (OSError, h11.RemoteProtocolError):
             raise Stopped(502, f"{route.destination} did not answer in HTTP") from None
         if isinstance(response, h11.Response):
+            if relay and is_parents_error(response.status_code, response.headers):
+                cause = ParentRefused(response.status_code)
+                raise Stopped(502, f"{route.destination} can't be reached: {cause}")
             headers = _headers(response.headers, [])
             await near.send(
                 h11.Response(status_code=response.status_code, headers=headers, reason=response.reason)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
+from master_service.adapter.egress.parent_proxy import ParentProxy
 from master_service.domain.destinations import (
     Upstream,
     host_and_port,
@@ -20,6 +21,10 @@ from sandward.wire.boot import EGRESS_PORT
 Resolver = Callable[[str], Awaitable[list[str]]]
 _OWN_ADDRESSES = (f"127.0.0.1:{EGRESS_PORT}", f"localhost:{EGRESS_PORT}")
 _URL = re.compile(r"http://([^/?#@]+)([/?].*)?", re.IGNORECASE)
+# These send a request's headers back, and so any secret that the proxy has added.
+_ECHOING_METHODS = ("TRACE", "TRACK")
+# Behind a parent proxy, a lookup of an outside name may never be answered.
+_LOOKUP_SECONDS_WITH_PARENT = 2
 
 
 class Stopped(Exception):
@@ -33,8 +38,9 @@ class Stopped(Exception):
 @dataclass(frozen=True)
 class Route:
     destination: str
-    # What was checked, and so all that may be dialled.
+    # What was checked, and so all that may be dialled. A parent is given the destination instead.
     addresses: list[str]
+    parent: ParentProxy | None
     # For any request but CONNECT.
     authority: str = ""
     target: str = ""
@@ -53,11 +59,12 @@ class Router:
     # With the secrets filled in.
     upstreams: Sequence[Upstream]
     resolve: Resolver = system_resolver
+    parent: ParentProxy | None = None
 
     async def route(self, method: str, target: str) -> Route:
         if method == "CONNECT":
             destination = _parsed(target)
-            return Route(destination, await self._permitted(destination))
+            return Route(destination, await self._permitted(destination), self.parent)
         if target.startswith("/"):
             return await self._to_upstream(method, target)
         if not (url := _URL.fullmatch(target)):
@@ -66,7 +73,10 @@ class Router:
         path = "/" + (url[2] or "").removeprefix("/")
         if destination in _OWN_ADDRESSES and destination not in self.allow:
             return await self._to_upstream(method, path)
-        return Route(destination, await self._permitted(destination), destination.removesuffix(":80"), path)
+        addresses = await self._permitted(destination)
+        if self.parent and method.upper() in _ECHOING_METHODS:
+            raise Stopped(403, "no TRACE goes through the parent proxy", destination)
+        return Route(destination, addresses, self.parent, destination.removesuffix(":80"), path)
 
     async def _permitted(self, destination: str) -> list[str]:
         if not is_listed(destination, self.allow):
@@ -77,7 +87,7 @@ class Router:
             for each in addresses
         }
         permitted = [each for each in addresses if not is_inner_address(each) or named[each] in self.allow]
-        if not permitted:
+        if addresses and not permitted:
             problem = (
                 f"{destination} leads to {named[addresses[0]]}, which is not public and not in network.allow"
             )
@@ -90,18 +100,22 @@ class Router:
         if upstream is None:
             raise Stopped(404, "the policy has no such upstream")
         url, destination = urlsplit(upstream.url), _parsed(url_destination(upstream.url))
-        # TRACE would send the key back. Servers differ in how they decode and split a path.
-        if method.upper() in ("TRACE", "TRACK") or ".." in unquote(unquote(rest.partition("?")[0])):
+        # Servers differ in how they decode and split a path.
+        if method.upper() in _ECHOING_METHODS or ".." in unquote(unquote(rest.partition("?")[0])):
             raise Stopped(403, "an upstream takes no TRACE, and no path with '..' in it", destination)
         path = "/" + (url.path + rest).removeprefix("/")
         # The operator chose this host, so it may be an inner one.
-        addresses = await self._addresses(destination)
-        return Route(destination, addresses, url.netloc, path, url.scheme == "https", upstream.header)
+        addresses, tls = [] if self.parent else await self._addresses(destination), url.scheme == "https"
+        return Route(destination, addresses, self.parent, url.netloc, path, tls, upstream.header)
 
     async def _addresses(self, destination: str) -> list[str]:
+        """Empty for a name that only the parent proxy can resolve."""
         try:
-            return list(dict.fromkeys(await self.resolve(host_and_port(destination)[0])))
+            async with asyncio.timeout(_LOOKUP_SECONDS_WITH_PARENT if self.parent else None):
+                return list(dict.fromkeys(await self.resolve(host_and_port(destination)[0])))
         except (OSError, UnicodeError) as error:
+            if self.parent:
+                return []
             raise Stopped(502, f"{destination} can't be resolved: {error}") from None
 
 

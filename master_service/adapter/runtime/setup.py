@@ -36,6 +36,8 @@ class HostSetup:
     # None leaves it to what this host has.
     backends: tuple[str, ...] | None = None
     docker: DockerSettings | None = None
+    # A URL, which may hold a password.
+    parent_proxy: str | None = field(default=None, repr=False)
 
     @property
     def private_paths(self) -> tuple[str, ...]:

@@ -166,7 +166,8 @@ async def _master(
     store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
     recorder, (backends, volumes) = common.recorder, await _backends(common, installation, setup)
-    runtimes, proxies = [measured_runtime(each, recorder) for each in backends], Proxies(common.home)
+    runtimes = [measured_runtime(each, recorder) for each in backends]
+    proxies = Proxies(common.home, setup.parent_proxy)
     agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
     parts = Parts(
         store,

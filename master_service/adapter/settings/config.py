@@ -10,6 +10,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsError
 
+from master_service.adapter.egress.parent_proxy import ParentProxy
 from master_service.adapter.escalation.config import EscalationConfig
 from master_service.adapter.grpc.policy_message import policy_from_message
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
@@ -48,6 +49,11 @@ def _engine_address(value: str) -> str:
 def _own_network(value: str) -> str:
     if value in ("host", "none") or value.startswith("container:"):
         raise ValueError("must be a network that gives each container an address of its own")
+    return value
+
+
+def _proxy_url(value: pydantic.SecretStr) -> pydantic.SecretStr:
+    ParentProxy.from_url(value.get_secret_value())
     return value
 
 
@@ -105,6 +111,10 @@ class StorageConfig(Section):
     idle_ttl: Seconds | None = None
 
 
+class EgressConfig(Section):
+    parent_proxy: Annotated[pydantic.SecretStr, AfterValidator(_proxy_url)] | None = None
+
+
 class QuotaConfig(Section):
     sandboxes: Annotated[int, Field(ge=0)] | None = None
     memory: Size | None = None
@@ -131,6 +141,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     docker: DockerConfig | None = None
     kubernetes: KubernetesConfig | None = None
     storage: StorageConfig = StorageConfig()
+    egress: EgressConfig = EgressConfig()
     deps_dir: Folder | None = None
     tools_dir: Folder | None = None
     reconcile_interval: Seconds = 30
@@ -193,6 +204,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
 def host_setup(home: Path, config_path: Path | None, config: Config) -> HostSetup:
     shared = {DEPS: config.deps_dir, TOOLS: config.tools_dir}
     secret_files = (config.tls and config.tls.key, config.kubernetes and config.kubernetes.kubeconfig)
+    parent_proxy = config.egress.parent_proxy
     return HostSetup(
         state_paths=tuple(str(path) for path in (home, config_path, *secret_files) if path),
         shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
@@ -201,6 +213,7 @@ def host_setup(home: Path, config_path: Path | None, config: Config) -> HostSetu
         fork_agents=config.fork_agents,
         backends=tuple(config.backends) if config.backends else None,
         docker=DockerSettings(**config.docker.model_dump(exclude_none=True)) if config.docker else None,
+        parent_proxy=parent_proxy.get_secret_value() if parent_proxy else None,
     )
 
 
