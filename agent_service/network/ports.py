@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from agent_service.startup.profile import Profile
 from sandward.policy.v1.policy_pb2 import Network
 from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.piping import Stream
 
 MAX_CONNECTIONS = 256
 _CONNECT_SECONDS = 10
@@ -51,11 +52,18 @@ class Ports:
         if self._profile.policy.network.mode == Network.MODE_OPEN:
             # The loopback then has the agent's own port, or is the host's, with the master's and others'.
             hosts = await asyncio.to_thread(_hosts_served_by_workload, port)
-        for host in hosts:
-            with contextlib.suppress(OSError):
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    return await asyncio.open_connection(host, port, limit=2**18)
+        if stream := await dial_own(hosts, port):
+            return stream
         raise Refusal(Reason.PORT_CLOSED, f"no server in the sandbox listens on loopback port {port}")
+
+
+async def dial_own(addresses: Iterable[str], port: int) -> Stream | None:
+    """Connects to the first of them at which a server listens."""
+    for address in addresses:
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                return await asyncio.open_connection(address, port, limit=2**18)
+    return None
 
 
 def _hosts_served_by_workload(port: int) -> list[str]:

@@ -59,10 +59,10 @@ def web(scratch):
             self.end_headers()
             self.wfile.write(body.upper())
 
-    def start(files=None, tls=None):
-        # Not 127.0.0.1, which in a sandbox means its own loopback.
-        server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.2", 0), Handler))
-        server.address, server.requests = f"127.0.0.2:{server.server_port}", []
+    def start(files=None, tls=None, host="127.0.0.2"):
+        # By default not 127.0.0.1, which in a sandbox means its own loopback.
+        server = stack.enter_context(http.server.ThreadingHTTPServer((host, 0), Handler))
+        server.address, server.requests = f"{host}:{server.server_port}", []
         server.folder = fill(scratch / f"web-{server.server_port}", files or {"hello": "hi\n"})
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)

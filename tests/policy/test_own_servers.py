@@ -1,0 +1,42 @@
+"""A workload's own servers, under an allow-list and without one."""
+
+import pytest
+
+from tests.policy.test_egress import allowing, refusals
+from tests.support.calls import sh
+
+# It keeps connections open, and binds without SO_REUSEADDR.
+SERVER = """
+import http.server as h, os, sys
+class Handler(h.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    def do_GET(self):
+        body = f"own {self.path}\\n".encode()
+        self.send_response(200)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+h.ThreadingHTTPServer.allow_reuse_address = False
+server = h.ThreadingHTTPServer((sys.argv[1], int(sys.argv[2])), Handler)
+if not os.fork():
+    server.serve_forever()
+"""
+
+
+def serve_inside(sandbox, host, port):
+    sandbox.files.write("server.py", SERVER)
+    sh(sandbox, f"python3 server.py {host} {port} >log 2>&1 || ! cat log >&2")
+
+
+@pytest.mark.backends("process", "docker", "gvisor")
+@pytest.mark.on_host
+def test_a_listed_loopback_port_is_the_hosts_and_any_other_is_the_sandboxs(client, chat, web):
+    hosts = web(host="127.0.0.1")
+    with client.create(chat, policy=allowing(hosts.address)) as sandbox:
+        serve_inside(sandbox, "127.0.0.1", 8000)
+        both = f"http://127.0.0.1:8000/a?b http://{hosts.address}/hello http://127.0.0.1:8000"
+        assert sh(sandbox, f"curl -fsS {both}") == "own /a?b\nhi\nown /\n"
+        assert sh(sandbox, f"curl -fsS --proxytunnel {both}") == "own /a?b\nhi\nown /\n"
+        serve_inside(sandbox, "127.0.0.1", hosts.server_port)
+        assert sh(sandbox, f"curl -fsS http://{hosts.address}/hello") == "own /hello\n"
+    assert not refusals(client, chat)
