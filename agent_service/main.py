@@ -16,8 +16,10 @@ from agent_service.actions.dispatcher import Dispatcher
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
+from agent_service.confine import libc
 from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import RLIMIT_LOCKS, install_filter
+from agent_service.network.namespace import open_low_ports
 from agent_service.network.ports import Ports
 from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
@@ -51,7 +53,8 @@ from sandward.wire.serving import build_server
 _WORKER_THREADS = 4
 
 
-def main() -> None:
+def main(inner_user_fd: int | None = None) -> None:
+    """A forked agent may be given a user namespace, to enter once it has set up its network."""
     line = os.environ.get(BOOT_VARIABLE) or sys.stdin.buffer.readline()
     if not line:
         # The launcher died before it had recorded this sandbox, so nobody could ever find it.
@@ -60,9 +63,13 @@ def main() -> None:
         boot = Boot.from_line(line)
     except Refusal as refusal:
         sys.exit(str(refusal))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if boot.sysctl_fd:
+        open_low_ports(boot.sysctl_fd)
+    if inner_user_fd:
+        libc.call("setns", inner_user_fd, 0)
     _close_inherited(keep={boot.socket_folder_fd, boot.tether_fd, boot.proc_fd, boot.memory_events_fd})
     os.umask(0o022)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     socket_folder = boot.socket_folder_fd or (None if boot.tcp else os.open(SOCKET_FOLDER, os.O_PATH))
     listener = Path(TLS_FILE).read_bytes() if socket_folder is None else socket_folder
     memory = memory_guard(boot)

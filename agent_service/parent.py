@@ -103,9 +103,7 @@ def _fork_agent(request: dict[str, Any], fds: list[int]) -> None:
     os.setsid()
     _mount_proc(request["masked"])
     # For an ordinary user, bubblewrap nests a second user namespace, in which nothing can be mounted.
-    if not os.path.sameopenfile(owner, inner_user):
-        libc.call("setns", inner_user, 0)
-    main()
+    main(None if os.path.sameopenfile(owner, inner_user) else inner_user)
 
 
 def _mount_proc(masked: list[str]) -> None:

@@ -85,6 +85,8 @@ class Boot:
     # With a memory limit: a writable /proc, and the cgroup's file that counts kills.
     proc_fd: int | None = None
     memory_events_fd: int | None = None
+    # With a network of its own: a writable /proc/sys.
+    sysctl_fd: int | None = None
 
     # In a container.
     image_environment: dict[str, str] = field(default_factory=dict)

@@ -1,9 +1,12 @@
 """A workload's own servers, under an allow-list and without one."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.policy.test_egress import allowing, refusals
 from tests.support.calls import sh
+from tests.support.masters import Master
 
 # It keeps connections open, and binds without SO_REUSEADDR.
 SERVER = """
@@ -40,3 +43,25 @@ def test_a_listed_loopback_port_is_the_hosts_and_any_other_is_the_sandboxs(clien
         serve_inside(sandbox, "127.0.0.1", hosts.server_port)
         assert sh(sandbox, f"curl -fsS http://{hosts.address}/hello") == "own /hello\n"
     assert not refusals(client, chat)
+
+
+@pytest.mark.backends("process", "docker", "gvisor")
+def test_low_ports_can_be_bound(sandbox):
+    serve_inside(sandbox, "127.0.0.1", 80)
+    assert sh(sandbox, "curl -fsS http://localhost") == "own /\n"
+
+
+@pytest.mark.parametrize("forked", [True, False], ids=["forked", "cold"])
+@pytest.mark.parametrize("ordinary_user", [False, True], ids=["own user", "ordinary user"])
+def test_each_way_of_starting_gives_the_same_network_and_no_capability(scratch, ordinary_user, forked):
+    hosts_setting = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
+    before = hosts_setting.read_text()
+    (scratch / "policy.yaml").write_text("{network: {mode: allowlist}, commands: {mode: unchecked}}")
+    host = Master(scratch, ordinary_user=ordinary_user, env={"SANDWARD_FORK_AGENTS": forked})
+    script = """
+        python3 -c 'import socket; socket.create_server(("127.0.0.1", 80))' && echo bound
+        grep ^Cap /proc/self/status | cut -f2 | sort -u
+    """
+    done = host.cli("run", "--policy", scratch / "policy.yaml", "-c", script)
+    assert (done.stdout.decode().split(), done.stderr) == (["bound", "0" * 16], b"")
+    assert hosts_setting.read_text() == before

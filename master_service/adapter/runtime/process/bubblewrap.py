@@ -49,6 +49,8 @@ class Arguments:
         # The agent gives these up before it serves. See agent_service/confine/privileges.py.
         for capability in ("SETPCAP", *(("SETUID", "SETGID", "SYS_ADMIN") if as_root else ())):
             self.add("--cap-add", f"CAP_{capability}")
+        if not share_network:  # See agent_service/network/namespace.py.
+            self.add("--cap-add", "CAP_NET_ADMIN", "--cap-add", "CAP_SYS_ADMIN")
 
     def mount_proc(self, masked: Iterable[str]) -> None:
         self.add("--proc", "/proc")

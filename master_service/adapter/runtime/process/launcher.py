@@ -89,6 +89,7 @@ class Launcher:
                 "tether_fd": self._tether and os.dup(self._tether),
                 "proc_fd": memory_events and os.open("/proc", os.O_PATH),
                 "memory_events_fd": memory_events and os.open(memory_events, os.O_RDONLY),
+                "sysctl_fd": None if policy.network == NetworkMode.OPEN else os.open("/proc/sys", os.O_PATH),
             }
             descriptors = {name: fd for name, fd in opened.items() if fd}
             for fd in descriptors.values():
