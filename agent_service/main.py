@@ -40,6 +40,8 @@ from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2
 from sandward.wire.boot import (
     AGENT_PORT,
     BOOT_VARIABLE,
+    EGRESS_FOLDER,
+    EGRESS_LIST_NAME,
     READY_LINE,
     SOCKET_FOLDER,
     SOCKET_NAME,
@@ -64,8 +66,7 @@ def main(inner_user_fd: int | None = None) -> None:
     except Refusal as refusal:
         sys.exit(str(refusal))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    if boot.sysctl_fd:
-        open_low_ports(boot.sysctl_fd)
+    _prepare_network(boot)
     if inner_user_fd:
         libc.call("setns", inner_user_fd, 0)
     _close_inherited(keep={boot.socket_folder_fd, boot.tether_fd, boot.proc_fd, boot.memory_events_fd})
@@ -83,6 +84,16 @@ def main(inner_user_fd: int | None = None) -> None:
     mark = resource.RLIMIT_RSS if boot.guest else RLIMIT_LOCKS
     install_filter(limit_key, mark)
     asyncio.run(_serve(boot, listener, Lineage(limit_key, mark), open_child_signals(), memory))
+
+
+def _prepare_network(boot: Boot) -> None:
+    if boot.sysctl_fd:
+        open_low_ports(boot.sysctl_fd)
+    # gVisor has no nftables.
+    if not boot.guest and os.path.exists(f"{EGRESS_FOLDER}/{EGRESS_LIST_NAME}"):
+        from agent_service.network.redirection import redirect_listed  # Other sandboxes don't need it.
+
+        redirect_listed()
 
 
 def _close_inherited(keep: set[int | None]) -> None:

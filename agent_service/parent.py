@@ -4,6 +4,7 @@ It is given no secret: an agent reads its boot line only after the fork, from a 
 """
 
 import gc
+import importlib
 import json
 import os
 import socket
@@ -31,6 +32,7 @@ def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
     # Loads the rules and the grammar. Python rewrites code in its first runs, and each agent would copy it.
     for _ in range(_WARMING_RUNS):
         OfflineGate(Policy(), "", "/dev/null").judge("echo a; ls")
+    importlib.import_module("agent_service.network.egress")  # Else each agent that needs it would.
     _move_imports(places)
     os.chdir("/")
     # A collection would write to every object, and so give each agent its own copy of them.

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import socket
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.piping import Stream
 
 MAX_CONNECTIONS = 256
+# Keeps a connection from being redirected to the host. It needs no capability, and no IP_TOS gives it.
+OWN_PRIORITY = 5
 _CONNECT_SECONDS = 10
 _LISTENING = "0A"
 # Loopback and wildcard addresses as /proc/net writes them, and where to dial a server bound to each.
@@ -60,9 +63,17 @@ class Ports:
 async def dial_own(addresses: Iterable[str], port: int) -> Stream | None:
     """Connects to the first of them at which a server listens."""
     for address in addresses:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as unless_opened:
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            own = unless_opened.enter_context(socket.socket(family, proto=socket.IPPROTO_TCP))
+            own.setblocking(False)
+            with contextlib.suppress(OSError):  # gVisor has no such option, and redirects nothing.
+                own.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, OWN_PRIORITY)
             async with asyncio.timeout(_CONNECT_SECONDS):
-                return await asyncio.open_connection(address, port, limit=2**18)
+                await asyncio.get_running_loop().sock_connect(own, (address, port))
+            if own.getsockname() != own.getpeername():  # With no server there, TCP can connect to itself.
+                unless_opened.pop_all()
+                return await asyncio.open_connection(sock=own, limit=2**18)
     return None
 
 

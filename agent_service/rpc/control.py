@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from agent_service.actions.dispatcher import Dispatcher
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
-from agent_service.network.egress import open_egress
 from agent_service.rpc.access import Access
 from agent_service.startup.profile import Profile
 from agent_service.work.entrypoint import Entrypoint
 from sandward.agent.v1 import control_pb2 as pb
+from sandward.policy.v1.policy_pb2 import Network
 from sandward.wire.boot import ABILITIES, HOME, PROTOCOL_VERSION, WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, bearer_token
@@ -41,7 +41,10 @@ class ControlServicer:
         async with self._syncing:
             if self._version < 0:
                 self._profile.environment["AGENT_ID"] = request.agent_id
-                self._profile.environment.update(await open_egress(request.policy.network))
+                if request.policy.network.mode == Network.MODE_ALLOWLIST:
+                    from agent_service.network.egress import open_egress  # Other sandboxes don't need it.
+
+                    self._profile.environment.update(await open_egress(request.policy.network))
                 self._profile.policy.CopyFrom(request.policy)
                 await self._gatekeeper.configure(request.policy, request.decision_public_key)
                 self._entrypoint.start()

@@ -30,6 +30,10 @@ TLS_FILE = "/run/sandward/tls.pem"
 EGRESS_FOLDER = "/run/egress"
 EGRESS_SOCKET_NAME = "proxy.sock"
 EGRESS_PORT = 3128
+# Beside that socket, if anything is listed: the places, one a line. An agent needs them before it drops
+# its capabilities, and one that is too old to use them would refuse them in its boot line.
+EGRESS_LIST_NAME = "allow"
+RESOLVER_ADDRESS = "127.0.0.53"
 # A container's user and group, where they would otherwise be root's.
 ROOT_STAND_IN = 65532
 WORKSPACE = "/workspace"

@@ -69,7 +69,7 @@ def test_only_listed_places_are_reached_and_each_refusal_is_told_and_audited(cli
             assert f"{other.address} is not in the policy's network.allow" in fetch(
                 sandbox, f"{scheme}://{other.address}/"
             )
-        assert fails(sandbox, f"exec 3<>/dev/tcp/{listed.address.replace(':', '/')}")
+        assert fails(sandbox, f"exec 3<>/dev/tcp/{other.address.replace(':', '/')}")
         eventually(lambda: refusals(client, chat))
     assert refusals(client, chat) == [other.address] * 2 and not other.requests
 

@@ -1,5 +1,6 @@
 """A workload's own servers, under an allow-list and without one."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -53,15 +54,17 @@ def test_low_ports_can_be_bound(sandbox):
 
 @pytest.mark.parametrize("forked", [True, False], ids=["forked", "cold"])
 @pytest.mark.parametrize("ordinary_user", [False, True], ids=["own user", "ordinary user"])
-def test_each_way_of_starting_gives_the_same_network_and_no_capability(scratch, ordinary_user, forked):
+def test_each_way_of_starting_gives_the_same_network_and_no_capability(scratch, web, ordinary_user, forked):
     hosts_setting = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
     before = hosts_setting.read_text()
-    (scratch / "policy.yaml").write_text("{network: {mode: allowlist}, commands: {mode: unchecked}}")
+    place = web().address
+    (scratch / "policy.yaml").write_text(json.dumps(allowing(place) | {"commands": {"mode": "unchecked"}}))
     host = Master(scratch, ordinary_user=ordinary_user, env={"SANDWARD_FORK_AGENTS": forked})
-    script = """
+    script = f"""
+        curl -sS --noproxy '*' http://{place}/hello
         python3 -c 'import socket; socket.create_server(("127.0.0.1", 80))' && echo bound
         grep ^Cap /proc/self/status | cut -f2 | sort -u
     """
     done = host.cli("run", "--policy", scratch / "policy.yaml", "-c", script)
-    assert (done.stdout.decode().split(), done.stderr) == (["bound", "0" * 16], b"")
+    assert (done.stdout.decode().split(), done.stderr) == (["hi", "bound", "0" * 16], b"")
     assert hosts_setting.read_text() == before

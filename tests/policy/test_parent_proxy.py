@@ -47,8 +47,8 @@ class Parent(http.server.BaseHTTPRequestHandler):
     def do_CONNECT(self):
         if not self.admits():
             return
-        host, port = self.path.split(":")
-        if host.endswith(".test"):
+        host, port = self.path.rsplit(":", 1)
+        if not host.startswith("127."):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\nbanner")
             return
         with socket.create_connection((host, port)) as far, contextlib.suppress(OSError):

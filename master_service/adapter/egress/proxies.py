@@ -17,7 +17,7 @@ from master_service.adapter.host import handle
 from master_service.domain.destinations import SECRET_VARIABLE
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.domain.tickets import AgentEvent
-from sandward.wire.boot import EGRESS_SOCKET_NAME
+from sandward.wire.boot import EGRESS_LIST_NAME, EGRESS_SOCKET_NAME
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _PASSED_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
@@ -41,6 +41,9 @@ class Proxies:
             for each in ("socket", "refusals"):
                 (folder / each).mkdir(parents=True, exist_ok=True)
             (folder / "socket").chmod(0o755)
+            if policy.allow:
+                (folder / "socket" / EGRESS_LIST_NAME).write_text("\n".join(policy.allow))
+                (folder / "socket" / EGRESS_LIST_NAME).chmod(0o644)
             (folder / "rules").write_text(json.dumps(rules))
             self._spawn(sandbox_id)
         except OSError as error:

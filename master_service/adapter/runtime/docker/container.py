@@ -27,6 +27,8 @@ def container_config(
 ) -> dict[str, Any]:
     memory = container_memory(policy)
     sizes = scratch_sizes(policy, tmp_bytes)
+    # See agent_service/network/redirection.py. The network is then the container's own, and has no uplink.
+    redirects = bool(policy.allow) and not (boot.tcp or boot.guest)
     environment = {
         # An image's variables are for the workload, which gets them from the agent.
         **dict.fromkeys(boot.image_environment, ""),
@@ -42,7 +44,7 @@ def container_config(
         "Init": False,
         "SecurityOpt": ["no-new-privileges"],
         "CapDrop": ["ALL"],
-        "CapAdd": agent_capabilities(boot),
+        "CapAdd": [*agent_capabilities(boot), *["NET_ADMIN"] * redirects],
         "Memory": memory,
         "MemorySwap": memory,
         "CpuPeriod": CPU_PERIOD_MICROSECONDS if policy.cpus else None,

@@ -8,6 +8,7 @@ from typing import Any
 
 from master_service.adapter.runtime.docker import id_mapping
 from master_service.adapter.runtime.layout import Bind, Layout, identity_files
+from master_service.adapter.runtime.resolver import resolver_files
 from master_service.domain.paths import within
 from sandward.wire.boot import SOCKET_FOLDER, SOCKET_NAME
 from sandward.wire.errors import Reason, Refusal
@@ -48,7 +49,7 @@ class RunFolder:
         self.socket.parent.mkdir(0o700)
         os.chown(self.socket.parent, uid, gid)
         binds = {SOCKET_FOLDER: Bind(str(self.socket.parent), writable=True)}
-        for inside, text in identity_files(uid, gid).items():
+        for inside, text in (identity_files(uid, gid) | resolver_files(layout)).items():
             if layout.has_room_for(inside):
                 binds[inside] = self.file(os.path.basename(inside), text.encode())
         return binds

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from master_service.adapter.host.paths import open_exactly
 from master_service.adapter.host.trees import run_tool
 from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files
+from master_service.adapter.runtime.resolver import resolver_files
 from master_service.domain.paths import within
 
 _PROBE_SECONDS = 10
@@ -64,7 +65,7 @@ class Arguments:
         self.add("--dev", "/dev")
         for folder, size in scratch_sizes.items():
             self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
-        for path, text in (identity_files(uid, gid) | _NAME_FILES).items():
+        for path, text in (identity_files(uid, gid) | _NAME_FILES | resolver_files(layout)).items():
             if layout.has_room_for(path):
                 self._make_parents(path, layout)
                 self.add("--perms", "0644", "--file", self.data(text.encode()), path)
