@@ -1,10 +1,13 @@
 # Two targets: "server" runs the master, escalation and the gateway; "agent" is a sandbox's default image.
 ARG BASE_IMAGE=python:3.11-bookworm
 
-FROM ${BASE_IMAGE} AS build
+FROM ${BASE_IMAGE} AS requirements
 WORKDIR /src
-# With wheels in build/wheels (`make wheels`), the build needs no network.
-COPY pyproject.toml requirements.txt deploy/requirements.py build/wheel[s] ./
+# With wheels in build/wheels (`make wheels`), the build needs no network. Without, BuildKit would
+# refuse a path whose folder is missing, unless that folder is itself the pattern.
+COPY pyproject.toml requirements.txt deploy/requirements.py buil[d]/wheels ./
+
+FROM requirements AS build
 RUN python3 -m venv /opt/venv && python3 requirements.py > wanted.txt \
     && /opt/venv/bin/pip install --quiet --no-cache-dir -r wanted.txt \
        $(ls *.whl > /dev/null 2>&1 && echo --no-index --find-links .) \
