@@ -5,7 +5,7 @@ import signal
 import time
 from pathlib import Path
 
-from master_service.adapter.host import handle
+from master_service.adapter.host import handle, kernel
 from master_service.adapter.runtime.process import cgroups
 
 
@@ -37,7 +37,7 @@ def end_agents(home):
     for record in (*home.glob("run/*/*/process"), *home.glob("egress/*/process")):
         if (pidfd := handle.open_pidfd(record)) is not None:
             with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                kernel.pidfd_send_signal(pidfd, signal.SIGKILL)
             select.select([pidfd], [], [], 30)
             os.close(pidfd)
         cgroups.remove(record.with_name("cgroups"))

@@ -7,6 +7,7 @@ import select
 import signal
 from pathlib import Path
 
+from master_service.adapter.host import kernel
 from sandward.wire.errors import Reason, Refusal
 
 _STOP_SECONDS = 30
@@ -23,7 +24,7 @@ def open_pidfd(path: Path) -> int | None:
     try:
         recorded = path.read_text()
         pid = int(recorded.partition(" ")[0])
-        pidfd = os.pidfd_open(pid)
+        pidfd = kernel.pidfd_open(pid)
     except (FileNotFoundError, ProcessLookupError, ValueError):
         return None
     try:
@@ -50,7 +51,7 @@ async def kill(path: Path) -> None:
     """Returns when it has ended."""
     if (pidfd := open_pidfd(path)) is not None:
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+            kernel.pidfd_send_signal(pidfd, signal.SIGKILL)
         try:
             async with asyncio.timeout(_STOP_SECONDS):
                 await exit_of(pidfd)

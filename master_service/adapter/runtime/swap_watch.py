@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
+from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly, swapped
 
 _IN_ATTRIB, _IN_MOVE_SELF, _IN_DONT_FOLLOW = 0x4, 0x800, 0x2000000
@@ -20,15 +21,15 @@ def unswapped(paths: Iterable[str]) -> Iterator[dict[str, int]]:
     """
     with contextlib.ExitStack() as stack:
         events = stack.enter_context(
-            open(_checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)), "rb", 0)
+            open(kernel.checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)), "rb", 0)
         )
         watched, descriptors = {}, {}
         for path in paths:
             for part in map(str, (*reversed(PurePosixPath(path).parents), path)):
                 mask = _IN_MOVE_SELF | _IN_DONT_FOLLOW | (0 if os.path.isdir(part) else _IN_ATTRIB)
-                watched[_checked(_libc.inotify_add_watch(events.fileno(), os.fsencode(part), mask), part)] = (
-                    part
-                )
+                watched[
+                    kernel.checked(_libc.inotify_add_watch(events.fileno(), os.fsencode(part), mask), part)
+                ] = part
             descriptors[path] = open_exactly(path)
             stack.callback(os.close, descriptors[path])
         yield descriptors
@@ -37,9 +38,3 @@ def unswapped(paths: Iterable[str]) -> Iterator[dict[str, int]]:
                 raise swapped(path)
         if event := events.read(4096):
             raise swapped(watched.get(ctypes.c_int.from_buffer_copy(event).value, "a mounted path"))
-
-
-def _checked(result: int, path: str | None = None) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
-    return result

@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Mapping
 
+from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly
 from master_service.adapter.host.trees import run_tool
 from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files
@@ -38,7 +39,7 @@ class Arguments:
         return str(fd)
 
     def data(self, content: bytes) -> str:
-        fd = os.memfd_create("bubblewrap")
+        fd = kernel.memory_file(b"bubblewrap")
         os.pwrite(fd, content, 0)
         return self.passed(fd)
 

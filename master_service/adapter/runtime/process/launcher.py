@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-from master_service.adapter.host import handle
+from master_service.adapter.host import handle, kernel
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.process import cgroups
@@ -235,7 +235,7 @@ def _ended(bubblewrap: "subprocess.Popen[bytes]") -> int:
     """For one whose command is ending. If it has been stopped, it would never follow."""
     if bubblewrap.poll() is None:
         # Popen.wait would poll for a timeout, and so slow every launch.
-        pidfd = os.pidfd_open(bubblewrap.pid)
+        pidfd = kernel.pidfd_open(bubblewrap.pid)
         with open(pidfd, "rb", 0) as ending:
             if not _has_input(ending, _EXIT_SECONDS):
                 os.killpg(bubblewrap.pid, signal.SIGKILL)

@@ -7,6 +7,7 @@ import stat
 import subprocess
 from dataclasses import replace
 
+from master_service.adapter.host import kernel
 from master_service.adapter.host.folder import Folder
 from master_service.domain.changes import Change, Entry, EntryType
 from sandward.wire.errors import Reason, Refusal
@@ -31,7 +32,7 @@ def diff_of(change: Change, lower: Folder, upper: Folder, *, hashed: bool = Fals
         return ""
     if b"\0" in old + new:
         return "Binary files differ\n"
-    with open(os.memfd_create("old"), "wb", 0) as before:
+    with open(kernel.memory_file(b"old"), "wb", 0) as before:
         before.write(old)
         # difflib can take minutes over a file that was made for it.
         argv = ["diff", "-au", f"/proc/self/fd/{before.fileno()}", "-"]
