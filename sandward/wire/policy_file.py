@@ -1,5 +1,6 @@
 """Reads a policy as people write it, in a file or in the config, into the Policy message."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from google.protobuf.message import Message
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.documents import parse_duration, parse_size, read_document, unknown_key_problem
 from sandward.wire.errors import Reason, Refusal, field_refusal
+
+_HOST_PATH = re.compile(r"policy\.filesystem\.(read_only|read_write|denied)\b")
 
 
 def read_policy(path: Path) -> Policy:
@@ -94,6 +97,8 @@ def _value(field: FieldDescriptor, value: object, where: str) -> object:
         if field.name == "match":
             # Pasted from a web page, a rule would otherwise match nothing, and say nothing of it.
             value = re.sub("[\xa0\u2000-\u200a\u202f\u3000]", " ", value)
+        if _HOST_PATH.match(where) and (value.strip() + "/").startswith("~/"):
+            return os.path.expanduser(value.strip())
         return value if field.name == "argv" else value.strip()
     text = str(value).strip().lower() if isinstance(value, str | int | float) else ""
     if field.type == field.TYPE_BOOL:

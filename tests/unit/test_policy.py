@@ -65,6 +65,15 @@ def test_files_as_people_save_them(read, saved):
     assert read(saved) == read(CLEAN)
 
 
+def test_a_tilde_in_a_path_is_the_readers_home(read, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    policy = read(
+        "filesystem: {read_only: [~/sdk, /a/~], denied: {values: ['~']}}\nentrypoint: {argv: [~/run]}"
+    )
+    assert policy.filesystem.read_only.values == ["/home/someone/sdk", "/a/~"]
+    assert (policy.filesystem.denied.values, policy.entrypoint.argv) == (["/home/someone"], ["~/run"])
+
+
 def test_proto_json_reads_back(read):
     assert read(json_format.MessageToJson(read(CLEAN)).replace("  ", "\t")) == read(CLEAN)
 
