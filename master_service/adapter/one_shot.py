@@ -1,4 +1,4 @@
-"""One sandbox with no master and no database, which leaves nothing behind."""
+"""One sandbox with no master and no database, which leaves nothing behind but a cache."""
 
 import asyncio
 import contextlib
@@ -92,7 +92,8 @@ def one_shot_sandbox(
     setup, tenants = local_settings(home, config_path)
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
-    setup = replace(setup, state_paths=(*setup.state_paths, str(scratch)))
+    cache = _users_cache() or scratch
+    setup = replace(setup, state_paths=(*setup.state_paths, str(scratch), str(cache)), cache=cache)
     effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
     if not (
         effective.isolation
@@ -123,6 +124,13 @@ def one_shot_sandbox(
                 yield access
         finally:
             asyncio.run(backends.remove(placement.backend, placement.id))
+
+
+def _users_cache() -> Path | None:
+    """None for a user who can write none."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "sandward")
+    nearest = next(filter(os.path.exists, (cache, *cache.parents)))
+    return cache.resolve() if cache.is_absolute() and os.access(nearest, os.W_OK) else None
 
 
 async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:

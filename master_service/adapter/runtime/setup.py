@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sandward.wire.boot import AgentSettings
 
@@ -31,6 +32,8 @@ class HostSetup:
     # Read-only in every sandbox: the place inside, and the folder on the host.
     shared_folders: dict[str, str] = field(default_factory=dict)
     agent: AgentSettings = field(default_factory=AgentSettings)
+    # For what can be made again. It must be one of the state paths, as sandboxes mount what it holds.
+    cache: Path | None = None
     tmp_bytes: int = 2**30
     fork_agents: bool = True
     # None leaves it to what this host has.

@@ -209,6 +209,7 @@ def host_setup(home: Path, config_path: Path | None, config: Config) -> HostSetu
         state_paths=tuple(str(path) for path in (home, config_path, *secret_files) if path),
         shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
         agent=AgentSettings(**config.agent.model_dump()),
+        cache=home,
         tmp_bytes=config.storage.tmp_bytes,
         fork_agents=config.fork_agents,
         backends=tuple(config.backends) if config.backends else None,

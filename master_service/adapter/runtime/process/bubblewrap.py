@@ -12,7 +12,6 @@ from master_service.adapter.host.paths import open_exactly
 from master_service.adapter.host.trees import run_tool
 from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files
 from master_service.adapter.runtime.resolver import resolver_files
-from master_service.domain.paths import within
 
 _PROBE_SECONDS = 10
 _NAME_FILES = {
@@ -77,10 +76,9 @@ class Arguments:
             else:
                 option = "--bind-fd" if bind.writable else "--ro-bind-fd"
                 self.add(option, self.passed(open_exactly(bind.source)), inside)
+        linked = tuple(f"{each}/" for each in layout.links)
         for inside, target in layout.links.items():
-            if not layout.mount_of(inside) and not any(
-                within(os.path.dirname(inside), x) for x in layout.links
-            ):
+            if not layout.mount_of(inside) and not (os.path.dirname(inside) + "/").startswith(linked):
                 self._make_parents(inside, layout)
                 self.add("--symlink", target, inside)
         for inside, is_folder in sorted(layout.masks.items(), reverse=True):

@@ -22,7 +22,7 @@ from master_service.adapter.runtime.process.bubblewrap import Arguments, privile
 from master_service.adapter.runtime.process.kept_code import kept_code
 from master_service.adapter.runtime.process.parent import agents_parent
 from master_service.adapter.runtime.process.run_folder import RunFolder
-from master_service.adapter.runtime.process.system import system_layout
+from master_service.adapter.runtime.process.system import add_public_config, system_layout
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
@@ -76,6 +76,8 @@ class Launcher:
             from master_service.adapter.runtime.overlay import prepare_overlay  # Seldom needed.
 
             prepare_overlay(layout, folder.overlay_work)
+        if self._setup.cache:
+            add_public_config(layout, self._setup.cache)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = _make_cgroups(spec.id, policy, folder)
         boot = Boot(spec.control_token_hash, None, self._setup.agent, policy.memory, policy.processes)

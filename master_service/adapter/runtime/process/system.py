@@ -1,19 +1,30 @@
 """The part of the host that a process sandbox sees: its tools, read-only."""
 
+import logging
 import os
+from pathlib import Path
 
 from master_service.adapter.runtime.layout import Bind, Layout
+from master_service.adapter.runtime.process.public_config import public_config
+from master_service.domain.paths import AGENT_CODE, within
 from master_service.domain.policy import NetworkMode, Policy
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
-# What tools need in order to work. The rest of /etc describes the host, or holds its secrets.
+# What tools need though it is generated, or a host may have changed it. See public_config.py for the rest.
 _SYSTEM_CONFIG = """
-    alternatives ca-certificates crypto-policies fonts inputrc ld.so.cache localtime magic mime.types
-    os-release perl pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols services ssl/cert.pem
-    ssl/certs ssl/openssl.cnf terminfo vim
+    alternatives ca-certificates crypto-policies fonts inputrc ld.so.cache magic mime.types
+    os-release perl pki/ca-trust pki/java pki/tls/cert.pem pki/tls/certs protocols services
+    ssl/ca-bundle.pem ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone vim
 """
 _VERSIONED_CONFIG = ("java-", "python3")
 _NETWORK_CONFIG = "hosts resolv.conf"
+# A sandbox has its own, or none.
+_OWN_CONFIG = "group hostname hosts localtime nsswitch.conf passwd resolv.conf"
+_COPY = f"{AGENT_CODE}/etc"
+# All that it sees of /sys.
+_PROCESSORS = "/sys/devices/system/cpu"
+
+logger = logging.getLogger(__name__)
 
 
 def system_layout(policy: Policy) -> Layout:
@@ -22,6 +33,38 @@ def system_layout(policy: Policy) -> Layout:
         layout.grant(path, os.path.realpath(path))
     names = (_SYSTEM_CONFIG + (_NETWORK_CONFIG if policy.network == NetworkMode.OPEN else "")).split()
     names += [each for each in os.listdir("/etc") if each.startswith(_VERSIONED_CONFIG)]
-    for path in filter(os.path.exists, (f"/etc/{name}" for name in names)):
+    if within(zone := os.path.realpath("/etc/localtime"), "/usr"):
+        layout.links["/etc/localtime"] = zone  # Programs read the zone's name from the link.
+    else:
+        names.append("localtime")
+    for path in filter(os.path.exists, (*(f"/etc/{name}" for name in names), _PROCESSORS)):
         layout.binds[path] = Bind(os.path.realpath(path))
     return layout
+
+
+def add_public_config(layout: Layout, cache: Path) -> None:
+    """Call last: it fills only the places that the policy has neither granted nor denied."""
+    if any(within("/etc", each) for each in layout.withheld) or layout.mount_of("/etc"):
+        return
+    try:
+        copy = public_config(cache / "system", frozenset((_SYSTEM_CONFIG + _OWN_CONFIG).split()))
+    except OSError as error:
+        logger.warning("programs will lack their packages' files in /etc, as no copy can be kept: %s", error)
+        return
+    taken = {*layout.binds, *layout.links, *layout.withheld}
+    above_taken = {str(folder) for each in taken if each.startswith("/etc/") for folder in Path(each).parents}
+
+    def link(folder: str) -> None:
+        """One mount and many links, since each mount slows a start."""
+        for entry in os.scandir(f"{copy}{folder}"):
+            if (inside := f"/etc{folder}/{entry.name}") in above_taken and inside not in taken:
+                if entry.is_dir(follow_symlinks=False):
+                    link(f"{folder}/{entry.name}")
+            elif inside not in taken:
+                target = os.readlink(entry) if entry.is_symlink() else f"{_COPY}{folder}/{entry.name}"
+                layout.links[inside] = target
+            elif inside in layout.withheld and not entry.is_symlink():
+                layout.masks[f"{_COPY}{folder}/{entry.name}"] = entry.is_dir()
+
+    link("")
+    layout.binds[_COPY] = Bind(os.path.realpath(copy))

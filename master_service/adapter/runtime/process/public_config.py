@@ -1,0 +1,96 @@
+"""The part of the host's /etc that tells nothing of the host, kept as a copy that sandboxes mount.
+
+A file is in it if anyone may read it, a package owns it, and it still has the digest that it came with:
+so it can't hold what someone put there. A link is in it if it leads into /usr, or to such a file. The copy is
+brought up to date in place, so a running sandbox keeps its mount.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from master_service.adapter.runtime.process.packages import DATABASES, packaged_digests
+from master_service.domain.paths import within
+
+_MAX_FILE_BYTES = 2**20
+# By the length of a digest in hex.
+_ALGORITHMS = {32: "md5", 64: "sha256"}
+# A link's target, or a file's mode and content.
+_Entry = str | tuple[int, bytes]
+
+
+def public_config(folder: Path, left_out: frozenset[str], root: Path = Path("/")) -> Path:
+    """`left_out` has paths below /etc that sandboxes get in another way."""
+    copy, stamp, state = folder / "etc", folder / "stamp", _state_of(root)
+    with contextlib.suppress(FileNotFoundError):
+        if stamp.read_text() == state:
+            return copy
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(0o700, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (stamp.exists() and stamp.read_text() == state):
+            _update(copy, _public_entries(root, left_out))
+            stamp.write_text(state)
+    return copy
+
+
+def _state_of(root: Path) -> str:
+    """With the boot, as a power cut may have left the copy's files empty."""
+    times = [(root / each).stat().st_mtime_ns for each in ("etc", *DATABASES) if (root / each).exists()]
+    return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {times}"
+
+
+def _public_entries(root: Path, left_out: frozenset[str]) -> dict[str, _Entry]:
+    digests, links = packaged_digests(root), {}
+    entries: dict[str, _Entry] = {}
+    for name, status in _open_to_all(root / "etc", "", left_out):
+        path = root / "etc" / name
+        if stat.S_ISLNK(status.st_mode):
+            links[name] = "/" + os.path.relpath(os.path.realpath(path), root)
+        elif name in digests and stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_FILE_BYTES:
+            with contextlib.suppress(OSError):
+                content, algorithm = path.read_bytes(), _ALGORITHMS[len(digests[name])]
+                if hashlib.new(algorithm, content, usedforsecurity=False).hexdigest() == digests[name]:
+                    entries[name] = (status.st_mode & 0o755, content)
+    files = {f"/etc/{name}" for name in entries}
+    return entries | {
+        name: target for name, target in links.items() if within(target, "/usr") or target in files
+    }
+
+
+def _open_to_all(etc: Path, prefix: str, left_out: frozenset[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in os.scandir(etc / prefix):
+        with contextlib.suppress(OSError):  # It has gone this moment.
+            name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            if name in left_out or not status.st_mode & stat.S_IROTH:
+                continue
+            if not stat.S_ISDIR(status.st_mode):
+                yield name, status
+            elif status.st_mode & stat.S_IXOTH:
+                yield from _open_to_all(etc, f"{name}/", left_out)
+
+
+def _update(copy: Path, entries: dict[str, _Entry]) -> None:
+    folders = {".", *(str(folder) for name in entries for folder in Path(name).parents)}
+    for above, subfolders, files in os.walk(copy, topdown=False):
+        for path in (Path(above, each) for each in (*files, *subfolders)):
+            is_folder = stat.S_ISDIR(path.lstat().st_mode)
+            if str(path.relative_to(copy)) not in (folders if is_folder else entries):
+                (path.rmdir if is_folder else path.unlink)()
+    for name in sorted(folders, key=lambda each: len(Path(each).parts)):
+        (copy / name).mkdir(exist_ok=True)
+        (copy / name).chmod(0o755)  # The workload may be another user, whatever the master's umask.
+    draft = copy.with_name("draft")
+    for name, entry in entries.items():
+        draft.unlink(missing_ok=True)
+        if isinstance(entry, str):
+            draft.symlink_to(entry)
+        else:
+            draft.write_bytes(entry[1])
+            draft.chmod(entry[0])
+        draft.replace(copy / name)
