@@ -10,6 +10,7 @@ has() {
   case $1 in
     # The system's, which is the one that a process sandbox sees.
     python3-venv) /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ;;
+    javac | node | psql) PATH=/usr/local/bin:/usr/bin command -v "$1" >/dev/null ;;
     cni-plugins) [ -x /usr/lib/cni/bridge ] ;;
     *) command -v "$1" >/dev/null ;;
   esac
@@ -55,6 +56,9 @@ install() {
     rg) from_system ripgrep ;;
     linux.uml) from_system user-mode-linux ;;
     mkfs.xfs) from_system xfsprogs ;;
+    javac) from_system default-jdk-headless ;;
+    node) from_system nodejs ;;
+    psql) from_system postgresql-client ;;
     top) from_system procps ;;
     *) from_system "$1" ;;
   esac

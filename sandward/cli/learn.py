@@ -88,7 +88,7 @@ def _notes(needs: Needs, hosts: set[str], policy: Policy) -> Iterator[str]:
     for path in needs.withheld:
         yield f"Not granted: {path} is denied, or is Sandward's own."
     if needs.went_direct:
-        yield "It also tried to connect without the proxy, which only network.mode: open allows."
+        yield "It also tried to connect without the proxy. To allow that, list the address and its port."
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from master_service.adapter.host import kernel
 from sandward.client import ResourceExhaustedError, UnavailableError
 from sandward.wire.boot import AGENT_PORT
 from tests.chaos import host
@@ -193,12 +194,12 @@ def _paused(*pids):
 
     def send(pidfd, number):
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(pidfd, number)
+            kernel.pidfd_send_signal(pidfd, number)
 
     with contextlib.ExitStack() as undo:
         for pid in pids:
             with contextlib.suppress(ProcessLookupError):
-                undo.callback(os.close, pidfd := os.pidfd_open(pid))
+                undo.callback(os.close, pidfd := kernel.pidfd_open(pid))
                 undo.callback(send, pidfd, signal.SIGCONT)
                 send(pidfd, signal.SIGSTOP)
         yield

@@ -4,6 +4,8 @@ import socketserver
 import struct
 import threading
 
+import pytest
+
 from tests.policy.test_egress import allowing
 from tests.support.calls import sh
 
@@ -25,6 +27,7 @@ class TurningAway(socketserver.BaseRequestHandler):
         self.request.sendall(b"E" + struct.pack(">I", 4 + len(fields)) + fields)
 
 
+@pytest.mark.long
 def test_java_node_and_psql_reach_what_is_listed(client, chat, web, needs):
     for program in ("javac", "node", "psql"):
         needs(program)
