@@ -13,8 +13,8 @@ from sandward.wire.errors import Reason, Refusal
 
 PROTOCOL_VERSION = 1
 # What an agent can do that the first release's can't. See ListAbilities in control.proto.
-DISK_USAGE = "disk_usage"
-ABILITIES = (DISK_USAGE,)
+DISK_USAGE, ENVIRONMENT = "disk_usage", "environment"
+ABILITIES = (DISK_USAGE, ENVIRONMENT)
 READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
 # A forked agent gets the descriptors that its boot line names from this number up.

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sandward.wire.errors import Reason, field_refusal
 
@@ -105,3 +105,8 @@ def check_cursor(position: int, head: int) -> None:
     if position > head:
         problem = f"{position} is past the latest, {head}, as after a restore; list again for a new one"
         raise field_refusal("cursor", problem, Reason.CURSOR_PAST_HEAD)
+
+
+def is_map(field: Any) -> bool:
+    """Of a field's descriptor."""
+    return bool(field.message_type and field.message_type.GetOptions().map_entry)

@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.documents import parse_duration, parse_size, read_document, unknown_key_problem
 from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.fields import is_map
 
 _HOST_PATH = re.compile(r"policy\.filesystem\.(read_only|read_write|denied)\b")
 
@@ -42,12 +43,14 @@ def _plain(message: Message) -> Any:
             return field.enum_type.values_by_number[value].name.removeprefix(prefix).lower()
         return _plain(value) if field.message_type else value
 
+    def whole(field: FieldDescriptor, value: Any) -> Any:
+        if is_map(field):
+            return dict(sorted(value.items()))
+        return [plain(field, each) for each in value] if field.is_repeated else plain(field, value)
+
     if isinstance(message, Duration):
         return message.ToJsonString()
-    document = {
-        field.name: [plain(field, each) for each in value] if field.is_repeated else plain(field, value)
-        for field, value in message.ListFields()
-    }
+    document = {field.name: whole(field, value) for field, value in message.ListFields()}
     return document.get("values", []) if list(message.DESCRIPTOR.fields_by_name) == ["values"] else document
 
 
@@ -72,6 +75,12 @@ def _message(descriptor: Descriptor, value: object, where: str) -> dict[str, Any
 
 
 def _field(field: FieldDescriptor, value: object, where: str) -> object:
+    if is_map(field):
+        if not isinstance(value, dict):
+            raise _invalid(where, "must hold names and their values")
+        return {
+            _text(name, where): _text(item, f"{where}.{name}", number=True) for name, item in value.items()
+        }
     if not field.is_repeated:
         return _value(field, value, where)
     if not isinstance(value, list):
@@ -90,10 +99,7 @@ def _value(field: FieldDescriptor, value: object, where: str) -> object:
     if field.enum_type:
         return _enum(field.enum_type, value, where)
     if field.type == field.TYPE_STRING:
-        if field.name == "argv" and type(value) is int:
-            return str(value)
-        if not isinstance(value, str) or re.search("[\ud800-\udfff]", value):
-            raise _invalid(where, "must be text; put it in quotes")
+        value = _text(value, where, number=field.name == "argv")
         if field.name == "match":
             # Pasted from a web page, a rule would otherwise match nothing, and say nothing of it.
             value = re.sub("[\xa0\u2000-\u200a\u202f\u3000]", " ", value)
@@ -116,6 +122,14 @@ def _value(field: FieldDescriptor, value: object, where: str) -> object:
     if not abs(number) < 2 ** (63 if field.type == field.TYPE_INT64 else 31):
         raise _invalid(where, "is out of range")
     return number
+
+
+def _text(value: object, where: str, *, number: bool = False) -> str:
+    if number and type(value) is int:
+        return str(value)
+    if not isinstance(value, str) or re.search("[\ud800-\udfff]", value):
+        raise _invalid(where, "must be text; put it in quotes")
+    return value
 
 
 def _enum(descriptor: EnumDescriptor, value: object, where: str) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from enum import IntEnum
 from typing import Any, TypeVar, get_args
@@ -19,6 +19,7 @@ E = TypeVar("E", bound=IntEnum)
 
 _ATTRIBUTES = {declared.path: name for name, declared in DECLARATIONS.items()}
 _SECTIONS = {path.rpartition(".")[0] for path in _ATTRIBUTES}
+_MAPS = {each.name for each in pb.Policy.DESCRIPTOR.fields if fields.is_map(each)}
 # Without the None that stands for unset.
 _TYPES = {each.name: get_args(each.type)[0] for each in dataclasses.fields(Policy)}
 
@@ -59,8 +60,10 @@ def policy_to_message(policy: Policy) -> pb.Policy:
         if (value := getattr(policy, name)) is not None:
             *sections, last = path.split(".")
             section = functools.reduce(lambda outer, key: outer.setdefault(key, {}), sections, document)
-            # In the message a list is wrapped, so that unset and empty differ.
-            section[last] = {"values": _written(value)} if isinstance(value, tuple) else _written(value)
+            if path in _MAPS:
+                section[last] = dict(value)
+            else:  # In the message a list is wrapped, so that unset and empty differ.
+                section[last] = {"values": _written(value)} if isinstance(value, tuple) else _written(value)
     return pb.Policy(**document)
 
 
@@ -73,6 +76,8 @@ def _set_fields(message: Message, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _read(field: str, kind: Any, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return tuple(sorted(get_args(kind)[0](*each) for each in value.items()))
     if get_args(kind):
         entries = value.values if isinstance(value, Message) else value  # type: ignore[attr-defined]
         return tuple(_read(field, get_args(kind)[0], each) for each in entries)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from master_service.domain.destinations import Upstream
 from master_service.domain.policy import narrowing, values
 from master_service.domain.policy.values import CommandMode, CommandRule, Entrypoint, Isolation, NetworkMode
+from sandward.wire.boot import ENVIRONMENT
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 DEFAULT_PROFILE = "default"
@@ -27,6 +28,8 @@ class Declaration(NamedTuple):
     narrows: narrowing.Rule = narrowing.fixed("is not that of")
     # Where neither the request nor its profile sets it.
     default: Any = None
+    # Joins a policy's own value with its profile's. Without it, the policy's replaces that.
+    inherits: Callable[[Any, Any], Any] | None = None
     # It is neither inherited nor accepted unless the network is an allow-list.
     for_allowlist: bool = False
     # The master or the agent sees to it, so a backend needn't list it.
@@ -83,9 +86,21 @@ class Policy:
     rules: tuple[CommandRule, ...] | None = _declared(
         "commands.rules", values.rules, narrowing.rules, default=(), on_any_backend=True
     )
+    # A variable such as BASH_ENV changes what a tool or the entrypoint runs, so a service can set none.
+    environment: tuple[values.Variable, ...] | None = _declared(
+        "environment",
+        values.variables,
+        narrowing.fixed("is not the environment of"),
+        inherits=values.laid_over,
+        on_any_backend=True,
+        ability=ENVIRONMENT,
+    )
 
     def inheriting(self, parent: "Policy") -> "Policy":
-        merged = vars(parent) | self._given()
+        merged = dict(vars(parent))
+        for name, value in self._given().items():
+            join = DECLARATIONS[name].inherits
+            merged[name] = join(value, merged[name]) if join and merged[name] else value
         if merged["network"] not in (None, NetworkMode.ALLOWLIST):
             for name, declared in DECLARATIONS.items():
                 if declared.for_allowlist:

@@ -9,16 +9,18 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from master_service.domain.destinations import Upstream, normal_destination
 from master_service.domain.paths import is_chat_path
 from sandward.wire import fields
 from sandward.wire.boot import TOOL_NAME_PATTERN
 from sandward.wire.errors import Reason, Refusal, field_refusal
+from sandward.wire.variables import VARIABLE_NAME, VARIABLE_REFERENCE
 
 _MAX_LIST_ENTRIES = 128
 _MAX_ENTRYPOINT_BYTES = 16 * 1024
+_MAX_ENVIRONMENT_BYTES = 32 * 1024
 _MAX_READY_SECONDS = 600
 
 
@@ -57,6 +59,11 @@ class Entrypoint:
     argv: tuple[str, ...]
     port: int = 0
     ready_timeout: float = 30
+
+
+class Variable(NamedTuple):
+    name: str
+    value: str
 
 
 def as_given(field: str, value: Any) -> Any:
@@ -108,6 +115,24 @@ def tools(field: str, entries: tuple[str, ...]) -> tuple[str, ...]:
         return tool
 
     return _sorted_set(field, entries, normal)
+
+
+def variables(field: str, entries: tuple[Variable, ...]) -> tuple[Variable, ...]:
+    def normal(variable: Variable) -> Variable:
+        if not re.fullmatch(VARIABLE_NAME, variable.name):
+            raise ValueError(f"{variable.name[:100]!r} is not a variable's name")
+        if "\0" in variable.value:
+            raise ValueError(f"{variable.name} holds a NUL character")
+        if "${" in re.sub(VARIABLE_REFERENCE, "", variable.value):
+            raise ValueError(f"{variable.name} may refer only to ${{NAME}}; for a plain ${{, write $${{")
+        return variable
+
+    fields.check_size(field, len("".join(map("=".join, entries)).encode()), _MAX_ENVIRONMENT_BYTES)
+    return _sorted_set(field, entries, normal)
+
+
+def laid_over(own: tuple[Variable, ...], inherited: tuple[Variable, ...]) -> tuple[Variable, ...]:
+    return tuple(sorted({each.name: each for each in (*inherited, *own)}.values()))
 
 
 def rules(field: str, entries: tuple[CommandRule, ...]) -> tuple[CommandRule, ...]:

@@ -49,6 +49,26 @@ class Policy(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EnvironmentEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PROFILE_FIELD_NUMBER: _builtins.int
     ISOLATION_FIELD_NUMBER: _builtins.int
     BACKEND_FIELD_NUMBER: _builtins.int
@@ -59,6 +79,7 @@ class Policy(_message.Message):
     TOOLS_FIELD_NUMBER: _builtins.int
     ENTRYPOINT_FIELD_NUMBER: _builtins.int
     COMMANDS_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """One of the tenant's profiles. Default: "default"."""
     isolation: Global___Isolation.ValueType
@@ -83,6 +104,12 @@ class Policy(_message.Message):
 
     @_builtins.property
     def commands(self) -> Global___Commands: ...
+    @_builtins.property
+    def environment(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Variables for all that runs in the sandbox, laid over the profile's. In a value, ${NAME} is the sandbox's
+        own value of NAME, never the master's, and $${ is a plain ${. Only a profile or an admin may set one.
+        """
+
     def __init__(
         self,
         *,
@@ -96,10 +123,11 @@ class Policy(_message.Message):
         tools: Global___StringList | None = ...,
         entrypoint: Global___Entrypoint | None = ...,
         commands: Global___Commands | None = ...,
+        environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "environment", b"environment", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backend: _TypeAlias = _typing.Literal["backend"]  # noqa: Y015
     _WhichOneofArgType__backend: _TypeAlias = _typing.Literal["_backend", b"_backend"]  # noqa: Y015
