@@ -41,6 +41,8 @@ class Work:
 
     # Once begun it can't be called back, so a stop waits to record what became of it.
     runs_to_its_end = False
+    # Its output quotes files, so a report doesn't read it as a terminal would.
+    quotes_files = False
     kind: Kind.ValueType
     summary: str
     # The request's own variables, whose values stay out of the audit log.

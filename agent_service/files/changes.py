@@ -14,6 +14,7 @@ from agent_service.actions.action import Action, Kind, Work
 from agent_service.actions.path_text import as_text
 from agent_service.files import paths
 from agent_service.files.draft import Draft, draft_name
+from agent_service.files.replacing import MAX_EDIT_BYTES, replace
 from agent_service.gate.bash.scope import Scope
 from agent_service.gate.judge import Judge
 from agent_service.gate.values import from_outside
@@ -33,7 +34,6 @@ from sandward.wire import fields
 from sandward.wire.boot import BASE_ENVIRONMENT
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
-MAX_EDIT_BYTES = 8 * 2**20
 _SHOWN_BYTES = 32 * 1024
 _ROOT = Scope(("/",))
 
@@ -162,21 +162,13 @@ class Edit(FileChange):
     def _change(self) -> EditFileResponse:
         with open(paths.open_regular(self.path), "rb") as file:
             content = file.read(MAX_EDIT_BYTES + 1)
-        old, new = self._old, self._new
-        if 0 < content.count(b"\n") == content.count(b"\r\n"):
-            old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
-        count = content.count(old)
-        if max(len(content), len(content) + count * (len(new) - len(old))) > MAX_EDIT_BYTES:
-            problem = f"an edit takes and makes files of up to {MAX_EDIT_BYTES} bytes"
-            raise Refusal(Reason.FILE_UNSUITABLE, f"{self.path}: {problem}")
-        if count == 0:
-            raise Refusal(Reason.EDIT_MISMATCH, f"{self.path}: old_text is not in the file")
-        if count > 1 and not self._replace_all:
-            problem = f"old_text is in the file {count} times; give more of it, or set replace_all"
-            raise Refusal(Reason.EDIT_MISMATCH, f"{self.path}: {problem}")
+        try:
+            content, count = replace(content, self._old, self._new, replace_all=self._replace_all)
+        except Refusal as refusal:
+            raise Refusal(refusal.reason, f"{self.path}: {refusal}") from None
         draft = Draft(self.path, mode=None)
         try:
-            draft.write(content.replace(old, new))
+            draft.write(content)
             draft.commit()
         finally:
             draft.discard()

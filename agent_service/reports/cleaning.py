@@ -13,6 +13,7 @@ _ESCAPE = re.compile(
 )
 _TO_LINE_START = re.compile(r"\x1b\[[01]?G")
 _CONTROL = re.compile(r"[\x00-\x07\x0b-\x1f\x7f-\x9f]")
+_UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # The start of an escape sequence, or of a UTF-8 character, whose end is still to come.
 _UNFINISHED = re.compile(
@@ -41,6 +42,12 @@ def clean(data: bytes) -> str:
             )
         lines[middle] = kept
     return "\n".join(map(_clean_line, lines))
+
+
+def quote(data: bytes) -> str:
+    """For a file's text, of which nothing may be lost: what a terminal would obey is spelled out."""
+    text = data.decode(errors="replace").replace("\r\n", "\n")
+    return _UNSHOWABLE.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def _is_plainly_text(line: str) -> bool:

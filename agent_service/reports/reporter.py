@@ -4,7 +4,7 @@ import re
 import time
 
 from agent_service.actions.action import Action, State
-from agent_service.reports.cleaning import clean, unfinished_length
+from agent_service.reports.cleaning import clean, quote, unfinished_length
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import Report, Span
 from sandward.wire.boot import AgentSettings
@@ -36,9 +36,9 @@ class Reporter:
         action.reported = max(action.reported, (end, log.newlines))
 
         whole = end - start <= self._whole_bytes and len(window) == end - start
-        shown = window if whole else self._tail(window, starts_a_line=len(window) == end - start)
+        shown = window if whole else self._tail(action, window, starts_a_line=len(window) == end - start)
         lines = max(0, log.newlines - newlines) + _ends_mid_line(window)
-        report = Report(output=clean(shown), step=Span(offset=start, size=end - start, lines=lines))
+        report = Report(output=_text(action, shown), step=Span(offset=start, size=end - start, lines=lines))
         report.cursor = f"{end}:{log.newlines}"
         header = ""
         if len(shown) < end - start:
@@ -61,26 +61,32 @@ class Reporter:
         shown = log.retained(start, start + self._whole_bytes)
         if start + len(shown) < log.end:
             shown = shown[: shown.rfind(b"\n") + 1 or len(shown) - unfinished_length(shown) or None]
-        report = Report(output=clean(shown), step=Span(offset=start, size=len(shown), lines=_lines(shown)))
+        report = Report(
+            output=_text(action, shown), step=Span(offset=start, size=len(shown), lines=_lines(shown))
+        )
         report.cursor = "{}:{}".format(*action.reported)
         lost = f"; what is before offset {start} is no longer retained" if start > offset else ""
         return _finish(
             report, action, f"[output from offset {start} to {start + len(shown)} of {log.end}{lost}]"
         )
 
-    def _tail(self, window: bytes, *, starts_a_line: bool) -> bytes:
+    def _tail(self, action: Action, window: bytes, *, starts_a_line: bool) -> bytes:
         room, start = self._whole_bytes // 2, len(window)
         for _ in range(self._tail_lines):
             line_start = window.rfind(b"\n", 0, max(start - 1, 0)) + 1
             if not start or (line_start == 0 and not starts_a_line and start < len(window)):
                 break
-            room -= len(clean(window[line_start:start]).encode())
+            room -= len(_text(action, window[line_start:start]).encode())
             if room < 0:
                 break
             start = line_start
         if start == len(window):  # Its last line alone is too long.
             return window[-(self._whole_bytes // 2) :].lstrip(_CONTINUATION_BYTES)
         return window[start:]
+
+
+def _text(action: Action, output: bytes) -> str:
+    return quote(output) if action.work.quotes_files else clean(output)
 
 
 def _ends_mid_line(data: bytes) -> bool:

@@ -52,6 +52,7 @@ class _Look(Work):
     """Gives as many lines as fit in one report."""
 
     kind = Kind.KIND_TOOL
+    quotes_files = True
 
     def __init__(self, verb: str, path: str, report_bytes: int) -> None:
         self._path = paths.resolve("path", path)

@@ -69,7 +69,9 @@ class Proposals:
             case "shell":
                 return self.command(_timed(_shell_request(arguments), timeout))
             case "search":
-                return self.command(_timed(ExecuteRequest(argv=search_argv(arguments)), timeout))
+                search = self.command(_timed(ExecuteRequest(argv=search_argv(arguments)), timeout))
+                search.quotes_files = True
+                return search
             case "read":
                 count = arguments.get("line_count")
                 return ReadTool(

@@ -164,3 +164,20 @@ def test_write_makes_no_file_of_a_folders_name(sandbox):
     with refused(InvalidArgumentError, "INVALID_FIELD", "names a folder"):
         call(sandbox, "write", path="src/", content="")
     assert sandbox.files.list_folder() == []
+
+
+@pytest.mark.backends("process")
+def test_a_file_is_not_a_progress_bar(sandbox):
+    sandbox.files.write("a\rb", b"before\rafter\nx\x08y \x1b[1mz\r\n\xe9\xe8\xe0\n")
+    shown = "1\tbefore\rafter\n2\tx\\x08y \\x1b[1mz\n3\t\ufffd\ufffd\ufffd\n"
+    assert call(sandbox, "read", path="a\rb").output == shown
+    assert call(sandbox, "list").output.startswith("a\rb ")
+    sandbox.files.write("a\rb", "before\rafter\r\n")
+    assert call(sandbox, "search", pattern="before").output == "./a\rb:1:before\rafter\n"
+
+
+@pytest.mark.backends("process")
+def test_an_edit_keeps_mixed_line_ends(sandbox):
+    sandbox.files.write("a", "one\r\ntwo\r\nthree\n")
+    call(sandbox, "edit", path="a", old_text="one\ntwo", new_text="1\n2")
+    assert sandbox.files.read("a") == b"1\r\n2\r\nthree\n"

@@ -205,7 +205,9 @@ class EditFileRequest(_message.Message):
     chat_id: _builtins.str
     path: _builtins.str
     old_text: _builtins.str
-    """Not empty. In a file whose lines end in CRLF, a plain newline here stands for CRLF."""
+    """Not empty. A plain newline here matches LF or CRLF, and the new lines take the ends of those that
+    they replace.
+    """
     new_text: _builtins.str
     replace_all: _builtins.bool
     request_id: _builtins.str
