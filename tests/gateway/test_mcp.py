@@ -1,11 +1,13 @@
 """`sandward mcp`, with the official client."""
 
 import asyncio
+import base64
 import contextlib
 import re
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+from tests.support.calls import workload
 from tests.support.masters import SANDWARD
 from tests.support.processes import eventually
 
@@ -58,3 +60,46 @@ async def test_tools_are_listed_and_called_behind_the_gate(new_master, scratch):
 def test_even_the_first_key_has_service_rights_only(master, scratch):
     done = master.cli("mcp", "--workspace", scratch)
     assert done.returncode == 1 and b"workspace_roots" in done.stderr and not done.stdout
+
+
+async def test_a_cancelled_call_ends_alone(master, chat):
+    async def cancel(calling, once):
+        task = asyncio.create_task(calling)
+        await asyncio.to_thread(eventually, once)
+        task.cancel()  # The client sends notifications/cancelled.
+        await asyncio.wait([task])
+
+    async with connected(master, "--chat", chat) as session:
+        with master.client() as client, client.connect(chat) as sandbox:
+            started = await call(session, "shell", command="exec tail -f /dev/null", yield_after=0)
+            sleeping = call(session, "shell", command="x=kept; sleep 300", shell="s")
+            await cancel(sleeping, lambda: "sleep" in workload(sandbox))
+            assert (await call(session, "shell", command="echo $x", shell="s"))[1].startswith("kept\n")
+
+            action_id = re.search(r"action (\w+)", started[1])[1]
+            await cancel(call(session, "resume", action_id=action_id), lambda: workload(sandbox))
+            assert not (await call(session, "list"))[0]
+            assert workload(sandbox) == ["bash", "tail"]
+
+
+async def test_reading_an_image_gives_an_image(master, chat):
+    images = {
+        "image/png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
+        "image/jpeg": b"\xff\xd8\xff\xe0\0\x10JFIF\0",
+        "image/gif": b"GIF89a\1\0\1\0",
+        "image/webp": b"RIFF\n\0\0\0WEBPVP8 ",
+    }
+    async with connected(master, "--chat", chat) as session:
+        with master.client() as client, client.connect(chat) as sandbox:
+            for kind, data in images.items():
+                sandbox.files.write("a picture", data)
+                _, image = (await session.call_tool("read", {"path": "a picture"})).content
+                assert (image.type, image.mime_type, base64.b64decode(image.data)) == ("image", kind, data)
+            for data, said in (
+                (b"\0 no image", "[binary file"),
+                (b"GIF89a is a format\n", "1\tGIF89a"),
+                (images["image/png"] + bytes(4_000_000), "make a smaller copy"),
+            ):
+                sandbox.files.write("a.png", data)
+                content = (await session.call_tool("read", {"path": "a.png"})).content
+                assert said in "".join(each.text for each in content)
