@@ -5,6 +5,8 @@ import collections
 import contextlib
 import fcntl
 import os
+import sys
+import termios
 from collections.abc import Callable
 
 from agent_service.actions.output import OutputLog, Stream
@@ -125,6 +127,11 @@ class InputPipe:
         """Without waiting: for a writer that knows it is not far ahead."""
         self._pending = memoryview(bytes(self._pending) + data)
         self._flush()
+
+    def unread(self) -> int:
+        """How many bytes the process has yet to take."""
+        held = b"" if self._fd is None else fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4))
+        return len(self._pending) + int.from_bytes(held, sys.byteorder)
 
     def close(self) -> None:
         self._pending, self._closing = memoryview(b""), True

@@ -34,6 +34,9 @@ _PIPE_FOLDER = "/dev/shm"
 _NO_ACTION = 0
 # Time for a program that the shell was just starting to appear.
 _FORK_SECONDS = 0.05
+# Once its command has ended, a shell gets so many looks to answer: more, if it may only lack a processor.
+_LOOK_SECONDS, _IDLE_LOOKS, _BUSY_LOOKS = 0.1, 10, 100
+_OFFER_SECONDS = 0.5
 
 
 class ShellCommand(Command):
@@ -45,7 +48,7 @@ class ShellCommand(Command):
         spawner: Spawner,
         environment: Mapping[str, str],
     ) -> None:
-        self._script = request.script or " ".join(map(_quoted, request.argv))
+        self._script = request.script or " ".join(map(bash_driver.quoted, request.argv))
         super().__init__(launch, request.script or shlex.join(request.argv), spawner)
         self._name = fields.label("shell", request.shell, 128)
         if launch.terminal:
@@ -58,6 +61,9 @@ class ShellCommand(Command):
         self._shell = shells.join(self._name)
         self._outcome = unchanged(None)
         self._begun = asyncio.Event()
+        # The command's own, which stands if the shell is then killed for being unusable.
+        self._exit_code: int | None = None
+        self._unusable = False
         self._cleanup = contextlib.ExitStack()
 
     @contextlib.asynccontextmanager
@@ -112,7 +118,8 @@ class ShellCommand(Command):
             when = (
                 "had ended, so this ran in a fresh one"
                 if died_before
-                else "ended, and its next command gets a fresh one"
+                else f"{'was left unusable' if self._unusable else 'ended'}, "
+                "and its next command gets a fresh one"
             )
             note = f"shell {self._name!r} {when}: its directory, variables and functions are gone"
             result.shell_replaced, result.message = True, "; ".join(filter(None, (result.message, note)))
@@ -179,30 +186,56 @@ class ShellCommand(Command):
             if line == f"{tag} {bash_driver.BEGUN}":
                 until_begun.close()
                 self._begun.set()
-            elif match := re.fullmatch(tag + " ([0-9]{1,3})", line):
-                finish(int(match[1]))
+            elif match := re.fullmatch(f"{tag} {bash_driver.ENDED} ([0-9]{{1,3}})", line):
+                self._exit_code = int(match[1])
+            elif match := re.fullmatch(tag + " ([0-9]{1,3}) (.*)", line):
+                self._exit_code = int(match[1])
+                if match[2] == bash_driver.FIT:
+                    finish(self._exit_code)
+                else:
+                    self._give_up_on(bash)
 
         def on_death(ended: "asyncio.Future[int]") -> None:
-            finish(ended.result())
+            finish(ended.result() if self._exit_code is None else self._exit_code)
 
         bash.on_answer = on_answer
         bash.child.status.add_done_callback(on_death)
         self._cleanup.callback(bash.child.status.remove_done_callback, on_death)
-        lines = bash_driver.command_lines(
+        line = bash_driver.command_line(
             self._script, self._cwd, self._env, (stdin, stdout, stderr), tag, bash.last_status
         )
-        bash.orders.append(lines.encode())
+        bash.orders.append((line + bash_driver.closing_line(self._script, tag)).encode())
+        self._cleanup.callback(asyncio.create_task(self._watch(action, bash, status)).cancel)
         return status
+
+    async def _watch(self, action: Action, bash: Bash, status: "asyncio.Future[int]") -> None:
+        """Give up on a shell that is past its command, and doesn't answer."""
+        offered = False
+        while self._exit_code is None:
+            await asyncio.sleep(_OFFER_SECONDS)
+            # One that can't print gives itself away by taking an empty line, after all of its orders.
+            if not bash.orders.unread():
+                if offered:
+                    break
+                bash.orders.append(b"\n")
+                offered = True
+        idle_looks = 0
+        for _ in range(_BUSY_LOOKS):
+            await asyncio.sleep(_LOOK_SECONDS)
+            idle_looks += not self._spawner.lineage.activity(action.number).ready
+            if idle_looks == _IDLE_LOOKS:
+                break
+        if not status.done():
+            self._give_up_on(bash)
+
+    def _give_up_on(self, bash: Bash) -> None:
+        self._unusable = True
+        bash.signal(signal.SIGKILL)
 
     def _make_pipe(self, path: str, flags: int = os.O_RDONLY) -> int:
         os.mkfifo(path, 0o600)
         self._cleanup.callback(_remove, path)
         return _open_pipe(path, flags)
-
-
-def _quoted(word: str) -> str:
-    """Always in quotes: bare, `A=b` or `time` would be syntax and not a program's name."""
-    return "'" + word.replace("'", r"'\''") + "'"
 
 
 def _open_pipe(path: str, flags: int) -> int:

@@ -47,6 +47,7 @@ def test_argv_cwd_and_env_stay_text(run):
         ("echo $(open", 2, ""),
         ("cat <(if", 2, ""),
         ("if true; then", 2, ""),
+        ("[[ a b ]]", 2, ""),
         ("echo a \\", 0, "a\n"),
         ("# only a comment", 0, ""),
         (": ${unset:?}\necho went on", 1, ""),
@@ -166,3 +167,45 @@ def test_shells_are_limited_and_take_no_terminal(sandbox):
     sh(sandbox, "true", shell="one more")
     with refused(InvalidArgumentError, "INVALID_FIELD", "terminal"):
         sandbox.execute("true", shell="1", terminal=(24, 80))
+
+
+@pytest.mark.backends("process")
+@pytest.mark.parametrize(
+    ("script", "code", "replaced"),
+    [
+        ("ulimit -n 5", 0, True),
+        ("set -e; ulimit -n 5", 0, True),
+        ("ulimit -v 1000", 0, True),
+        ("set -r", 0, True),
+        ("exec 10>&- 11>&- 12>&- 13>&- 14>&- 15>&-", 0, True),
+        ("enable -n source", 0, True),
+        ("PROMPT_COMMAND='sleep 300'", 0, True),
+        ("shopt -s expand_aliases; alias if=false", 0, True),
+        ("builtin() { :; }", 137, True),
+        ("shopt -s extdebug; trap false DEBUG", 137, True),
+        ("function : { echo noise; }; enable -n cd; set -k -o vi", 0, False),
+        ("set -euo pipefail; exec 23>a 24>b; ulimit -n 100", 0, False),
+    ],
+)
+def test_no_command_wedges_the_shell(run, script, code, replaced):
+    result = run(script).action.result
+    assert (result.exit_code, result.shell_replaced) == (code, replaced)
+    done = run('/bin/echo "$V\t$(pwd)"', env={"V": "next"}, cwd="/tmp")
+    assert (done.exit_code, done.text, done.action.result.shell_replaced) == (0, "next\t/tmp\n", False)
+
+
+@pytest.mark.backends("process")
+def test_a_shell_never_takes_a_commands_input_for_its_orders(run):
+    assert run("ulimit -n 0", stdin="cd /tmp; exit 9\n").action.result.exit_code == 1
+    assert run("echo next").text == "next\n"
+
+
+@pytest.mark.backends("process")
+def test_a_stray_brace_runs_nothing(run):
+    done = run("echo ran; }\n{ :")
+    assert (done.exit_code, done.text) == (2, "") and run.kept()
+
+
+@pytest.mark.backends("process")
+def test_a_long_silent_command_is_not_taken_for_a_wedged_shell(run):
+    assert run("sleep 2.5; echo done").text == "done\n" and run.kept()
