@@ -52,6 +52,10 @@ class Work:
         """Tell the gate what performing would do, as things are now. Changes nothing."""
         raise NotImplementedError
 
+    async def rule_out(self, action: "Action") -> bool:
+        """For code that the gate can't parse: whether it is bound to fail. If so, it will only say why."""
+        return False
+
     def size(self) -> int:
         """Roughly how many characters the gate will have to read."""
         return len(self.summary)

@@ -10,6 +10,7 @@ import time
 from agent_service.actions.action import Action, State
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
+from agent_service.gate import findings
 from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, OutOfLooks
 from agent_service.gate.findings import Finding
@@ -31,6 +32,7 @@ _SURVEY_SECONDS = 0.02
 _SHOWN_OTHERS = 4
 _AUDITED_CHARACTERS = 2000
 _SHORTEST_SECRET = 4
+_RULED_OUT = Finding(findings.Risk.P3, "syntax-error", "has a syntax error, so none of it runs", "")
 
 
 class Gatekeeper:
@@ -66,6 +68,8 @@ class Gatekeeper:
         """Take an action from PROPOSED to where it may execute, or to its refusal."""
         action.advance(State.STATE_EVALUATING)
         verdict = await self._judge(action)
+        if verdict.decision == "ask" and verdict.unparsed and await action.work.rule_out(action):
+            verdict = Verdict("allow", _RULED_OUT, objections=(), scripts={}, adopted=frozenset())
         action.record.verdict.CopyFrom(_verdict_message(verdict))
         if verdict.decision == "ask":
             return await self._hold(action, verdict)

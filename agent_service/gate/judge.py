@@ -39,6 +39,8 @@ class Judge:
         self.traps: list[str] = []
         # After `exec < FILE`, no command's input is known.
         self.stdin_replaced = False
+        # Whether some shell code could not be parsed.
+        self.unparsed = False
         self._overrides = overrides
         self._steps, self._characters = steps, _MAX_CODE_CHARACTERS
         self._depth = 0
@@ -94,6 +96,7 @@ class Judge:
                         self.script(trap, outcome.after or scope, UNKNOWN, "trap")
                     return outcome
             except Unreadable as problem:
+                self.unparsed = True
                 with self.reading(self._source or known):
                     self.unreadable(str(problem))
         return unchanged(scope.after_unknown_code())

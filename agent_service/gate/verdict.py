@@ -26,6 +26,8 @@ class Verdict:
     scripts: dict[str, str]
     # Paths at which the caller's data will be, if the action runs.
     adopted: frozenset[str]
+    # Whether some shell code could not be parsed.
+    unparsed: bool = False
 
 
 class Gate:
@@ -78,6 +80,7 @@ class Gate:
             objections=tuple(finding for decision, finding in decided if decision != "allow"),
             scripts=files.digests,
             adopted=frozenset(judge.effects.adopted),
+            unparsed=judge.unparsed,
         )
 
     def _decide(self, finding: Finding, approved: Container[str]) -> str:

@@ -26,7 +26,7 @@ _ON_INTERRUPT = (
 # A syntax error inside a substitution corrupts the heap of bash 5.2, and a stray } would close the braces
 # that make the shell read a script whole. For these, another process looks first.
 _NEEDS_CHECK = re.compile(r"\(|(?:^|[\s;&)])}")
-CHECK_ARGV = ["/bin/bash", "-O", "extglob", "-n"]
+CHECK_ARGV = ["/bin/bash", "--norc", "-O", "extglob", "-n"]
 PROLOGUE = f"shopt -u expand_aliases; unset HISTFILE MAILCHECK; trap {shlex.quote(_ON_INTERRUPT)} RTMAX\n"
 
 

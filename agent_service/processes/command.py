@@ -14,6 +14,7 @@ from agent_service.gate.values import from_outside
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe, drain
 from agent_service.processes.spawner import Child, Spawner, StartFailure
+from agent_service.processes.syntax_check import syntax_error
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.wire.boot import MAX_COMMAND_BYTES
@@ -39,12 +40,25 @@ class Command(Work):
         self._outputs: list[OutputPipe] = []
         # Writing ends that the agent holds while the command runs.
         self._own_writers = contextlib.ExitStack()
+        self._syntax_error = b""
         self._cancelled = asyncio.get_running_loop().create_future()
 
     def submit_to(self, judge: Judge) -> None:
         environment = {name: from_outside(value) for name, value in self.launch.env.items() if name != "PWD"}
         directory = judge.effects.files.resolve(from_outside(self.launch.cwd))
         self._judge_in(judge, fresh_scope(environment, directory))
+
+    async def rule_out(self, action: Action) -> bool:
+        for text in self._parsed_first():
+            if complaint := await syntax_error(self._spawner, action, text):
+                self._syntax_error = complaint
+                return True
+        return False
+
+    def _parsed_first(self) -> list[str]:
+        """What bash reads whole before it runs anything. It runs each line before it reads the next."""
+        script = self.launch.script
+        return [script] if script and "\n" not in script.strip() else []
 
     def size(self) -> int:
         return len(self.summary) + len(self.launch.stdin) + sum(map(len, self.given_env.values()))
@@ -74,6 +88,10 @@ class Command(Work):
         return judge.command(list(map(from_outside, launch.argv)), scope, stdin)
 
     async def perform(self, action: Action) -> Result:
+        if self._syntax_error:  # The gate has passed it on the promise that nothing starts.
+            stream = Stream.STREAM_STDOUT if self.launch.terminal else Stream.STREAM_STDERR
+            action.output.append(stream, self._syntax_error)
+            return Result(outcome=Result.OUTCOME_EXITED, exit_code=2)
         kills_before = self._spawner.memory.kills()
         try:
             status = self._start(action)

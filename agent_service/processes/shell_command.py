@@ -78,6 +78,15 @@ class ShellCommand(Command):
         given = {name: from_outside(value) for name, value in self._env.items()}
         self._outcome = self._judge_in(judge, scope.assign(given, export=True))
 
+    async def rule_out(self, action: Action) -> bool:
+        if ruled_out := await super().rule_out(action):
+            self._outcome = unchanged(None)
+        return ruled_out
+
+    def _parsed_first(self) -> list[str]:
+        # The shell reads it in braces, whose end a here-document with no last delimiter would swallow.
+        return [self._script, f"{{ :; {self._script}\n\n}}"]
+
     def as_held(self) -> HeldAction:
         held = super().as_held()
         held.shell, held.cwd = self._name, as_text(self._directory())

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 
 from agent_service.actions.action import Action, State
 from agent_service.confine import libc
+from agent_service.processes.bash_driver import CHECK_ARGV
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard
+from sandward.wire.boot import BASE_ENVIRONMENT
 
 # Starts a program with its argv, environment and standard streams, and gives its id.
 Start = Callable[[str, Sequence[str], Mapping[str, str], Sequence[int | str]], int]
@@ -59,6 +61,16 @@ class Spawner:
     ) -> Child:
         if action.state != State.STATE_EXECUTING:
             raise RuntimeError(f"action {action.id} may not start a process in state {action.state}")
+        return self._spawn(action, argv, cwd, env, streams)
+
+    def spawn_parser(self, action: Action, script: str, stderr: int) -> Child:
+        """The one process that may start before a verdict: a bash that parses a script, and runs nothing."""
+        argv = [*CHECK_ARGV, "-c", "--", script, "bash"]
+        return self._spawn(action, argv, "/", BASE_ENVIRONMENT, (os.devnull, os.devnull, stderr))
+
+    def _spawn(
+        self, action: Action, argv: list[str], cwd: str, env: Mapping[str, str], streams: Sequence[int | str]
+    ) -> Child:
         try:
             # posix_spawn has no directory of its own. The agent's threads use no relative path.
             os.chdir(cwd)
