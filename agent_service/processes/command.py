@@ -156,7 +156,7 @@ class Command(Work):
                 os.killpg(self._foreground_group(self._child), number)
 
     def _foreground_group(self, child: Child) -> int:
-        return child.pid
+        return os.getpgid(child.pid)
 
     async def _end(
         self, action: Action, status: "asyncio.Future[int]", *, gently: bool, spare: int | None = None
@@ -182,5 +182,13 @@ class Command(Work):
                 output_fd, child_fd = pipe(child_end=1)
                 self._outputs.append(OutputPipe(output_fd, stream, action.output))
                 streams.append(child_fd)
-            self._child = self._spawner.spawn(action, launch.argv, launch.cwd, launch.env, streams)
+            self._child = self._spawner.spawn(
+                action, launch.argv, launch.cwd, launch.env, streams, as_leader=_may_lead(launch.argv)
+            )
         return self._child.status
+
+
+def _may_lead(argv: list[str]) -> bool:
+    """As a group's leader, setsid would fork and exit with 0 at once. But `kill -- -$$` needs to be one."""
+    words = " ".join(argv)
+    return "setsid" not in words or "-$$" in words

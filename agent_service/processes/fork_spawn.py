@@ -1,4 +1,8 @@
-"""Starts a process for an agent whose real user is not the workload's, which posix_spawn can't."""
+"""Starts a process in the ways that posix_spawn can't.
+
+One is for an agent whose real user is not the workload's. The other is for a program that makes a
+session of its own, which the leader of a process group may not.
+"""
 
 import contextlib
 import errno
@@ -7,18 +11,22 @@ import os
 import resource
 import select
 import signal
+import sys
 import termios
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
 _PATIENCE_MILLISECONDS = 20
+_PID_BYTES = 4
 
 
 @dataclass(frozen=True)
 class ForkSpawn:
     # The kernel is the sandbox's own, so its count of a user's processes is the sandbox's.
     max_processes: int | None
+    # Otherwise its session is made by a parent that ends at once, and the agent, as PID 1, adopts it.
+    as_leader: bool = True
 
     def __call__(
         self, program: str, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int | str]
@@ -29,13 +37,15 @@ class ForkSpawn:
                 if not (pid := os.fork()):
                     self._become(program, argv, env, streams, failure_end)
             exec_done = select.poll()
-            exec_done.register(failures, select.POLLIN)
+            exec_done.register(failures, select.POLLHUP)
             while not exec_done.poll(_PATIENCE_MILLISECONDS):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGCONT)  # The workload may have stopped it before its exec.
-            if number := failures.read(1):
-                raise OSError(number[0], os.strerror(number[0]))
-        return pid
+                    os.killpg(pid, signal.SIGCONT)
+            said = failures.read()
+        if len(said) % _PID_BYTES:
+            raise OSError(said[-1], os.strerror(said[-1]))
+        return int.from_bytes(said, sys.byteorder) or pid
 
     def _become(
         self,
@@ -47,6 +57,10 @@ class ForkSpawn:
     ) -> NoReturn:
         try:
             os.setsid()
+            if not self.as_leader:
+                if os.fork():
+                    os._exit(0)
+                os.write(failure_end, os.getpid().to_bytes(_PID_BYTES, sys.byteorder))
             for target, source in enumerate(streams):
                 os.dup2(source if isinstance(source, int) else os.open(source, os.O_RDWR), target)
             with contextlib.suppress(OSError):  # It is no terminal, or opening it has done this.

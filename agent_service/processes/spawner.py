@@ -7,11 +7,12 @@ import os
 import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_service.actions.action import Action, State
 from agent_service.confine import libc
 from agent_service.processes.bash_driver import CHECK_ARGV
+from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard
 from sandward.wire.boot import BASE_ENVIRONMENT
@@ -47,6 +48,8 @@ class Spawner:
         self.lineage = lineage
         self.memory = memory
         self._start = start
+        forking = start if isinstance(start, ForkSpawn) else ForkSpawn(max_processes=None)
+        self._start_as_member = replace(forking, as_leader=False)
         self._children: dict[int, Child] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(child_signals, self._reap, child_signals)
@@ -58,18 +61,28 @@ class Spawner:
         cwd: str,
         env: Mapping[str, str],
         streams: Sequence[int | str],
+        *,
+        as_leader: bool = True,
     ) -> Child:
+        """It gets a new session and process group, which it leads unless told otherwise. That is slower."""
         if action.state != State.STATE_EXECUTING:
             raise RuntimeError(f"action {action.id} may not start a process in state {action.state}")
-        return self._spawn(action, argv, cwd, env, streams)
+        start = self._start if as_leader else self._start_as_member
+        return self._spawn(start, action, argv, cwd, env, streams)
 
     def spawn_parser(self, action: Action, script: str, stderr: int) -> Child:
         """The one process that may start before a verdict: a bash that parses a script, and runs nothing."""
         argv = [*CHECK_ARGV, "-c", "--", script, "bash"]
-        return self._spawn(action, argv, "/", BASE_ENVIRONMENT, (os.devnull, os.devnull, stderr))
+        return self._spawn(self._start, action, argv, "/", BASE_ENVIRONMENT, (os.devnull, os.devnull, stderr))
 
     def _spawn(
-        self, action: Action, argv: list[str], cwd: str, env: Mapping[str, str], streams: Sequence[int | str]
+        self,
+        start: Start,
+        action: Action,
+        argv: list[str],
+        cwd: str,
+        env: Mapping[str, str],
+        streams: Sequence[int | str],
     ) -> Child:
         try:
             # posix_spawn has no directory of its own. The agent's threads use no relative path.
@@ -82,7 +95,7 @@ class Spawner:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
             self.lineage.mark(0, action.number)
             with self.memory.spawning():
-                pid = self._start(program, argv, env, streams)
+                pid = start(program, argv, env, streams)
         except OSError as error:
             raise StartFailure(argv[0], error) from None
         finally:

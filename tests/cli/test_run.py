@@ -83,3 +83,8 @@ def test_doctor_launches_for_real_and_says_how_to_mend(host):
     )
     fake.unlink()
     assert b"install bubblewrap" in direct.cli("doctor", env={**direct.env, "PATH": str(fake.parent)}).stdout
+
+
+def test_run_waits_for_a_program_under_setsid(host):
+    done = host.cli("run", "--", "setsid", "sh", "-c", "sleep 0.3; echo late; exit 7")
+    assert (done.returncode, done.stdout) == (7, b"late\n")

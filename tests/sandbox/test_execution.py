@@ -227,3 +227,30 @@ def test_a_lease_that_ends_just_as_a_stream_opens_ends_that_stream(sandbox, clie
 
 def test_an_archive_of_another_users_files_unpacks(sandbox):
     assert sh(sandbox, "echo x > f; tar cf a.tar --owner=4321 f; rm f; tar xf a.tar && cat f") == "x\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["setsid", "sh", "-c", "sleep 0.3; echo late; exit 7"],
+        ["env", "setsid", "sh", "-c", "sleep 0.3; echo late; exit 7"],
+        "setsid sh -c 'sleep 0.3; echo late; exit 7'",
+        "trap 'echo late; exit 7' TERM; kill -- -$$ # setsid",
+    ],
+)
+@pytest.mark.backends("process")
+def test_a_program_that_makes_its_own_session_is_waited_for(sandbox, command):
+    done = sandbox.execute(command).wait()
+    assert (done.text, done.exit_code) == ("late\n", 7)
+
+
+@pytest.mark.backends("process")
+def test_a_command_that_leads_no_group_still_gets_signals_and_fails_to_start(sandbox):
+    for script in ("exec setsid sh -c 'echo ready; exec sleep 300'", "echo ready; sleep 300; setsid true"):
+        process = sandbox.execute(script)
+        read_until(process, "ready")
+        process.signal("TERM")
+        done = process.wait()
+        assert (done.outcome, done.exit_code) == ("signaled", 143)
+    assert sandbox.execute(["./setsid"]).wait().outcome == "failed_to_start"
+    assert sandbox.execute(["setsid", "-f", "sleep", "300"]).wait().exit_code == 0
