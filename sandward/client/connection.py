@@ -8,14 +8,18 @@ import grpc
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
-from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for
+from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for, error_of
 from sandward.client.transport import Transport
 from sandward.wire import heartbeats
 from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, was_never_sent
+from sandward.wire.errors import field_refusal
 from sandward.wire.status import error_info, status_in
 from sandward.wire.tracing import trace_headers
 
 M = TypeVar("M", bound=Message)
+
+# gRPC's default, which every Sandward server keeps.
+_MAX_REQUEST_BYTES = 4 * 2**20
 
 
 def duration(seconds: float | None) -> Duration | None:
@@ -129,6 +133,7 @@ class Connection:
     ) -> Any:
         if self.closed:
             raise SandwardError("the connection has been closed")
+        _check_size(sample)
         if name not in self._methods:
             method = _find_method(type(sample), name)
             shape = "_".join(
@@ -176,6 +181,21 @@ class Connection:
                     metadata={} if unsent else {INTERRUPTED: "true"},
                 ) from None
             raise error_for(error.code().name, details, reason, metadata) from None
+
+
+def _check_size(request: Message) -> None:
+    """gRPC's own refusal has no reason, names no field, and looks like one that is worth a retry."""
+    if (size := request.ByteSize()) > _MAX_REQUEST_BYTES:
+        problem = f"makes the request {size} bytes long; a whole request holds at most {_MAX_REQUEST_BYTES}"
+        raise error_of(field_refusal(_largest_field(request), problem))
+
+
+def _largest_field(message: Message) -> str:
+    name, value = max(
+        ((field.name, value) for field, value in message.ListFields()),
+        key=lambda pair: type(message)(**dict([pair])).ByteSize(),
+    )
+    return f"{name}.{_largest_field(value)}" if isinstance(value, Message) and value.ListFields() else name
 
 
 def _find_method(request: type[Message], name: str) -> Any:

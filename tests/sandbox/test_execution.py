@@ -254,3 +254,18 @@ def test_a_command_that_leads_no_group_still_gets_signals_and_fails_to_start(san
         assert (done.outcome, done.exit_code) == ("signaled", 143)
     assert sandbox.execute(["./setsid"]).wait().outcome == "failed_to_start"
     assert sandbox.execute(["setsid", "-f", "sleep", "300"]).wait().exit_code == 0
+
+
+@pytest.mark.backends("process")
+def test_a_request_past_grpcs_size_is_refused_by_its_field(client, sandbox):
+    big = "x" * 5_000_000
+    for field, send in {
+        "stdin": lambda: sandbox.execute(["wc", "-c"], stdin=bytes(5_000_000)),
+        "argv": lambda: sandbox.execute(["echo", big], env={"A": "b"}),
+        "command.env": lambda: sandbox.run("true", env={"A": big}),
+        "new_text": lambda: sandbox.files.edit("a", "b", big),
+        "path": lambda: sandbox.files.write(big, ""),
+        "chat_id": lambda: client.create(big),
+    }.items():
+        with refused(InvalidArgumentError, "INVALID_FIELD", f"{field}: makes the request"):
+            send()
