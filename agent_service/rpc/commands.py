@@ -79,11 +79,15 @@ class AgentServicer:
             self.access.check_chat(request.command.chat_id)
             if request.command.cursor:
                 raise field_refusal("command.cursor", "is for Execute; go on with Resume")
-            return await self._report(await self._begin(request.command, lease_id, _yield_after(request)))
+            quiet = fields.seconds("yield_after_quiet", request.yield_after_quiet)
+            return await self._report(
+                await self._begin(request.command, lease_id, _yield_after(request)), quiet
+            )
 
     async def Resume(self, request: pb.ResumeRequest, context: Context) -> pb.Report:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
-            return await self._report(await self._resume(request))
+            quiet = fields.seconds("yield_after_quiet", request.yield_after_quiet)
+            return await self._report(await self._resume(request), quiet)
 
     async def WriteInput(self, request: pb.WriteInputRequest, context: Context) -> Empty:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
@@ -172,7 +176,7 @@ class AgentServicer:
             await _write(action, request.input.encode(), request.close_input, request.request_id)
         return step
 
-    async def _report(self, step: _Step) -> pb.Report:
+    async def _report(self, step: _Step, quiet_seconds: float | None) -> pb.Report:
         if step.offset is not None:
             return self.reporter.excerpt(step.action, step.offset)
         action, was_held = step.action, step.action.state == State.STATE_PENDING_APPROVAL
@@ -180,8 +184,14 @@ class AgentServicer:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await action.until(
-                    lambda: action.ended or (action.state == State.STATE_PENDING_APPROVAL and not was_held)
+                    lambda: (
+                        action.ended
+                        or (action.state == State.STATE_PENDING_APPROVAL and not was_held)
+                        or (action.state == State.STATE_EXECUTING and quiet_seconds is not None)
+                    )
                 )
+                while action.state == State.STATE_EXECUTING:
+                    await _news(action, quiet_seconds)
         return self.reporter.step(step.action, step.since)
 
     async def _signal(self, action: Action, number: signal.Signals) -> None:
@@ -193,6 +203,13 @@ class AgentServicer:
             await _command(action).cancel(action)
         else:
             await _command(action).send_signal(action, number)
+
+
+async def _news(action: Action, seconds: float | None) -> None:
+    """Wait for more output, or the end. Raises TimeoutError if neither comes in time."""
+    seen = action.output.end
+    async with asyncio.timeout(seconds):
+        await action.until(lambda: action.ended or action.output.end > seen)
 
 
 def _command(action: Action) -> Command:

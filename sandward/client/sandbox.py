@@ -110,13 +110,22 @@ class AsyncSandbox:
         return await AsyncProcess.open(await self._agent(), "Execute", request)
 
     async def run(
-        self, command: Command, *, yield_after: float | None = None, **options: Unpack[CommandOptions]
+        self,
+        command: Command,
+        *,
+        yield_after: float | None = None,
+        yield_after_quiet: float | None = None,
+        **options: Unpack[CommandOptions],
     ) -> agent_pb2.Report:
-        """Start it as `execute` does, and report when it ends or `yield_after` seconds (default 30) pass."""
+        """Start it as `execute` does, and report when it ends or `yield_after` seconds (default 30) pass.
+
+        With `yield_after_quiet`, also once it has printed nothing for that many seconds.
+        """
         request = agent_pb2.RunRequest(
             chat_id=self.info.chat_id,
             command=execute_request("", command, **options),
             yield_after=duration(yield_after),
+            yield_after_quiet=duration(yield_after_quiet),
         )
         return await reports.run(await self._agent(), request)
 
@@ -127,6 +136,7 @@ class AsyncSandbox:
         input: str = "",
         close_input: bool = False,
         yield_after: float | None = None,
+        yield_after_quiet: float | None = None,
         cursor: str = "",
         offset: int | None = None,
         request_id: str = "",
@@ -138,6 +148,7 @@ class AsyncSandbox:
             input=input,
             close_input=close_input,
             yield_after=duration(yield_after),
+            yield_after_quiet=duration(yield_after_quiet),
             cursor=cursor,
             offset=offset,
             request_id=request_id,

@@ -88,3 +88,24 @@ def test_both_numbers_are_settings(new_master):
     master = new_master({"agent": {"report_bytes": "1KiB", "report_lines": 2}})
     with master.client() as client, client.create("c") as sandbox:
         assert sandbox.run("seq 1000").output == "999\n1000\n"
+
+
+@pytest.mark.backends("process")
+def test_a_report_can_come_when_output_goes_quiet(sandbox):
+    script = "for n in {1..18}; do echo $n; read -t 0.1; done; read name; echo hi $name; sleep 300"
+    patient = {"yield_after": 3000, "yield_after_quiet": 1.5}
+    report = sandbox.run(script, keep_stdin_open=True, **patient)
+    assert report.output.endswith("\n18\n") and not report.action.HasField("result")
+    assert sandbox.resume(report.action.action_id, input="you\n", **patient).output == "hi you\n"
+
+    assert sandbox.run("exit 3", yield_after_quiet=3000).action.result.exit_code == 3
+    assert "still running" in sandbox.run("yes", yield_after=0.1, yield_after_quiet=3000).text
+
+
+@pytest.mark.backends("process")
+def test_waiting_for_its_turn_is_not_a_commands_silence(sandbox):
+    sandbox.execute("sleep 0.5", shell="s")
+    report = sandbox.run("sleep 300", shell="s", yield_after=3000, yield_after_quiet=0.05)
+    assert "still running" in report.text
+    with refused(InvalidArgumentError, "INVALID_FIELD", "yield_after_quiet"):
+        sandbox.run("true", yield_after_quiet=-1)

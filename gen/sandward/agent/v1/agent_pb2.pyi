@@ -191,6 +191,7 @@ class RunRequest(_message.Message):
     CHAT_ID_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     YIELD_AFTER_FIELD_NUMBER: _builtins.int
+    YIELD_AFTER_QUIET_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     @_builtins.property
     def command(self) -> Global___ExecuteRequest: ...
@@ -198,16 +199,23 @@ class RunRequest(_message.Message):
     def yield_after(self) -> _duration_pb2.Duration:
         """Default 30 s. Zero reports at once. The command goes on after it."""
 
+    @_builtins.property
+    def yield_after_quiet(self) -> _duration_pb2.Duration:
+        """Reports sooner, once the command has run for this long with no output during this call. Default:
+        never. An agent of the first release ignores it.
+        """
+
     def __init__(
         self,
         *,
         chat_id: _builtins.str = ...,
         command: Global___ExecuteRequest | None = ...,
         yield_after: _duration_pb2.Duration | None = ...,
+        yield_after_quiet: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "yield_after", b"yield_after"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "yield_after", b"yield_after", "yield_after_quiet", b"yield_after_quiet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "command", b"command", "yield_after", b"yield_after"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "command", b"command", "yield_after", b"yield_after", "yield_after_quiet", b"yield_after_quiet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -227,6 +235,7 @@ class ResumeRequest(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    YIELD_AFTER_QUIET_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     action_id: _builtins.str
     input: _builtins.str
@@ -242,6 +251,10 @@ class ResumeRequest(_message.Message):
     def yield_after(self) -> _duration_pb2.Duration:
         """Default 30 s. Zero reports at once."""
 
+    @_builtins.property
+    def yield_after_quiet(self) -> _duration_pb2.Duration:
+        """As in RunRequest."""
+
     def __init__(
         self,
         *,
@@ -253,10 +266,11 @@ class ResumeRequest(_message.Message):
         cursor: _builtins.str = ...,
         offset: _builtins.int | None = ...,
         request_id: _builtins.str = ...,
+        yield_after_quiet: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_offset", b"_offset", "offset", b"offset", "yield_after", b"yield_after"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_offset", b"_offset", "offset", b"offset", "yield_after", b"yield_after", "yield_after_quiet", b"yield_after_quiet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_offset", b"_offset", "action_id", b"action_id", "chat_id", b"chat_id", "close_input", b"close_input", "cursor", b"cursor", "input", b"input", "offset", b"offset", "request_id", b"request_id", "yield_after", b"yield_after"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_offset", b"_offset", "action_id", b"action_id", "chat_id", b"chat_id", "close_input", b"close_input", "cursor", b"cursor", "input", b"input", "offset", b"offset", "request_id", b"request_id", "yield_after", b"yield_after", "yield_after_quiet", b"yield_after_quiet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__offset: _TypeAlias = _typing.Literal["offset"]  # noqa: Y015
     _WhichOneofArgType__offset: _TypeAlias = _typing.Literal["_offset", b"_offset"]  # noqa: Y015
