@@ -35,7 +35,7 @@ from sandward.wire.boot import BASE_ENVIRONMENT
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _SHOWN_BYTES = 32 * 1024
-_ROOT = Scope(("/",))
+ROOT_SCOPE = Scope(("/",))
 
 
 class FileChange(Work):
@@ -77,7 +77,7 @@ class Write(FileChange):
         self._draft = draft
 
     def _submit(self, judge: Judge, path: str) -> None:
-        judge.effects.replace("write", path, _ROOT)
+        judge.effects.replace("write", path, ROOT_SCOPE)
 
     def as_held(self) -> HeldAction:
         return HeldAction(command=f"{self.summary} ({self._draft.describe()})")
@@ -98,15 +98,10 @@ class MakeFolder(FileChange):
         self._mode = 0o755 if mode is None else mode
 
     def _submit(self, judge: Judge, path: str) -> None:
-        judge.effects.create("write", path, _ROOT)
+        judge.effects.create("write", path, ROOT_SCOPE)
 
     def _change(self) -> FileInfo:
-        with paths.parent_of(self.path, create=True) as (folder, name):
-            try:
-                os.mkdir(name, self._mode, dir_fd=folder)
-            except FileExistsError:
-                if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
-                    raise
+        make_folder(self.path, self._mode)
         return paths.describe(self.path)
 
 
@@ -119,17 +114,10 @@ class MakeLink(FileChange):
         self.summary += f" to {target}"
 
     def _submit(self, judge: Judge, path: str) -> None:
-        judge.effects.replace("write", path, _ROOT, follow=False)
+        judge.effects.replace("write", path, ROOT_SCOPE, follow=False)
 
     def _change(self) -> FileInfo:
-        with paths.parent_of(self.path, create=True) as (folder, name):
-            draft = draft_name()
-            os.symlink(self._target, draft, dir_fd=folder)
-            try:
-                os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            except OSError:
-                os.unlink(draft, dir_fd=folder)
-                raise
+        make_link(self.path, self._target)
         return paths.describe(self.path)
 
 
@@ -146,7 +134,7 @@ class Edit(FileChange):
         self._replace_all = request.replace_all
 
     def _submit(self, judge: Judge, path: str) -> None:
-        judge.effects.edit("edit", path, _ROOT)
+        judge.effects.edit("edit", path, ROOT_SCOPE)
 
     def as_held(self) -> HeldAction:
         old, new = (text[:_SHOWN_BYTES].decode(errors="ignore") for text in (self._old, self._new))
@@ -187,7 +175,9 @@ class Move(FileChange):
 
     def _submit(self, judge: Judge, path: str) -> None:
         judge.invoke(
-            ["mv", "-fT" if self._overwrite else "-nT", "--", path, from_outside(self.destination)], _ROOT, ""
+            ["mv", "-fT" if self._overwrite else "-nT", "--", path, from_outside(self.destination)],
+            ROOT_SCOPE,
+            "",
         )
 
     async def _apply(self, action: Action) -> Message:
@@ -228,8 +218,8 @@ class Delete(FileChange):
         self._tolerated = (FileNotFoundError,) if request.allow_missing else ()
 
     def _submit(self, judge: Judge, path: str) -> None:
-        if judge.effects.exists(path, _ROOT):
-            judge.invoke(["rm", *["-r"] * self.recursive, "--", path], _ROOT, "")
+        if judge.effects.exists(path, ROOT_SCOPE):
+            judge.invoke(["rm", *["-r"] * self.recursive, "--", path], ROOT_SCOPE, "")
 
     def _change(self) -> Empty:
         with contextlib.suppress(*self._tolerated), paths.parent_of(self.path) as (folder, name):
@@ -241,3 +231,23 @@ class Delete(FileChange):
             else:
                 os.rmdir(name, dir_fd=folder)
         return Empty()
+
+
+def make_folder(path: str, mode: int) -> None:
+    with paths.parent_of(path, create=True) as (folder, name):
+        try:
+            os.mkdir(name, mode, dir_fd=folder)
+        except FileExistsError:
+            if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                raise
+
+
+def make_link(path: str, target: str) -> None:
+    with paths.parent_of(path, create=True) as (folder, name):
+        draft = draft_name()
+        os.symlink(target, draft, dir_fd=folder)
+        try:
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            os.unlink(draft, dir_fd=folder)
+            raise

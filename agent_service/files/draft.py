@@ -18,20 +18,20 @@ class Draft:
         self.destination = destination
         self._mode = mode
         self._hash = hashlib.sha256()
-        self._current_mode()  # Refuse now, before the data is sent.
+        replaceable_mode(destination)  # Refuse now, before the data is sent.
         folder = os.path.dirname(destination)
         while not os.path.lexists(folder):
             folder = os.path.dirname(folder)
         self._name = draft_name()
         self._visible_path: str | None = None
         try:
-            fd = paths.open_resolved(folder, os.O_TMPFILE | os.O_WRONLY)
+            fd = paths.open_resolved(folder, os.O_TMPFILE | os.O_RDWR)
         except OSError as error:
             if error.errno != errno.EOPNOTSUPP:
                 raise
             # Network file systems have no nameless files.
             self._visible_path = os.path.join(folder, self._name)
-            fd = paths.open_resolved(self._visible_path, os.O_CREAT | os.O_EXCL | os.O_WRONLY)
+            fd = paths.open_resolved(self._visible_path, os.O_CREAT | os.O_EXCL | os.O_RDWR)
         self._file = io.BufferedWriter(io.FileIO(fd, "w"))
 
     def write(self, data: bytes) -> None:
@@ -41,10 +41,13 @@ class Draft:
     def describe(self) -> str:
         return f"{self._file.tell()} bytes, SHA-256 {self._hash.hexdigest()}"
 
-    def commit(self) -> None:
+    def descriptor(self) -> int:
         self._file.flush()
-        fd = self._file.fileno()
-        current_mode = self._current_mode()
+        return self._file.fileno()
+
+    def commit(self) -> None:
+        fd = self.descriptor()
+        current_mode = replaceable_mode(self.destination)
         os.fchmod(fd, current_mode if self._mode is None else self._mode)
         os.fsync(fd)
         with paths.parent_of(self.destination, create=True) as (folder, name):
@@ -62,17 +65,18 @@ class Draft:
             with contextlib.suppress(OSError), paths.parent_of(self._visible_path) as (folder, name):
                 os.unlink(name, dir_fd=folder)
 
-    def _current_mode(self) -> int:
-        """A rename asks no right to the file that it replaces, so this checks that it is writable."""
-        try:
-            fd = paths.open_regular(self.destination, os.O_WRONLY)
-        except FileNotFoundError:
-            return 0o644
-        except OSError as error:
-            if error.errno != errno.ETXTBSY:
-                raise
-            return paths.describe(self.destination).mode  # A running program is safe to replace.
-        try:
-            return os.fstat(fd).st_mode & 0o777
-        finally:
-            os.close(fd)
+
+def replaceable_mode(path: str) -> int:
+    """A rename asks no right to the file that it replaces, so this checks that it is writable."""
+    try:
+        fd = paths.open_regular(path, os.O_WRONLY)
+    except FileNotFoundError:
+        return 0o644
+    except OSError as error:
+        if error.errno != errno.ETXTBSY:
+            raise
+        return paths.describe(path).mode  # A running program is safe to replace.
+    try:
+        return os.fstat(fd).st_mode & 0o777
+    finally:
+        os.close(fd)

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import itertools
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
@@ -23,6 +24,8 @@ from sandward.wire import fields
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context, write_first
+
+Part = TypeVar("Part", pb.WriteFileRequest, pb.WriteFolderRequest)
 
 _CHUNK_BYTES = 512 * 1024
 _MAX_PAGE_BYTES = 2**20
@@ -80,8 +83,34 @@ class FileServicer:
                 with self._provenance.running():
                     draft = Draft(path, mode)
                 unless_submitted.callback(draft.discard)
-                await _receive(draft, first, requests)
+                await _receive(draft.write, first, requests)
                 action = self._dispatcher.submit(lambda: Write(draft), lease_id, first)
+                unless_submitted.pop_all()
+            return await _answer(action)
+
+    async def ReadFolder(self, request: pb.ReadFolderRequest, context: Context) -> None:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            path = paths.resolve("path", request.path)
+            from agent_service.files.folders import read_folder
+
+            with paths.explained(request.path):
+                responses = read_folder(path)
+                await write_first(context, await asyncio.to_thread(next, responses, None))
+                while (response := await asyncio.to_thread(next, responses, None)) is not None:
+                    await context.write(response)
+
+    async def WriteFolder(self, requests: AsyncIterator[pb.WriteFolderRequest], context: Context) -> Message:
+        async with self._access.hold(context, "", SCOPE_WRITE) as lease_id:
+            from agent_service.files.folders import WriteFolder
+
+            first = await anext(requests, pb.WriteFolderRequest())
+            self._access.check_chat(first.chat_id)
+            with paths.explained(first.path), contextlib.ExitStack() as unless_submitted:
+                upload = WriteFolder(paths.resolve("path", first.path))
+                unless_submitted.callback(upload.release)
+                await _receive(upload.write, first, requests)
+                await asyncio.to_thread(upload.finish)
+                action = self._dispatcher.submit(lambda: upload, lease_id, first)
                 unless_submitted.pop_all()
             return await _answer(action)
 
@@ -119,13 +148,11 @@ async def _answer(action: Action) -> Message:
     return work.answer
 
 
-async def _receive(
-    draft: Draft, first: pb.WriteFileRequest, rest: AsyncIterator[pb.WriteFileRequest]
-) -> None:
-    message: pb.WriteFileRequest | None = first
+async def _receive(write: Callable[[bytes], None], first: Part, rest: AsyncIterator[Part]) -> None:
+    message: Part | None = first
     while message is not None:
         fields.check_size("data", len(message.data), MAX_INPUT_BYTES)
-        await asyncio.to_thread(draft.write, message.data)
+        await asyncio.to_thread(write, message.data)
         if message.finish:
             return
         message = await anext(rest, None)

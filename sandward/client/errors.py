@@ -49,7 +49,12 @@ class DeadlineExceededError(SandwardError):
     """The call may still have had its effect."""
 
 
+class UnimplementedError(SandwardError):
+    """The server is older than the method."""
+
+
 _BY_CODE = {
+    "UNIMPLEMENTED": UnimplementedError,
     "INVALID_ARGUMENT": InvalidArgumentError,
     "OUT_OF_RANGE": InvalidArgumentError,
     "UNAUTHENTICATED": UnauthenticatedError,

@@ -14,7 +14,13 @@ from sandward.agent.v1 import file_pb2 as pb
 from sandward.agent.v1.agent_pb2 import AttachRequest
 from sandward.client import outages, transfer
 from sandward.client.connection import Connection, M
-from sandward.client.errors import FailedPreconditionError, PermissionDeniedError, SandwardError
+from sandward.client.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    SandwardError,
+    UnimplementedError,
+)
 from sandward.client.process import AsyncProcess
 
 _CHUNK_BYTES = 2**20
@@ -48,32 +54,16 @@ class AsyncFiles:
         content = content.encode() if isinstance(content, str) else content
         source = io.BytesIO(content) if isinstance(content, bytes | bytearray | memoryview) else content
         first = pb.WriteFileRequest(chat_id=self._chat_id, path=path, mode=mode)
-        failures: list[Exception] = []
 
-        def parts() -> Iterator[pb.WriteFileRequest]:
-            message = first
-            try:
-                while data := source.read(_CHUNK_BYTES):
-                    message.data = data
-                    yield message
-                    message = pb.WriteFileRequest()
-                    if on_bytes:
-                        on_bytes(len(data))
-                if data is None:  # Not its end.
-                    raise BlockingIOError("the source is set not to block, and has nothing to read yet")
-            except Exception as failure:
-                failures.append(failure)  # gRPC would only log it.
-                return
-            message.finish = True
-            yield message
+        def chunks() -> Iterator[bytes]:
+            while data := source.read(_CHUNK_BYTES):
+                yield data
+                if on_bytes:
+                    on_bytes(len(data))
+            if data is None:  # Not its end.
+                raise BlockingIOError("the source is set not to block, and has nothing to read yet")
 
-        try:
-            sending = (await self._agent()).send("WriteFile", first, parts(), pb.FileInfo)
-            return await self._once_approved(sending, lambda: self._written(path))
-        except SandwardError:
-            if failures:
-                raise failures[0] from None
-            raise
+        return await self._send("WriteFile", first, chunks(), lambda: self._written(path))
 
     async def make_folder(self, path: str, *, mode: int | None = None) -> None:
         await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True, mode=mode))
@@ -114,13 +104,43 @@ class AsyncFiles:
         self, local: str | Path, remote: str, *, progress: transfer.Progress | None = None
     ) -> list[str]:
         """Copy a file or a folder in. Gives a line for each entry that was left out."""
-        return await transfer.upload(self, Path(local), remote, transfer.Meter(progress))
+        return await transfer.upload(self, _Archives(self), Path(local), remote, transfer.Meter(progress))
 
     async def download(
         self, remote: str, local: str | Path, *, progress: transfer.Progress | None = None
     ) -> list[str]:
         """Copy a file or a folder out. Gives a line for each entry that was left out."""
-        return await transfer.download(self, remote, local, transfer.Meter(progress))
+        return await transfer.download(self, _Archives(self), remote, local, transfer.Meter(progress))
+
+    async def _send(
+        self,
+        method: str,
+        first: pb.WriteFileRequest | pb.WriteFolderRequest,
+        chunks: Iterator[bytes],
+        afterwards: Callable[[], Awaitable[pb.FileInfo]],
+    ) -> pb.FileInfo:
+        failures: list[Exception] = []
+
+        def parts() -> Iterator[pb.WriteFileRequest | pb.WriteFolderRequest]:
+            message = first
+            try:
+                for data in chunks:
+                    message.data = data
+                    yield message
+                    message = type(first)()
+            except Exception as failure:
+                failures.append(failure)  # gRPC would only log it.
+                return
+            message.finish = True
+            yield message
+
+        try:
+            sending = (await self._agent()).send(method, first, parts(), pb.FileInfo)
+            return await self._once_approved(sending, afterwards)
+        except SandwardError:
+            if failures:
+                raise failures[0] from None
+            raise
 
     async def _written(self, path: str) -> pb.FileInfo:
         try:
@@ -155,6 +175,35 @@ class AsyncFiles:
         if done.exit_code:
             raise PermissionDeniedError(done.action.result.message, "ACTION_REFUSED")
         return await outages.with_agent(agent, self._chat_id).call(afterwards)
+
+
+class _Archives:
+    """ReadFolder and WriteFolder, which the SDK offers only as `download` and `upload`."""
+
+    def __init__(self, files: AsyncFiles) -> None:
+        self._files = files
+
+    async def are_known(self) -> bool:
+        """Asked with no path, which fails either way. An upload may not hear why it was refused."""
+        try:
+            async for _ in self.read(""):
+                pass
+        except UnimplementedError:
+            return False
+        except (InvalidArgumentError, PermissionDeniedError):
+            pass
+        return True
+
+    async def read(self, path: str) -> AsyncGenerator[pb.ReadFolderResponse, None]:
+        request = pb.ReadFolderRequest(chat_id=self._files._chat_id, path=path)
+        agent = await self._files._agent()
+        async with contextlib.aclosing(agent.stream("ReadFolder", request, pb.ReadFolderResponse)) as parts:
+            async for part in parts:
+                yield part
+
+    async def write(self, path: str, chunks: Iterator[bytes]) -> None:
+        first = pb.WriteFolderRequest(chat_id=self._files._chat_id, path=path)
+        await self._files._send("WriteFolder", first, chunks, _nothing)
 
 
 async def _nothing() -> Any:

@@ -191,6 +191,97 @@ class WriteFileRequest(_message.Message):
 Global___WriteFileRequest: _TypeAlias = WriteFileRequest  # noqa: Y015
 
 @_typing.final
+class ReadFolderRequest(_message.Message):
+    """The request of ReadFolder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    path: _builtins.str
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadFolderRequest: _TypeAlias = ReadFolderRequest  # noqa: Y015
+
+@_typing.final
+class ReadFolderResponse(_message.Message):
+    """One message of ReadFolder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    TOTAL_SIZE_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """The next part of the archive. Its names are relative to the folder."""
+    total_size: _builtins.int
+    """Set in the first message: the files' sizes together, as they then were."""
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For people: a line for each entry that the archive lacks, such as a socket or an unreadable file."""
+
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+        total_size: _builtins.int = ...,
+        left_out: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "left_out", b"left_out", "total_size", b"total_size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadFolderResponse: _TypeAlias = ReadFolderResponse  # noqa: Y015
+
+@_typing.final
+class WriteFolderRequest(_message.Message):
+    """One message of WriteFolder. chat_id and path are read from the first alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    FINISH_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    path: _builtins.str
+    data: _builtins.bytes
+    """The next part of an uncompressed archive: at most 2 MiB in each message. It holds up to 10,000 files,
+    folders and links, whose names are relative, and 4 MiB together. Permission bits are kept; owners and
+    times are not. A hard link becomes a copy.
+    """
+    finish: _builtins.bool
+    """Marks the last message."""
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        finish: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "data", b"data", "finish", b"finish", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteFolderRequest: _TypeAlias = WriteFolderRequest  # noqa: Y015
+
+@_typing.final
 class EditFileRequest(_message.Message):
     """The request of EditFile."""
 

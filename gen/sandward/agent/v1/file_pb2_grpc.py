@@ -50,6 +50,16 @@ class FileServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.WriteFileRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.FromString,
                 _registered_method=True)
+        self.ReadFolder = channel.unary_stream(
+                '/sandward.agent.v1.FileService/ReadFolder',
+                request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadFolderRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadFolderResponse.FromString,
+                _registered_method=True)
+        self.WriteFolder = channel.stream_unary(
+                '/sandward.agent.v1.FileService/WriteFolder',
+                request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.WriteFolderRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.FromString,
+                _registered_method=True)
         self.EditFile = channel.unary_unary(
                 '/sandward.agent.v1.FileService/EditFile',
                 request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.EditFileRequest.SerializeToString,
@@ -90,6 +100,24 @@ class FileServiceServicer:
     def WriteFile(self, request_iterator, context):
         """Creates or replaces a file, and makes missing folders above it. The file appears whole, and only
         if the last message says `finish`; otherwise nothing changes. A repeat writes it again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadFolder(self, request, context):
+        """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
+        NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteFolder(self, request_iterator, context):
+        """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
+        Nothing changes unless the archive is whole and the last message says `finish`. Each file then
+        appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+        agent or a gateway of the first release gives UNIMPLEMENTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -140,6 +168,16 @@ def add_FileServiceServicer_to_server(servicer, server):
             'WriteFile': grpc.stream_unary_rpc_method_handler(
                     servicer.WriteFile,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.WriteFileRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.SerializeToString,
+            ),
+            'ReadFolder': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadFolder,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadFolderRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadFolderResponse.SerializeToString,
+            ),
+            'WriteFolder': grpc.stream_unary_rpc_method_handler(
+                    servicer.WriteFolder,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.WriteFolderRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.SerializeToString,
             ),
             'EditFile': grpc.unary_unary_rpc_method_handler(
@@ -221,6 +259,60 @@ class FileService:
             target,
             '/sandward.agent.v1.FileService/WriteFile',
             sandward_dot_agent_dot_v1_dot_file__pb2.WriteFileRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadFolder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sandward.agent.v1.FileService/ReadFolder',
+            sandward_dot_agent_dot_v1_dot_file__pb2.ReadFolderRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_file__pb2.ReadFolderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteFolder(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/sandward.agent.v1.FileService/WriteFolder',
+            sandward_dot_agent_dot_v1_dot_file__pb2.WriteFolderRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.FromString,
             options,
             channel_credentials,

@@ -45,6 +45,16 @@ class FileServiceStub:
     """Creates or replaces a file, and makes missing folders above it. The file appears whole, and only
     if the last message says `finish`; otherwise nothing changes. A repeat writes it again.
     """
+    ReadFolder: _grpc.UnaryStreamMultiCallable[_file_pb2.ReadFolderRequest, _file_pb2.ReadFolderResponse]
+    """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
+    NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+    """
+    WriteFolder: _grpc.StreamUnaryMultiCallable[_file_pb2.WriteFolderRequest, _file_pb2.FileInfo]
+    """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
+    Nothing changes unless the archive is whole and the last message says `finish`. Each file then
+    appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+    agent or a gateway of the first release gives UNIMPLEMENTED.
+    """
     EditFile: _grpc.UnaryUnaryMultiCallable[_file_pb2.EditFileRequest, _file_pb2.EditFileResponse]
     """Replaces text in a file of up to 8 MiB, atomically. FAILED_PRECONDITION unless old_text is there
     exactly once, or replace_all is set. NOT_FOUND if the file is missing. A repeat edits again, unless
@@ -79,6 +89,16 @@ class FileServiceAsyncStub(FileServiceStub):
     WriteFile: _aio.StreamUnaryMultiCallable[_file_pb2.WriteFileRequest, _file_pb2.FileInfo]  # type: ignore[assignment]
     """Creates or replaces a file, and makes missing folders above it. The file appears whole, and only
     if the last message says `finish`; otherwise nothing changes. A repeat writes it again.
+    """
+    ReadFolder: _aio.UnaryStreamMultiCallable[_file_pb2.ReadFolderRequest, _file_pb2.ReadFolderResponse]  # type: ignore[assignment]
+    """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
+    NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+    """
+    WriteFolder: _aio.StreamUnaryMultiCallable[_file_pb2.WriteFolderRequest, _file_pb2.FileInfo]  # type: ignore[assignment]
+    """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
+    Nothing changes unless the archive is whole and the last message says `finish`. Each file then
+    appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+    agent or a gateway of the first release gives UNIMPLEMENTED.
     """
     EditFile: _aio.UnaryUnaryMultiCallable[_file_pb2.EditFileRequest, _file_pb2.EditFileResponse]  # type: ignore[assignment]
     """Replaces text in a file of up to 8 MiB, atomically. FAILED_PRECONDITION unless old_text is there
@@ -123,6 +143,28 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_file_pb2.FileInfo, _abc.Awaitable[_file_pb2.FileInfo]]:
         """Creates or replaces a file, and makes missing folders above it. The file appears whole, and only
         if the last message says `finish`; otherwise nothing changes. A repeat writes it again.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadFolder(
+        self,
+        request: _file_pb2.ReadFolderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_file_pb2.ReadFolderResponse], _abc.AsyncIterator[_file_pb2.ReadFolderResponse]]:
+        """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
+        NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+        """
+
+    @_abc_1.abstractmethod
+    def WriteFolder(
+        self,
+        request_iterator: _MaybeAsyncIterator[_file_pb2.WriteFolderRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_file_pb2.FileInfo, _abc.Awaitable[_file_pb2.FileInfo]]:
+        """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
+        Nothing changes unless the archive is whole and the last message says `finish`. Each file then
+        appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+        agent or a gateway of the first release gives UNIMPLEMENTED.
         """
 
     @_abc_1.abstractmethod
