@@ -20,6 +20,7 @@ from tests.support.processes import eventually
 pytestmark = pytest.mark.backends("process")
 
 
+@pytest.mark.backends("process", "docker", "gvisor")
 def test_a_folder_crosses_in_one_action(sandbox, tmp_path):
     assert check_round_trip(sandbox, tmp_path) == 1
     sandbox.files.upload(tmp_path / "back", "new/copy")  # They are its own now, so nobody is asked.

@@ -8,6 +8,7 @@ from tests.support.calls import sh
 pytestmark = pytest.mark.backends("process")
 
 
+@pytest.mark.backends("process", "docker", "gvisor")
 def test_a_syntax_error_exits_with_2_and_holds_nothing_up(client, sandbox, folder):
     sh(sandbox, "x=kept", shell="s")
     for script, shell in [

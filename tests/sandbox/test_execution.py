@@ -238,13 +238,13 @@ def test_an_archive_of_another_users_files_unpacks(sandbox):
         "trap 'echo late; exit 7' TERM; kill -- -$$ # setsid",
     ],
 )
-@pytest.mark.backends("process")
+@pytest.mark.backends("process", "docker")
 def test_a_program_that_makes_its_own_session_is_waited_for(sandbox, command):
     done = sandbox.execute(command).wait()
     assert (done.text, done.exit_code) == ("late\n", 7)
 
 
-@pytest.mark.backends("process")
+@pytest.mark.backends("process", "docker", "gvisor")
 def test_a_command_that_leads_no_group_still_gets_signals_and_fails_to_start(sandbox):
     for script in ("exec setsid sh -c 'echo ready; exec sleep 300'", "echo ready; sleep 300; setsid true"):
         process = sandbox.execute(script)

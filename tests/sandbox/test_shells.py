@@ -47,7 +47,6 @@ def test_argv_cwd_and_env_stay_text(run):
         ("echo $(open", 2, ""),
         ("cat <(if", 2, ""),
         ("if true; then", 2, ""),
-        ("[[ a b ]]", 2, ""),
         ("echo a \\", 0, "a\n"),
         ("# only a comment", 0, ""),
         (": ${unset:?}\necho went on", 1, ""),
@@ -182,6 +181,7 @@ def test_shells_are_limited_and_take_no_terminal(sandbox):
         ("PROMPT_COMMAND='sleep 300'", 0, True),
         ("shopt -s expand_aliases; alias if=false", 0, True),
         ("builtin() { :; }", 137, True),
+        ("[[ a b ]]", 2, False),
         ("shopt -s extdebug; trap false DEBUG", 137, True),
         ("function : { echo noise; }; enable -n cd; set -k -o vi", 0, False),
         ("set -euo pipefail; exec 23>a 24>b; ulimit -n 100", 0, False),
@@ -194,7 +194,7 @@ def test_no_command_wedges_the_shell(run, script, code, replaced):
     assert (done.exit_code, done.text, done.action.result.shell_replaced) == (0, "next\t/tmp\n", False)
 
 
-@pytest.mark.backends("process")
+@pytest.mark.backends("process", "docker")
 def test_a_shell_never_takes_a_commands_input_for_its_orders(run):
     assert run("ulimit -n 0", stdin="cd /tmp; exit 9\n").action.result.exit_code == 1
     assert run("echo next").text == "next\n"

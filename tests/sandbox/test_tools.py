@@ -166,7 +166,7 @@ def test_write_makes_no_file_of_a_folders_name(sandbox):
     assert sandbox.files.list_folder() == []
 
 
-@pytest.mark.backends("process")
+@pytest.mark.backends("process", "docker")
 def test_a_file_is_not_a_progress_bar(sandbox):
     sandbox.files.write("a\rb", b"before\rafter\nx\x08y \x1b[1mz\r\n\xe9\xe8\xe0\n")
     shown = "1\tbefore\rafter\n2\tx\\x08y \\x1b[1mz\n3\t\ufffd\ufffd\ufffd\n"
@@ -176,7 +176,7 @@ def test_a_file_is_not_a_progress_bar(sandbox):
     assert call(sandbox, "search", pattern="before").output == "./a\rb:1:before\rafter\n"
 
 
-@pytest.mark.backends("process")
+@pytest.mark.backends("process", "docker")
 def test_an_edit_keeps_mixed_line_ends(sandbox):
     sandbox.files.write("a", "one\r\ntwo\r\nthree\n")
     call(sandbox, "edit", path="a", old_text="one\ntwo", new_text="1\n2")
