@@ -6,15 +6,20 @@ import os
 import signal
 
 from agent_service.actions.action import Action
+from agent_service.confine import libc
 from agent_service.processes.spawner import Spawner, StartFailure
 
 _DEADLINE_SECONDS = 5
 _MAX_COMPLAINT_BYTES = 4096
+_MFD_CLOEXEC = 1
 
 
 async def syntax_error(spawner: Spawner, action: Action, script: str) -> bytes:
     """What bash says is wrong. Empty if nothing is, or if that can't be found out."""
-    with contextlib.suppress(OSError, StartFailure), open(os.memfd_create("complaint"), "rb") as complaint:
+    with (
+        contextlib.suppress(OSError, StartFailure),
+        open(libc.call("memfd_create", b"complaint", _MFD_CLOEXEC), "rb") as complaint,
+    ):
         child = spawner.spawn_parser(action, script, complaint.fileno())
         try:
             await asyncio.wait([child.status], timeout=_DEADLINE_SECONDS)

@@ -1,4 +1,4 @@
-"""One sandbox with no master and no database, which leaves nothing behind but a cache."""
+"""One sandbox with no master and no database, which leaves nothing behind."""
 
 import asyncio
 import contextlib
@@ -92,8 +92,10 @@ def one_shot_sandbox(
     setup, tenants = local_settings(home, config_path)
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
-    cache = _users_cache() or scratch
-    setup = replace(setup, state_paths=(*setup.state_paths, str(scratch), str(cache)), cache=cache)
+    # Only the home folder is out of every workload's reach, and a run must leave none behind.
+    setup = replace(
+        setup, state_paths=(*setup.state_paths, str(scratch)), cache=home if _is_own(home) else None
+    )
     effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
     if not (
         effective.isolation
@@ -126,11 +128,8 @@ def one_shot_sandbox(
             asyncio.run(backends.remove(placement.backend, placement.id))
 
 
-def _users_cache() -> Path | None:
-    """None for a user who can write none."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "sandward")
-    nearest = next(filter(os.path.exists, (cache, *cache.parents)))
-    return cache.resolve() if cache.is_absolute() and os.access(nearest, os.W_OK) else None
+def _is_own(folder: Path) -> bool:
+    return os.path.isdir(folder) and folder.stat().st_uid == os.geteuid()
 
 
 async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:

@@ -99,7 +99,7 @@ def test_it_sees_no_secret_state_or_other_sandbox(backend, host, client, sandbox
 def test_only_its_own_folders_are_writable(sandbox):
     for path in ("/", "/usr", "/etc", "/dev", "/run/sandward", "/proc/sys/kernel/core_pattern"):
         assert fails(sandbox, f"test -w {path}"), path
-    sh(sandbox, "touch /workspace/a /chat/a /tmp/a /dev/shm/a /var/tmp/a; echo > /dev/null")
+    sh(sandbox, "touch /workspace/a /chat/a /tmp/a /dev/shm/a; echo > /dev/null")
     # Its mode is unchanged even if this succeeds.
     assert errno_of(sandbox, "os.chmod('/dev/null', os.stat('/dev/null').st_mode)") in ("EROFS", "EPERM")
     assert (

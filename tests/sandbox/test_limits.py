@@ -51,7 +51,7 @@ def test_many_small_processes_die_before_the_agent(limited, backend):
 
 def test_full_scratch_folders_leave_the_agent_its_memory(limited):
     sandbox = limited(memory="128MiB")
-    for folder in ("/tmp", "/dev/shm", "/var/tmp"):
+    for folder in ("/tmp", "/dev/shm"):
         assert b"No space left" in sandbox.execute(f"head -c 200M /dev/zero > {folder}/f").wait().stderr
     assert sh(sandbox, "rm /tmp/f; echo alive") == "alive\n"
 

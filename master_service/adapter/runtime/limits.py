@@ -1,6 +1,5 @@
 """What a policy's limits come to on any backend. The agent's own use counts against them."""
 
-from master_service.domain.paths import within
 from master_service.domain.policy import Policy
 
 _FLOORS = {
@@ -12,7 +11,6 @@ _FLOORS = {
 # The most that the kernel takes.
 _MAX_PROCESSES, _MAX_CPUS = 2**22, 2**16
 _AGENT_BYTES = 48 * 2**20
-_VAR_TMP = "/var/tmp"
 CPU_PERIOD_MICROSECONDS = 100_000
 
 
@@ -35,9 +33,4 @@ def cpu_quota(policy: Policy) -> int | None:
 def scratch_sizes(policy: Policy, tmp_bytes: int) -> dict[str, int]:
     """Files in memory can't be killed, so they must leave the agent its share."""
     room = policy.memory - _AGENT_BYTES if policy.memory else 4 * tmp_bytes
-    sizes = {"/tmp": room * 3 // 4, "/dev/shm": room // 4}
-    paths = (*(policy.read_only or ()), *(policy.read_write or ()), *(policy.denied or ()))
-    if not any(within(_VAR_TMP, each) for each in paths):
-        sizes[_VAR_TMP] = room // 16 if policy.memory else tmp_bytes
-        sizes["/tmp"] -= sizes[_VAR_TMP]
-    return {folder: min(size, tmp_bytes) for folder, size in sizes.items()}
+    return {"/tmp": min(tmp_bytes, room * 3 // 4), "/dev/shm": min(tmp_bytes, room // 4)}

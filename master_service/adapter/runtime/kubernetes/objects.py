@@ -69,8 +69,7 @@ def pod(
     given = {"memory": container_memory(policy), "cpu": policy.cpus and f"{round(policy.cpus * 1000)}m"}
     limits = {name: str(value) for name, value in given.items() if value}
     scratch = {
-        path[1:].replace("/", "-"): (path, size)
-        for path, size in scratch_sizes(policy, setup.tmp_bytes).items()
+        os.path.basename(path): (path, size) for path, size in scratch_sizes(policy, setup.tmp_bytes).items()
     }
     files = {os.path.basename(path): path for path in (*_IDENTITY, TLS_FILE)}
     environment = {**AGENT_ENVIRONMENT, BOOT_VARIABLE: boot.to_line().decode().strip()}

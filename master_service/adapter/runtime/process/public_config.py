@@ -25,15 +25,17 @@ _Entry = str | tuple[int, bytes]
 
 def public_config(folder: Path, left_out: frozenset[str], root: Path = Path("/")) -> Path:
     """`left_out` has paths below /etc that sandboxes get in another way."""
-    copy, stamp, state = folder / "etc", folder / "stamp", _state_of(root)
-    with contextlib.suppress(FileNotFoundError):
-        if stamp.read_text() == state:
-            return copy
-    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    copy, stamp, state = folder / "etc", folder / "stamp", f"{_state_of(root)} {sorted(left_out)}"
+
+    def is_current() -> bool:
+        return copy.is_dir() and stamp.exists() and stamp.read_text() == state
+
+    if is_current():
+        return copy
     folder.mkdir(0o700, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (stamp.exists() and stamp.read_text() == state):
+        if not is_current():
             _update(copy, _public_entries(root, left_out))
             stamp.write_text(state)
     return copy
@@ -87,6 +89,8 @@ def _update(copy: Path, entries: dict[str, _Entry]) -> None:
         (copy / name).chmod(0o755)  # The workload may be another user, whatever the master's umask.
     draft = copy.with_name("draft")
     for name, entry in entries.items():
+        if _entry_at(copy / name) == entry:
+            continue  # Replacing it would take off the mask that a running sandbox has on it.
         draft.unlink(missing_ok=True)
         if isinstance(entry, str):
             draft.symlink_to(entry)
@@ -94,3 +98,9 @@ def _update(copy: Path, entries: dict[str, _Entry]) -> None:
             draft.write_bytes(entry[1])
             draft.chmod(entry[0])
         draft.replace(copy / name)
+
+
+def _entry_at(path: Path) -> _Entry | None:
+    if path.is_symlink():
+        return os.readlink(path)
+    return (path.stat().st_mode & 0o777, path.read_bytes()) if path.is_file() else None

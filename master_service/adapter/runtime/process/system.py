@@ -6,7 +6,7 @@ from pathlib import Path
 
 from master_service.adapter.runtime.layout import Bind, Layout
 from master_service.adapter.runtime.process.public_config import public_config
-from master_service.domain.paths import AGENT_CODE, within
+from master_service.domain.paths import AGENT_CODE, overlap, within
 from master_service.domain.policy import NetworkMode, Policy
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
@@ -20,6 +20,7 @@ _VERSIONED_CONFIG = ("java-", "python3")
 _NETWORK_CONFIG = "hosts resolv.conf"
 # A sandbox has its own, or none.
 _OWN_CONFIG = "group hostname hosts localtime nsswitch.conf passwd resolv.conf"
+_VAR_TMP = "/var/tmp"
 _COPY = f"{AGENT_CODE}/etc"
 # All that it sees of /sys.
 _PROCESSORS = "/sys/devices/system/cpu"
@@ -33,6 +34,9 @@ def system_layout(policy: Policy) -> Layout:
         layout.grant(path, os.path.realpath(path))
     names = (_SYSTEM_CONFIG + (_NETWORK_CONFIG if policy.network == NetworkMode.OPEN else "")).split()
     names += [each for each in os.listdir("/etc") if each.startswith(_VERSIONED_CONFIG)]
+    paths = (*(policy.read_only or ()), *(policy.read_write or ()), *(policy.denied or ()))
+    if not any(overlap(_VAR_TMP, name) for each in paths for name in (each, os.path.realpath(each))):
+        layout.links[_VAR_TMP] = "/tmp"
     if within(zone := os.path.realpath("/etc/localtime"), "/usr"):
         layout.links["/etc/localtime"] = zone  # Programs read the zone's name from the link.
     else:
