@@ -233,4 +233,4 @@ def _pieces(root: str, left_out: list[str]) -> Iterator[bytes]:
             with io.FileIO(fd) as file:
                 size = os.fstat(fd).st_size
                 yield archives.header(name, info.mode, size=size, time=time)
-                yield from archives.content(file, size, name)
+                yield from archives.content(file, size, info.path, left_out)

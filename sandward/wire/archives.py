@@ -27,12 +27,16 @@ def header(name: str, mode: int, *, link_target: str = "", size: int | None = No
     return member.tobuf(tarfile.GNU_FORMAT, "utf-8")
 
 
-def content(file: IO[bytes], size: int, name: str) -> Iterator[bytes]:
-    """What follows a file's header."""
+def content(file: IO[bytes], size: int, name: str, notes: list[str] | None = None) -> Iterator[bytes]:
+    """What follows a file's header. With `notes`, one that shrinks is padded, and named there."""
     remaining = size
     while remaining:
         if not (data := file.read(min(remaining, _CHUNK_BYTES))):
-            raise OSError(errno.EIO, f"{name} shrank while it was read")
+            if notes is None:
+                raise OSError(errno.EIO, f"{name} shrank while it was read")
+            notes.append(f"{name}: its end, as it shrank while it was read; the copy has zeros there")
+            yield from (bytes(min(remaining - at, _CHUNK_BYTES)) for at in range(0, remaining, _CHUNK_BYTES))
+            break
         remaining -= len(data)
         yield data
     yield bytes(-size % BLOCKSIZE)
