@@ -14,6 +14,8 @@ from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 from sandward.wire.errors import Reason
 
 HOSTNAME = "sandbox"
+# What a backend enforces by mounting a layout in a network namespace of its own.
+LAID_OUT = ("read_only", "read_write", "denied", "staged", "network", "allow", "upstreams")
 _MAX_LINKS = 40
 
 

@@ -2,6 +2,7 @@
 
 from master_service.domain.policy import Policy
 
+CGROUP_LIMITS = ("memory", "cpus", "processes")
 _FLOORS = {
     "memory": (64 * 2**20, "64MiB"),
     "processes": (32, "32"),

@@ -11,7 +11,8 @@ from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejecte
 from master_service.adapter.runtime.docker.launcher import Launcher
 from master_service.adapter.runtime.docker.mounts import RunFolder
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended, last_words
-from master_service.adapter.runtime.limits import limits_out_of_range
+from master_service.adapter.runtime.layout import LAID_OUT
+from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.domain.paths import AGENT_CODE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy
@@ -29,21 +30,7 @@ _RETRY_SECONDS = 5
 
 class DockerRuntime:
     name, local, root_stand_in = "docker", True, ROOT_STAND_IN
-    enforces = frozenset(
-        (
-            "image",
-            "read_only",
-            "read_write",
-            "denied",
-            "staged",
-            "network",
-            "allow",
-            "upstreams",
-            "memory",
-            "cpus",
-            "processes",
-        )
-    )
+    enforces = frozenset(("image", *LAID_OUT, *CGROUP_LIMITS))
 
     def __init__(self, home: Path, installation: str, setup: HostSetup) -> None:
         self._settings = setup.docker or DockerSettings()

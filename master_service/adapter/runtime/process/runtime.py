@@ -10,7 +10,8 @@ from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.host.state_folder import make_run_folder
 from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
-from master_service.adapter.runtime.limits import limits_out_of_range
+from master_service.adapter.runtime.layout import LAID_OUT
+from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.bubblewrap import can_overlay, launch_problem
 from master_service.adapter.runtime.process.kept_code import PIN
@@ -31,20 +32,7 @@ _AT_ONCE = (os.cpu_count() or 1) + 4
 
 class ProcessRuntime:
     name, local, root_stand_in = "process", True, 0
-    enforces = frozenset(
-        (
-            "read_only",
-            "read_write",
-            "denied",
-            "staged",
-            "network",
-            "allow",
-            "upstreams",
-            "memory",
-            "cpus",
-            "processes",
-        )
-    )
+    enforces = frozenset((*LAID_OUT, *CGROUP_LIMITS))
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
 
     def __init__(self, home: Path, installation: str, setup: HostSetup, tether: int | None = None) -> None:
