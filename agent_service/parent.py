@@ -27,21 +27,26 @@ _CLONE_NEWPID = 0x20000000
 _SEALED = libc.MS_RDONLY | libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC
 
 
-def serve(requests: socket.socket, places: Mapping[str, str]) -> NoReturn:
-    """Until its master has gone. `places` says where each folder of code is inside a sandbox."""
+def serve(requests: socket.socket, places: Mapping[str, str], for_many: bool) -> NoReturn:
+    """Until its master has gone. `places` says where each folder of code is inside a sandbox.
+
+    What lets agents share more memory is done only `for_many`, as `sandward run` would wait for it.
+    """
     # Loads the rules and the grammar. Python rewrites code in its first runs, and each agent would copy it.
-    for _ in range(_WARMING_RUNS):
+    for _ in range(_WARMING_RUNS if for_many else 1):
         OfflineGate(Policy(), "", "/dev/null").judge("echo a; ls")
-    importlib.import_module("agent_service.network.egress")  # Else each agent that needs it would.
+    if for_many:
+        importlib.import_module("agent_service.network.egress")  # Else each agent that needs it would.
     _move_imports(places)
     os.chdir("/")
     # A collection would write to every object, and so give each agent its own copy of them.
     gc.freeze()
     gc.enable()
-    # Else an agent would allocate in the heap's small gaps, and copy each page that has one.
-    for size in _GAP_FILLERS:
-        libc.call("malloc", size)
-    libc.call("malloc_trim", 0)
+    if for_many:
+        # Else an agent would allocate in the heap's small gaps, and copy each page that has one.
+        for size in _GAP_FILLERS:
+            libc.call("malloc", size)
+        libc.call("malloc_trim", 0)
     while True:
         # Forked before it is asked for, so that a launch doesn't wait for that.
         if not (helper := os.fork()):

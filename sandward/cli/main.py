@@ -29,8 +29,10 @@ def main() -> NoReturn:
     if sys.argv[1:2] == ["run"] and sys.platform == "linux":
         from master_service.adapter.runtime.process.parent import agents_parent
 
+        agents_parent().for_many = False
         agents_parent().start()  # The agent's imports then run beside this command's own.
         gc.set_threshold(_OBJECTS_OF_A_START)
+        _import_asyncio_without_tls()
 
     from sandward.cli.parser import failure_code, parse
 
@@ -69,6 +71,14 @@ def main() -> NoReturn:
         sys.stderr.flush()
         os._exit(code)  # It has cleaned up, and taking the interpreter apart would add a tenth to its time.
     sys.exit(code)
+
+
+def _import_asyncio_without_tls() -> None:
+    """It loads OpenSSL if it can, and a run's event loop never needs that."""
+    if "ssl" not in sys.modules:
+        sys.modules["ssl"] = None  # type: ignore[assignment]
+        importlib.import_module("asyncio")
+        del sys.modules["ssl"]
 
 
 def _keep_open(fd: int) -> None:

@@ -26,19 +26,19 @@ _START = """
 import gc, json, socket, sys
 gc.disable()
 requests = socket.socket(fileno=int(sys.argv[1]))
-search_path, places = json.loads(requests.recv(65536))
+search_path, *rest = json.loads(requests.recv(65536))
 sys.path += search_path
 # Others import these if they can, and the agent has no use for them.
 sys.modules.update(dict.fromkeys(["ssl", "bz2", "lzma", "_pickle", "grpc_tools"]))
 from agent_service.parent import serve
-serve(requests, places)
+serve(requests, *rest)
 """
 
 
 class _Process:
     """One parent, and its process group: its helper, and any agent whose id has not been told yet."""
 
-    def __init__(self, code: AgentCode) -> None:
+    def __init__(self, code: AgentCode, for_many: bool) -> None:
         # Each agent then becomes this process's child, so that it learns how one ended.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         self.code = code
@@ -56,7 +56,7 @@ class _Process:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-            self.requests.send(json.dumps([code.search_path, code.places]).encode())
+            self.requests.send(json.dumps([code.search_path, code.places, for_many]).encode())
 
     def has_ended_or_stopped(self) -> bool:
         # It isn't reaped here, so its id can't become another group's before `end`.
@@ -80,6 +80,7 @@ class Parent:
     def __init__(self) -> None:
         # What agents are forked with. It must be what their sandboxes mount.
         self.code = agent_code()
+        self.for_many = True
         self._lock = threading.RLock()
         self._running: _Process | None = None
 
@@ -88,7 +89,7 @@ class Parent:
         with self._lock:
             if (running := self._running) and (running.code != self.code or running.has_ended_or_stopped()):
                 self._discard(running)
-            self._running = self._running or _Process(self.code)
+            self._running = self._running or _Process(self.code, self.for_many)
             return self._running
 
     def fork(self, holder: int, own_fds: Sequence[int], masked: Sequence[str], *, share_network: bool) -> int:
