@@ -133,12 +133,11 @@ def _is_own(folder: Path) -> bool:
 
 
 async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:
-    mint = TokenMint("")  # No agent is called.
-    backends = Backends(runtimes, LocalVolumes(scratch, 0), Proxies(scratch), GrpcAgentLink(mint), mint)
     for runtime in runtimes:
         with contextlib.suppress(Refusal):
             for sandbox_id in await runtime.list_ids():
-                await backends.remove(runtime.name, sandbox_id)
+                await Proxies(scratch).remove(sandbox_id)
+                await runtime.deprovision(sandbox_id)
 
 
 async def _start(
@@ -151,7 +150,8 @@ async def _start(
     )
     sandbox.add_lease(Lease(lease_id, "", token_hash(token), frozenset(Scope), _LEASE_SECONDS, now, end))
     async with contextlib.aclosing(link):
-        address = await backends.start(placement)
+        # The signer's library takes a while to load, which costs nothing while the agent starts.
+        address, _ = await asyncio.gather(backends.start(placement), asyncio.to_thread(lambda: link.signer))
         await link.sync(sandbox, address)
         return sandbox, AgentAccess(address, token, link.tls_of(sandbox_id, address), sandbox_id, mint, home)
 

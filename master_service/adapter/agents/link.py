@@ -58,12 +58,19 @@ class _Line:
     calls: int = 0
     last_used: float = field(default_factory=time.monotonic)
 
+    @functools.cached_property
+    def stub(self) -> ControlServiceStub:
+        return ControlServiceStub(self.channel)
+
 
 class GrpcAgentLink:
     def __init__(self, mint: TokenMint) -> None:
         self._mint = mint
-        self._signer = DecisionSigner(mint.decision_seed())
         self._lines: dict[str, _Line] = {}
+
+    @functools.cached_property
+    def signer(self) -> DecisionSigner:
+        return DecisionSigner(self._mint.decision_seed())
 
     @functools.cached_property
     def _certificates(self) -> "AgentCertificates":
@@ -96,7 +103,7 @@ class GrpcAgentLink:
             chat_id=sandbox.chat_id,
             agent_id=sandbox.agent_id,
             policy=policy_to_message(sandbox.plan.policy),
-            decision_public_key=self._signer.public_key,
+            decision_public_key=self.signer.public_key,
         )
         for lease in sandbox.leases:
             grant = request.leases.add(lease_id=lease.id, token_hash=lease.token_hash, revoked=lease.revoked)
@@ -164,7 +171,7 @@ class GrpcAgentLink:
             remembered_rule=ticket.rule if ticket.remembered else "",
         )
         decision.expire_time.FromSeconds(int(time.time()) + _DECISION_SECONDS)
-        await self._call(ticket.sandbox_id, address, "Decide", self._signer.sign(decision), _SYNC_SECONDS)
+        await self._call(ticket.sandbox_id, address, "Decide", self.signer.sign(decision), _SYNC_SECONDS)
 
     async def disconnect(self, sandbox_id: str) -> None:
         if line := self._lines.pop(sandbox_id, None):
@@ -196,7 +203,7 @@ class GrpcAgentLink:
         """`method` is one of ControlService's, or the path of another service's, which takes bytes."""
         line = await self._line(sandbox_id, address)
         own = isinstance(request, Message)
-        call = getattr(ControlServiceStub(line.channel), method) if own else line.channel.unary_unary(method)
+        call = getattr(line.stub, method) if own else line.channel.unary_unary(method)
         line.calls += 1
         credentials = (("authorization", f"Bearer {self._mint.control_token(sandbox_id)}"),)
         try:
