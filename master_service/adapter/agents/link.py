@@ -60,7 +60,8 @@ class _Line:
 
     @functools.cached_property
     def stub(self) -> ControlServiceStub:
-        return ControlServiceStub(self.channel)
+        stub: ControlServiceStub = ControlServiceStub(self.channel)
+        return stub
 
 
 class GrpcAgentLink:
