@@ -265,6 +265,17 @@ def test_the_policys_paths(host, client, chat, scratch):
 
 
 @pytest.mark.on_host
+def test_tar_and_find_pass_over_what_is_denied(host, client, chat, scratch):
+    (scratch / "keys").mkdir()
+    for name in ("kept", ".env", "keys/id"):
+        (scratch / name).write_text("text")
+    policy = {"filesystem": {"denied": ["/workspace/.env", "/workspace/keys"]}}
+    with client.create(chat, workspace=host.give(scratch), policy=policy) as sandbox:
+        assert sh(sandbox, "tar -cf /tmp/all . && tar -tf /tmp/all | sort") == "./\n./kept\n./keys/\n"
+        assert sh(sandbox, "find keys") == "keys\n"
+
+
+@pytest.mark.on_host
 def test_masking_a_missing_path_leaves_no_file(host, client, chat, scratch):
     policy = {
         "filesystem": {"denied": ["/workspace/.env", "/workspace/a/b"], "read_only": ["/workspace/.git"]}

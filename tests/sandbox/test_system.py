@@ -85,3 +85,9 @@ def test_only_what_a_package_shipped_is_copied_and_the_copy_follows_changes(scra
     (root / "etc/gone").unlink()
     os.utime(status, (1, 1))
     assert copied() == kept
+
+
+def test_the_workload_is_not_root_and_its_files_are_its_own(client, chat):
+    with client.create(chat) as sandbox:
+        uid, gid, name, owner = sh(sandbox, "id -u; id -g; id -un; touch a; stat -c %u a").split()
+        assert "0" not in (uid, gid) and (name, owner) == ("sandbox", uid)

@@ -1,10 +1,12 @@
 """Works out a sandbox's file system from its plan."""
 
+import contextlib
 import itertools
 import os
+import stat
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import is_chat_path, within
@@ -25,6 +27,10 @@ class Bind:
     writable: bool = False
     # If set, the source is the lower layer of an overlay, and writes go here.
     upper: str = ""
+
+    def work_in(self, folder: Path) -> Path:
+        """Each overlay needs an empty folder of its own, on the file system of its upper layer."""
+        return folder / os.path.basename(self.upper)
 
 
 @dataclass
@@ -157,6 +163,13 @@ def identity_files(uid: int, gid: int) -> dict[str, str]:
         "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
         "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
     }
+
+
+def file_mask(folder: Path) -> str:
+    """What a denied file shows as: a socket that nobody may open. tar passes over a socket."""
+    with contextlib.suppress(FileExistsError):
+        os.mknod(folder / "closed-file", stat.S_IFSOCK)
+    return str(folder / "closed-file")
 
 
 def _may_exist(path: str) -> bool:

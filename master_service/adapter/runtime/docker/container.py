@@ -78,9 +78,10 @@ def container_config(
 
 def cleaner_config(image: str, mount: dict[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
     """Empties an overlay's work folder."""
+    emptying = f"import pathlib, shutil; [*map(shutil.rmtree, pathlib.Path('{mount['Target']}').iterdir())]"
     return {
         "Image": image,
-        "Entrypoint": [*BUNDLED_PYTHON, "-c", f"import shutil; shutil.rmtree('{mount['Target']}/work')"],
+        "Entrypoint": [*BUNDLED_PYTHON, "-c", emptying],
         "Cmd": [],
         "User": "0:0",
         "Labels": labels,

@@ -17,7 +17,7 @@ from master_service.adapter.runtime.docker.container import cleaner_config, cont
 from master_service.adapter.runtime.docker.engine import Engine, Rejected
 from master_service.adapter.runtime.docker.mounts import RunFolder, masked, mount_config
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
-from master_service.adapter.runtime.overlay import prepare_overlay
+from master_service.adapter.runtime.overlay import prepare_overlays
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
@@ -73,7 +73,7 @@ class Launcher:
             binds[TLS_FILE] = folder.file("tls.pem", spec.issue_certificate())
         if given.upper:
             folder.image_record.write_text(policy.image or self.settings.image)
-            await self._threads.run(prepare_overlay, layout, folder.overlay_work)
+            await self._threads.run(prepare_overlays, layout, folder.overlay_work)
 
         with contextlib.ExitStack() as stack:
             descriptors = stack.enter_context(unswapped({bind.source for bind in layout.binds.values()}))
@@ -91,7 +91,7 @@ class Launcher:
 
     async def remove_overlay_work(self, name: str, labels: Mapping[str, str], folder: RunFolder) -> None:
         """The engine mounted the overlay, so what the kernel left in there is root's."""
-        if os.geteuid() and (folder.overlay_work / "work").exists():
+        if os.geteuid() and any(folder.overlay_work.glob("**/work")):
             mount = mount_config(
                 "/work", Bind(str(folder.overlay_work), True), folder, await self._own_mounts()
             )

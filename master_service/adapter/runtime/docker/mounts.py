@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from master_service.adapter.runtime.docker import id_mapping
-from master_service.adapter.runtime.layout import Bind, Layout, identity_files
+from master_service.adapter.runtime.layout import Bind, Layout, file_mask, identity_files
 from master_service.adapter.runtime.resolver import resolver_files
 from master_service.domain.paths import within
 from sandward.wire.boot import SOCKET_FOLDER, SOCKET_NAME
@@ -38,14 +38,14 @@ class RunFolder:
         return self.path / "image"
 
     def mask(self, is_folder: bool) -> Bind:
-        return Bind(str(self.path / ("closed-folder" if is_folder else "closed-file")))
+        return Bind(str(self.path / "closed-folder") if is_folder else file_mask(self.path))
 
     def fill(self, layout: Layout, uid: int, gid: int) -> dict[str, Bind]:
         """Gives the mounts of what it made."""
         self.clear()
         self.mapped.mkdir()
-        os.mkdir(self.mask(True).source, 0)
-        Path(self.mask(False).source).touch(0)
+        os.mkdir(self.mask(True).source)
+        os.chmod(self.mask(True).source, 0o555)
         self.socket.parent.mkdir(0o700)
         os.chown(self.socket.parent, uid, gid)
         binds = {SOCKET_FOLDER: Bind(str(self.socket.parent), writable=True)}
@@ -88,7 +88,8 @@ def mount_config(
         return {"Type": "bind", "Source": source, "Target": inside, **options}
     # Through a link, as a caller's path could hold a comma, and so an option.
     (folder.path / "lower").symlink_to(source)
-    paths = {"lowerdir": folder.path / "lower", "upperdir": bind.upper, "workdir": folder.overlay_work}
+    work = bind.work_in(folder.overlay_work)
+    paths = {"lowerdir": folder.path / "lower", "upperdir": bind.upper, "workdir": work}
     layers = {name: _on_engines_host(str(path), own_mounts, writable=True) for name, path in paths.items()}
     if any(set(path) & set(",:\\") for path in layers.values()):
         raise Refusal(Reason.LAUNCH_FAILED, "staging on Docker needs a SANDWARD_HOME with no comma or colon")

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly
 from master_service.adapter.host.trees import run_tool
-from master_service.adapter.runtime.layout import HOSTNAME, Layout, identity_files
+from master_service.adapter.runtime.layout import HOSTNAME, Layout, file_mask, identity_files
+from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.resolver import resolver_files
 
 _PROBE_SECONDS = 10
@@ -60,7 +61,7 @@ class Arguments:
         self.add("--remount-ro", "/proc")
 
     def mount(
-        self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int, overlay_work: str
+        self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int, run: RunFolder
     ) -> None:
         self.add("--dev", "/dev")
         for folder, size in scratch_sizes.items():
@@ -72,7 +73,8 @@ class Arguments:
         for inside, bind in sorted(layout.binds.items()):
             self._make_parents(inside, layout)
             if bind.upper:
-                self.add("--overlay-src", bind.source, "--overlay", bind.upper, overlay_work, inside)
+                work = str(bind.work_in(run.overlay_work))
+                self.add("--overlay-src", bind.source, "--overlay", bind.upper, work, inside)
             else:
                 option = "--bind-fd" if bind.writable else "--ro-bind-fd"
                 self.add(option, self.passed(open_exactly(bind.source)), inside)
@@ -83,10 +85,9 @@ class Arguments:
                 self.add("--symlink", target, inside)
         for inside, is_folder in sorted(layout.masks.items(), reverse=True):
             if is_folder:
-                self.add("--perms", "0000", "--tmpfs", inside, "--remount-ro", inside)
+                self.add("--perms", "0555", "--tmpfs", inside, "--remount-ro", inside)
             else:
-                # A device on a nodev mount can't be opened at all.
-                self.add("--ro-bind", "/dev/null", inside)
+                self.add("--ro-bind", file_mask(run.path), inside)
         self.add("--remount-ro", "/dev", "--remount-ro", "/")
 
     def _make_parents(self, inside: str, layout: Layout) -> None:

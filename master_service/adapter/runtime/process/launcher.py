@@ -19,6 +19,7 @@ from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
+from master_service.adapter.runtime.process.id_maps import map_all_ids, shown_owner
 from master_service.adapter.runtime.process.kept_code import kept_code
 from master_service.adapter.runtime.process.parent import agents_parent
 from master_service.adapter.runtime.process.run_folder import RunFolder
@@ -27,7 +28,7 @@ from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.policy import NetworkMode, Policy, policy_refusal
 from master_service.usecase.ports import HostMounts, SandboxSpec
-from sandward.wire.boot import PASSED_FD, READY_LINE, WORKSPACE, Boot
+from sandward.wire.boot import PASSED_FD, READY_LINE, Boot
 from sandward.wire.errors import Reason, Refusal
 
 _READY_SECONDS, _EXIT_SECONDS = 60, 2
@@ -72,10 +73,11 @@ class Launcher:
         if os.geteuid() == 0:
             os.chown(folder.path, *owner)
         layout = plan_layout(system_layout(policy), spec, mounts, self._setup, code.host_paths)
-        if mounts.upper:
-            from master_service.adapter.runtime.overlay import prepare_overlay  # Seldom needed.
+        lowers = [each.source for each in layout.binds.values() if each.upper]
+        if lowers:
+            from master_service.adapter.runtime.overlay import prepare_overlays  # Seldom needed.
 
-            prepare_overlay(layout, folder.overlay_work)
+            prepare_overlays(layout, folder.overlay_work)
         if self._setup.cache:
             add_public_config(layout, self._setup.cache)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
@@ -84,8 +86,8 @@ class Launcher:
         launch = _Launch(policy, layout, folder, owner, scratch_sizes(policy, self._setup.tmp_bytes), boot)
 
         with contextlib.ExitStack() as stack:
-            if mounts.upper:
-                stack.enter_context(unswapped([layout.binds[WORKSPACE].source]))
+            if lowers:
+                stack.enter_context(unswapped(lowers))
             opened = {
                 "socket_folder_fd": os.open(folder.path, os.O_PATH),
                 "tether_fd": self._tether and os.dup(self._tether),
@@ -168,7 +170,8 @@ class _Launch:
                 arguments.add("--userns-block-fd" if as_root else "--block-fd", str(unblock_end.fileno()))
                 arguments.isolate(share_network=self.policy.network == NetworkMode.OPEN, as_root=as_root)
                 arguments.mount_proc(masked)
-                arguments.mount(self.layout, self.scratch_sizes, *self.owner, str(self.folder.overlay_work))
+                owner = shown_owner(self.owner) if as_root else self.owner
+                arguments.mount(self.layout, self.scratch_sizes, *owner, self.folder)
                 for name, value in agent_code().environment.items():
                     arguments.add("--setenv", name, value)
                 packed = arguments.data(b"".join(os.fsencode(word) + b"\0" for word in arguments.words))
@@ -187,7 +190,7 @@ class _Launch:
             try:
                 pid = json.loads(_read_to_end(info))["child-pid"]
                 if as_root:
-                    _map_all_ids(pid)
+                    map_all_ids(pid, self.owner)
                 unblock.write(b"\n")
                 yield process, pid
             except BaseException as error:
@@ -204,9 +207,8 @@ class _Launch:
         # Recorded before the agent gets its boot line, without which it exits: so none is ever lost.
         handle.record(self.folder.handle, pid)
         cgroups.attach(self.folder.cgroups, pid)
-        stdin.write(
-            replace(self.boot, owner=self.owner if os.geteuid() == 0 else None, **descriptors).to_line()
-        )
+        owner = shown_owner(self.owner) if os.geteuid() == 0 else None
+        stdin.write(replace(self.boot, owner=owner, **descriptors).to_line())
         if "tether_fd" not in descriptors:
             stdin.close()
         self._await_ready(stdout)
@@ -257,10 +259,3 @@ def _make_cgroups(sandbox_id: str, policy: Policy, folder: RunFolder) -> Path | 
                 raise policy_refusal(limit, "the master's cgroup has changed", Reason.POLICY_UNENFORCEABLE)
             parents[limit] = parent
     return cgroups.make(f"sandward-{sandbox_id}", policy, parents, folder.cgroups) if parents else None
-
-
-def _map_all_ids(pid: int) -> None:
-    """Left alone, bubblewrap maps only root, and the agent could become no other user."""
-    for name in ("uid_map", "gid_map"):
-        ranges = (line.split() for line in Path(f"/proc/self/{name}").read_text().splitlines())
-        Path(f"/proc/{pid}/{name}").write_text("".join(f"{first} {first} {n}\n" for first, _, n in ranges))
