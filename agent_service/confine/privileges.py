@@ -8,13 +8,14 @@ import stat
 import struct
 
 from agent_service.confine import libc
-from sandward.wire.boot import Boot
+from sandward.wire.boot import CGROUPS, Boot
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_KEEPCAPS = 8
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
 _CAP_SETPCAP, _CAP_SYS_PTRACE, _CAP_SYS_RESOURCE = 8, 19, 24
+_CLONE_NEWCGROUP = 0x02000000
 _GUEST_AGENT_UID = 65530
 _CAPABILITY_VERSION_3 = 0x20080522
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
@@ -25,6 +26,9 @@ def drop_privileges(boot: Boot) -> None:
     """Call while the process has one thread: capabilities belong to threads."""
     # PID 1 gets no signal from its own namespace unless it has a handler, and Python installs one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if not boot.in_container and os.path.isdir(CGROUPS):
+        # The launcher has since moved it to groups of its own, which programs expect to find at "/".
+        libc.call("unshare", _CLONE_NEWCGROUP)
     for capability in range(64):
         try:
             libc.prctl(_PR_CAPBSET_DROP, capability)

@@ -39,6 +39,8 @@ ROOT_STAND_IN = 65532
 WORKSPACE = "/workspace"
 HOME = "/chat"
 TOOLS = "/opt/tools"
+# With a limit: the sandbox's own cgroups, read-only.
+CGROUPS = "/sys/fs/cgroup"
 # The gate's rule for code that it can't read. Approving that for good would approve anything.
 UNREADABLE_RULE = "unreadable"
 # The message of each action that a stop cut short.

@@ -81,7 +81,7 @@ def describe(pid):
 def leftovers(disk, home, sandbox_ids):
     """With every sandbox deleted and the services stopped, there should be none."""
     mounts = Path("/proc/self/mountinfo").read_text().splitlines()
-    parents = filter(None, map(cgroups.find_parent, cgroups.CONTROLLERS.values()))
+    parents = cgroups.available()
     groups = (each for parent in parents for each in parent.folder.glob("sandward-*"))
     return [
         *map(describe, marked() | sandboxed(disk).keys()),

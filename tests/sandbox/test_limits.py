@@ -4,6 +4,7 @@ import re
 import pytest
 
 from master_service.adapter.runtime.process import cgroups
+from master_service.domain.policy import Policy
 from sandward.client import FailedPreconditionError
 from tests.support.calls import fails, read_until, refused, sh
 
@@ -26,7 +27,7 @@ time.sleep(300)
 
 @pytest.fixture
 def limited(backend, client, chat):
-    if backend == "process" and not all(map(cgroups.find_parent, cgroups.CONTROLLERS.values())):
+    if backend == "process" and cgroups.objections(Policy(memory=1, cpus=1, processes=1)):
         pytest.skip("this user may make no cgroups")
     yield lambda **limits: client.create(chat, policy={"limits": limits})
     client.delete(chat, allow_missing=True)
@@ -83,6 +84,45 @@ def test_cpu_time_is_limited(limited, master):
         assert int(re.search(r"nr_throttled (\d+)", stat.read())[1]) > 0
 
 
+@pytest.mark.backends("process", "docker")
+def test_programs_find_the_limits_in_the_sandboxs_own_cgroups(limited):
+    sandbox = limited(memory="128MiB", cpus=1.5, processes=64)
+    files = "memory.max cpu.max pids.max memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us pids/pids.max"
+    found = sh(sandbox, f"cd /sys/fs/cgroup; cat {files} 2>/dev/null | cut -d' ' -f1")
+    assert found.split() == [str(2**27), "150000", "64"]
+    assert sh(sandbox, "find /sys/fs/cgroup -type f -writable") == ""
+
+
+@pytest.mark.backends("process")
+def test_a_sandbox_sees_nothing_of_other_cgroups(limited, client, chat):
+    with client.create(f"{chat}-other", policy={"limits": {"memory": "64MiB"}}):
+        sandbox = limited(memory="128MiB", processes=64)
+        assert set(sh(sandbox, "cut -d: -f3 /proc/self/cgroup").split()) == {"/"}
+        mounts = [line.split() for line in sh(sandbox, "grep ' - cgroup' /proc/self/mountinfo").splitlines()]
+        assert {(each[3], each[5][:2]) for each in mounts} == {("/", "ro")}
+        groups = sh(sandbox, "find /sys/fs/cgroup -name cgroup.procs -printf '%h\\n'").split()
+        assert sorted(groups) == sorted(each[4] for each in mounts)
+        assert fails(sandbox, "mkdir /sys/fs/cgroup/more")
+
+
+@pytest.mark.backends("process")
+@pytest.mark.parametrize("policy", [{}, {"limits": {"cpus": 1}, "filesystem": {"denied": ["/sys/fs"]}}])
+def test_cgroups_are_shown_only_with_a_limit_and_unless_denied(limited, client, chat, policy):
+    assert fails(client.create(chat, policy=policy), "ls /sys/fs/cgroup")
+
+
+@pytest.mark.backends("process")
+def test_java_and_node_size_themselves_by_the_limits(limited, needs):
+    needs("java"), needs("node")
+    sandbox = limited(memory="256MiB", cpus=1)
+    seen = sh(sandbox, "java -XshowSettings:system -version 2>&1")
+    assert "Memory Limit: 256.00M" in seen and "CPU Quota: 100000us" in seen
+    assert "Effective CPU Count: 1\n" in seen
+    heap = re.search(r" MaxHeapSize += (\d+)", sh(sandbox, "java -XX:+PrintFlagsFinal -version"))
+    assert int(heap[1]) <= 2**27
+    assert sh(sandbox, "node -p 'process.constrainedMemory()'") == f"{2**28}\n"
+
+
 @pytest.mark.parametrize("limits", [{"memory": "1MiB"}, {"processes": 2}, {"cpus": 0.001}, {"cpus": 1e6}])
 def test_a_limit_out_of_range_is_refused(limited, limits):
     with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", f"policy.limits.{next(iter(limits))}: "):
@@ -96,20 +136,20 @@ def test_tmp_has_a_size(new_master):
 
 
 @pytest.mark.backends("process")
-def test_no_cgroup_is_left_behind(limited, client, chat):
-    name = f"sandward-{limited(memory='64MiB', cpus=1, processes=64).info.sandbox_id}"
-    folders = [cgroups.find_parent(each).folder / name for each in cgroups.CONTROLLERS.values()]
-    assert all(map(os.path.exists, folders))
+def test_no_cgroup_is_left_behind(limited, master, client, chat):
+    sandbox_id = limited(memory="64MiB", cpus=1, processes=64).info.sandbox_id
+    folders = next(master.home.glob(f"run/*/{sandbox_id}/cgroups")).read_text().split()
+    assert folders and all(map(os.path.exists, folders))
     client.stop(chat)
     assert not any(map(os.path.exists, folders))
 
 
 @pytest.mark.backends("process")
 def test_a_master_that_may_make_no_cgroup_refuses_limits(shared_master, backend, chat):
-    if os.geteuid() and cgroups.find_parent("memory"):
+    if os.geteuid() and cgroups.available(["memory"]):
         pytest.skip("this user may make cgroups")
     with (
         shared_master(backend, ordinary_user=True).client() as client,
-        refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", "policy.limits.memory: "),
+        refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", "is not delegated to the master's user"),
     ):
         client.create(chat, policy={"limits": {"memory": "1GiB"}})

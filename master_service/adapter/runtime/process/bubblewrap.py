@@ -49,10 +49,10 @@ class Arguments:
         self.add(*([] if share_network else ["--unshare-net"]))
         self.add("--hostname", HOSTNAME, "--as-pid-1", "--new-session", "--chdir", "/", "--cap-drop", "ALL")
         # The agent gives these up before it serves. See agent_service/confine/privileges.py.
-        for capability in ("SETPCAP", *(("SETUID", "SETGID", "SYS_ADMIN") if as_root else ())):
+        for capability in ("SETPCAP", "SYS_ADMIN", *(("SETUID", "SETGID") if as_root else ())):
             self.add("--cap-add", f"CAP_{capability}")
         if not share_network:  # See agent_service/network/namespace.py.
-            self.add("--cap-add", "CAP_NET_ADMIN", "--cap-add", "CAP_SYS_ADMIN")
+            self.add("--cap-add", "CAP_NET_ADMIN")
 
     def mount_proc(self, masked: Iterable[str]) -> None:
         self.add("--proc", "/proc")

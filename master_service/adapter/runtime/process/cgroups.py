@@ -1,66 +1,86 @@
 """A sandbox's memory, CPU and process limits, by cgroups of either version."""
 
 import contextlib
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from master_service.adapter.runtime.layout import Bind, Layout
 from master_service.adapter.runtime.limits import CPU_PERIOD_MICROSECONDS, cpu_quota
-from master_service.domain.paths import within
-from master_service.domain.policy import Policy
+from master_service.adapter.runtime.process.cgroup_parents import NoCgroupError, Parent, find_parent
+from master_service.domain.paths import overlap
+from master_service.domain.policy import Policy, policy_refusal
+from sandward.wire.boot import CGROUPS
+from sandward.wire.errors import Reason
 
 CONTROLLERS = {"memory": "memory", "cpus": "cpu", "processes": "pids"}
+# In v1, Java heeds no limit unless it finds a group of each of these.
+_JAVAS_CONTROLLERS = ("memory", "cpu", "cpuacct", "cpuset")
 # A host that doesn't count swap has none of these.
 _SWAP_FILES = ("memory.swap.max", "memory.memsw.limit_in_bytes")
 
 
-@dataclass(frozen=True)
-class Parent:
-    """Where this process may make cgroups that have a certain controller."""
-
-    folder: Path
-    unified: bool
-
-
-def find_parent(controller: str, proc: Path = Path("/proc/self")) -> Parent | None:
-    memberships = [line.split(":", 2) for line in (proc / "cgroup").read_text().splitlines()]
-    own = {name: path for _, names, path in memberships for name in names.split(",")}
-    unified = controller not in own
-    path = own.get("" if unified else controller, "")
-    for line in (proc / "mountinfo").read_text(errors="replace").splitlines():
-        _, _, _, root, target, *_, kind, _, options = line.split(" ")
-        fits = kind == "cgroup2" if unified else kind == "cgroup" and controller in options.split(",")
-        if fits and within(path, root):
-            folder = Path(target, os.path.relpath(path, root))
-            # In v2, only the root may both hold processes and hand controllers down.
-            folder = folder.parent if unified and folder != Path(target) else folder
-            if os.access(folder / "cgroup.procs", os.W_OK) and (not unified or _enable(folder, controller)):
-                return Parent(folder, unified)
-    return None
+def objections(policy: Policy) -> dict[str, str]:
+    problems = {}
+    for limit, controller in CONTROLLERS.items():
+        try:
+            if getattr(policy, limit):
+                find_parent(controller)
+        except NoCgroupError as error:
+            problems[limit] = f"the master may make no {controller} cgroup, as {error}"
+    return problems
 
 
-def _enable(folder: Path, controller: str) -> bool:
-    control = folder / "cgroup.subtree_control"
-    with contextlib.suppress(OSError):
-        if controller not in control.read_text().split():
-            control.write_text(f"+{controller}")
-    return controller in control.read_text().split()
+def available(controllers: Iterable[str] = (*CONTROLLERS.values(), *_JAVAS_CONTROLLERS)) -> set[Parent]:
+    parents = set()
+    for controller in controllers:
+        with contextlib.suppress(NoCgroupError):
+            parents.add(find_parent(controller))
+    return parents
 
 
-def make(name: str, policy: Policy, parents: Mapping[str, Parent], record: Path) -> Path | None:
-    """`parents` is by the policy's limit. Gives the file that counts kills, if memory is limited."""
+def make(name: str, policy: Policy, record: Path, layout: Layout) -> Path | None:
+    """Adds the groups to `layout`, read-only. Gives the file that counts kills, if memory is limited."""
+    limited = {limit: _parent_for(limit) for limit in CONTROLLERS if getattr(policy, limit)}
+    if not (parents := set(limited.values())):
+        return None
+    if any(not parent.unified for limit, parent in limited.items() if limit != "processes"):
+        parents |= {each for each in available(_JAVAS_CONTROLLERS) if not each.unified}
     # Recorded first, so that a crash leaves none that nobody knows of.
-    record.write_text("".join({f"{parent.folder / name}\n" for parent in parents.values()}))
-    for limit, parent in parents.items():
-        (parent.folder / name).mkdir(exist_ok=True)
+    record.write_text("".join(f"{parent.folder / name}\n" for parent in parents))
+    for parent in parents:
+        (group := parent.folder / name).mkdir(exist_ok=True)
+        group.chmod(0o755)  # The workload may be another user, whatever the master's umask.
+        if "cpuset" in parent.tree.split(","):
+            for file in ("cpuset.cpus", "cpuset.mems"):  # It takes no process while these are empty.
+                (group / file).write_text((parent.folder / file).read_text())
+    for limit, parent in limited.items():
         for file, value in _settings(limit, policy, parent.unified).items():
             path = parent.folder / name / file
             if file not in _SWAP_FILES or path.exists():
                 path.write_text(str(value))
-    if memory := parents.get("memory"):
+    _show(name, parents, layout)
+    if memory := limited.get("memory"):
         return memory.folder / name / ("memory.events" if memory.unified else "memory.oom_control")
     return None
+
+
+def _parent_for(limit: str) -> Parent:
+    try:
+        return find_parent(CONTROLLERS[limit])
+    except NoCgroupError as error:
+        raise policy_refusal(limit, str(error), Reason.POLICY_UNENFORCEABLE) from None
+
+
+def _show(name: str, parents: set[Parent], layout: Layout) -> None:
+    """Where a host has the roots of its trees, unless the policy has granted or denied that place."""
+    if any(overlap(CGROUPS, each) for each in (*layout.binds, *layout.links, *layout.withheld)):
+        return
+    for parent in parents:
+        only_v2 = parent.unified and len(parents) == 1
+        inside = CGROUPS if only_v2 else f"{CGROUPS}/{parent.tree or 'unified'}"
+        layout.binds[inside] = Bind(str(parent.folder / name))
+        if "," in parent.tree:
+            layout.links |= {f"{CGROUPS}/{each}": parent.tree for each in parent.tree.split(",")}
 
 
 def attach(record: Path, pid: int) -> None:

@@ -10,7 +10,6 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import IO, Any
 
 from master_service.adapter.host import handle, kernel
@@ -26,7 +25,7 @@ from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.process.system import add_public_config, system_layout
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
-from master_service.domain.policy import NetworkMode, Policy, policy_refusal
+from master_service.domain.policy import NetworkMode, Policy
 from master_service.usecase.ports import HostMounts, SandboxSpec
 from sandward.wire.boot import PASSED_FD, READY_LINE, Boot
 from sandward.wire.errors import Reason, Refusal
@@ -81,7 +80,7 @@ class Launcher:
         if self._setup.cache:
             add_public_config(layout, self._setup.cache)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
-        memory_events = _make_cgroups(spec.id, policy, folder)
+        memory_events = cgroups.make(f"sandward-{spec.id}", policy, folder.cgroups, layout)
         boot = Boot(spec.control_token_hash, None, self._setup.agent, policy.memory, policy.processes)
         launch = _Launch(policy, layout, folder, owner, scratch_sizes(policy, self._setup.tmp_bytes), boot)
 
@@ -249,13 +248,3 @@ def _ended(bubblewrap: "subprocess.Popen[bytes]") -> int:
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:
     reading, writing = os.pipe()
     return open(reading, "rb", 0), open(writing, "wb", 0)
-
-
-def _make_cgroups(sandbox_id: str, policy: Policy, folder: RunFolder) -> Path | None:
-    parents = {}
-    for limit, controller in cgroups.CONTROLLERS.items():
-        if getattr(policy, limit):
-            if (parent := cgroups.find_parent(controller)) is None:
-                raise policy_refusal(limit, "the master's cgroup has changed", Reason.POLICY_UNENFORCEABLE)
-            parents[limit] = parent
-    return cgroups.make(f"sandward-{sandbox_id}", policy, parents, folder.cgroups) if parents else None

@@ -43,10 +43,7 @@ class ProcessRuntime:
         self._children: dict[str, Child] = {}
 
     def objections(self, policy: Policy) -> dict[str, str]:
-        problems = limits_out_of_range(policy)
-        for limit, controller in cgroups.CONTROLLERS.items():
-            if getattr(policy, limit) and not cgroups.find_parent(controller):
-                problems[limit] = f"the master may make no {controller} cgroup here; see docs/deployment.md"
+        problems = limits_out_of_range(policy) | cgroups.objections(policy)
         for path in policy.denied or ():
             if path in _ESSENTIAL_FOLDERS or any(
                 overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE)
