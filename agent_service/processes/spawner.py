@@ -15,6 +15,8 @@ from agent_service.processes.bash_driver import CHECK_ARGV
 from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard
+from agent_service.processes.processors import as_many_processors_as
+from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.boot import BASE_ENVIRONMENT
 
 # Starts a program with its argv, environment and standard streams, and gives its id.
@@ -44,7 +46,10 @@ def open_child_signals() -> int:
 
 
 class Spawner:
-    def __init__(self, start: Start, lineage: Lineage, child_signals: int, memory: MemoryGuard) -> None:
+    def __init__(
+        self, start: Start, lineage: Lineage, child_signals: int, memory: MemoryGuard, policy: Policy
+    ) -> None:
+        self._policy = policy
         self.lineage = lineage
         self.memory = memory
         self._start = start
@@ -94,7 +99,8 @@ class Spawner:
             if program is None:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
             self.lineage.mark(0, action.number)
-            with self.memory.spawning():
+            cpus = self._policy.limits.cpus
+            with self.memory.spawning(), as_many_processors_as(cpus) if cpus else contextlib.nullcontext():
                 pid = start(program, argv, env, streams)
         except OSError as error:
             raise StartFailure(argv[0], error) from None

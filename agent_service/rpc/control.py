@@ -17,7 +17,6 @@ from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, bearer_token
 from sandward.wire.text import whole
 from sandward.wire.tokens import token_hash
-from sandward.wire.variables import filled_in
 
 
 @dataclass
@@ -46,10 +45,7 @@ class ControlServicer:
                     from agent_service.network.egress import open_egress  # Other sandboxes don't need it.
 
                     self._profile.environment.update(await open_egress(request.policy.network))
-                self._profile.environment.update(
-                    filled_in(request.policy.environment, self._profile.environment)
-                )
-                self._profile.policy.CopyFrom(request.policy)
+                self._profile.adopt(request.policy)
                 await self._gatekeeper.configure(request.policy, request.decision_public_key)
                 self._entrypoint.start()
             if request.version > self._version:

@@ -4,8 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from agent_service.startup.installs import install_variables
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.boot import BASE_ENVIRONMENT, HOME
+from sandward.wire.variables import filled_in
 
 
 @dataclass(frozen=True)
@@ -13,11 +15,15 @@ class Profile:
     environment: dict[str, str]
     policy: Policy = field(default_factory=Policy)
 
+    def adopt(self, policy: Policy) -> None:
+        self.policy.CopyFrom(policy)
+        own = self.environment
+        own.update(install_variables(own, filled_in(policy.environment, own)))
+        own.update(filled_in(policy.environment, own))
+
 
 def workload_environment(of_image: Mapping[str, str]) -> dict[str, str]:
     environment = {**BASE_ENVIRONMENT, **of_image, "HOME": HOME, "USER": BASE_ENVIRONMENT["USER"]}
-    if "PATH" in of_image:
-        environment["PATH"] += f":{HOME}/.local/bin"
     if os.geteuid() == 0:
         # tar would take the workload for root, and fail to give each file to its owner in the archive.
         environment.setdefault("TAR_OPTIONS", "--no-same-owner")

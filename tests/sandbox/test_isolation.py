@@ -87,7 +87,8 @@ def test_it_sees_no_secret_state_or_other_sandbox(backend, host, client, sandbox
         assert fails(sandbox, f"test -e {path}"), path
     assert sh(sandbox, "find /run /tmp /dev /etc /chat /workspace -type s; true") == ""
     names = {line.partition("=")[0] for line in sh(sandbox, ["env"]).splitlines()}
-    assert names - {"TAR_OPTIONS"} == {"PATH", "HOME", "LANG", "USER", "SHELL", "PWD", "AGENT_ID"}
+    for_tools = {"NPM_CONFIG_GLOBALCONFIG", "PNPM_HOME", "GEM_HOME"}
+    assert names - for_tools == {"PATH", "HOME", "LANG", "USER", "SHELL", "PWD", "AGENT_ID"}
     assert sh(sandbox, ["python3", "-c", "import os; print(*os.listdir('/proc/self/fd'))"]).split() == [
         "0",
         "1",

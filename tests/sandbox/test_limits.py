@@ -1,3 +1,4 @@
+import math
 import os
 import re
 
@@ -121,6 +122,13 @@ def test_java_and_node_size_themselves_by_the_limits(limited, needs):
     heap = re.search(r" MaxHeapSize += (\d+)", sh(sandbox, "java -XX:+PrintFlagsFinal -version"))
     assert int(heap[1]) <= 2**27
     assert sh(sandbox, "node -p 'process.constrainedMemory()'") == f"{2**28}\n"
+
+
+@pytest.mark.parametrize("cpus", [0.5, 1, 1.5])
+def test_programs_see_as_many_processors_as_the_limit_gives(limited, cpus):
+    sandbox, expected = limited(cpus=cpus), min(math.ceil(cpus), len(os.sched_getaffinity(0)))
+    for command, options in ((["nproc"], {}), (["setsid", "nproc"], {}), ("nproc", {"shell": "s"})):
+        assert sh(sandbox, command, **options) == f"{expected}\n"
 
 
 @pytest.mark.parametrize("limits", [{"memory": "1MiB"}, {"processes": 2}, {"cpus": 0.001}, {"cpus": 1e6}])
