@@ -9,7 +9,7 @@ CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audi
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-setup \
-  test-vm chaos bench lint format proto lock baseline setup
+  test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -58,7 +58,12 @@ test-chaos:
 	$(BIN)/pytest tests/chaos
 
 test-vm: setup  ## What needs a kernel with project quotas or cgroup v2, in a virtual machine
-	tests/hosts/in-vm.sh $(BIN)/pytest -p no:cacheprovider --color=no tests/vm $(ARGS)
+	tests/hosts/in-vm.sh $(BIN)/pytest -p no:cacheprovider --color=no tests/vm tests/sandbox/test_limits.py \
+	  -k "not (docker or gvisor)" $(ARGS)
+
+test-old-bubblewrap: test-setup  ## Isolation, limits and staging on bubblewrap 0.4.1 and 0.8, from Debian's archive
+	tests/hosts/with-old-bubblewrap.sh "bullseye bookworm" $(BIN)/pytest -n 2 -k "not (docker or gvisor)" \
+	  $(addprefix tests/sandbox/test_,isolation.py system.py limits.py) tests/policy/test_staging.py $(ARGS)
 
 test-install: dist  ## Install the wheel and a git URL offline, and use them
 	$(BIN)/pytest -n 2 tests/install

@@ -1,20 +1,28 @@
-"""bubblewrap's arguments for one sandbox."""
+"""bubblewrap's arguments for one sandbox.
+
+Distributions ship versions back to 0.4, and patch options into them, so what one can do is read from its
+--help. A mount for which it lacks the option is left to premounter.py.
+"""
 
 import contextlib
 import functools
 import os
+import re
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly
 from master_service.adapter.host.trees import run_tool
-from master_service.adapter.runtime.layout import HOSTNAME, Layout, file_mask, identity_files
+from master_service.adapter.runtime.layout import HOSTNAME, Bind, Layout, file_mask, identity_files
+from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.resolver import resolver_files
 
 _PROBE_SECONDS = 10
+_PREMOUNTER = os.path.join(os.path.dirname(__file__), "premounter.py")
+_FIRST_LINUX_WITH_USER_OVERLAYS = [5, 11]
 _NAME_FILES = {
     "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
@@ -24,14 +32,29 @@ _NAME_FILES = {
 class Arguments:
     """Arguments, and the descriptors that they name, which stay open until `stack` closes."""
 
-    def __init__(self, stack: contextlib.ExitStack) -> None:
-        self.words: list[str] = []
+    def __init__(self, program: str, run: RunFolder, stack: contextlib.ExitStack) -> None:
+        self._program, self._options, self._run = program, _options_of(program), run
+        self._words: list[str] = []
+        self._premounts: list[tuple[str, ...]] = []
         self.fds: list[int] = []
         self._stack = stack
         self._folders: set[str] = set()
 
     def add(self, *words: str) -> None:
-        self.words += words
+        self._words += words
+
+    def command(self, argv: Sequence[str]) -> list[str]:
+        """Call last."""
+        packed = self.data(b"".join(os.fsencode(word) + b"\0" for word in self._words))
+        inner = [self._program, "--args", packed, "--", *argv]
+        if not self._premounts:
+            return inner
+        # Where AppArmor restricts user namespaces, bubblewrap may be the only program that can make one.
+        privileges = ("--unshare-user", "--cap-add", "ALL") if os.geteuid() else ()
+        folder = os.path.realpath(self._run.premounts)
+        outer = [self._program, *privileges, "--dev-bind", "/", "/", "--tmpfs", folder, "--"]
+        mounts = (word for each in self._premounts for word in each)
+        return [*outer, *agent_code().host_python, _PREMOUNTER, folder, *mounts, "--", *inner]
 
     def passed(self, fd: int) -> str:
         self._stack.callback(os.close, fd)
@@ -60,24 +83,20 @@ class Arguments:
             self.add("--ro-bind", "/dev/null", path)
         self.add("--remount-ro", "/proc")
 
-    def mount(
-        self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int, run: RunFolder
-    ) -> None:
+    def mount(self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int) -> None:
         self.add("--dev", "/dev")
         for folder, size in scratch_sizes.items():
-            self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
+            if "--size" in self._options:
+                self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
+            else:
+                self.add("--bind", self._premounted("tmpfs", str(size)), folder)
         for path, text in (identity_files(uid, gid) | _NAME_FILES | resolver_files(layout)).items():
             if layout.has_room_for(path):
                 self._make_parents(path, layout)
-                self.add("--perms", "0644", "--file", self.data(text.encode()), path)
+                self.add(*self._mode("0644"), "--file", self.data(text.encode()), path)
         for inside, bind in sorted(layout.binds.items()):
             self._make_parents(inside, layout)
-            if bind.upper:
-                work = str(bind.work_in(run.overlay_work))
-                self.add("--overlay-src", bind.source, "--overlay", bind.upper, work, inside)
-            else:
-                option = "--bind-fd" if bind.writable else "--ro-bind-fd"
-                self.add(option, self.passed(open_exactly(bind.source)), inside)
+            self.add(*(self._overlay(bind) if bind.upper else self._bind(bind)), inside)
         linked = tuple(f"{each}/" for each in layout.links)
         for inside, target in layout.links.items():
             if not layout.mount_of(inside) and not (os.path.dirname(inside) + "/").startswith(linked):
@@ -85,10 +104,32 @@ class Arguments:
                 self.add("--symlink", target, inside)
         for inside, is_folder in sorted(layout.masks.items(), reverse=True):
             if is_folder:
-                self.add("--perms", "0555", "--tmpfs", inside, "--remount-ro", inside)
+                self.add(*self._mode("0555"), "--tmpfs", inside, "--remount-ro", inside)
             else:
-                self.add("--ro-bind", file_mask(run.path), inside)
+                self.add("--ro-bind", file_mask(self._run.path), inside)
         self.add("--remount-ro", "/dev", "--remount-ro", "/")
+
+    def _bind(self, bind: Bind) -> tuple[str, ...]:
+        option, source = "--bind" if bind.writable else "--ro-bind", open_exactly(bind.source)
+        if f"{option}-fd" in self._options:
+            return f"{option}-fd", self.passed(source)
+        os.close(source)
+        # Given the path, bubblewrap would follow a link that was swapped into it meanwhile.
+        return option, self._premounted("bind", bind.source)
+
+    def _overlay(self, bind: Bind) -> tuple[str, ...]:
+        work = os.path.realpath(bind.work_in(self._run.overlay_work))
+        if "--overlay" in self._options:
+            return "--overlay-src", bind.source, "--overlay", bind.upper, work
+        return "--bind", self._premounted("overlay", bind.source, bind.upper, work)
+
+    def _premounted(self, *words: str) -> str:
+        self._premounts.append(words)
+        return f"{self._run.premounts}/{len(self._premounts) - 1}"
+
+    def _mode(self, mode: str) -> tuple[str, ...]:
+        """For what ends up on a read-only mount, where the default mode gives nothing away."""
+        return ("--perms", mode) if "--perms" in self._options else ()
 
     def _make_parents(self, inside: str, layout: Layout) -> None:
         """bubblewrap would make them 0700, closed to a workload that is not the user who launched it."""
@@ -99,9 +140,16 @@ class Arguments:
 
 
 @functools.cache
-def can_overlay() -> bool:
-    program = shutil.which("bwrap")
-    return not program or b"--overlay-src" in run_tool(program, "--help", seconds=_PROBE_SECONDS).stdout
+def _options_of(program: str) -> frozenset[str]:
+    usage = run_tool(program, "--help", seconds=_PROBE_SECONDS).stdout.decode(errors="replace")
+    return frozenset(line.split()[0] for line in usage.splitlines() if line.strip())
+
+
+def overlay_problem() -> str | None:
+    release = os.uname().release
+    if [*map(int, re.findall(r"\d+", release)[:2])] < _FIRST_LINUX_WITH_USER_OVERLAYS:
+        return f"an overlay in a user namespace needs Linux 5.11 or later, and this is {release}"
+    return None
 
 
 def launch_problem() -> str | None:

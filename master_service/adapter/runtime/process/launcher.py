@@ -164,18 +164,18 @@ class _Launch:
         as_root, (info, info_end), (unblock_end, unblock) = os.geteuid() == 0, _pipe(), _pipe()
         with info, unblock:
             with info_end, unblock_end, contextlib.ExitStack() as theirs:
-                arguments = Arguments(theirs)
+                arguments = Arguments(program, self.folder, theirs)
                 arguments.add("--info-fd", str(info_end.fileno()))
                 arguments.add("--userns-block-fd" if as_root else "--block-fd", str(unblock_end.fileno()))
                 arguments.isolate(share_network=self.policy.network == NetworkMode.OPEN, as_root=as_root)
                 arguments.mount_proc(masked)
                 owner = shown_owner(self.owner) if as_root else self.owner
-                arguments.mount(self.layout, self.scratch_sizes, *owner, self.folder)
+                arguments.mount(self.layout, self.scratch_sizes, *owner)
                 for name, value in agent_code().environment.items():
                     arguments.add("--setenv", name, value)
-                packed = arguments.data(b"".join(os.fsencode(word) + b"\0" for word in arguments.words))
+                command = arguments.command(argv)
                 process = subprocess.Popen(
-                    [program, "--args", packed, "--", *argv],
+                    command,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=theirs.enter_context(self.folder.log.open("wb")),

@@ -29,6 +29,10 @@ class RunFolder:
         return self.path / "work"
 
     @property
+    def premounts(self) -> Path:
+        return self.path / "premounts"
+
+    @property
     def log(self) -> Path:
         return self.path / "agent.log"
 

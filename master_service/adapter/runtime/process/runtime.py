@@ -13,7 +13,7 @@ from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
 from master_service.adapter.runtime.layout import LAID_OUT
 from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.process import cgroups
-from master_service.adapter.runtime.process.bubblewrap import can_overlay, launch_problem
+from master_service.adapter.runtime.process.bubblewrap import launch_problem, overlay_problem
 from master_service.adapter.runtime.process.kept_code import PIN
 from master_service.adapter.runtime.process.launcher import Child, Launcher
 from master_service.adapter.runtime.process.run_folder import RunFolder
@@ -51,8 +51,8 @@ class ProcessRuntime:
                 problems["denied"] = f"the sandbox has a {path} of its own, which it needs"
         if policy.image:
             problems["image"] = "it runs the host's own tools, not an image"
-        if policy.staged and not can_overlay():
-            problems["staged"] = "it needs bubblewrap 0.11 or later"
+        if policy.staged and (problem := overlay_problem()):
+            problems["staged"] = problem
         return problems
 
     def describe(self, isolation: Isolation) -> Description:
