@@ -122,16 +122,20 @@ def describe_entry(folder: int, name: str, path: str) -> FileInfo:
     return info
 
 
+def mount_points() -> list[str]:
+    with open("/proc/self/mountinfo", "rb") as mounts:
+        return [
+            os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split()[4]))
+            for line in mounts
+        ]
+
+
 def check_removable(resolved: str) -> None:
     """Refuse a tree that would be emptied in part, and then refuse to go."""
-    with open("/proc/self/mountinfo", "rb") as mounts:
-        for line in mounts:
-            point = os.fsdecode(
-                re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split()[4])
+    for point in mount_points():
+        if (point + "/").startswith(resolved.rstrip("/") + "/"):
+            raise Refusal(
+                Reason.PATH_FORBIDDEN, f"{resolved}: is or holds a fixed part of the sandbox, {point}"
             )
-            if (point + "/").startswith(resolved.rstrip("/") + "/"):
-                raise Refusal(
-                    Reason.PATH_FORBIDDEN, f"{resolved}: is or holds a fixed part of the sandbox, {point}"
-                )
     if not os.access(os.path.dirname(resolved), os.W_OK, effective_ids=True):
         raise Refusal(Reason.PATH_FORBIDDEN, f"{resolved}: is in a folder that is not writable")

@@ -1,12 +1,15 @@
 """What the master tells the agent of its sandbox after launch. It is filled in before any lease works."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from agent_service.files.paths import mount_points
+from agent_service.shims import git_shim
 from agent_service.startup.installs import install_variables
 from sandward.policy.v1.policy_pb2 import Policy
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE
 from sandward.wire.variables import filled_in
 
 
@@ -20,6 +23,12 @@ class Profile:
         own = self.environment
         own.update(install_variables(own, filled_in(policy.environment, own)))
         own.update(filled_in(policy.environment, own))
+        if (
+            policy.filesystem.denied.values
+            and _has_mounts(WORKSPACE)
+            and shutil.which("git", path=own["PATH"])
+        ):
+            own["PATH"] = f"{os.path.dirname(git_shim())}:{own['PATH']}"
 
 
 def workload_environment(of_image: Mapping[str, str]) -> dict[str, str]:
@@ -28,3 +37,9 @@ def workload_environment(of_image: Mapping[str, str]) -> dict[str, str]:
         # tar would take the workload for root, and fail to give each file to its owner in the archive.
         environment.setdefault("TAR_OPTIONS", "--no-same-owner")
     return environment
+
+
+def _has_mounts(folder: str) -> bool:
+    """A denied path is one, under whichever name the policy gave it."""
+    below = os.path.realpath(folder) + "/"
+    return any(point.startswith(below) for point in mount_points())

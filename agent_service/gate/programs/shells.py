@@ -13,6 +13,7 @@ from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.catalog import SYSTEM_FOLDERS
 from agent_service.gate.programs.variables import assign, check_variable
 from agent_service.gate.values import UNKNOWN
+from agent_service.shims import git_shim
 
 STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _SHELL_LINE = re.compile(r"#!.*[/ ](ba|da|z|k|a|mk)?sh\b")
@@ -45,6 +46,8 @@ def judge_executable(
             os.path.join(each, words[0]) for each in folders if each not in (UNKNOWN, *SYSTEM_FOLDERS)
         ]
     for path in candidates:
+        if path == git_shim():  # It only runs the next git on PATH.
+            continue
         written = effects.was_written(path, scope)
         if not written and (scope.remote or effects.paths(path, scope) == [UNKNOWN]):
             if "/" in words[0] and not known:

@@ -1,0 +1,6 @@
+"""Scripts that stand in front of a program on the workload's PATH."""
+
+
+def git_shim() -> str:
+    # A forked agent's __file__ is a path on the host.
+    return f"{__path__[0]}/bin/git"
