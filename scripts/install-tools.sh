@@ -11,6 +11,7 @@ has() {
     # The system's, which is the one that a process sandbox sees.
     python3-venv) /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ;;
     javac | node | psql) PATH=/usr/local/bin:/usr/bin command -v "$1" >/dev/null ;;
+    dbus-user-session) [ -e /usr/lib/systemd/user/dbus.socket ] ;;
     cni-plugins) [ -x /usr/lib/cni/bridge ] ;;
     *) command -v "$1" >/dev/null ;;
   esac
