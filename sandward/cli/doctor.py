@@ -1,6 +1,6 @@
-"""doctor."""
+"""`sandward doctor`: tries each backend, and on it staging and limits, in real sandboxes."""
 
-import shutil
+import json
 import subprocess
 import sys
 import tempfile
@@ -10,17 +10,9 @@ from pathlib import Path
 from sandward.wire.home import config_file, sandward_home
 from sandward.wire.text import visible
 
-_INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
-# A kernel setting, the value that keeps bubblewrap from working, and what to do about it.
-_BLOCKING_SETTINGS = (
-    ("user/max_user_namespaces", "0", "sudo sysctl user.max_user_namespaces=15000"),
-    ("kernel/unprivileged_userns_clone", "0", "sudo sysctl kernel.unprivileged_userns_clone=1"),
-    (
-        "kernel/apparmor_restrict_unprivileged_userns",
-        "1",
-        "give bwrap an AppArmor profile that allows userns: see docs/deployment.md",
-    ),
-)
+_LIMITS = {"memory": "256MiB", "cpus": 1, "processes": 128}
+# To replace one of the caller's folders, an overlay needs all that it asks of a file system.
+_REPLACE_FOLDER = "mv folder moved && mkdir folder"
 
 
 def doctor(arguments: Namespace) -> int:
@@ -31,52 +23,61 @@ def doctor(arguments: Namespace) -> int:
     from master_service.adapter.settings.local import local_admission
 
     offers = local_admission(sandward_home(), config_file()).offers()
-    working = [_try(runtime.name, isolation.name.lower()) for runtime, isolation in offers]
+    working = [_check(runtime.name, isolation.name.lower()) for runtime, isolation in offers]
     return 0 if any(working) else 1
 
 
-def _try(backend: str, isolation: str) -> bool:
-    """In a process of its own: a one-shot sandbox must be made before gRPC has been used."""
+def _check(backend: str, isolation: str) -> bool:
+    from master_service.adapter.runtime.process.diagnosis import why_no_sandbox, why_no_staging
+
     name = backend if backend == isolation else f"{backend} ({isolation})"
-    with tempfile.NamedTemporaryFile("w") as policy:
-        policy.write(f"{{backend: {backend}, isolation: {isolation}}}")
-        policy.flush()
-        argv = [
-            sys.executable,
-            "-I",
-            "-m",
-            "sandward.cli",
-            "run",
-            "--policy",
-            policy.name,
-            "--timeout",
-            "30",
-            "--",
-            "true",
-        ]
+    policy: dict[str, object] = {"backend": backend, "isolation": isolation}
+    if error := _error_of(policy):
+        _report(name, error)
+        if backend == "process":
+            _explain(why_no_sandbox())
+        elif "does not answer" in error:
+            _explain("the engine is out of reach: start it, and let this user open its socket")
+        return False
+    print(f"{name}: works (started a sandbox, and ran a command in it)")
+
+    error = _error_of(policy | {"filesystem": {"staged": True}}, _REPLACE_FOLDER)
+    _report("  staging", error)
+    if error and backend == "process":
+        _explain(why_no_staging())
+
+    if _error_of(policy | {"limits": _LIMITS}):
+        for limit, value in _LIMITS.items():  # A refusal names only the first, with its cause.
+            _report(f"  limits.{limit}", _error_of(policy | {"limits": {limit: value}}))
+    else:
+        _report(f"  limits ({', '.join(_LIMITS)})", None)
+    return True
+
+
+def _error_of(policy: dict[str, object], script: str = "true") -> str | None:
+    """In a process of its own: a one-shot sandbox must be made before gRPC has been used."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "policy.json")).write_text(json.dumps(policy))
+        options = ["--policy", str(file), "--timeout", "30", "-c", script]
+        if "filesystem" in policy:
+            Path(scratch, "workspace/folder").mkdir(parents=True)
+            options += ["--workspace", f"{scratch}/workspace"]
         done = subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            [sys.executable, "-I", "-m", "sandward.cli", "run", *options],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
         )
     if done.returncode == 0:
-        print(f"{name}: works (started a sandbox, and ran a command in it)")
-        return True
-    error = done.stderr.strip().removeprefix("sandward: ")
-    print(f"{name}: does not work: {visible(error)}")
-    if backend == "process":
-        print(f"  to mend it: {_remedy(error)}")
-    elif "does not answer" in error:
-        print("  to mend it: start the engine, and let this user reach its socket")
-    return False
+        return None
+    return done.stderr.strip().removeprefix("sandward: ") or f"the command exited with {done.returncode}"
 
 
-def _remedy(error: str) -> str:
-    if not shutil.which("bwrap"):
-        installer = next(filter(shutil.which, _INSTALLERS), "apt-get")
-        return f"sudo {installer} {_INSTALLERS[installer]} bubblewrap"
-    if "Unknown option" in error:
-        return "upgrade bubblewrap to 0.10 or later"
-    for name, blocking, remedy in _BLOCKING_SETTINGS:
-        setting = Path("/proc/sys", name)
-        if setting.exists() and setting.read_text().strip() == blocking:
-            return remedy
-    return "let this user make user namespaces and mount /proc; a container's default profile forbids both"
+def _report(subject: str, error: str | None) -> None:
+    print(f"{subject}: does not work: {visible(error)}" if error else f"{subject}: works")
+
+
+def _explain(cause: str | None) -> None:
+    if cause:
+        print(f"    because {visible(cause)}")

@@ -1,4 +1,4 @@
-"""`run` and `doctor`, which need no master."""
+"""`run`, which needs no master."""
 
 import signal
 import subprocess
@@ -67,22 +67,6 @@ def test_run_imports_no_database_and_no_master(host):
     assert done.returncode == 0 and b"master_service.adapter.one_shot" in done.stderr
     for module in (b"sqlalchemy", b"alembic", b"pydantic", b"master_service.repository", b"adapter.wiring"):
         assert module not in done.stderr
-
-
-def test_doctor_launches_for_real_and_says_how_to_mend(host):
-    assert host.cli("doctor").stdout.startswith(b"process: works")
-    fake = host.folder / "work/bwrap"
-    fake.write_text("#!/bin/sh\necho 'bwrap: Unknown option --bind-fd' >&2; exit 1\n")
-    fake.chmod(0o755)
-    direct = Master(host.folder)
-    broken = direct.cli("doctor", env={**direct.env, "PATH": f"{fake.parent}:/usr/bin"})
-    assert (
-        broken.returncode == 1
-        and b"Unknown option" in broken.stdout
-        and b"upgrade bubblewrap" in broken.stdout
-    )
-    fake.unlink()
-    assert b"install bubblewrap" in direct.cli("doctor", env={**direct.env, "PATH": str(fake.parent)}).stdout
 
 
 def test_run_waits_for_a_program_under_setsid(host):
