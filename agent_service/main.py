@@ -77,13 +77,28 @@ def main(inner_user_fd: int | None = None) -> None:
     if boot.in_pod:
         boot = settle_in_pod(boot)
 
-    limit_key = int.from_bytes(os.urandom(8))
+    filter_key = int.from_bytes(os.urandom(8))
     drop_privileges(boot)
     if boot.in_container and not os.access(WORKSPACE, os.W_OK | os.X_OK, effective_ids=True):
         sys.exit(f"user {os.geteuid()} can't write the workspace: give it an owner other than root")
     mark = resource.RLIMIT_RSS if boot.guest else RLIMIT_LOCKS
-    install_filter(limit_key, mark)
-    asyncio.run(_serve(boot, listener, Lineage(limit_key, mark), open_child_signals(), memory))
+    calls = install_filter(filter_key, mark, may_notify=not boot.guest)
+    child_signals = open_child_signals()
+    with asyncio.Runner() as runner:
+        if calls is not None:
+            runner.get_loop().add_reader(calls, _answer_calls, calls, filter_key)
+        runner.run(_serve(boot, listener, Lineage(filter_key, mark), child_signals, memory))
+
+
+def _answer_calls(calls: int, filter_key: int) -> None:
+    loop = asyncio.get_running_loop()
+    try:
+        from agent_service.confine.notifications import Notifications  # Few programs make such a call.
+    except ImportError:  # The installation is gone, and no copy was kept. Callers now get ENOSYS.
+        loop.remove_reader(calls)
+        os.close(calls)
+    else:
+        loop.add_reader(calls, Notifications(calls, filter_key).serve)
 
 
 def _prepare_network(boot: Boot) -> None:

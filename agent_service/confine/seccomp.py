@@ -1,5 +1,6 @@
 """The seccomp filter, which the agent puts on itself and so on everything that it starts."""
 
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -16,17 +17,18 @@ from sandward.wire.boot import ROOT_STAND_IN
 
 # Linux ignores this limit, so it is free to mark each action's processes. See processes/lineage.py.
 RLIMIT_LOCKS = 10
+CREATING_FLAGS = os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY
 
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1, 0x08, 0x20
 _LOAD, _RETURN = 0x20, 0x06
 _EQUALS, _AT_LEAST, _HAS_BITS = 0x15, 0x35, 0x45
-_ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF0000, 0x00050000, 0x80000000
+_ALLOW, _NOTIFY, _ERRNO, _KILL_PROCESS = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _NUMBER_OFFSET, _ARCH_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
 _X32_BIT = 0x40000000
 _CLONE_NEW_ANY = 0x7E020000
 _CLONE_NEWTIME = 0x80
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
-_O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
 
 _FORBIDDEN = """
     acct add_key bpf delete_module finit_module fsconfig fsmount fsopen fspick init_module kexec_file_load
@@ -34,7 +36,7 @@ _FORBIDDEN = """
     quotactl reboot request_key setns swapoff swapon syslog umount2 userfaultfd
 """
 # A filter can't read their arguments. Told that they don't exist, programs use the older calls.
-_ABSENT = "clone3 io_uring_setup openat2"
+_ABSENT = "clone3 io_uring_setup"
 _MODE_ARGUMENT = {
     "chmod": 1,
     "fchmod": 1,
@@ -69,13 +71,36 @@ class _Program(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 
 
-def install_filter(limit_key: int, mark: int) -> None:
-    """`mark` is the limit that only the holder of `limit_key`, a secret 64-bit number, may change."""
-    code = b"".join(_compile(_rules(limit_key, mark)))
-    libc.prctl(_PR_SET_SECCOMP, _MODE_FILTER, ctypes.byref(_Program(len(code) // 8, code)))
+def install_filter(key: int, mark: int, *, may_notify: bool) -> int | None:
+    """`mark` is the limit that only the holder of `key`, a secret 64-bit number, may change.
+
+    Gives the descriptor for notifications.py, if the kernel has what that needs.
+    """
+
+    def program(notifying: bool) -> object:
+        code = b"".join(_compile(_rules(key, mark, notifying)))
+        return ctypes.byref(_Program(len(code) // 8, code))
+
+    if may_notify:
+        # Before Linux 5.19 a signal would restart a call that the agent had already made. And of all the
+        # filters on a process, only one may have a listener.
+        with contextlib.suppress(OSError):
+            flags = _NEW_LISTENER | _WAIT_KILLABLE_RECV
+            return libc.call("syscall", SYSCALLS["seccomp"], _SET_MODE_FILTER, flags, program(True))
+    libc.prctl(_PR_SET_SECCOMP, _MODE_FILTER, program(False))
+    return None
 
 
-def _rules(limit_key: int, mark: int) -> Iterator[_Rule]:
+def set_id_bits() -> int:
+    """A setuid file left in a workspace would lend its owner's rights to anyone on the host.
+
+    Shared folders are setgid, and tools copy that bit, so only root's group is guarded.
+    """
+    return stat.S_ISUID | (stat.S_ISGID if os.getegid() in (0, ROOT_STAND_IN) else 0)
+
+
+def _rules(key: int, mark: int, notifying: bool) -> Iterator[_Rule]:
+    has_key = (_Test(4, _EQUALS, key & 0xFFFFFFFF), _Test(4, _EQUALS, key >> 32, high=True))
     yield from (_Rule(name) for name in _FORBIDDEN.split())
     yield from (_Rule(name, verdict=_ERRNO | errno.ENOSYS) for name in _ABSENT.split())
     yield _Rule("clone", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY),))
@@ -87,16 +112,18 @@ def _rules(limit_key: int, mark: int) -> Iterator[_Rule]:
     for family in (socket.AF_VSOCK, socket.AF_ALG):
         yield _Rule("socket", (_Test(0, _EQUALS, family),), _ERRNO | errno.EAFNOSUPPORT)
 
-    # A setuid file left in a workspace would lend its owner's rights to anyone on the host.
-    # Shared folders are setgid, and tools copy that bit, so only root's group is guarded.
-    set_id = stat.S_ISUID | (stat.S_ISGID if os.getegid() in (0, ROOT_STAND_IN) else 0)
+    set_id = set_id_bits()
     yield from (_Rule(name, (_Test(mode, _HAS_BITS, set_id),)) for name, mode in _MODE_ARGUMENT.items())
     for name, flags in _OPEN_FLAGS_ARGUMENT.items():
-        creates = _Test(flags, _HAS_BITS, os.O_CREAT | _O_TMPFILE_BIT)
+        creates = _Test(flags, _HAS_BITS, CREATING_FLAGS)
         yield _Rule(name, (creates, _Test(flags + 1, _HAS_BITS, set_id)))
+    # A filter can't read this call's mode, so the agent makes it for the caller.
+    if notifying:
+        yield _Rule("openat2", has_key, _ALLOW)
+        yield _Rule("landlock_restrict_self", verdict=_NOTIFY)
+    yield _Rule("openat2", verdict=_NOTIFY if notifying else _ERRNO | errno.ENOSYS)
 
     # A process may read any limit and set its own, but not the agent's, and not its action's mark.
-    has_key = (_Test(4, _EQUALS, limit_key & 0xFFFFFFFF), _Test(4, _EQUALS, limit_key >> 32, high=True))
     yield _Rule("prlimit64", has_key, _ALLOW)
     yield _Rule("prlimit64", (_Test(2, _EQUALS, 0), _Test(2, _EQUALS, 0, high=True)), _ALLOW)
     yield _Rule("prlimit64", (_Test(0, _EQUALS, 0, holds=False),))
