@@ -14,6 +14,7 @@ import grpc
 
 from agent_service.actions.dispatcher import Dispatcher
 from agent_service.actions.gatekeeper import Gatekeeper
+from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
 from agent_service.confine import libc
@@ -66,6 +67,7 @@ def main(inner_user_fd: int | None = None) -> None:
     except Refusal as refusal:
         sys.exit(str(refusal))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    workspace.path = boot.workspace
     _prepare_network(boot)
     if inner_user_fd:
         libc.call("setns", inner_user_fd, 0)

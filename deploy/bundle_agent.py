@@ -9,8 +9,8 @@ import sysconfig
 from pathlib import Path
 from py_compile import PycInvalidationMode
 
-from master_service.adapter.runtime.containers import BUNDLE
 from master_service.adapter.runtime.process.agent_code import AGENT_IMPORTS, UNUSED_OF_PYTHON, locations
+from master_service.domain.paths import BUNDLE
 
 
 def _unused(_: str, names: list[str]) -> list[str]:

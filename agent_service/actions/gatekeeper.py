@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import time
 
 from agent_service.actions.action import Action, State
+from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
 from agent_service.gate import findings
 from agent_service.gate.bash.scope import fresh_scope
-from agent_service.gate.file_view import FileView, OutOfLooks
+from agent_service.gate.file_view import FileView, Folders, OutOfLooks
 from agent_service.gate.findings import Finding
 from agent_service.gate.judge import OutOfSteps
 from agent_service.gate.verdict import Gate, Verdict
@@ -21,7 +23,7 @@ from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision
 from sandward.policy.v1.policy_pb2 import CommandRule, Policy
 from sandward.policy.v1.risk_pb2 import Risk
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME
 from sandward.wire.decisions import verified
 from sandward.wire.errors import Reason, Refusal
 
@@ -40,8 +42,7 @@ class Gatekeeper:
         self.provenance = provenance
         self._outbox = outbox
         self._gate = Gate(Policy().commands)
-        self._granted: list[str] = []
-        self._staged = False
+        self._folders = Folders.of(Policy().filesystem, workspace.path)
         self._public_key = b""
         self._approved_rules: set[str] = set()
         # By ticket: the digest that its decision must have, and who waits for it.
@@ -49,9 +50,8 @@ class Gatekeeper:
 
     async def configure(self, policy: Policy, public_key: bytes) -> None:
         self._gate, self._public_key = Gate(policy.commands), public_key
-        self._granted = [os.path.realpath(path) for path in policy.filesystem.read_write.values]
-        self._staged = policy.filesystem.staged
-        roots = [*[WORKSPACE] * (not self._staged), HOME, *self._granted]
+        self._folders = Folders.of(policy.filesystem, workspace.path, os.path.realpath)
+        roots = [HOME, *itertools.filterfalse(os.path.islink, self._folders.granted)]
         if all(map(_is_empty, roots)):  # As a new chat's are; a thread would cost more than the survey.
             self.provenance.survey(roots)
             return
@@ -61,7 +61,8 @@ class Gatekeeper:
     def warm_up(self) -> None:
         """A forked agent copies each page that it first touches. This does so before anyone waits for it."""
         scope = fresh_scope(BASE_ENVIRONMENT)
-        verdict = self._gate.judge(lambda judge: judge.script("echo a; ls", scope, ""), FileView(bool))
+        files = FileView(bool, self._folders)
+        verdict = self._gate.judge(lambda judge: judge.script("echo a; ls", scope, ""), files)
         AgentEvent(held=verdict_pb2.HeldAction(verdict=_verdict_message(verdict))).SerializeToString()
 
     async def clear(self, action: Action) -> bool:
@@ -116,13 +117,10 @@ class Gatekeeper:
         subject, is_own = action.work.submit_to, self.provenance.is_own
         if action.work.size() <= _QUICK_CHARACTERS:
             with contextlib.suppress(OutOfSteps, OutOfLooks):
-                files = FileView(is_own, self._granted, staged=self._staged, looks_left=_QUICK_LOOKS)
+                files = FileView(is_own, self._folders, looks_left=_QUICK_LOOKS)
                 return self._gate.judge(subject, files, self._approved_rules, _QUICK_STEPS)
         return await asyncio.to_thread(
-            self._gate.judge,
-            subject,
-            FileView(is_own, self._granted, staged=self._staged),
-            self._approved_rules,
+            self._gate.judge, subject, FileView(is_own, self._folders), self._approved_rules
         )
 
     async def _hold(self, action: Action, verdict: Verdict) -> bool:

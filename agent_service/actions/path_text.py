@@ -2,8 +2,9 @@
 
 import os
 
+from agent_service.actions.workspace import workspace
 from sandward.wire import fields
-from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.boot import HOME
 
 
 def expand_home(path: str) -> str:
@@ -12,7 +13,7 @@ def expand_home(path: str) -> str:
 
 
 def absolute(field: str, path: str) -> str:
-    return os.path.join(WORKSPACE, expand_home(fields.path(field, path)))
+    return os.path.join(workspace.path, expand_home(fields.path(field, path)))
 
 
 def as_text(path: str) -> str:

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from glob import has_magic
+from typing import NamedTuple
 
 from agent_service.gate.values import UNKNOWN, from_outside
+from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire.boot import HOME, WORKSPACE
 
 MAX_SCRIPT_BYTES = 256 * 1024
@@ -24,18 +26,34 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+class Folders(NamedTuple):
+    """Those that the policy lets the workload write, beside /chat."""
+
+    # Its path on the host, if it has that inside too.
+    workspace: str
+    # What is done to these is done for good.
+    granted: Sequence[str]
+    # What is done to these is kept from the host's own, and so can be undone.
+    staged: Sequence[str]
+
+    @classmethod
+    def of(cls, filesystem: Filesystem, workspace: str, resolve: Callable[[str], str] = str) -> "Folders":
+        granted, staged = (
+            list(map(resolve, each.values)) for each in (filesystem.read_write, filesystem.copy_on_write)
+        )
+        (staged if filesystem.staged else granted).extend({WORKSPACE, workspace})
+        return cls(workspace, granted, staged)
+
+
 @dataclass
 class FileView:
     """For one verdict. Paths are absolute, and as the workload sees them."""
 
     # Whether the sandbox itself made the entry at a resolved path.
     is_own: Callable[[str], bool]
-    # Host folders that the policy makes writable.
-    granted: Sequence[str] = ()
+    folders: Folders
     # Where a path is found from this process.
     locate: Callable[[str], str] = str
-    # The workspace is staged, so whatever is done to it can be undone.
-    staged: bool = False
     looks_left: int = 300_000
     # The SHA-256 of each file that was read as code.
     digests: dict[str, str] = field(default_factory=dict)
@@ -69,14 +87,15 @@ class FileView:
             return stat.S_IFREG
 
     def is_temporary(self, path: str) -> bool:
-        overlaps_grant = any(within(path, each) or within(each, path) for each in self.granted)
+        overlaps_grant = any(within(path, each) or within(each, path) for each in self.folders.granted)
         return any(within(path, folder) for folder in _TEMPORARY) and not overlaps_grant
 
     def is_staged(self, path: str) -> bool:
-        return self.staged and within(path, WORKSPACE)
+        return any(within(path, folder) for folder in self.folders.staged)
 
     def is_system(self, path: str) -> bool:
-        return not any(within(path, folder) for folder in (WORKSPACE, HOME, *_TEMPORARY, *self.granted))
+        writable = (HOME, *_TEMPORARY, *self.folders.granted, *self.folders.staged)
+        return not any(within(path, folder) for folder in writable)
 
     def is_own_tree(self, path: str) -> bool:
         return self.is_own(path) and all(map(self.is_own, self.walk(path)))

@@ -1,7 +1,7 @@
 """Judges commands with no sandbox, as a new one with this workspace would."""
 
 from agent_service.gate.bash.scope import fresh_scope
-from agent_service.gate.file_view import FileView, within
+from agent_service.gate.file_view import FileView, Folders, within
 from agent_service.gate.findings import PastLimit
 from agent_service.gate.judge import Judge
 from agent_service.gate.values import from_outside
@@ -18,10 +18,11 @@ class OfflineGate:
         self._gate = Gate(policy.commands)
         self._workspace = workspace or empty_folder
         self._empty_folder = empty_folder
-        self._staged = policy.filesystem.staged
-        self._granted = list(policy.filesystem.read_write.values)
-        self._shared = (*_HOSTS_OWN, *self._granted, *policy.filesystem.read_only.values)
-        self._scope = fresh_scope(BASE_ENVIRONMENT)
+        filesystem = policy.filesystem
+        at_host_path = workspace and filesystem.workspace_path == filesystem.WORKSPACE_PATH_HOST
+        folders = self._folders = Folders.of(filesystem, workspace if at_host_path else WORKSPACE)
+        self._shared = (*_HOSTS_OWN, *folders.granted, *folders.staged, *filesystem.read_only.values)
+        self._scope = fresh_scope(BASE_ENVIRONMENT, folders.workspace)
 
     def judge(self, script: str) -> Verdict:
         def subject(judge: Judge) -> None:
@@ -29,9 +30,7 @@ class OfflineGate:
                 raise PastLimit(f"it is longer than {MAX_COMMAND_BYTES} bytes")
             judge.script(from_outside(script), self._scope, None)
 
-        return self._gate.judge(
-            subject, FileView(lambda path: False, self._granted, self._locate, self._staged)
-        )
+        return self._gate.judge(subject, FileView(lambda path: False, self._folders, self._locate))
 
     def _locate(self, path: str) -> str:
         if within(path, WORKSPACE):

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agent_service.actions.path_text import absolute
+from agent_service.actions.workspace import workspace
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.wire import fields
-from sandward.wire.boot import MAX_COMMAND_BYTES, WORKSPACE
+from sandward.wire.boot import MAX_COMMAND_BYTES
 from sandward.wire.errors import field_refusal
 
 MAX_INPUT_BYTES = 2 * 2**20
@@ -39,7 +40,7 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launc
         if not name or "=" in name:
             raise field_refusal("env", f"{name!r} is not a variable's name")
     fields.check_size("stdin", len(request.stdin), MAX_INPUT_BYTES)
-    cwd = absolute("cwd", request.cwd) if request.cwd else WORKSPACE
+    cwd = absolute("cwd", request.cwd) if request.cwd else workspace.path
     terminal = terminal_size(request.terminal) if request.HasField("terminal") else None
     return Launch(
         argv=list(request.argv) or ["/bin/bash", "--norc", "-c", "--", request.script, "bash"],

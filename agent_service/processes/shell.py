@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Mapping
 
 from agent_service.actions.action import Action
+from agent_service.actions.workspace import workspace
 from agent_service.gate.bash.scope import fresh_scope
 from agent_service.processes import bash_driver
 from agent_service.processes.pipes import InputPipe
 from agent_service.processes.spawner import Spawner
-from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
 MAX_SHELLS = 16
@@ -22,7 +22,7 @@ class Bash:
     def __init__(self, action: Action, spawner: Spawner, environment: Mapping[str, str]) -> None:
         self.last_status = 0
         # What the gate knows of its variables and functions.
-        self.scope = fresh_scope(environment)
+        self.scope = fresh_scope(environment, workspace.path)
         self.on_answer: Callable[[str], None] = lambda line: None
         self._unfinished_line = b""
         self._loop = asyncio.get_running_loop()
@@ -33,7 +33,7 @@ class Bash:
                 for fd in fds:
                     stack.callback(os.close, fd)
             self.child = spawner.spawn(
-                action, bash_driver.ARGV, WORKSPACE, environment, (stdin, stdout, os.devnull)
+                action, bash_driver.ARGV, workspace.path, environment, (stdin, stdout, os.devnull)
             )
             unless_started.pop_all()
         self.orders = InputPipe(orders, bash_driver.PROLOGUE.encode(), close=False)

@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Mapping
 from agent_service.actions.action import Action
 from agent_service.actions.output import Stream
 from agent_service.actions.path_text import as_text
+from agent_service.actions.workspace import workspace
 from agent_service.gate.bash.scope import either, fresh_scope, unchanged
 from agent_service.gate.judge import Judge
 from agent_service.gate.values import UNKNOWN, from_outside
@@ -26,7 +27,6 @@ from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.wire import fields
-from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import field_refusal
 
 # A mount point, so the workload can't swap it for a link.
@@ -73,7 +73,7 @@ class ShellCommand(Command):
 
     def submit_to(self, judge: Judge) -> None:
         bash = self._shell.bash
-        scope = bash.scope if bash and bash.alive else fresh_scope(self._environment)
+        scope = bash.scope if bash and bash.alive else fresh_scope(self._environment, workspace.path)
         scope = scope.moved_to([judge.effects.files.resolve(from_outside(self._directory()))])
         given = {name: from_outside(value) for name, value in self._env.items()}
         self._outcome = self._judge_in(judge, scope.assign(given, export=True))
@@ -95,7 +95,7 @@ class ShellCommand(Command):
     def _directory(self) -> str:
         bash = self._shell.bash
         if self._cwd or not bash or not bash.alive:
-            return self._cwd or WORKSPACE
+            return self._cwd or workspace.path
         try:
             return os.readlink(f"/proc/{bash.child.pid}/cwd")
         except OSError:

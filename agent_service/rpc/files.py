@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from agent_service.actions.action import Action, State
 from agent_service.actions.dispatcher import Dispatcher
+from agent_service.actions.workspace import workspace
 from agent_service.approvals.provenance import Provenance
 from agent_service.files import listing, paths
 from agent_service.files.changes import Delete, Edit, FileChange, MakeFolder, MakeLink, Move, Write
@@ -21,7 +22,6 @@ from agent_service.rpc.access import Access
 from sandward.agent.v1 import file_pb2 as pb
 from sandward.policy.v1.scope_pb2 import SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields
-from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context, write_first
 
@@ -161,8 +161,8 @@ async def _receive(write: Callable[[bytes], None], first: Part, rest: AsyncItera
 
 def _list_page(request: pb.ListFilesRequest) -> pb.ListFilesResponse:
     size, after = fields.page_size(request.page_size), fields.page_position(request.page_token)
-    root = paths.resolve("path", request.path or WORKSPACE)
-    with paths.explained(request.path or WORKSPACE):
+    root = paths.resolve("path", request.path or workspace.path)
+    with paths.explained(request.path or workspace.path):
         response = pb.ListFilesResponse(root=paths.describe(root))
         if response.root.type != pb.FileInfo.TYPE_DIRECTORY:
             response.files.append(response.root)

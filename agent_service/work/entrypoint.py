@@ -7,6 +7,7 @@ import time
 
 from agent_service.actions.action import Action, Kind
 from agent_service.actions.dispatcher import Dispatcher
+from agent_service.actions.workspace import workspace
 from agent_service.gate.findings import Finding, Risk
 from agent_service.gate.judge import Judge
 from agent_service.network.ports import Ports
@@ -15,7 +16,6 @@ from agent_service.processes.launch import Launch
 from agent_service.processes.spawner import Spawner
 from agent_service.reports.cleaning import clean
 from agent_service.startup.profile import Profile
-from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Refusal
 
 _FIRST_BACKOFF_SECONDS = 0.1
@@ -77,7 +77,7 @@ class Entrypoint:
 
     async def _supervise(self) -> None:
         settings = self._profile.policy.entrypoint
-        launch = Launch(list(settings.argv), WORKSPACE, self._profile.environment)
+        launch = Launch(list(settings.argv), workspace.path, self._profile.environment)
         backoff = _FIRST_BACKOFF_SECONDS
         while True:
             started = time.monotonic()

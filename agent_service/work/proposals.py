@@ -5,6 +5,7 @@ import shlex
 from typing import Any
 
 from agent_service.actions.action import Kind, Work
+from agent_service.actions.workspace import workspace
 from agent_service.approvals.provenance import Provenance
 from agent_service.files import paths
 from agent_service.files.changes import Edit, Write
@@ -24,7 +25,7 @@ from agent_service.tools.search import search_argv
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.agent.v1.file_pb2 import EditFileRequest
 from sandward.wire import fields
-from sandward.wire.boot import WORKSPACE, AgentSettings
+from sandward.wire.boot import AgentSettings
 
 _MODELS_TERMINAL = TerminalSize(rows=50, columns=200)
 # A pager would wait for a key that a model doesn't know to press.
@@ -64,7 +65,7 @@ class Proposals:
             tool.name == "shell" and arguments.get("timeout"),
         )
         timeout = min(filter(None, limits), default=None)
-        path = arguments.get("path") or WORKSPACE
+        path = arguments.get("path") or workspace.path
         match tool.name:
             case "shell":
                 return self.command(_timed(_shell_request(arguments), timeout))
@@ -86,7 +87,7 @@ class Proposals:
                     return ChangeTool(Write(_draft(path, arguments["content"].encode())))
         given = json.dumps(arguments, ensure_ascii=False)
         launch = Launch(
-            list(tool.command), WORKSPACE, self._environment, stdin=given.encode(), timeout=timeout
+            list(tool.command), workspace.path, self._environment, stdin=given.encode(), timeout=timeout
         )
         return _ToolCommand(tool, launch, f"{tool.name} {given}", self._spawner)
 

@@ -4,6 +4,9 @@ from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 
 DEPS = "/opt/deps"
 AGENT_CODE = "/run/sandward"
+# deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
+BUNDLE = "/opt/sandward"
+ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
 # A host path is mounted at its own name, so it can't be one that the sandbox uses itself.
 RESERVED = ("/proc", "/sys", "/dev", WORKSPACE, HOME, DEPS, TOOLS, AGENT_CODE, EGRESS_FOLDER)
 

@@ -6,7 +6,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from master_service.domain.changes import Stage
-from master_service.domain.policy import Policy
+from master_service.domain.policy import Policy, WorkspacePath
+from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
 MAX_ACTIVE_LEASES = 1000
@@ -83,6 +84,19 @@ class Plan:
     workspace: str = ""
     # Each host path of the policy, and what it resolved to when it was checked.
     host_paths: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def working_directory(self) -> str:
+        """Where the workspace is inside. /workspace leads there too."""
+        return (
+            self.workspace
+            if self.workspace and self.policy.workspace_path == WorkspacePath.HOST
+            else WORKSPACE
+        )
+
+    @property
+    def copied_host_paths(self) -> list[str]:
+        return [self.host_paths[each] for each in self.policy.copy_on_write or ()]
 
     @property
     def writable_host_paths(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from master_service.domain.identity import Tenant
-from master_service.domain.paths import RESERVED, is_chat_path, overlap, within
+from master_service.domain.paths import BUNDLE, ESSENTIAL_FOLDERS, RESERVED, is_chat_path, overlap, within
 from master_service.domain.policy import (
     DECLARATIONS,
     Isolation,
@@ -20,9 +20,12 @@ from master_service.domain.sandbox import Plan
 from master_service.usecase.background import Threads
 from master_service.usecase.ports import HostPaths, Runtime
 from sandward.wire import fields
+from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _WORKSPACE_FIELD = "volume_host_path"
+_GRANTS = ("read_only", "read_write", "copy_on_write")
+_AGENTS_LIBRARIES = ("/etc", "/lib", "/lib64", "/usr/lib", "/usr/lib64")
 _LOOKS_AT_ONCE, _LOOK_SECONDS = 8, 20
 
 
@@ -55,7 +58,7 @@ class Admission:
         """A path, the caller's or its profile's, may be on a file system that hangs."""
         admit = functools.partial(self.admit, tenant, requested, workspace, admin=admin)
         profile = self.tenants[tenant].profile(requested.checked().profile)
-        if not (workspace or any(each.read_only or each.read_write for each in (requested, profile))):
+        if not (workspace or any(getattr(each, name) for each in (requested, profile) for name in _GRANTS)):
             return admit()
         try:
             return await self._threads[tenant].run(admit, seconds=_LOOK_SECONDS)
@@ -70,14 +73,12 @@ class Admission:
             return Plan(self._placed(policy, bool(workspace)))
         workspace = workspace and self._workspace(tenant, workspace, admin)
         host_paths = {
-            path: self._grant(tenant, field_name(attribute), path)
-            for attribute in ("read_only", "read_write")
+            path: self._grant(tenant, attribute, path)
+            for attribute in _GRANTS
             for path in getattr(policy, attribute)
             if not is_chat_path(path)
         }
-        for path in policy.read_write or () if policy.staged and workspace else ():
-            if overlap(host_paths[path], workspace):
-                raise policy_refusal("read_write", f"{path} would be a way round the staged workspace")
+        _check_mounts_fit(Plan(policy, workspace, host_paths))
         return Plan(self._placed(policy, bool(workspace)), workspace, host_paths)
 
     def effective(self, tenant: str, requested: Policy, *, admin: bool) -> Policy:
@@ -145,13 +146,13 @@ class Admission:
         self._check_mountable(tenant, _WORKSPACE_FIELD, path, resolved, folder=True)
         return resolved
 
-    def _grant(self, tenant: str, field: str, path: str) -> str:
-        resolved = self.host.resolve(path)
+    def _grant(self, tenant: str, attribute: str, path: str) -> str:
+        field, resolved = field_name(attribute), self.host.resolve(path)
         for each in (path, resolved):
             if each == "/tmp" or any(overlap(each, reserved) for reserved in RESERVED):
                 problem = f"{path} would hide or lie in a place that the sandbox has for itself"
                 raise field_refusal(field, problem, Reason.PATH_FORBIDDEN)
-        self._check_mountable(tenant, field, path, resolved, folder=False)
+        self._check_mountable(tenant, field, path, resolved, folder=attribute == "copy_on_write")
         return resolved
 
     def _check_mountable(self, tenant: str, field: str, path: str, resolved: str, *, folder: bool) -> None:
@@ -167,3 +168,27 @@ class Admission:
                 raise field_refusal(field, f"{path} contains or lies in {what}", Reason.PATH_FORBIDDEN)
         if problem := self.host.problem(resolved, folder=folder):
             raise field_refusal(field, f"{path}: {problem}", Reason.INVALID_HOST_PATH)
+
+
+def _check_mounts_fit(plan: Plan) -> None:
+    policy, workspace = plan.policy, plan.workspace
+    for path in policy.read_write or () if policy.staged and workspace else ():
+        if overlap(plan.host_paths[path], workspace):
+            raise policy_refusal("read_write", f"{path} would be a way round the staged workspace")
+    writable = [*filter(None, [workspace]), *(plan.host_paths[each] for each in policy.read_write or ())]
+    for path in policy.copy_on_write or ():
+        if any(overlap(plan.host_paths[path], each) for each in _AGENTS_LIBRARIES):
+            problem = f"{path} would let the workload change what its agent loads"
+            raise policy_refusal("copy_on_write", problem, Reason.PATH_FORBIDDEN)
+        for other in writable:
+            if overlap(plan.host_paths[path], other):
+                raise policy_refusal(
+                    "copy_on_write", f"{path} contains or lies in {other}, which is writable too"
+                )
+        writable.append(plan.host_paths[path])
+    if plan.working_directory != WORKSPACE and (
+        any(overlap(workspace, each) for each in (*RESERVED, BUNDLE))
+        or any(within(each, workspace) for each in (*ESSENTIAL_FOLDERS, "/etc"))
+    ):
+        problem = f"{workspace} would hide or lie in a place that the sandbox has for itself"
+        raise policy_refusal("workspace_path", problem, Reason.PATH_FORBIDDEN)

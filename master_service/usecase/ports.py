@@ -1,6 +1,6 @@
 """What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -30,6 +30,8 @@ class HostMounts(NamedTuple):
     kept: str
     # Whose the caller's folder is, and so who the workload must be on the host.
     owner: tuple[int, int]
+    # For each `copy_on_write` folder, where its writes go.
+    layers: Mapping[str, str]
 
 
 class ClaimMount(NamedTuple):

@@ -8,7 +8,7 @@ from argparse import Namespace
 import yaml
 
 from sandward.cli.printing import print_json
-from sandward.cli.sandboxes import requested_policy
+from sandward.cli.sandboxes import with_dev
 from sandward.client import Client, UnavailableError
 from sandward.master.v1.backend_pb2 import ExplainPolicyResponse
 from sandward.policy.v1.policy_pb2 import Isolation, Policy
@@ -18,7 +18,7 @@ from sandward.wire.text import enum_word, visible_lines
 
 
 def explain(arguments: Namespace) -> int:
-    answer = _ask(requested_policy(arguments))
+    answer = _ask(with_dev(arguments, lambda given: _ask(given).policy)[0])
     if arguments.json:
         print_json(answer)
     else:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.cli.foreground import run_in_foreground
-from sandward.cli.sandboxes import requested_policy
+from sandward.cli.sandboxes import with_dev
 from sandward.client import FailedPreconditionError, Sandbox
 from sandward.client.blocking import sandbox_at
 from sandward.client.descriptions import describe_finding, describe_held
@@ -24,8 +24,14 @@ if TYPE_CHECKING:
 
 
 def run(arguments: Namespace) -> int:
-    with throwaway_sandbox(requested_policy(arguments), arguments.workspace) as (sandbox, agent):
+    with throwaway_sandbox(*with_dev(arguments, _effective)) as (sandbox, agent):
         return run_with_approvals(sandbox, agent, arguments)
+
+
+def _effective(policy: Policy) -> Policy:
+    from master_service.adapter.settings.local import effective_policy
+
+    return effective_policy(sandward_home(), config_file(), policy)
 
 
 def run_with_approvals(sandbox: Sandbox, agent: "AgentAccess", arguments: Namespace) -> int:

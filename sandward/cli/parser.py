@@ -119,6 +119,11 @@ def _sandbox_options(parser: _Parser) -> None:
     parser.add_argument("--profile", metavar="NAME", help="the profile that the policy inherits from")
 
 
+def _dev_option(parser: _Parser) -> None:
+    meaning = "this folder as you work in it: staged, at its own path, with your toolchains and caches"
+    parser.add_argument("--dev", action="store_true", help=meaning)
+
+
 def _execution_options(parser: _Parser, *, shells: bool) -> None:
     parser.add_argument("-c", dest="script", metavar="SCRIPT", help="a bash script, in place of -- ARGV...")
     parser.add_argument(
@@ -153,6 +158,8 @@ def _policy_commands(commands: Any) -> None:
     )
     explain.add_argument("policy", metavar="FILE", type=Path, nargs="?", help="default: the profile alone")
     explain.add_argument("--profile", metavar="NAME")
+    explain.set_defaults(workspace="")
+    _dev_option(explain)
     learn = _command(
         policy, "learn", "learn:learn", "run a command confined, and print the policy that it needs"
     )
@@ -240,6 +247,7 @@ def _build() -> _Parser:
 
     run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
     _sandbox_options(run)
+    _dev_option(run)
     _execution_options(run, shells=False)
 
     create = _command(
@@ -247,6 +255,7 @@ def _build() -> _Parser:
     )
     create.add_argument("--agent-id", metavar="ID", default="", help="its AGENT_ID variable")
     _sandbox_options(create)
+    _dev_option(create)
     create.add_argument("--staged", action="store_true", help="keep changes apart from the folder")
     create.add_argument("--ttl", metavar="SECONDS", type=_seconds, help="how long its lease lasts")
     listing = _command(commands, "ls", "sandboxes:ls", "list live sandboxes", json=True)

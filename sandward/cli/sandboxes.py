@@ -1,5 +1,6 @@
 """create, ls, show, start, stop and rm."""
 
+import os
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -30,15 +31,28 @@ def requested_policy(arguments: Namespace) -> Policy:
     return policy
 
 
-def create(arguments: Namespace) -> None:
+def with_dev(arguments: Namespace, effective: Callable[[Policy], Policy]) -> tuple[Policy, str]:
+    """The policy and the workspace, for a command that has --dev. `effective` fills in a policy's profile."""
     policy = requested_policy(arguments)
-    if arguments.staged:
-        policy.filesystem.staged = True
+    if not arguments.dev:
+        return policy, arguments.workspace
+    from sandward.cli.dev.policy import dev_policy
+
+    # So that a list of hosts needs no `mode` beside it.
+    policy.network.mode = policy.network.mode or Network.MODE_ALLOWLIST
+    workspace = arguments.workspace or os.getcwd()
+    return dev_policy(workspace, policy, effective(policy)), workspace
+
+
+def create(arguments: Namespace) -> None:
     with Client() as client:
+        policy, workspace = with_dev(arguments, lambda given: client.explain_policy(given).policy)
+        if arguments.staged:
+            policy.filesystem.staged = True
         sandbox = client.create(
             arguments.chat,
             agent_id=arguments.agent_id,
-            workspace=arguments.workspace,
+            workspace=workspace,
             policy=policy,
             ttl=arguments.ttl,
         )
@@ -76,6 +90,7 @@ def show(arguments: Namespace) -> None:
         "staged": "yes" if policy.filesystem.staged else "no",
         "read-only": ", ".join(policy.filesystem.read_only.values),
         "read-write": ", ".join(policy.filesystem.read_write.values),
+        "copy-on-write": ", ".join(policy.filesystem.copy_on_write.values),
         "denied": ", ".join(policy.filesystem.denied.values),
     }
     print_rows(row for row in details.items() if row[1])

@@ -83,6 +83,8 @@ class Boot:
     settings: AgentSettings = field(default_factory=AgentSettings)
     memory: int | None = None
     processes: int | None = None
+    # With `workspace_path: host`: the other path of /workspace, which is the working directory.
+    workspace: str = WORKSPACE
 
     # Under bubblewrap.
     socket_folder_fd: int | None = None

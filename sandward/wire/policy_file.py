@@ -15,7 +15,7 @@ from sandward.wire.documents import parse_duration, parse_size, read_document, u
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.fields import is_map
 
-_HOST_PATH = re.compile(r"policy\.filesystem\.(read_only|read_write|denied)\b")
+_HOST_PATH = re.compile(r"policy\.filesystem\.(read_only|read_write|copy_on_write|denied)\b")
 
 
 def read_policy(path: Path) -> Policy:

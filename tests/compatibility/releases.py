@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from master_service.adapter.runtime.containers import BUNDLE
+from master_service.domain.paths import BUNDLE
 from tests.support.engine import engine
 from tests.support.masters import CHECKOUT
 from tests.support.source import PACKAGES

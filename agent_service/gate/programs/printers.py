@@ -8,7 +8,6 @@ from agent_service.gate.bash.word_scanner import unescape
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.variables import check_subscripts
 from agent_service.gate.values import FRAGMENT, UNKNOWN, Glob, is_known, is_unknown
-from sandward.wire.boot import WORKSPACE
 
 
 def _words(words: list[str]) -> list[str]:
@@ -108,7 +107,8 @@ def _path_part(call: Call) -> str:
 
 
 def _top_level(call: Call) -> str:
-    return WORKSPACE + "\n" if call.scope.directories == (WORKSPACE,) else UNKNOWN
+    workspace = call.judge.effects.files.folders.workspace
+    return workspace + "\n" if call.scope.directories == (workspace,) else UNKNOWN
 
 
 def _filter(call: Call) -> str:

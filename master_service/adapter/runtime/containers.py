@@ -2,11 +2,10 @@
 
 import asyncio
 
+from master_service.domain.paths import BUNDLE
 from master_service.domain.policy import Isolation, Policy
 from sandward.wire.boot import Boot
 
-# deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
-BUNDLE = "/opt/sandward"
 BUNDLED_PYTHON = [
     *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
     *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8"),

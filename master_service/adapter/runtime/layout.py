@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import stat
 from collections.abc import Container, Iterable, Iterator
@@ -10,14 +11,15 @@ from pathlib import Path, PurePosixPath
 
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import is_chat_path, within
-from master_service.domain.policy import policy_refusal
+from master_service.domain.policy import Policy, policy_refusal
 from master_service.usecase.ports import HostMounts, SandboxSpec
 from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 from sandward.wire.errors import Reason
+from sandward.wire.variables import GIT_IDENTITY, filled_in
 
 HOSTNAME = "sandbox"
 # What a backend enforces by mounting a layout in a network namespace of its own.
-LAID_OUT = ("read_only", "read_write", "denied", "staged", "network", "allow", "upstreams")
+LAID_OUT = ("read_only", "read_write", "denied", "staged", "workspace_path", "network", "allow", "upstreams")
 _MAX_LINKS = 40
 
 
@@ -41,20 +43,30 @@ class Layout:
     links: dict[str, str] = field(default_factory=dict)
     # Whether what is hidden is a folder.
     masks: dict[str, bool] = field(default_factory=dict)
+    # Small files that the policy asks for, with their text.
+    files: dict[str, str] = field(default_factory=dict)
     # Where the backend's own small files, such as /etc/passwd, must not be made.
     withheld: tuple[str, ...] = ()
     # Whether the backend can make a link. If not, a path is mounted under the name that the policy gave.
     can_link: bool = True
 
-    def grant(self, name: str, source: str, *, writable: bool = False) -> None:
-        self.binds[source if self.can_link else name] = Bind(source, writable)
+    def grant(self, name: str, source: str, *, writable: bool = False, upper: str = "") -> None:
+        self.binds[source if self.can_link else name] = Bind(source, writable, upper)
         if self.can_link and name != source:
             self.links[name] = source
+
+    def add_workspace(self, bind: Bind, path: str) -> None:
+        """/workspace leads to `path`, or else is a second mount of it."""
+        self.binds[path] = bind
+        if self.can_link and path != WORKSPACE:
+            self.links[WORKSPACE] = path
+        else:
+            self.binds[WORKSPACE] = bind
 
     def keep_read_only(self, host_path: str) -> None:
         for inside in list(self.views(host_path, writable_only=True)):
             self.binds[inside] = Bind(host_path)
-            self._pin(inside)
+            self.pin(inside)
 
     def hide(self, host_path: str, *, but: Container[str] = ()) -> None:
         """A path that is missing is left alone: a mount point for its mask would be a new file."""
@@ -65,7 +77,7 @@ class Layout:
         ]
         for inside in [*self.views(host_path), *below]:
             self.masks[inside] = os.path.isdir(self._source_of(inside) or "")
-            self._pin(inside)
+            self.pin(inside)
 
     def restricted_path(self, attribute: str, inside: str, kept_folders: Container[str]) -> str | None:
         """The host path to restrict, found as the workload would find it: no link leads out to the host."""
@@ -109,7 +121,7 @@ class Layout:
                 if self.mount_of(inside) == target and _may_exist(host_path):
                     yield inside
 
-    def _pin(self, inside: str) -> None:
+    def pin(self, inside: str) -> None:
         """Make each folder above a mount point too. Renamed, it would slip the policy at the next start."""
         for folder in map(str, reversed(PurePosixPath(inside).parents)):
             mount = self.mount_of(folder)
@@ -127,14 +139,18 @@ def plan_layout(
     if policy.tools is not None and (tools := layout.binds.pop(TOOLS, None)):
         for path in filter(os.path.isdir, (f"{tools.source}/{name}" for name in policy.tools)):
             layout.binds[f"{TOOLS}/{os.path.basename(path)}"] = Bind(os.path.realpath(path))
+    for path in policy.copy_on_write or ():
+        layout.grant(path, plan.host_paths[path], writable=True, upper=mounts.layers[plan.host_paths[path]])
     for paths, writable in ((policy.read_write, True), (policy.read_only, False)):
         for path in paths or ():
             if not is_chat_path(path):
                 layout.grant(path, plan.host_paths[path], writable=writable)
     for path in setup.private_paths:
         layout.hide(path)
-    layout.binds[WORKSPACE] = Bind(workspace, writable=True, upper=mounts.upper)
+    layout.add_workspace(Bind(workspace, writable=True, upper=mounts.upper), plan.working_directory)
     layout.binds[HOME] = Bind(home, writable=True)
+    for path in (plan.working_directory, *(plan.host_paths.values() if layout.can_link else plan.host_paths)):
+        layout.pin(path)
 
     kept = {home} if plan.workspace else {home, workspace}
     # All are found before any is applied, as a restriction changes what looks writable.
@@ -151,10 +167,15 @@ def plan_layout(
     for host_path in filter(None, (*read_only, *own_code, *setup.shared_folders.values())):
         layout.keep_read_only(host_path)
     for host_path in filter(None, denied):
-        layout.hide(host_path, but=(WORKSPACE, HOME))
+        layout.hide(host_path, but=(WORKSPACE, plan.working_directory, HOME))
+    for mask in layout.masks:
+        if plan.working_directory.startswith(f"{mask}/"):
+            raise policy_refusal(
+                "workspace_path", f"the workspace's own path lies in {mask}, which is denied"
+            )
     if spec.proxy_folder:
         layout.binds[EGRESS_FOLDER] = Bind(spec.proxy_folder)
-    layout.withheld = policy.denied or ()
+    layout.files, layout.withheld = _git_config(policy), policy.denied or ()
     return layout
 
 
@@ -163,6 +184,17 @@ def identity_files(uid: int, gid: int) -> dict[str, str]:
         "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
         "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
     }
+
+
+def _git_config(policy: Policy) -> dict[str, str]:
+    """A file, since git's own variables would override a repository's settings."""
+    variables = filled_in(dict(policy.environment or ()), {})
+    lines = [
+        f"\t{key} = {json.dumps(' '.join(variables[name].split()), ensure_ascii=False)}\n"
+        for key, name in GIT_IDENTITY.items()
+        if name in variables
+    ]
+    return {"/etc/gitconfig": "".join(["[user]\n", *lines])} if lines else {}
 
 
 def file_mask(folder: Path) -> str:

@@ -1,5 +1,7 @@
 """The folders that are kept for a chat. Their contents are the workload's, so no link is followed."""
 
+import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,8 +31,16 @@ class ChatStorage:
         return self.stage / "upper"
 
     @property
+    def layers(self) -> Path:
+        return self.folder / "layers"
+
+    def layer(self, host_path: str) -> Path:
+        """Holds what was written to a `copy_on_write` folder."""
+        return self.layers / hashlib.sha256(host_path.encode()).hexdigest()[:16]
+
+    @property
     def writable(self) -> tuple[Path, ...]:
-        return self.home, self.workspace, self.upper
+        return self.home, self.workspace, self.upper, self.layers
 
     @property
     def quota_mark(self) -> Path:
@@ -51,3 +61,11 @@ class ChatStorage:
     def not_owned_by(self, uid: int, gid: int) -> list[Path]:
         statuses = {each: each.stat() for each in self.writable if each.exists()}
         return [each for each, status in statuses.items() if (status.st_uid, status.st_gid) != (uid, gid)]
+
+
+def make_upper(upper: Path, lower: str, uid: int, gid: int) -> None:
+    """An overlay's root shows its upper folder's owner and mode."""
+    upper.mkdir(parents=True, exist_ok=True)
+    upper.chmod(os.stat(lower).st_mode & 0o2777 | 0o700)
+    if os.geteuid() == 0:
+        os.chown(upper, uid, gid)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from master_service.adapter.host.state_folder import write_private
 from master_service.adapter.host.trees import give_tree
-from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.folders import ChatStorage, make_upper
 from master_service.adapter.volumes.quota import set_quota
 from master_service.adapter.volumes.room import DiskRoom
 from master_service.adapter.volumes.trash import Trash
@@ -113,18 +113,15 @@ class LocalVolumes:
         return [each for each in paths if os.stat(each).st_dev == device]
 
     def _unnamed(self, placement: Placement) -> int:
-        places = [
-            WORKSPACE,
-            HOME,
-            *placement.plan.writable_host_paths,
-            *(placement.plan.policy.read_write or ()),
-        ]
+        plan = placement.plan
+        outside = (*plan.writable_host_paths, *plan.copied_host_paths, *(plan.policy.read_write or ()))
+        places = [WORKSPACE, plan.working_directory, HOME, *outside]
         return deleted_but_open(self._chat(placement.storage_id).home, places)
 
     def _limit(self, placement: Placement) -> None:
         policy, storage = placement.plan.policy, self._chat(placement.storage_id)
         # An overlay moves files between its layers, which the kernel refuses across projects.
-        set_quota(storage, None if policy.staged else policy.disk)
+        set_quota(storage, None if policy.staged or policy.copy_on_write else policy.disk)
         if policy.disk and (outside := placement.plan.writable_host_paths):
             record = storage.outside_record
             if not (record.exists() and record.read_text().startswith(f"{placement.id} ")):
@@ -146,4 +143,7 @@ class LocalVolumes:
 
             prepare_stage(storage, source, uid, gid)
         upper = str(storage.upper) if plan.policy.staged else ""
-        return HostMounts(source, str(storage.home), upper, str(storage.folder), owner)
+        layers = {each: str(storage.layer(each)) for each in plan.copied_host_paths}
+        for lower in layers:
+            make_upper(storage.layer(lower), lower, uid, gid)
+        return HostMounts(source, str(storage.home), upper, str(storage.folder), owner, layers)

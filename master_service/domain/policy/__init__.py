@@ -15,6 +15,7 @@ from master_service.domain.policy.values import (
     Entrypoint,
     Isolation,
     NetworkMode,
+    WorkspacePath,
 )
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Isolation",
     "NetworkMode",
     "Policy",
+    "WorkspacePath",
     "field_name",
     "policy_refusal",
 ]

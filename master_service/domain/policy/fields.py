@@ -14,7 +14,14 @@ from typing import Any, NamedTuple
 
 from master_service.domain.destinations import Upstream
 from master_service.domain.policy import narrowing, values
-from master_service.domain.policy.values import CommandMode, CommandRule, Entrypoint, Isolation, NetworkMode
+from master_service.domain.policy.values import (
+    CommandMode,
+    CommandRule,
+    Entrypoint,
+    Isolation,
+    NetworkMode,
+    WorkspacePath,
+)
 from sandward.wire.boot import ENVIRONMENT
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
@@ -56,10 +63,18 @@ class Policy:
     read_write: tuple[str, ...] | None = _declared(
         "filesystem.read_write", values.host_paths, narrowing.read_write, default=()
     )
+    copy_on_write: tuple[str, ...] | None = _declared(
+        "filesystem.copy_on_write", values.host_paths, narrowing.copy_on_write, default=()
+    )
     denied: tuple[str, ...] | None = _declared(
         "filesystem.denied", values.paths, narrowing.denied, default=()
     )
     staged: bool | None = _declared("filesystem.staged", narrows=narrowing.staged, default=False)
+    workspace_path: WorkspacePath | None = _declared(
+        "filesystem.workspace_path",
+        narrows=narrowing.no_higher("shows more of the host than"),
+        default=WorkspacePath.FIXED,
+    )
     network: NetworkMode | None = _declared(
         "network.mode", narrows=narrowing.no_higher("is wider than that of"), default=NetworkMode.NONE
     )

@@ -12,7 +12,7 @@ from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy.values import Decision, Isolation, NetworkMode
 from sandward.wire.boot import HOME, WORKSPACE
 
-_HIDDEN, _READABLE, _WRITABLE = range(3)
+_HIDDEN, _READABLE, _COPIED, _WRITABLE = range(4)
 
 
 class Comparison(NamedTuple):
@@ -99,7 +99,15 @@ def read_only(field: Comparison) -> str | None:
 
 
 def read_write(field: Comparison) -> str | None:
-    wider = (path for path, listed in _wider_paths(field).items() if listed == _WRITABLE)
+    return _granted_as(_WRITABLE, field)
+
+
+def copy_on_write(field: Comparison) -> str | None:
+    return _granted_as(_COPIED, field)
+
+
+def _granted_as(access: int, field: Comparison) -> str | None:
+    wider = (path for path, listed in _wider_paths(field).items() if listed == access)
     return next((f"{path} is not granted that way by" for path in wider), None)
 
 
@@ -113,7 +121,8 @@ def _wider_paths(field: Comparison) -> dict[str, int | None]:
 
 def _access_table(policy: Any, resolve: Callable[[str], str]) -> dict[str, int]:
     table = {WORKSPACE: _WRITABLE, HOME: _WRITABLE}
-    for paths, access in ((policy.read_write, _WRITABLE), (policy.read_only, _READABLE)):
+    lists = {_WRITABLE: policy.read_write, _COPIED: policy.copy_on_write, _READABLE: policy.read_only}
+    for access, paths in lists.items():
         table.update({path if is_chat_path(path) else resolve(path): access for path in paths})
     return table
 

@@ -30,6 +30,11 @@ class Isolation(IntEnum):
     VIRTUALIZED = 3
 
 
+class WorkspacePath(IntEnum):
+    FIXED = 1
+    HOST = 2
+
+
 class NetworkMode(IntEnum):
     NONE = 1
     ALLOWLIST = 2

@@ -168,12 +168,37 @@ class Filesystem(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _WorkspacePath:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _WorkspacePathEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Filesystem._WorkspacePath.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        WORKSPACE_PATH_UNSPECIFIED: Filesystem._WorkspacePath.ValueType  # 0
+        WORKSPACE_PATH_FIXED: Filesystem._WorkspacePath.ValueType  # 1
+        """At /workspace alone. The default."""
+        WORKSPACE_PATH_HOST: Filesystem._WorkspacePath.ValueType  # 2
+        """At its path on the host too, which is then the working directory."""
+
+    class WorkspacePath(_WorkspacePath, metaclass=_WorkspacePathEnumTypeWrapper):
+        """Where a caller's folder is, from the narrowest to the widest."""
+
+    WORKSPACE_PATH_UNSPECIFIED: Filesystem.WorkspacePath.ValueType  # 0
+    WORKSPACE_PATH_FIXED: Filesystem.WorkspacePath.ValueType  # 1
+    """At /workspace alone. The default."""
+    WORKSPACE_PATH_HOST: Filesystem.WorkspacePath.ValueType  # 2
+    """At its path on the host too, which is then the working directory."""
+
     READ_ONLY_FIELD_NUMBER: _builtins.int
     READ_WRITE_FIELD_NUMBER: _builtins.int
     DENIED_FIELD_NUMBER: _builtins.int
     STAGED_FIELD_NUMBER: _builtins.int
+    WORKSPACE_PATH_FIELD_NUMBER: _builtins.int
+    COPY_ON_WRITE_FIELD_NUMBER: _builtins.int
     staged: _builtins.bool
     """Keeps the workload's changes apart from the caller's folder until they are applied."""
+    workspace_path: Global___Filesystem.WorkspacePath.ValueType
+    """It has no effect on a workspace that is kept for the chat."""
     @_builtins.property
     def read_only(self) -> Global___StringList:
         """Host paths, visible at the same place. A path below /workspace or /chat grants nothing: it makes
@@ -188,6 +213,12 @@ class Filesystem(_message.Message):
     def denied(self) -> Global___StringList:
         """Paths that can be neither read nor written, if they exist when the sandbox starts."""
 
+    @_builtins.property
+    def copy_on_write(self) -> Global___StringList:
+        """Host folders, visible and writable at the same place. What is written there is kept with the chat's
+        files, and never reaches the host's folder.
+        """
+
     def __init__(
         self,
         *,
@@ -195,10 +226,12 @@ class Filesystem(_message.Message):
         read_write: Global___StringList | None = ...,
         denied: Global___StringList | None = ...,
         staged: _builtins.bool | None = ...,
+        workspace_path: Global___Filesystem.WorkspacePath.ValueType = ...,
+        copy_on_write: Global___StringList | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged", "workspace_path", b"workspace_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__staged: _TypeAlias = _typing.Literal["staged"]  # noqa: Y015
     _WhichOneofArgType__staged: _TypeAlias = _typing.Literal["_staged", b"_staged"]  # noqa: Y015

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from master_service.adapter.host.trees import remove_tree
-from master_service.adapter.runtime.containers import BUNDLE, lacks_agent
+from master_service.adapter.runtime.containers import lacks_agent
 from master_service.adapter.runtime.docker import id_mapping
 from master_service.adapter.runtime.docker.container import cleaner_config, container_config
 from master_service.adapter.runtime.docker.engine import Engine, Rejected
@@ -21,7 +21,7 @@ from master_service.adapter.runtime.overlay import prepare_overlays
 from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
-from master_service.domain.paths import within
+from master_service.domain.paths import BUNDLE, within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
 from master_service.usecase.background import Threads
 from master_service.usecase.ports import HostMounts, SandboxSpec
@@ -59,6 +59,7 @@ class Launcher:
             self.setup.agent,
             policy.memory,
             policy.processes,
+            spec.plan.working_directory,
             image_environment=await self._image_environment(policy.image or self.settings.image),
             tcp=policy.network == NetworkMode.OPEN,
             guest=policy.isolation == Isolation.VIRTUALIZED,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.host.state_folder import make_run_folder
-from master_service.adapter.runtime.containers import BUNDLE, answers
+from master_service.adapter.runtime.containers import answers
 from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejected
 from master_service.adapter.runtime.docker.launcher import Launcher
 from master_service.adapter.runtime.docker.mounts import RunFolder
@@ -14,8 +14,8 @@ from master_service.adapter.runtime.endings import ON_STOP, how_it_ended, last_w
 from master_service.adapter.runtime.layout import LAID_OUT
 from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.domain.paths import AGENT_CODE, overlap
-from master_service.domain.policy import Isolation, NetworkMode, Policy
+from master_service.domain.paths import AGENT_CODE, BUNDLE, overlap
+from master_service.domain.policy import Isolation, NetworkMode, Policy, WorkspacePath
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_PORT, ROOT_STAND_IN
@@ -52,6 +52,8 @@ class DockerRuntime:
                     overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE, BUNDLE)
                 ):
                     problems[attribute] = f"the sandbox has a {path} of its own, which it needs"
+        if policy.staged and policy.workspace_path == WorkspacePath.HOST:
+            problems["workspace_path"] = "the engine can't mount a staged workspace at two paths"
         if policy.network == NetworkMode.OPEN and not self._settings.network:
             problems["network"] = "an open network needs docker.network in the master's config"
         return problems

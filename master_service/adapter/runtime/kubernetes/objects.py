@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from master_service.adapter.runtime.containers import (
     AGENT_COMMAND,
-    BUNDLE,
     agent_capabilities,
     container_memory,
 )
@@ -14,6 +13,7 @@ from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.layout import HOSTNAME, identity_files
 from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.setup import HostSetup
+from master_service.domain.paths import BUNDLE
 from master_service.domain.policy import Isolation, NetworkMode
 from master_service.usecase.ports import ClaimMount, SandboxSpec
 from sandward.wire.boot import (

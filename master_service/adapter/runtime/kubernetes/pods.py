@@ -7,10 +7,11 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from master_service.adapter.runtime.containers import BUNDLE, lacks_agent
+from master_service.adapter.runtime.containers import lacks_agent
 from master_service.adapter.runtime.endings import how_it_ended, last_words
 from master_service.adapter.runtime.kubernetes.cluster import Cluster, Object
 from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL, SANDBOX_LABEL
+from master_service.domain.paths import BUNDLE
 from master_service.usecase.background import log_setback
 from master_service.usecase.ports import NotRunning, Running
 from sandward.wire.boot import AGENT_PORT

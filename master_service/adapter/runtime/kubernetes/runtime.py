@@ -21,7 +21,7 @@ _DIAL_PAUSE_SECONDS = 0.05
 _RETRY_SECONDS = 5
 _NO_PATHS = "a pod has only its image and its chat's volume, whole"
 _LACKS = {
-    **dict.fromkeys(("read_only", "read_write", "denied"), _NO_PATHS),
+    **dict.fromkeys(("read_only", "read_write", "copy_on_write", "denied", "workspace_path"), _NO_PATHS),
     "staged": "it does not stage a workspace",
     "processes": "Kubernetes limits processes only for all pods of a node, by podPidsLimit",
 }

@@ -86,11 +86,13 @@ class Arguments:
     def mount(self, layout: Layout, scratch_sizes: Mapping[str, int], uid: int, gid: int) -> None:
         self.add("--dev", "/dev")
         for folder, size in scratch_sizes.items():
+            self._make_parents(folder, layout)
             if "--size" in self._options:
                 self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
             else:
                 self.add("--bind", self._premounted("tmpfs", str(size)), folder)
-        for path, text in (identity_files(uid, gid) | _NAME_FILES | resolver_files(layout)).items():
+        written = identity_files(uid, gid) | _NAME_FILES | resolver_files(layout) | layout.files
+        for path, text in written.items():
             if layout.has_room_for(path):
                 self._make_parents(path, layout)
                 self.add(*self._mode("0644"), "--file", self.data(text.encode()), path)

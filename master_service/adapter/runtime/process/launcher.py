@@ -22,7 +22,7 @@ from master_service.adapter.runtime.process.id_maps import map_all_ids, shown_ow
 from master_service.adapter.runtime.process.kept_code import kept_code
 from master_service.adapter.runtime.process.parent import agents_parent
 from master_service.adapter.runtime.process.run_folder import RunFolder
-from master_service.adapter.runtime.process.system import add_public_config, system_layout
+from master_service.adapter.runtime.process.system import add_public_config, beside_copies, system_layout
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.policy import NetworkMode, Policy
@@ -32,6 +32,8 @@ from sandward.wire.errors import Reason, Refusal
 
 _READY_SECONDS, _EXIT_SECONDS = 60, 2
 _FORK_FAILURES_BEFORE_GIVING_UP = 3
+# /tmp and /dev/shm may take nearly all of a memory limit.
+_LIMITED_SCRATCH_BYTES = 2**20
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +73,7 @@ class Launcher:
             code = agents_parent().code = kept_code(folder.path)
         if os.geteuid() == 0:
             os.chown(folder.path, *owner)
-        layout = plan_layout(system_layout(policy), spec, mounts, self._setup, code.host_paths)
+        layout = plan_layout(system_layout(spec.plan), spec, mounts, self._setup, code.host_paths)
         lowers = [each.source for each in layout.binds.values() if each.upper]
         if lowers:
             from master_service.adapter.runtime.overlay import prepare_overlays  # Seldom needed.
@@ -81,8 +83,18 @@ class Launcher:
             add_public_config(layout, self._setup.cache)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = cgroups.make(f"sandward-{spec.id}", policy, folder.cgroups, layout)
-        boot = Boot(spec.control_token_hash, None, self._setup.agent, policy.memory, policy.processes)
-        launch = _Launch(policy, layout, folder, owner, scratch_sizes(policy, self._setup.tmp_bytes), boot)
+        boot = Boot(
+            spec.control_token_hash,
+            None,
+            self._setup.agent,
+            policy.memory,
+            policy.processes,
+            spec.plan.working_directory,
+        )
+        scratch = scratch_sizes(policy, self._setup.tmp_bytes)
+        for each in beside_copies(mounts.layers, layout):
+            scratch[each] = _LIMITED_SCRATCH_BYTES if policy.memory else scratch["/tmp"]
+        launch = _Launch(policy, layout, folder, owner, scratch, boot)
 
         with contextlib.ExitStack() as stack:
             if lowers:

@@ -18,13 +18,12 @@ from master_service.adapter.runtime.process.kept_code import PIN
 from master_service.adapter.runtime.process.launcher import Child, Launcher
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.domain.paths import AGENT_CODE, overlap
+from master_service.domain.paths import AGENT_CODE, ESSENTIAL_FOLDERS, overlap
 from master_service.domain.policy import Isolation, Policy
 from master_service.usecase.background import Threads
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
-_ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
 # Only a file system that hangs takes this long. A late launch is ended by the next stop or start.
 _LAUNCH_SECONDS = 300
 _AT_ONCE = (os.cpu_count() or 1) + 4
@@ -32,7 +31,7 @@ _AT_ONCE = (os.cpu_count() or 1) + 4
 
 class ProcessRuntime:
     name, local, root_stand_in = "process", True, 0
-    enforces = frozenset((*LAID_OUT, *CGROUP_LIMITS))
+    enforces = frozenset(("copy_on_write", *LAID_OUT, *CGROUP_LIMITS))
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
 
     def __init__(self, home: Path, installation: str, setup: HostSetup, tether: int | None = None) -> None:
@@ -45,14 +44,15 @@ class ProcessRuntime:
     def objections(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy) | cgroups.objections(policy)
         for path in policy.denied or ():
-            if path in _ESSENTIAL_FOLDERS or any(
+            if path in ESSENTIAL_FOLDERS or any(
                 overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE)
             ):
                 problems["denied"] = f"the sandbox has a {path} of its own, which it needs"
         if policy.image:
             problems["image"] = "it runs the host's own tools, not an image"
-        if policy.staged and (problem := overlay_problem()):
-            problems["staged"] = problem
+        for attribute in ("staged", "copy_on_write"):
+            if getattr(policy, attribute) and (problem := overlay_problem()):
+                problems[attribute] = problem
         return problems
 
     def describe(self, isolation: Isolation) -> Description:

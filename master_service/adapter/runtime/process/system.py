@@ -2,12 +2,14 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from master_service.adapter.runtime.layout import Bind, Layout
 from master_service.adapter.runtime.process.public_config import public_config
-from master_service.domain.paths import AGENT_CODE, overlap, within
-from master_service.domain.policy import NetworkMode, Policy
+from master_service.domain.paths import AGENT_CODE, RESERVED, overlap, within
+from master_service.domain.policy import NetworkMode
+from master_service.domain.sandbox import Plan
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
 # What tools need though it is generated, or a host may have changed it. See public_config.py for the rest.
@@ -28,13 +30,13 @@ _PROCESSORS = "/sys/devices/system/cpu"
 logger = logging.getLogger(__name__)
 
 
-def system_layout(policy: Policy) -> Layout:
-    layout = Layout()
+def system_layout(plan: Plan) -> Layout:
+    layout, policy = Layout(), plan.policy
     for path in filter(os.path.exists, _SYSTEM.split()):
         layout.grant(path, os.path.realpath(path))
     names = (_SYSTEM_CONFIG + (_NETWORK_CONFIG if policy.network == NetworkMode.OPEN else "")).split()
     names += [each for each in os.listdir("/etc") if each.startswith(_VERSIONED_CONFIG)]
-    paths = (*(policy.read_only or ()), *(policy.read_write or ()), *(policy.denied or ()))
+    paths = (*plan.host_paths, *(policy.denied or ()), plan.working_directory)
     if not any(overlap(_VAR_TMP, name) for each in paths for name in (each, os.path.realpath(each))):
         layout.links[_VAR_TMP] = "/tmp"
     if within(zone := os.path.realpath("/etc/localtime"), "/usr"):
@@ -46,6 +48,14 @@ def system_layout(policy: Policy) -> Layout:
     return layout
 
 
+def beside_copies(copied: Iterable[str], layout: Layout) -> list[str]:
+    """Scratch folders. Package managers keep locks and logs beside a cache."""
+    parents = filter(layout.has_room_for, sorted(set(map(os.path.dirname, copied)) - {"/tmp"}))
+    # There, the workload could move the agent's code or configuration aside.
+    guarded = (*RESERVED, "/etc")
+    return [each for each in parents if not any(overlap(each, own) for own in guarded)]
+
+
 def add_public_config(layout: Layout, cache: Path) -> None:
     """Call last: it fills only the places that the policy has neither granted nor denied."""
     if any(within("/etc", each) for each in layout.withheld) or layout.mount_of("/etc"):
@@ -55,7 +65,7 @@ def add_public_config(layout: Layout, cache: Path) -> None:
     except OSError as error:
         logger.warning("programs will lack their packages' files in /etc, as no copy can be kept: %s", error)
         return
-    taken = {*layout.binds, *layout.links, *layout.withheld}
+    taken = {*layout.binds, *layout.files, *layout.links, *layout.withheld}
     above_taken = {str(folder) for each in taken if each.startswith("/etc/") for folder in Path(each).parents}
 
     def link(folder: str) -> None:

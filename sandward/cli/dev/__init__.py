@@ -1,0 +1,1 @@
+"""`--dev`: builds an ordinary policy from the user's own environment."""
