@@ -10,7 +10,9 @@ has() {
   case $1 in
     # The system's, which is the one that a process sandbox sees.
     python3-venv) /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ;;
-    javac | node | psql) PATH=/usr/local/bin:/usr/bin command -v "$1" >/dev/null ;;
+    cargo | javac | node | npm | psql) PATH=/usr/local/bin:/usr/bin command -v "$1" >/dev/null ;;
+    libmaven-*-java) [ -d "/usr/share/maven-repo/org/apache/maven/plugins/${1:3:-5}" ] ;;
+    postgresql) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
     dbus-user-session) [ -e /usr/lib/systemd/user/dbus.socket ] ;;
     cni-plugins) [ -x /usr/lib/cni/bridge ] ;;
     *) command -v "$1" >/dev/null ;;
@@ -58,6 +60,7 @@ install() {
     linux.uml) from_system user-mode-linux ;;
     mkfs.xfs) from_system xfsprogs ;;
     javac) from_system default-jdk-headless ;;
+    mvn) from_system maven ;;
     node) from_system nodejs ;;
     psql) from_system postgresql-client ;;
     top) from_system procps ;;

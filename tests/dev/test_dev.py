@@ -29,7 +29,7 @@ TOOLCHAINS = {
     "miniconda3/bin/conda": '#!/bin/sh\ncat "$(dirname "$0")/../conda-meta/version"',
     "miniconda3/conda-meta/version": "conda ",
     ".local/bin/linter": "-> ../share/uv/tools/linter/bin/linter",
-    ".local/share/uv/tools/linter/bin/linter": '#!/bin/sh\nexec "$(dirname "$(realpath "$0")")/python"',
+    ".local/share/uv/tools/linter/bin/linter": '#!/bin/sh\nexec "$(dirname "$(realpath "$0")")/python" -V',
     ".local/share/uv/tools/linter/bin/python": "-> ../../../python/cpython-3.13/bin/python",
     f"{UV_PYTHON}/bin/python": '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../lib/version"',
     f"{UV_PYTHON}/lib/version": "uv ",
@@ -37,21 +37,23 @@ TOOLCHAINS = {
     "dotfiles/mine": "#!/bin/sh\necho own",
 }
 ON_PATH = f"""
-    {NODE}/bin .pyenv/shims .cargo/bin sdk/go/bin .sdkman/candidates/maven/current/bin miniconda3/bin .local/bin bin
+    {NODE}/bin .pyenv/shims .cargo/bin sdk/go/bin .sdkman/candidates/maven/current/bin miniconda3/bin
+    .local/bin bin
 """
 CACHES = """
     .cargo/registry .cargo/git go/pkg/mod .npm/_cacache .m2/repository .gradle/caches .cache/pip .cache/uv
     .local/share/pnpm/store
 """
 CREDENTIALS = f"""
-    .ssh/id_ed25519 .aws/credentials .netrc .git-credentials .config/git/credentials .config/gh/hosts.yml .pypirc
-    .npmrc .npm/_logs/debug.log {NODE}/etc/npmrc .yarnrc.yml .config/pnpm/rc .docker/config.json .kube/config
-    .cargo/credentials .cargo/credentials.toml .cargo/config.toml .config/go/env .bash_history .gnupg/key
-    .m2/settings.xml .m2/settings-security.xml .sdkman/candidates/maven/3.9.9/conf/settings.xml .sdkman/etc/config
-    .gradle/gradle.properties .config/pip/pip.conf .pip/pip.conf {PYTHON}/pip.conf {UV_PYTHON}/pip.conf
-    .config/uv/uv.toml .local/share/uv/credentials/credentials.toml .local/share/keyrings/login.keyring
-    .condarc .conda/tokens miniconda3/.condarc miniconda3/pip.conf miniconda3/conda-meta/state miniconda3/pkgs/urls.txt
-    miniconda3/etc/conda/activate.d/env.sh .cache/huggingface/token dotfiles/secrets bin/.env src/other/.env
+    .ssh/id_ed25519 .aws/credentials .netrc .git-credentials .config/git/credentials .config/gh/hosts.yml
+    .pypirc .npmrc .npm/_logs/debug.log {NODE}/etc/npmrc .yarnrc.yml .config/pnpm/rc .docker/config.json
+    .kube/config .cargo/credentials .cargo/credentials.toml .cargo/config.toml .config/go/env .bash_history
+    .gnupg/key .m2/settings.xml .m2/settings-security.xml .sdkman/candidates/maven/3.9.9/conf/settings.xml
+    .sdkman/etc/config .gradle/gradle.properties .config/pip/pip.conf .pip/pip.conf {PYTHON}/pip.conf
+    {UV_PYTHON}/pip.conf .config/uv/uv.toml .local/share/uv/credentials/credentials.toml
+    .local/share/keyrings/login.keyring .condarc .conda/tokens miniconda3/.condarc miniconda3/pip.conf
+    miniconda3/conda-meta/state miniconda3/pkgs/urls.txt miniconda3/etc/conda/activate.d/env.sh
+    .cache/huggingface/token dotfiles/secrets bin/.env src/other/.env
 """
 
 
@@ -121,8 +123,8 @@ def test_a_linked_folder_has_its_repository_which_stays_as_it_is(user, making, f
     cwd, script = user.project / folder, "git status; git log"
     before = user.outside(script, cwd)
     assert user.inside(script, cwd=cwd) == before
-    committing = f"test ! -e {user.project}/untracked; touch new; git add new; git commit -qm second; git log --format=%s"
-    assert user.inside(committing, cwd=cwd) == "second\nfirst\n"
+    committing = "touch new; git add new; git commit -qm second; git log --format=%s"
+    assert user.inside(f"test ! -e {user.project}/untracked; {committing}", cwd=cwd) == "second\nfirst\n"
     assert user.outside(script, cwd) == before
 
 
@@ -149,7 +151,8 @@ def test_a_policy_and_its_profile_are_laid_over_it(equipped):
         "network": {"allow": ["a.test:1"]},
     }
     equipped.write({"policy.json": json.dumps(own)})
-    script = "npm; cat $CARGO_HOME/../sdk/data; cat .env || echo $FROM ${PATH%%:*}; touch made $CARGO_HOME/registry/made"
+    script = "npm; cat $CARGO_HOME/../sdk/data; cat .env || echo $FROM ${PATH%%:*}"
+    script += "; touch made $CARGO_HOME/registry/made"
     assert (
         equipped.inside(script, "--policy", equipped.home / "policy.json") == "nvm granted profile /first\n"
     )
@@ -157,6 +160,7 @@ def test_a_policy_and_its_profile_are_laid_over_it(equipped):
 
 
 def test_create_and_explain_take_it_and_a_service_gains_nothing(equipped):
+    equipped.master.give(equipped.master.folder)
     with contextlib.closing(equipped.master.start()) as master:
         explained = json.loads(equipped.cli("policy", "explain", "--dev", "--json").stdout)["policy"]
         assert f"{equipped.home}/.cargo/registry" in explained["filesystem"]["copyOnWrite"]["values"]
