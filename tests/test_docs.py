@@ -103,6 +103,11 @@ def test_the_readme_runs_a_projects_tests_and_then_uses_a_chats_sandbox(terminal
     assert "my-chat" not in live_chats(reader)
 
 
+def test_a_project_is_tested_with_dev(terminal, scratch):
+    shutil.copytree(CHECKOUT / "examples/textstats", scratch / "examples/textstats")
+    assert "Ran 3 tests" in terminal.paste(shell_example("docs/dev.md", "--dev"))
+
+
 def test_grpcurl_creates_executes_and_deletes(terminal, readers_master, reader, needs):
     needs("grpcurl")
     script = shell_example("docs/api.md", "CreateSandbox")

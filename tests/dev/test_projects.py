@@ -55,7 +55,9 @@ def test_rust_with_a_crate_from_the_users_cache(user):
     manifest = '[package]\nname = "{}"\nversion = "1.0.0"\n'
     library = user.home / "src/answer"
     user.write({"Cargo.toml": manifest.format("answer"), "src/lib.rs": "pub const IT: u8 = 42;"}, library)
-    user.outside("git init -q; git add .; git -c user.name=A -c user.email=a@example.com commit -qm a", library)
+    user.outside(
+        "git init -q; git add .; git -c user.name=A -c user.email=a@example.com commit -qm a", library
+    )
     source = 'extern crate answer; fn main() { println!("{}", answer::IT) } #[test] fn t() { main() }'
     needs = f'[dependencies]\nanswer = {{ git = "file://{library}" }}'
     user.write({"Cargo.toml": manifest.format("asker") + needs, "src/main.rs": source}, user.project)

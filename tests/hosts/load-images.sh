@@ -13,5 +13,7 @@ import postgres local/postgres:15 "${path[@]}" -c 'ENTRYPOINT ["postgres-entrypo
 import bare local/bare:1
 
 echo "Building the images" >&2
-DOCKER_BUILDKIT=0 make -s -C "$(dirname "$0")/../.." image BASE_IMAGE=local/python:3.11 >"$state/build.log" 2>&1 ||
+# Debian's own client has BuildKit built in. A newer one needs the buildx plugin.
+PATH=/usr/bin:$PATH DOCKER_BUILDKIT=1 make -s -C "$(dirname "$0")/../.." image BASE_IMAGE=local/python:3.11 \
+  >"$state/build.log" 2>&1 ||
   { tail -n 20 "$state/build.log" >&2; exit 1; }

@@ -1,5 +1,6 @@
 """What programs expect of an ordinary Linux, on the process backend."""
 
+import glob
 import hashlib
 import os
 from pathlib import Path
@@ -91,3 +92,15 @@ def test_the_workload_is_not_root_and_its_files_are_its_own(client, chat):
     with client.create(chat) as sandbox:
         uid, gid, name, owner = sh(sandbox, "id -u; id -g; id -un; touch a; stat -c %u a").split()
         assert "0" not in (uid, gid) and (name, owner) == ("sandbox", uid)
+
+
+def test_initdb_which_refuses_root_makes_a_database(sandbox):
+    if not (programs := glob.glob("/usr/lib/postgresql/*/bin/initdb")):
+        pytest.skip("needs PostgreSQL")
+    sh(sandbox, f"{programs[0]} --no-sync -D /tmp/db")
+    assert "1" in sh(sandbox, "ls /tmp/db/base").split()
+
+
+def test_maven_finds_its_configuration(sandbox, needs):
+    needs("mvn")
+    assert "Apache Maven" in sh(sandbox, "mvn -v")
