@@ -12,6 +12,7 @@ has() {
     python3-venv) /usr/bin/python3 -c 'import ensurepip' 2>/dev/null ;;
     cargo | javac | node | npm | psql) PATH=/usr/local/bin:/usr/bin command -v "$1" >/dev/null ;;
     libmaven-*-java) [ -d "/usr/share/maven-repo/org/apache/maven/plugins/${1:3:-5}" ] ;;
+    junit5) [ -d /usr/share/maven-repo/org/junit/junit-bom ] ;;
     postgresql) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
     dbus-user-session) [ -e /usr/lib/systemd/user/dbus.socket ] ;;
     cni-plugins) [ -x /usr/lib/cni/bridge ] ;;

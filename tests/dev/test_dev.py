@@ -151,10 +151,10 @@ def test_a_policy_and_its_profile_are_laid_over_it(equipped):
         "network": {"allow": ["a.test:1"]},
     }
     equipped.write({"policy.json": json.dumps(own)})
-    script = "npm; cat $CARGO_HOME/../sdk/data; cat .env || echo $FROM ${PATH%%:*}"
+    script = "npm; cat $CARGO_HOME/../sdk/data; cat .env || echo $FROM $(grep -o :/first: <<< $PATH)"
     script += "; touch made $CARGO_HOME/registry/made"
     assert (
-        equipped.inside(script, "--policy", equipped.home / "policy.json") == "nvm granted profile /first\n"
+        equipped.inside(script, "--policy", equipped.home / "policy.json") == "nvm granted profile :/first:\n"
     )
     assert len([*equipped.home.rglob("made")]) == 2
 

@@ -2,7 +2,6 @@
 
 import glob
 import json
-import shutil
 
 import pytest
 
@@ -40,15 +39,16 @@ def test_node_with_a_dependency_from_the_users_cache(user):
 
 def test_maven_with_plugins_from_the_users_repository(user):
     repository = user.home / ".m2/repository"
-    shutil.copytree("/usr/share/maven-repo", repository, ignore_dangling_symlinks=True)
-    folders = (repository / "org/apache/maven/plugins").glob("maven-*-plugin/[0-9]*")
-    plugins = {each.parent.name: each.name for each in folders}
+    # Some of its links lead to packages that aren't installed.
+    user.outside("mkdir ~/.m2; cp -RL /usr/share/maven-repo ~/.m2/repository || true")
+    jars = (repository / "org/apache/maven/plugins").glob("maven-*-plugin/[0-9]*/*.jar")
+    plugins = {each.parent.parent.name: each.parent.name for each in jars}
     source = "class Answer { public static void main(String[] a) { System.out.println(42); } }"
     pom = POM.format("".join(PLUGIN.format(*each) for each in plugins.items()))
     user.write({"pom.xml": pom, "src/main/java/Answer.java": source}, user.project)
     # Java takes the home folder from the user's account, and this user has none.
     user.env["MAVEN_OPTS"] = f"-Duser.home={user.home}"
-    assert_it_answers_on_both_sides(user, "mvn -B -o compile && java -cp target/classes Answer")
+    assert_it_answers_on_both_sides(user, "mvn -B -o compile && echo && java -cp target/classes Answer")
 
 
 def test_rust_with_a_crate_from_the_users_cache(user):

@@ -10,7 +10,7 @@ export PATH=$PATH:$checkout/.tools/bin
 
 "$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap busybox bash-static runsc docker-compose \
   openssl kubelet cni-plugins javac node psql \
-  npm cargo cmake chromium postgresql mvn libmaven-{compiler,resources}-plugin-java
+  npm cargo cmake chromium postgresql mvn junit5 libmaven-{compiler,resources}-plugin-java
 make -s -C "$checkout" test-setup wheels
 "$here/base-images.sh" "$state"
 

@@ -20,7 +20,8 @@ _PASSED = re.compile(
 
 def dev_policy(workspace: str, given: Policy, effective: Policy) -> Policy:
     """`given` is laid over it. `effective` is that with its profile, whose paths and variables stay."""
-    found = Findings(*map(os.path.realpath, (workspace, os.path.expanduser("~"), str(sandward_home()))))
+    resolved = os.path.realpath
+    found = Findings(resolved(workspace), resolved(os.path.expanduser("~")), resolved(sandward_home()))
     for name in filter(_PASSED.fullmatch, os.environ):
         found.set_variable(name, os.environ[name])
     find_toolchains(found, os.environ)
