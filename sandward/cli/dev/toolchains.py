@@ -46,8 +46,7 @@ def find_toolchains(found: Findings, environ: Mapping[str, str]) -> None:
         if os.path.isabs(prefix) and (found.in_workspace(prefix) or search.programs_in(f"{prefix}/bin")):
             found.set_variable(name, prefix)
     rustup = os.path.abspath(environ.get("RUSTUP_HOME") or f"{found.home}/.rustup")
-    if any(os.path.exists(f"{each}/rustup") for each in path) and found.show(f"{rustup}/toolchains"):
-        found.show(f"{rustup}/settings.toml")
+    if any(os.path.exists(f"{each}/rustup") for each in path) and found.show(rustup):
         found.set_variable("RUSTUP_HOME", rustup)
     # A venv's python leads here, and a link in the workspace is not followed.
     data = environ.get("XDG_DATA_HOME") or f"{found.home}/.local/share"
