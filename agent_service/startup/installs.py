@@ -14,7 +14,7 @@ from sandward.wire.errors import Refusal
 
 _LOCAL = f"{HOME}/.local"
 # Not in the home folder, where it would outlast the toolchain that it was copied from.
-_NPMRC = "/dev/shm/.npmrc"
+_NPMRC = "/tmp/.npmrc"
 # `npm ls -g` fails while the prefix has no lib. npm makes the logs' folder first, and so that one too.
 _NPM_SETTINGS = f"\nprefix={_LOCAL}\nlogs-dir={_LOCAL}/lib/npm-logs\n"
 _MAX_NPMRC_BYTES = 65536

@@ -92,9 +92,9 @@ def one_shot_sandbox(
     setup, tenants = local_settings(home, config_path)
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
-    # Only the home folder is out of every workload's reach, and a run must leave none behind.
+    # A run must leave no home folder behind, so without one it fills a cache of its own.
     setup = replace(
-        setup, state_paths=(*setup.state_paths, str(scratch)), cache=home if _is_own(home) else None
+        setup, state_paths=(*setup.state_paths, str(scratch)), cache=home if _is_own(home) else scratch
     )
     effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
     if not (

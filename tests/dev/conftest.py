@@ -15,7 +15,6 @@ class Developer:
         self.project = self.home / "src/project"
         self.project.mkdir(parents=True)
         self.master = Master(folder, ordinary_user=True, gated=True)
-        self.master.home.mkdir(0o700)
         self.env = {"HOME": str(self.home), "PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
         self.env |= {"SANDWARD_HOME": str(self.master.home)}
 

@@ -144,7 +144,7 @@ def test_a_policy_and_its_profile_are_laid_over_it(equipped):
     equipped.write({"sdk/data": "granted ", "src/project/.env": SECRET})
     profile = {"filesystem": {"denied": ["/workspace/.env"]}, "environment": {"FROM": "profile"}}
     config = {"tenants": {"default": {"profiles": {"default": profile}}}}
-    (equipped.master.home / "config.yaml").write_text(json.dumps(config))
+    equipped.write({"config.yaml": json.dumps(config)}, equipped.master.home)
     filesystem = {"staged": False, "read_only": ["~/sdk"], "read_write": ["~/.cargo"]}
     own = {
         "filesystem": filesystem,
@@ -170,3 +170,8 @@ def test_create_and_explain_take_it_and_a_service_gains_nothing(equipped):
         assert f"+{equipped.project}" in equipped.cli("changes", "c").stdout.decode()
         equipped.env["SANDWARD_API_TOKEN"] = f"service:{master.token}"
         assert b"is not granted that way" in equipped.cli("create", "d", "--dev").stderr
+
+
+def test_the_gate_lets_a_venv_be_activated_whatever_is_on_path(equipped):
+    equipped.write({".venv/bin/activate": "export ACTIVE=yes"}, equipped.project)
+    assert equipped.inside(". .venv/bin/activate; echo $ACTIVE") == "yes\n"

@@ -97,8 +97,9 @@ def test_an_unusable_image_is_refused_with_the_remedy(master, client, chat, imag
 def test_a_denied_path_of_the_image_is_hidden(client, chat):
     denied = ["/etc/debian_version", "/var/lib/dpkg", "/usr/bin/python", "/no/such"]
     with client.create(chat, policy={"filesystem": {"denied": denied}}) as sandbox:
-        for attempt in ("cat /etc/debian_version", "ls /var/lib/dpkg", "cat /usr/bin/python3", "ls /no"):
+        for attempt in ("cat /etc/debian_version", "cat /usr/bin/python3", "ls /no"):
             assert fails(sandbox, attempt), attempt
+        assert sh(sandbox, "ls -A /var/lib/dpkg") == ""
 
 
 @pytest.mark.parametrize("outage", ["down", "hung"])
@@ -133,7 +134,7 @@ def test_run_and_doctor_leave_no_container_even_when_killed(backend, scratch):
         env={"TMPDIR": scratch / "tmp", "SANDWARD_DOCKER__VIRTUALIZED_RUNTIME": "runsc"},
     )
     (scratch / "policy.yaml").write_text(f"isolation: {local.isolation}")
-    assert re.findall(rb"(\w+)\): works", local.cli("doctor").stdout) == [b"container", b"virtualized"]
+    assert re.findall(rb"(?m)^\w.*\((\w+)\): works", local.cli("doctor").stdout) == [b"container", b"virtualized"]
     with local.spawn("run", "--policy", scratch / "policy.yaml", "-c", "echo up; sleep 300") as run:
         assert run.stdout.readline() == b"up\n"
         (container,) = containers_of(next((scratch / "tmp").glob("sandward-run-*")))

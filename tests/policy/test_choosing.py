@@ -20,7 +20,8 @@ def test_each_backend_says_what_it_cannot_enforce(new_master):
         assert offered.profiles == ["coding", "default"]
         assert (process.available, docker.available) == (True, False) and "nowhere" in docker.problem
         assert "policy.image" in [each.field for each in process.unenforceable]
-        assert [each.field for each in docker.unenforceable] == ["policy.network.mode"]
+        lacking = [each.field for each in docker.unenforceable]
+        assert lacking == ["policy.network.mode", "policy.filesystem.copy_on_write"]
 
         answer = admin.explain_policy({"image": "mine", "network": {"mode": "open"}})
         assert [[each.field for each in one.unenforceable] for one in answer.backends] == [

@@ -315,6 +315,7 @@ def test_applying_finishes_after_a_crash(new_master, folder):
     approving = master.spawn("tickets", "approve", ticket.ticket_id)
     eventually(lambda: (folder / "keep/aab").exists())
     master.kill()
+    approving.kill()  # It would wait for the next master.
     approving.communicate()
     assert len(os.listdir(folder / "keep")) < 1500
     with master.start().client() as client:

@@ -53,6 +53,9 @@ def judge_executable(
             if "/" in words[0] and not known:
                 judge.unreadable(f"{path} can't be found before it runs")
             continue
+        # A search of PATH passes over folders, such as the one that `.` names in each.
+        if "/" not in words[0] and not written and effects.is_folder(path, scope):
+            continue
         text = effects.content(path, scope)
         if text is None:
             continue
