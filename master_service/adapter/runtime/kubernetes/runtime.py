@@ -44,7 +44,7 @@ class KubernetesRuntime:
 
     def objections(self, policy: Policy) -> dict[str, str]:
         problems = limits_out_of_range(policy) | {
-            name: why for name, why in _LACKS.items() if getattr(policy, name)
+            name: why for name in policy.demands() if (why := _LACKS.get(name))
         }
         if policy.network == NetworkMode.ALLOWLIST:
             problems["network"] = "a NetworkPolicy knows no names, so its network is none or open"
