@@ -20,7 +20,9 @@ SABOTAGE = {
     "a deleted sandbox runs on": Sabotage(
         "one_live_sandbox",
         "master_service/usecase/supervision/supervisor.py",
-        "await self._parts.backends.remove(sandbox.placement.backend, sandbox.id)\n"
+        "if may_have_run:\n"
+        "            await self._end_agent(sandbox, address, reason)\n"
+        "        await self._parts.backends.remove(sandbox.placement.backend, sandbox.id)\n"
         "        await self._enter(sandbox, State.DELETED)",
         "await self._enter(sandbox, State.DELETED)",
         # Or it may be removed as an orphan before its chat has another.

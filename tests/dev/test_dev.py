@@ -17,7 +17,7 @@ TOOLCHAINS = {
     ".pyenv/libexec/run": "#!/bin/sh\ncd $HOME_ON_HOST/.pyenv; cat versions/$(cat version)/lib/version",
     ".pyenv/version": "3.12.1",
     f"{PYTHON}/lib/version": "pyenv ",
-    ".cargo/bin/rustup": "#!/bin/sh\ncd ${RUSTUP_HOME:-$HOME/.rustup}; mkdir -p update-hashes && cat toolchains/*/*",
+    ".cargo/bin/rustup": "#!/bin/sh\ncd ${RUSTUP_HOME:-~/.rustup}; mkdir -p update-hashes && cat tool*/*/*",
     ".rustup/update-hashes/stable": "",
     ".rustup/toolchains/stable/version": "rustup ",
     "sdk/go/bin/go": '#!/bin/sh\ncat "$(dirname "$0")/../src/version"',

@@ -134,7 +134,10 @@ def test_run_and_doctor_leave_no_container_even_when_killed(backend, scratch):
         env={"TMPDIR": scratch / "tmp", "SANDWARD_DOCKER__VIRTUALIZED_RUNTIME": "runsc"},
     )
     (scratch / "policy.yaml").write_text(f"isolation: {local.isolation}")
-    assert re.findall(rb"(?m)^\w.*\((\w+)\): works", local.cli("doctor").stdout) == [b"container", b"virtualized"]
+    assert re.findall(rb"(?m)^\w.*\((\w+)\): works", local.cli("doctor").stdout) == [
+        b"container",
+        b"virtualized",
+    ]
     with local.spawn("run", "--policy", scratch / "policy.yaml", "-c", "echo up; sleep 300") as run:
         assert run.stdout.readline() == b"up\n"
         (container,) = containers_of(next((scratch / "tmp").glob("sandward-run-*")))
