@@ -12,7 +12,9 @@ from pathlib import Path
 
 import grpc
 
+from agent_service.actions.checkpointer import Checkpointer
 from agent_service.actions.dispatcher import Dispatcher
+from agent_service.actions.freezer import Freezer
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
@@ -20,6 +22,8 @@ from agent_service.approvals.provenance import Provenance
 from agent_service.confine import libc
 from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import RLIMIT_LOCKS, install_filter
+from agent_service.confine.store import open_store
+from agent_service.files.paths import mount_points
 from agent_service.network.namespace import open_low_ports
 from agent_service.network.ports import Ports
 from agent_service.processes.fork_spawn import ForkSpawn
@@ -75,7 +79,7 @@ def main(inner_user_fd: int | None = None) -> None:
     os.umask(0o022)
     socket_folder = boot.socket_folder_fd or (None if boot.tcp else os.open(SOCKET_FOLDER, os.O_PATH))
     listener = Path(TLS_FILE).read_bytes() if socket_folder is None else socket_folder
-    memory = memory_guard(boot)
+    memory, store_fd = memory_guard(boot), open_store(boot)
     if boot.in_pod:
         boot = settle_in_pod(boot)
 
@@ -89,7 +93,7 @@ def main(inner_user_fd: int | None = None) -> None:
     with asyncio.Runner() as runner:
         if calls is not None:
             runner.get_loop().add_reader(calls, _answer_calls, calls, filter_key)
-        runner.run(_serve(boot, listener, Lineage(filter_key, mark), child_signals, memory))
+        runner.run(_serve(boot, listener, Lineage(filter_key, mark), child_signals, memory, store_fd))
 
 
 def _answer_calls(calls: int, filter_key: int) -> None:
@@ -131,7 +135,12 @@ def _reserve_threads() -> None:
 
 
 async def _serve(
-    boot: Boot, listener: int | bytes, lineage: Lineage, child_signals: int, memory: MemoryGuard
+    boot: Boot,
+    listener: int | bytes,
+    lineage: Lineage,
+    child_signals: int,
+    memory: MemoryGuard,
+    store_fd: int | None,
 ) -> None:
     """`listener` is the folder for its socket, or else its key and certificate."""
     if boot.processes:
@@ -139,26 +148,38 @@ async def _serve(
     memory.start()
     access = Access()
     outbox = Outbox(boot.settings.audit_buffer_bytes)
-    gatekeeper = Gatekeeper(outbox, Provenance(birth_times=not boot.guest))
-    dispatcher = Dispatcher(boot.settings, gatekeeper, outbox)
+    # A guest's kernel sees no change that is made on the host.
+    checkpointer, freezer = Checkpointer(store_fd, mount_points, can_watch=not boot.guest), Freezer()
+    provenance = Provenance(birth_times=not boot.guest)
+    gatekeeper = Gatekeeper(outbox, provenance, checkpointer)
+    dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, freezer)
     start = ForkSpawn(boot.processes) if boot.guest else PosixSpawn(lineage.continue_newest)
     profile = Profile(workload_environment(boot.image_environment))
-    spawner = Spawner(start, lineage, child_signals, memory, profile.policy)
+    spawner = Spawner(start, lineage, child_signals, memory, profile.policy, freezer, store_fd)
     ports = Ports(profile)
     catalog = Catalog(profile)
     reporter = Reporter(boot.settings)
     commands = AgentServicer(
         access,
         dispatcher,
-        Proposals(spawner, profile, boot.settings, gatekeeper.provenance),
+        Proposals(spawner, profile, boot.settings, provenance, checkpointer),
         catalog,
         reporter,
         ports,
     )
-    files = FileServicer(access, dispatcher, spawner, gatekeeper.provenance)
+    files = FileServicer(access, dispatcher, spawner, provenance)
     entrypoint = Entrypoint(profile, dispatcher, spawner, ports)
     control = ControlServicer(
-        boot.control_token_hash, access, profile, entrypoint, dispatcher, gatekeeper, outbox
+        checkpointer,
+        dispatcher,
+        provenance,
+        freezer,
+        boot.control_token_hash,
+        access,
+        profile,
+        entrypoint,
+        gatekeeper,
+        outbox,
     )
     server = await build_server(
         {

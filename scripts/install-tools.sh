@@ -50,6 +50,7 @@ install() {
     grpcurl)
       from_conda_forge grpcurl grpcurl ||
         { has go && GOBIN=$tools/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; } ;;
+    weed) from_conda_forge seaweedfs weed ;;
     docker-compose) from_conda_forge docker-compose docker-compose ;;
     kubelet) from_conda_forge kubernetes kubelet etcd kubernetes-server kubernetes-node kubernetes-client ;;
     cni-plugins) from_system containernetworking-plugins ;;

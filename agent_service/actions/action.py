@@ -41,6 +41,8 @@ class Work:
 
     # Once begun it can't be called back, so a stop waits to record what became of it.
     runs_to_its_end = False
+    # With `checkpoints: auto`, what it changes gets a checkpoint.
+    is_checkpointed = True
     # Its output quotes files, so a report doesn't read it as a terminal would.
     quotes_files = False
     kind: Kind.ValueType
@@ -81,6 +83,8 @@ class Action:
         self.id = os.urandom(6).hex()
         self.work = work
         self.request_digest = b""
+        # The caller's paths that the gate let it change unasked, as a checkpoint has them.
+        self.let_go: frozenset[str] = frozenset()
         self.trace_parent = trace_parent()
         self.output = OutputLog(budget, self._notify)
         # Where the latest report ended: an offset, and the number of newlines before it.

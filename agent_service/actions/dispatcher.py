@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import hashlib
 import itertools
 import logging
@@ -10,10 +11,13 @@ from collections.abc import Callable, Iterator
 from google.protobuf.message import Message
 
 from agent_service.actions.action import Action, Kind, State, Work, cancellation
+from agent_service.actions.checkpointer import Checkpointer
+from agent_service.actions.freezer import Freezer
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.actions.output import OutputBudget
 from agent_service.approvals.outbox import Outbox
 from sandward.agent.v1.action_pb2 import Result
+from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire import fields
 from sandward.wire.boot import STOPPED, AgentSettings
 from sandward.wire.errors import Reason, Refusal
@@ -24,7 +28,15 @@ logger = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, settings: AgentSettings, gatekeeper: Gatekeeper, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        gatekeeper: Gatekeeper,
+        outbox: Outbox,
+        checkpointer: Checkpointer,
+        freezer: Freezer,
+    ) -> None:
+        self._checkpointer, self._freezer = checkpointer, freezer
         self._gatekeeper = gatekeeper
         self._outbox = outbox
         self._live_limit = settings.live_actions
@@ -56,6 +68,8 @@ class Dispatcher:
                 raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
             return earlier
         self._outbox.check_room()
+        if self._freezer.is_frozen:
+            raise Refusal(Reason.WRONG_STATE, "the sandbox is paused; resume it first")
         work = prepare()
         if len(self._live) >= self._live_limit and work.kind != Kind.KIND_ENTRYPOINT:
             work.release()
@@ -89,10 +103,8 @@ class Dispatcher:
         try:
             async with action.work.turn():
                 if await self._gatekeeper.clear(action):
-                    action.advance(State.STATE_EXECUTING)
-                    with self._gatekeeper.provenance.running():
-                        result = await action.work.perform(action)
-                    action.advance(State.STATE_FINISHED, result)
+                    await self._freezer.thawed()
+                    action.advance(State.STATE_FINISHED, await self._perform(action))
         except asyncio.CancelledError:
             action.abandon(cancellation(STOPPED) if self._outbox.sealed else cancellation())
         except Exception:
@@ -101,6 +113,21 @@ class Dispatcher:
                 Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message="internal error in the agent")
             )
         self._retire(action, request_id)
+
+    async def _perform(self, action: Action) -> Result:
+        """Its result waits for its checkpoint, so that one which names a checkpoint can be relied on."""
+        work, only_reads = action.work, action.record.verdict.finding.risk == Risk.RISK_P3
+        how = {"wanted": work.is_checkpointed, "only_reads": only_reads, "secured": bool(action.let_go)}
+        async with self._checkpointer.around(**how) as checkpointed:
+            await self._freezer.thawed()
+            action.advance(State.STATE_EXECUTING)
+            with self._gatekeeper.provenance.running():
+                result = await work.perform(action)
+        if checkpointed:
+            # A stop doesn't wait for it, and mustn't turn a finished action into a cancelled one.
+            with contextlib.suppress(asyncio.CancelledError):
+                result.checkpoint_id = await self._checkpointer.after(action.id, work.summary, action.let_go)
+        return result
 
     def _retire(self, action: Action, request_id: str) -> None:
         self._gatekeeper.audit_outcome(action)

@@ -7,8 +7,10 @@ import itertools
 import json
 import os
 import time
+from collections.abc import Sequence
 
 from agent_service.actions.action import Action, State
+from agent_service.actions.checkpointer import Checkpointer
 from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
@@ -38,7 +40,8 @@ _RULED_OUT = Finding(findings.Risk.P3, "syntax-error", "has a syntax error, so n
 
 
 class Gatekeeper:
-    def __init__(self, outbox: Outbox, provenance: Provenance) -> None:
+    def __init__(self, outbox: Outbox, provenance: Provenance, checkpointer: Checkpointer) -> None:
+        self._checkpointer = checkpointer
         self.provenance = provenance
         self._outbox = outbox
         self._gate = Gate(Policy().commands)
@@ -71,6 +74,10 @@ class Gatekeeper:
         verdict = await self._judge(action)
         if verdict.decision == "ask" and verdict.unparsed and await action.work.rule_out(action):
             verdict = Verdict("allow", _RULED_OUT, objections=(), scripts={}, adopted=frozenset())
+        if verdict.decision == "ask" and self._checkpointer.automatic:
+            undoable = await self._judge(action, self._folders.in_checkpoints)
+            if undoable.decision == "allow" and await self._checkpointer.secure(undoable.let_go):
+                verdict, action.let_go = undoable.in_place_of(verdict), undoable.let_go
         action.record.verdict.CopyFrom(_verdict_message(verdict))
         if verdict.decision == "ask":
             return await self._hold(action, verdict)
@@ -113,15 +120,14 @@ class Gatekeeper:
         waiting.set_result(decision)
         return True
 
-    async def _judge(self, action: Action) -> Verdict:
+    async def _judge(self, action: Action, checkpointed: Sequence[str] = ()) -> Verdict:
         subject, is_own = action.work.submit_to, self.provenance.is_own
         if action.work.size() <= _QUICK_CHARACTERS:
             with contextlib.suppress(OutOfSteps, OutOfLooks):
-                files = FileView(is_own, self._folders, looks_left=_QUICK_LOOKS)
+                files = FileView(is_own, self._folders, looks_left=_QUICK_LOOKS, checkpointed=checkpointed)
                 return self._gate.judge(subject, files, self._approved_rules, _QUICK_STEPS)
-        return await asyncio.to_thread(
-            self._gate.judge, subject, FileView(is_own, self._folders), self._approved_rules
-        )
+        files = FileView(is_own, self._folders, checkpointed=checkpointed)
+        return await asyncio.to_thread(self._gate.judge, subject, files, self._approved_rules)
 
     async def _hold(self, action: Action, verdict: Verdict) -> bool:
         ticket_id = action.record.ticket_id = os.urandom(6).hex()

@@ -86,13 +86,15 @@ def _changes_nothing(program: Program, form: Form, arguments: Arguments) -> bool
     )
 
 
-def _works_in_stage(call: Call) -> bool:
+def _can_be_undone(call: Call) -> bool:
     """For a program that changes only the repository that it is run in."""
     redirected = call.arguments.has("--git-dir", "--work-tree", "-c") or any(
         name.startswith("GIT_") for name in call.scope.variables
     )
-    places = call.judge.effects.paths(".", call.scope)
-    return not (redirected or call.scope.remote) and all(map(call.judge.effects.files.is_staged, places))
+    files, places = call.judge.effects.files, call.judge.effects.paths(".", call.scope)
+    return not (redirected or call.scope.remote) and (
+        all(map(files.is_staged, places)) or (all(map(is_known, places)) and files.can_let_all_go())
+    )
 
 
 def _apply(call: Call, form: Form, taken: int) -> Outcome | str | None:
@@ -106,7 +108,7 @@ def _apply(call: Call, form: Form, taken: int) -> Outcome | str | None:
     risk = Risk[form.risk or call.program.default.risk or "P2"]
     if not form.risk and risk < Risk.P2 and form is not call.program.default:
         risk = Risk.P2  # The form's effects say how much harm it does.
-    if form.id in call.program.details.get("local", "").split() and _works_in_stage(call):
+    if form.id in call.program.details.get("local", "").split() and _can_be_undone(call):
         risk = Risk.P2
     judge.report(risk, rule, form.why or _REASONS.get(risk, "changes the system"))
     wide = form.wide == "always" or arguments.has(*form.wide.split())

@@ -219,15 +219,18 @@ class Effects:
 
     def _is_scratch(self, path: str) -> bool:
         path = path.partition(f"/{BELOW}")[0] or "/"
-        if is_unknown(path) or any(
-            within(path, each) or within(each, path) for each in self.adopted | self._links
-        ):
+        files = self.files
+        if is_unknown(path):
             return False
-        if self.files.is_temporary(path) or self.files.is_staged(path):
+        if any(within(path, each) or within(each, path) for each in self.adopted | self._links):
+            # What it holds by then may have come from any folder that can be written.
+            return files.can_let_all_go()
+        if files.is_temporary(path) or files.is_staged(path):
             return True
-        if self.files.mode(path):
-            return self.files.is_own_tree(path)
-        return any(within(path, each) for each in self._created)
+        if files.mode(path):
+            return files.is_own_tree(path) or files.can_let_go(path)
+        # Something unseen may put it there first.
+        return any(within(path, each) for each in self._created) or files.can_let_all_go()
 
     def _is_above_new(self, folder: str) -> bool:
         return any(within(each, folder) for each in self._created)

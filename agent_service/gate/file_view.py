@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from glob import has_magic
 from typing import NamedTuple
 
-from agent_service.gate.values import UNKNOWN, from_outside
+from agent_service.gate.values import UNKNOWN, from_outside, is_known
 from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire.boot import HOME, WORKSPACE
 
@@ -44,6 +44,10 @@ class Folders(NamedTuple):
         (staged if filesystem.staged else granted).extend({WORKSPACE, workspace})
         return cls(workspace, granted, staged)
 
+    @property
+    def in_checkpoints(self) -> tuple[str, ...]:
+        return HOME, WORKSPACE, self.workspace
+
 
 @dataclass
 class FileView:
@@ -57,6 +61,9 @@ class FileView:
     looks_left: int = 300_000
     # The SHA-256 of each file that was read as code.
     digests: dict[str, str] = field(default_factory=dict)
+    # The folders that a checkpoint can bring back, and the paths there that have been let go for that reason.
+    checkpointed: Sequence[str] = ()
+    let_go: set[str] = field(default_factory=set)
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         reached, remaining, links = "/", path.split("/"), 0
@@ -92,6 +99,18 @@ class FileView:
 
     def is_staged(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.folders.staged)
+
+    def can_let_go(self, path: str) -> bool:
+        folder = next((each for each in self.checkpointed if within(path, each)), None)
+        if folder:
+            self.let_go.add(path if is_known(path) else folder)
+        return folder is not None
+
+    def can_let_all_go(self) -> bool:
+        """For a loss that may be anywhere that the workload can write."""
+        if covered := bool(self.checkpointed) and set(self.folders.granted) <= set(self.checkpointed):
+            self.let_go.update(self.checkpointed)
+        return covered
 
     def is_system(self, path: str) -> bool:
         writable = (HOME, *_TEMPORARY, *self.folders.granted, *self.folders.staged)

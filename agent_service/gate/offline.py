@@ -19,6 +19,7 @@ class OfflineGate:
         self._workspace = workspace or empty_folder
         self._empty_folder = empty_folder
         filesystem = policy.filesystem
+        self._automatic = filesystem.checkpoints == filesystem.CHECKPOINTS_AUTO
         at_host_path = workspace and filesystem.workspace_path == filesystem.WORKSPACE_PATH_HOST
         folders = self._folders = Folders.of(filesystem, workspace if at_host_path else WORKSPACE)
         self._shared = (*_HOSTS_OWN, *folders.granted, *folders.staged, *filesystem.read_only.values)
@@ -30,7 +31,14 @@ class OfflineGate:
                 raise PastLimit(f"it is longer than {MAX_COMMAND_BYTES} bytes")
             judge.script(from_outside(script), self._scope, None)
 
-        return self._gate.judge(subject, FileView(lambda path: False, self._folders, self._locate))
+        def verdict(checkpointed: tuple[str, ...]) -> Verdict:
+            files = FileView(lambda path: False, self._folders, self._locate, checkpointed=checkpointed)
+            return self._gate.judge(subject, files)
+
+        if (plain := verdict(())).decision == "ask" and self._automatic:
+            undoable = verdict(self._folders.in_checkpoints)
+            return undoable.in_place_of(plain) if undoable.decision == "allow" else plain
+        return plain
 
     def _locate(self, path: str) -> str:
         if within(path, WORKSPACE):

@@ -1,7 +1,7 @@
 """From findings and the policy to one decision."""
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_service.gate.file_view import FileView, OutOfLooks
 from agent_service.gate.findings import Finding, PastLimit, Risk
@@ -28,6 +28,13 @@ class Verdict:
     adopted: frozenset[str]
     # Whether some shell code could not be parsed.
     unparsed: bool = False
+    # The caller's paths that it would have asked about, had no checkpoint been able to bring them back.
+    let_go: frozenset[str] = frozenset()
+
+    def in_place_of(self, asked: "Verdict") -> "Verdict":
+        """For one that allows, thanks to checkpoints, what that one asks about."""
+        reason = f"{asked.finding.reason}, which a checkpoint can bring back"
+        return replace(self, finding=Finding(Risk.P2, "checkpointed", reason, asked.finding.words))
 
 
 class Gate:
@@ -81,6 +88,7 @@ class Gate:
             scripts=files.digests,
             adopted=frozenset(judge.effects.adopted),
             unparsed=judge.unparsed,
+            let_go=frozenset(files.let_go),
         )
 
     def _decide(self, finding: Finding, approved: Container[str]) -> str:

@@ -102,8 +102,8 @@ class Command(Work):
             )
 
         ends = (status, self._cancelled)
-        done, _ = await asyncio.wait(ends, timeout=self.launch.timeout, return_when="FIRST_COMPLETED")
-        timed_out, cancelled = not done, self._cancelled.done()
+        timed_out = not await self._spawner.freezer.wait(ends, self.launch.timeout)
+        cancelled = self._cancelled.done()
         if timed_out or cancelled:
             await self._end(action, status, gently=timed_out)
         code = await status

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from agent_service.actions.action import Action, State
+from agent_service.actions.freezer import Freezer
 from agent_service.confine import libc
 from agent_service.processes.bash_driver import CHECK_ARGV
 from agent_service.processes.fork_spawn import ForkSpawn
@@ -47,8 +48,17 @@ def open_child_signals() -> int:
 
 class Spawner:
     def __init__(
-        self, start: Start, lineage: Lineage, child_signals: int, memory: MemoryGuard, policy: Policy
+        self,
+        start: Start,
+        lineage: Lineage,
+        child_signals: int,
+        memory: MemoryGuard,
+        policy: Policy,
+        freezer: Freezer,
+        store_fd: int | None,
     ) -> None:
+        self.freezer = freezer
+        self._store = None if store_fd is None else os.fstat(store_fd)
         self._policy = policy
         self.lineage = lineage
         self.memory = memory
@@ -92,6 +102,10 @@ class Spawner:
         try:
             # posix_spawn has no directory of its own. The agent's threads use no relative path.
             os.chdir(cwd)
+            # By way of /proc/self/fd, a path can lead to the checkpoints, which only the agent may have.
+            if self._store and os.path.samestat(os.stat("."), self._store):
+                os.chdir("/")
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         except OSError as error:
             raise StartFailure(f"cwd {cwd}", error) from None
         try:

@@ -4,10 +4,10 @@ import asyncio
 import hmac
 from dataclasses import dataclass, field
 
-from agent_service.actions.dispatcher import Dispatcher
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
 from agent_service.rpc.access import Access
+from agent_service.rpc.checkpoints import CheckpointMethods
 from agent_service.startup.profile import Profile
 from agent_service.work.entrypoint import Entrypoint
 from sandward.agent.v1 import control_pb2 as pb
@@ -20,12 +20,11 @@ from sandward.wire.tokens import token_hash
 
 
 @dataclass
-class ControlServicer:
+class ControlServicer(CheckpointMethods):
     _control_token_hash: str
     _access: Access
     _profile: Profile
     _entrypoint: Entrypoint
-    _dispatcher: Dispatcher
     _gatekeeper: Gatekeeper
     _outbox: Outbox
     _version: int = -1
@@ -47,10 +46,15 @@ class ControlServicer:
                     self._profile.environment.update(await open_egress(request.policy.network))
                 self._profile.adopt(request.policy)
                 await self._gatekeeper.configure(request.policy, request.decision_public_key)
+                await self._checkpointer.configure(request)
                 self._entrypoint.start()
             if request.version > self._version:
                 self._version = request.version
                 self._access.replace(request.sandbox_id, request.chat_id, request.leases)
+                if request.paused:
+                    await self._freezer.freeze()
+                else:
+                    self._freezer.thaw()
         return pb.SyncResponse(protocol_version=PROTOCOL_VERSION)
 
     async def AwaitEntrypoint(
@@ -89,6 +93,10 @@ class ControlServicer:
             return pb.MeasureDiskResponse(used_bytes=await asyncio.shield(self._measuring))
         except OSError as error:
             return pb.MeasureDiskResponse(problem=whole(str(error)))
+
+    def _require_unsynced(self) -> None:
+        if self._version >= 0:
+            raise Refusal(Reason.WRONG_STATE, "the sandbox has begun to work")
 
     def _authenticate(self, context: Context) -> None:
         if not hmac.compare_digest(token_hash(bearer_token(context)), self._control_token_hash):

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from agent_service.actions.action import Action, State
+from agent_service.actions.action import Action
 from agent_service.actions.dispatcher import Dispatcher
 from agent_service.actions.workspace import workspace
 from agent_service.approvals.provenance import Provenance
@@ -19,6 +19,7 @@ from agent_service.files.draft import Draft
 from agent_service.processes.launch import MAX_INPUT_BYTES
 from agent_service.processes.spawner import Spawner
 from agent_service.rpc.access import Access
+from agent_service.rpc.follow import require_performed
 from sandward.agent.v1 import file_pb2 as pb
 from sandward.policy.v1.scope_pb2 import SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields
@@ -135,13 +136,8 @@ class FileServicer:
 
 
 async def _answer(action: Action) -> Message:
-    await action.until(lambda: action.ended or action.state == State.STATE_PENDING_APPROVAL)
-    record, work = action.record, action.work
-    if not action.ended:
-        problem = f"it {record.verdict.finding.reason}, and waits for approval of ticket {record.ticket_id}"
-        raise Refusal(Reason.APPROVAL_PENDING, problem, action_id=action.id, ticket_id=record.ticket_id)
-    if action.state != State.STATE_FINISHED:
-        raise Refusal(Reason.ACTION_REFUSED, record.result.message)
+    await require_performed(action)
+    work = action.work
     assert isinstance(work, FileChange)
     if isinstance(work.answer, Refusal):
         raise work.answer

@@ -1,13 +1,14 @@
-"""Streams one action to one reader."""
+"""Follows one action for one caller: as a stream, or to its end."""
 
 import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 
-from agent_service.actions.action import Action
+from agent_service.actions.action import Action, State
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.agent_pb2 import ActionEvent
 from sandward.wire import fields
+from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, write_first
 
 
@@ -15,6 +16,17 @@ def position(cursor: str) -> tuple[str, int]:
     """The action and the offset that an event's cursor stands for."""
     action_id, _, offset = cursor.partition(".")
     return action_id, fields.whole_number("cursor", offset)
+
+
+async def require_performed(action: Action) -> None:
+    """Returns at its end, if the gate let it run."""
+    await action.until(lambda: action.ended or action.state == State.STATE_PENDING_APPROVAL)
+    record = action.record
+    if not action.ended:
+        problem = f"it {record.verdict.finding.reason}, and waits for approval of ticket {record.ticket_id}"
+        raise Refusal(Reason.APPROVAL_PENDING, problem, action_id=action.id, ticket_id=record.ticket_id)
+    if action.state != State.STATE_FINISHED:
+        raise Refusal(Reason.ACTION_REFUSED, record.result.message)
 
 
 async def follow(

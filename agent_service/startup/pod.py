@@ -3,13 +3,13 @@
 import dataclasses
 import os
 
-from sandward.wire.boot import AGENT_ENVIRONMENT, BOOT_VARIABLE, HOME, WORKSPACE, Boot
+from sandward.wire.boot import AGENT_ENVIRONMENT, BOOT_VARIABLE, HOME, POD_CHECKPOINTS, WORKSPACE, Boot
 
 
 def settle_in_pod(boot: Boot) -> Boot:
     """Call as root."""
     assert boot.owner
-    for folder in (WORKSPACE, HOME):
+    for folder in filter(os.path.isdir, (WORKSPACE, HOME, POD_CHECKPOINTS)):
         # The last workload may have locked itself out, and only an owner may change a mode.
         os.chown(folder, 0, 0)
         os.chmod(folder, 0o755)

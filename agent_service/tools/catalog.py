@@ -6,8 +6,9 @@ from typing import Any
 
 from agent_service.processes.launch import MAX_INPUT_BYTES
 from agent_service.startup.profile import Profile
-from agent_service.tools.definition import BUILT_IN, ToolDefinition
+from agent_service.tools.definition import BUILT_IN, FOR_CHECKPOINTS, ToolDefinition
 from sandward.agent.v1.agent_pb2 import ListToolsResponse, ToolCall
+from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire import fields
 from sandward.wire.boot import TOOL_NAME_PATTERN, TOOLS
 from sandward.wire.errors import Reason, Refusal
@@ -22,14 +23,14 @@ class Catalog:
         self._policy = profile.policy
 
     def page(self, size: int, start: int) -> ListToolsResponse:
-        entries: list[str | Path] = [*filter(self._allows, BUILT_IN), *self._manifests().values()]
+        entries: list[str | Path] = [*self._built_in(), *self._manifests().values()]
         response = ListToolsResponse()
         for position, entry in enumerate(entries[start:], start):
             if position - start == size or response.ByteSize() > _MAX_PAGE_BYTES:
                 response.next_page_token = fields.page_token(position)
                 break
             try:
-                tool = BUILT_IN[entry] if isinstance(entry, str) else _read(entry)
+                tool = self._built_in()[entry] if isinstance(entry, str) else _read(entry)
             except ValueError as problem:
                 response.broken_tools.add(name=whole(Path(entry).parent.name), problem=whole(str(problem)))
             else:
@@ -42,15 +43,15 @@ class Catalog:
         from agent_service.tools.schemas import parse_arguments
 
         fields.check_size("tool.arguments", len(call.arguments.encode()), MAX_INPUT_BYTES)
-        if call.name in BUILT_IN and self._allows(call.name):
-            tool = BUILT_IN[call.name]
+        if call.name in (built_in := self._built_in()):
+            tool = built_in[call.name]
         elif manifest := self._manifests().get(call.name):
             try:
                 tool = _read(manifest)
             except ValueError as problem:
                 raise Refusal(Reason.TOOL_BROKEN, str(problem)) from None
         else:
-            names = ", ".join([*filter(self._allows, BUILT_IN), *self._manifests()]) or "none"
+            names = ", ".join([*self._built_in(), *self._manifests()]) or "none"
             raise Refusal(
                 Reason.TOOL_NOT_FOUND, f"this sandbox has no tool {call.name[:100]!r}; it has: {names}"
             )
@@ -59,12 +60,19 @@ class Catalog:
             tool.name, call.arguments, tool.parameters, null_is_unset=not tool.command
         )
 
+    def _built_in(self) -> dict[str, ToolDefinition]:
+        automatic = self._policy.filesystem.checkpoints == Filesystem.CHECKPOINTS_AUTO
+        offered = BUILT_IN | FOR_CHECKPOINTS if automatic else BUILT_IN
+        return {name: tool for name, tool in offered.items() if self._allows(name)}
+
     def _allows(self, name: str) -> bool:
         return not self._policy.HasField("tools") or name in self._policy.tools.values
 
     def _manifests(self) -> dict[str, Path]:
         found = sorted(path for name in _MANIFESTS for path in Path(TOOLS).glob(f"*/{name}"))
-        return {path.parent.name: path for path in found if self._allows(path.parent.name)}
+        taken = self._built_in().keys() & FOR_CHECKPOINTS.keys()
+        named = {path.parent.name: path for path in found}
+        return {name: path for name, path in named.items() if self._allows(name) and name not in taken}
 
 
 def _read(manifest: Path) -> ToolDefinition:

@@ -110,3 +110,23 @@ BUILT_IN = {
         ),
     )
 }
+
+# Only with `checkpoints: auto`. Elsewhere, an operator's tools may have these names.
+FOR_CHECKPOINTS = {
+    tool.name: tool
+    for tool in (
+        _built_in(
+            "checkpoint",
+            "Save the files of /workspace and the home folder as they are, to come back to with undo.",
+            "",
+            name=_text("A new name for it. One that has a name is kept for good."),
+        ),
+        _built_in(
+            "undo",
+            "Revert the files that the last command or edit changed; call it again for the one before. "
+            "Running programs go on, and nothing outside the sandbox is reverted.",
+            "",
+            to=_text("A checkpoint's name or id: bring back all files as they were then, instead."),
+        ),
+    )
+}

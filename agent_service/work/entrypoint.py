@@ -27,6 +27,8 @@ _LAST_OUTPUT_BYTES = 800
 
 
 class _Run(Command):
+    is_checkpointed = False
+
     def submit_to(self, judge: Judge) -> None:
         judge.findings.append(
             Finding(Risk.P2, "entrypoint", "is the policy's own entrypoint", self.summary[:300], "allow")
@@ -81,7 +83,9 @@ class Entrypoint:
         backoff = _FIRST_BACKOFF_SECONDS
         while True:
             started = time.monotonic()
-            with contextlib.suppress(Refusal):  # The audit buffer is full, or the sandbox is stopping.
+            with contextlib.suppress(
+                Refusal
+            ):  # The audit buffer is full, or the sandbox is paused or stopping.
                 await self._run_once(
                     _Run(launch, shlex.join(launch.argv), self._spawner, Kind.KIND_ENTRYPOINT)
                 )

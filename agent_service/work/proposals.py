@@ -5,6 +5,7 @@ import shlex
 from typing import Any
 
 from agent_service.actions.action import Kind, Work
+from agent_service.actions.checkpointer import Checkpointer
 from agent_service.actions.workspace import workspace
 from agent_service.approvals.provenance import Provenance
 from agent_service.files import paths
@@ -22,6 +23,7 @@ from agent_service.startup.profile import Profile
 from agent_service.tools.definition import ToolDefinition
 from agent_service.tools.file_tools import ChangeTool, ListTool, ReadTool
 from agent_service.tools.search import search_argv
+from agent_service.work.undo import TakeCheckpoint, Undo
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.agent.v1.file_pb2 import EditFileRequest
 from sandward.wire import fields
@@ -43,8 +45,14 @@ class _ToolCommand(Command):
 
 class Proposals:
     def __init__(
-        self, spawner: Spawner, profile: Profile, settings: AgentSettings, provenance: Provenance
+        self,
+        spawner: Spawner,
+        profile: Profile,
+        settings: AgentSettings,
+        provenance: Provenance,
+        checkpointer: Checkpointer,
     ) -> None:
+        self._checkpointer = checkpointer
         self._spawner = spawner
         self._environment = profile.environment
         self._report_bytes = settings.report_bytes
@@ -85,6 +93,10 @@ class Proposals:
             case "write":
                 with self._provenance.running():
                     return ChangeTool(Write(_draft(path, arguments["content"].encode())))
+            case "checkpoint" if not tool.command:
+                return TakeCheckpoint(self._checkpointer, arguments.get("name", ""))
+            case "undo" if not tool.command:
+                return Undo(self._checkpointer, self._provenance, arguments.get("to", ""))
         given = json.dumps(arguments, ensure_ascii=False)
         launch = Launch(
             list(tool.command), workspace.path, self._environment, stdin=given.encode(), timeout=timeout

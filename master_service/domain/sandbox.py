@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from master_service.domain.changes import Stage
-from master_service.domain.policy import Policy, WorkspacePath
+from master_service.domain.policy import OnExpiry, Policy, WorkspacePath
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
@@ -25,13 +25,15 @@ class State(IntEnum):
     DELETING = 7
     DELETED = 8
     FAILED = 9
+    PAUSED = 10
 
 
 TRANSITIONS: dict[State, set[State]] = {
     State.PROVISIONING: {State.PROVISIONED, State.DELETING, State.FAILED},
     State.PROVISIONED: {State.STARTING, State.DELETING, State.FAILED},
     State.STARTING: {State.RUNNING, State.STOPPING, State.STOPPED, State.DELETING, State.FAILED},
-    State.RUNNING: {State.STOPPING, State.DELETING, State.FAILED},
+    State.RUNNING: {State.PAUSED, State.STOPPING, State.DELETING, State.FAILED},
+    State.PAUSED: {State.RUNNING, State.STOPPING, State.DELETING, State.FAILED},
     State.STOPPING: {State.STOPPED, State.DELETING, State.FAILED},
     State.STOPPED: {State.STARTING, State.DELETING, State.FAILED},
     State.DELETING: {State.DELETED},
@@ -56,6 +58,9 @@ class Lifetimes:
 
     def granted(self, ttl: float | None) -> float:
         return min(ttl or self.default_ttl, self.max_ttl)
+
+    def cut_to(self, ttl: float | None) -> float | None:
+        return self.max_ttl if ttl and ttl > self.max_ttl else None
 
 
 @dataclass
@@ -84,15 +89,15 @@ class Plan:
     workspace: str = ""
     # Each host path of the policy, and what it resolved to when it was checked.
     host_paths: Mapping[str, str] = field(default_factory=dict)
+    # For a fork: what its files are made from, and the path at which its parent had them inside.
+    seed: str | None = None
+    parents_path: str | None = None
 
     @property
     def working_directory(self) -> str:
         """Where the workspace is inside. /workspace leads there too."""
-        return (
-            self.workspace
-            if self.workspace and self.policy.workspace_path == WorkspacePath.HOST
-            else WORKSPACE
-        )
+        at_host_path = self.policy.workspace_path == WorkspacePath.HOST
+        return (at_host_path and (self.workspace or self.parents_path)) or WORKSPACE
 
     @property
     def copied_host_paths(self) -> list[str]:
@@ -111,6 +116,8 @@ class Placement(NamedTuple):
     id: str
     storage_id: str
     plan: Plan
+    # The chat has had no files before, so no remote store has to be asked for them.
+    is_new: bool = False
 
     @property
     def backend(self) -> str:
@@ -180,6 +187,28 @@ class Sandbox:
         return self.state not in (State.DELETED, State.FAILED)
 
     @property
+    def is_up(self) -> bool:
+        """Whether its agent is."""
+        return self.state in (State.RUNNING, State.PAUSED)
+
+    @property
+    def needs_no_lease(self) -> bool:
+        at_rest = self.state in (State.PROVISIONED, State.STOPPED)
+        return self.state == State.PAUSED or (at_rest and self.plan.policy.on_expiry == OnExpiry.STOP)
+
+    @property
+    def due_time(self) -> float:
+        """When it lapses, unless it is renewed or a ticket keeps it."""
+        return self.max_expire_time if self.needs_no_lease else self.expire_time
+
+    def is_dormant(self, now: float) -> bool:
+        """Whether `on_expiry: stop` has left it for the chat's next call to start."""
+        return self.needs_no_lease and not self.is_up and not self.is_leased(now)
+
+    def is_leased(self, now: float) -> bool:
+        return any(lease.is_active(now) for lease in self.leases)
+
+    @property
     def expire_time(self) -> float:
         return max(
             (lease.expire_time for lease in self.leases if not lease.revoked), default=self.create_time
@@ -192,7 +221,7 @@ class Sandbox:
         self.state = state
         # The reason for an end, or for a stop, is given when that begins.
         self.reason = reason or (self.reason if state in (State.STOPPED, State.DELETED) else "")
-        if state != State.RUNNING:
+        if not self.is_up:
             self.address = ""
         if not self.live:
             self.end_time = self.end_time or now
@@ -233,7 +262,7 @@ class Sandbox:
         """Why the sandbox should no longer live, if it shouldn't."""
         if now >= self.max_expire_time:
             return "it reached its maximum lifetime"
-        if now < self.kept_until or any(lease.is_active(now) for lease in self.leases):
+        if now < self.kept_until or self.needs_no_lease or self.is_leased(now):
             return None
         last = max(self.leases, key=lambda lease: lease.expire_time)
         return "its last lease was revoked" if last.revoked else "its last lease expired"

@@ -25,6 +25,9 @@ class TokenMint:
     def handler_token(self, tenant: str) -> str:
         return "swk_" + self._derive(f"handlers {tenant}").hex()
 
+    def link_signature(self, claims: str) -> str:
+        return self._derive(f"link {claims}").hex()
+
     def decision_seed(self) -> bytes:
         return self._derive("decisions")
 

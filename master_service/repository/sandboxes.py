@@ -160,14 +160,14 @@ def _changing(sandbox: Sandbox) -> dict[str, Any]:
         "reason",
         "address",
         "create_time",
-        "expire_time",
         "max_expire_time",
         "end_time",
         "master_id",
         "signer",
         "grant_version",
     )
-    return {"state": sandbox.state.name, **{name: getattr(sandbox, name) for name in names}}
+    values = {name: getattr(sandbox, name) for name in names}
+    return {"state": sandbox.state.name, "expire_time": sandbox.due_time, **values}
 
 
 def _insert_leases(connection: sa.Connection, sandbox: Sandbox) -> None:

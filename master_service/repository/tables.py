@@ -148,3 +148,19 @@ agent_cursors = sa.Table(
     sa.Column("boot_id", sa.Text, nullable=False),
     sa.Column("sequence", sa.BigInteger, nullable=False),
 )
+
+artifacts = sa.Table(
+    "artifacts",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("chat_id", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("create_time", sa.Double, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sha256", sa.Text, nullable=False, index=True),
+    sa.Index("artifacts_by_chat", "tenant", "chat_id", "position"),
+    sa.Index("artifacts_by_request", "tenant", "request_id"),
+)

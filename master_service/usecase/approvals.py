@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from master_service.domain.identity import Key
-from master_service.domain.sandbox import State
 from master_service.domain.tickets import ActionSubject, ChangesSubject, Ticket, TicketState
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.changes import Changes
@@ -115,7 +114,7 @@ class Approvals:
                     return await self.changes.carry_out(ticket)
             case ActionSubject():
                 sandbox = await self.sandboxes.get(ticket.sandbox_id)
-                if sandbox and sandbox.state == State.RUNNING:
+                if sandbox and sandbox.is_up:
                     await self.agents.decide(ticket, sandbox.address)
             case unknown:
                 assert_never(unknown)

@@ -11,7 +11,7 @@ from typing import Any
 from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
 from master_service.domain.paths import overlap
-from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, State
+from master_service.domain.sandbox import KeptFiles, Plan, Sandbox
 from master_service.domain.tickets import AuditEntry, ChangesSubject, Ticket, TicketState
 from master_service.usecase.background import log_setback
 from master_service.usecase.ports import ChatStore, Clock, Ledger, LedgerPage, Stages
@@ -111,9 +111,9 @@ class Changes:
             ticket = await self.ledger.ticket(approved.id) or approved
             if not (ticket.undelivered and isinstance(subject := ticket.subject, ChangesSubject)):
                 return ticket
-            if latest and latest.state == State.RUNNING:
+            if latest and latest.is_up:
                 await self._amend(ticket, subject := replace(subject, restart=latest.id))
-            await _pause(supervisor, latest)
+            await _stop(supervisor, latest)
             try:
                 stage = await self._required_stage(ticket.tenant, ticket.chat_id)
                 left = await self.stages.apply(stage, subject.paths, ticket.digest, ticket.id)
@@ -123,7 +123,7 @@ class Changes:
                     raise
                 problem = str(refusal)
             if latest and latest.live and subject.restart == latest.id:
-                await _resume(supervisor, latest)
+                await _start_again(supervisor, latest)
             problem = problem.encode(errors="backslashreplace").decode()[:_MAX_PROBLEM_CHARACTERS]
             shown = {**subject.shown, "applied": not problem, "problem": problem}
             outcome = "failed" if problem else "applied"
@@ -138,13 +138,13 @@ class Changes:
         async def discard(latest: Sandbox | None) -> None:
             if (stage := await self._stage(caller.tenant, chat_id)) is None:
                 return
-            was_running = latest is not None and latest.state == State.RUNNING
-            await _pause(supervisor, latest)
+            was_running = latest is not None and latest.is_up
+            await _stop(supervisor, latest)
             try:
                 await self.stages.discard(stage, paths)
             finally:
                 if latest and latest.live and was_running:
-                    await _resume(supervisor, latest)
+                    await _start_again(supervisor, latest)
             await self.ledger.write(caller.tenant, write)
 
         def write(page: LedgerPage) -> None:
@@ -192,7 +192,7 @@ class Changes:
         )
 
 
-async def _pause(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
+async def _stop(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
     """An overlay's layers must not change while it is mounted."""
     if sandbox and sandbox.live:
         await supervisor.settle(sandbox)
@@ -200,7 +200,7 @@ async def _pause(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
         await supervisor.stop(sandbox)
 
 
-async def _resume(supervisor: Supervisor, sandbox: Sandbox) -> None:
+async def _start_again(supervisor: Supervisor, sandbox: Sandbox) -> None:
     try:
         await supervisor.start(sandbox)
     except Refusal as refusal:  # The sandbox shows the reason.

@@ -55,6 +55,16 @@ class Leases:
         sandbox.add_lease(lease)
         return Grant(sandbox, lease, token, now)
 
+    async def wake(self, supervisor: Supervisor, sandbox: Sandbox, caller: Key) -> None:
+        """Start or resume it. If it has no lease left, it gets one as long as its longest was."""
+        if not sandbox.is_leased(self.clock()):
+            grant = self.issue(sandbox, caller, (), max(each.ttl for each in sandbox.leases), "")
+            await supervisor.start(sandbox)
+            await supervisor.publish(sandbox)
+            await self.hand_out(supervisor, grant)
+        else:
+            await supervisor.start(sandbox)
+
     async def hand_out(self, supervisor: Supervisor, grant: Grant) -> Grant:
         """The last step of a change that issued it. Time that a slow start or agent took is given back."""
         sandbox, lease, now = grant.sandbox, grant.lease, self.clock()
@@ -71,8 +81,10 @@ class Leases:
         supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def create(latest: Sandbox | None) -> Grant:
-            await supervisor.settle(require_live(latest, chat_id))
-            grant = self.issue(require_live(latest, chat_id), caller, scopes, ttl, request_id)
+            await supervisor.settle(sandbox := require_live(latest, chat_id))
+            if sandbox.is_dormant(self.clock()):
+                await self.wake(supervisor, sandbox, caller)
+            grant = self.issue(require_live(sandbox, chat_id), caller, scopes, ttl, request_id)
             await supervisor.publish(grant.sandbox)
             return await self.hand_out(supervisor, grant)
 

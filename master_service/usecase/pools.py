@@ -95,7 +95,7 @@ class Pools:
         await self._store.add(spare)
         # A launch can't be stopped halfway, so even a cancelled one is waited for.
         starting = self._parts.tasks.run_to_its_end(
-            lambda: self._start(Placement(spare.id, spare.storage_id, pool.plan))
+            lambda: self._start(Placement(spare.id, spare.storage_id, pool.plan, is_new=True))
         )
         try:
             address = await asyncio.shield(starting)
@@ -137,5 +137,5 @@ def _poolable(admission: Admission, tenant: str, profile: str) -> Plan:
 
 
 def _launched_as(plan: Plan) -> Policy:
-    """The gate's part reaches an agent only with its chat."""
-    return replace(plan.policy, commands=None, rules=None)
+    """These reach an agent only with its chat, or never."""
+    return replace(plan.policy, commands=None, rules=None, checkpoints=None, on_expiry=None)

@@ -1,16 +1,20 @@
 """What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
+from master_service.domain.artifacts import Artifact
 from master_service.domain.changes import Change, Proposal, Stage
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import KeptFiles, Placement, Plan, Sandbox, Spare
 from master_service.domain.tickets import AgentEvent, AuditEntry, Cursor, EventBatch, Ticket
+
+if TYPE_CHECKING:  # `sandward run` would wait for it.
+    from sandward.wire.checkpoints.records import Record
 
 T = TypeVar("T")
 
@@ -26,18 +30,21 @@ class HostMounts(NamedTuple):
     home: str
     # If set, the workspace is the lower layer of an overlay, and writes go here.
     upper: str
-    # Holds all of them that Sandward keeps. Any other is the caller's.
-    kept: str
+    # These hold all of them that Sandward keeps. Any other is the caller's.
+    kept: tuple[str, ...]
     # Whose the caller's folder is, and so who the workload must be on the host.
     owner: tuple[int, int]
     # For each `copy_on_write` folder, where its writes go.
     layers: Mapping[str, str]
+    # For the agent alone.
+    checkpoints: str
 
 
 class ClaimMount(NamedTuple):
-    """A chat's files, as a volume claim that holds both /workspace and /chat."""
+    """A chat's files, as a volume claim that holds /workspace, /chat and its checkpoints."""
 
-    name: str
+    # None for a volume that ends with its pod.
+    name: str | None
 
 
 Mounts: TypeAlias = HostMounts | ClaimMount
@@ -135,6 +142,11 @@ class AgentLink(Protocol):
     async def ping(self, sandbox_id: str, address: str) -> None:
         """Raises AGENT_UNREACHABLE unless the agent answers."""
 
+    async def require(self, sandbox: Sandbox, ability: str) -> None:
+        """AGENT_OUTDATED unless its agent can do that."""
+
+    def read_file(self, sandbox: Sandbox, lease_token: str, path: str) -> AsyncGenerator[bytes, None]: ...
+
     async def disk_usage(self, sandbox_id: str, address: str) -> int: ...
 
     async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
@@ -189,6 +201,93 @@ class Stages(Protocol):
         """With no sandbox running."""
 
 
+class Site(NamedTuple):
+    """Where a chat's checkpoints are to be reached."""
+
+    storage_id: str
+    in_pod: bool = False
+    # While it has an agent: that sandbox's id and address.
+    agent: tuple[str, str] | None = None
+
+
+class Checkpoint(NamedTuple):
+    record: "Record"
+    held: bool = False
+
+
+class History(Protocol):
+    """Chats' checkpoints. A checkpoint is given by its id or its name."""
+
+    async def take(
+        self, site: Site, name: str = "", request_id: str = "", *, if_changed: bool = False
+    ) -> "Record":
+        """Through its agent. With a remote store, a pod's is there when this returns."""
+
+    async def undo(self, site: Site, to: str, request_id: str, requester: str) -> tuple["Record", "Record"]:
+        """Through its agent. Gives the checkpoints from before and after."""
+
+    async def all_of(self, site: Site) -> list[Checkpoint]: ...
+
+    async def diff(
+        self, site: Site, checkpoint: str, base: str, *, skip: int, size: int, diffs: bool
+    ) -> tuple[list[Change], bool]:
+        """And whether there are more."""
+
+    async def delete(self, site: Site, checkpoint: str, *, even_if_held: bool) -> None: ...
+
+    def seed(self, site: Site, checkpoint: str, owner: int | None) -> AbstractAsyncContextManager[str]:
+        """What a fork's plan names, kept while the body runs. `owner` stands in for root; a pod has none."""
+
+    async def save(self, site: Site, *, last: bool) -> None:
+        """With a remote store, as its agent ends: take the checkpoint that can stand for its files."""
+
+    async def upload(self, site: Site) -> None:
+        """Bring the remote store's copy up to date."""
+
+    async def behind(self) -> list[str]:
+        """The chats on this disk whose remote copy may be out of date."""
+
+    async def offloadable(self) -> set[str]:
+        """The chats on this disk whose files are all in their newest checkpoint."""
+
+    async def offload(self, storage_id: str) -> None:
+        """With no agent running: free its room on this disk, once the remote store has all."""
+
+
+class ArtifactBytes(Protocol):
+    async def write(
+        self, artifact_id: str, parts: AsyncGenerator[bytes, None], *, shared: bool
+    ) -> tuple[int, str]:
+        """Its size and digest. If `shared` among replicas, a remote store must have it first."""
+
+    def read(self, artifact: Artifact) -> AsyncGenerator[bytes, None]: ...
+
+    async def remove(self, artifact_id: str) -> None: ...
+
+    async def upload(self) -> None:
+        """Move to the remote store those that were written while it was away."""
+
+
+class ArtifactStore(Protocol):
+    """One with no digest is still being written, and only `unfinished` gives it."""
+
+    async def add(self, artifact: Artifact) -> None: ...
+
+    async def finish(self, artifact: Artifact) -> None: ...
+
+    async def remove(self, artifact_id: str) -> None: ...
+
+    async def get(self, artifact_id: str) -> Artifact | None: ...
+
+    async def by_request(self, tenant: str, request_id: str) -> Artifact | None: ...
+
+    async def page(
+        self, tenant: str, chat_id: str, *, after: int, size: int
+    ) -> tuple[list[Artifact], int]: ...
+
+    async def unfinished(self, before: float) -> list[str]: ...
+
+
 class Telemetry(Protocol):
     def sandbox_event(self, event: SandboxEvent, sandbox: Sandbox) -> None: ...
 
@@ -238,10 +337,19 @@ class Volumes(Protocol):
     @property
     def room(self) -> Room: ...
 
+    @property
+    def history(self) -> History: ...
+
+    @property
+    def artifacts(self) -> ArtifactBytes: ...
+
     async def provision(self, placement: Placement) -> None: ...
 
-    async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
+    async def mounts(self, placement: Placement, runtime: Runtime) -> Mounts:
         """Readies them for a start, while the chat has no running sandbox."""
+
+    async def fill(self, placement: Placement, mounts: Mounts, address: str) -> None:
+        """Hands a new agent the files that the master could not put in place itself."""
 
     async def size(self, storage_id: str) -> int | None:
         """Of what Sandward keeps, if it can tell."""

@@ -113,7 +113,7 @@ class Reconciler:
             try:
                 await supervisor.settle(sandbox)
             except Refusal as refusal:
-                if refusal.reason == Reason.BACKEND_UNAVAILABLE and sandbox.state == State.RUNNING:
+                if refusal.reason == Reason.BACKEND_UNAVAILABLE and sandbox.is_up:
                     await self._enforce_leases(
                         supervisor, sandbox
                     )  # A revocation must not wait for the backend.

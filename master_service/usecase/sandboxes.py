@@ -1,10 +1,11 @@
 """Creating, finding, starting, stopping and deleting a chat's sandbox."""
 
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from master_service.domain.identity import Key, new_id
-from master_service.domain.policy import Policy
+from master_service.domain.policy import OnExpiry, Policy
 from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Plan, Sandbox, State
 from master_service.usecase.admission import Admission
@@ -59,7 +60,7 @@ class Sandboxes:
                     supervisor, require_live(latest, request.chat_id), caller, request, plan
                 )
             else:
-                grant = await self._make(supervisor, caller, request, plan)
+                grant = await self.make(supervisor, caller, request, plan)
             self.telemetry.sandbox_event("reused" if reused else "created", grant.sandbox)
             return await self.leases.hand_out(supervisor, grant), reused
 
@@ -69,7 +70,18 @@ class Sandboxes:
         return visible(await self.store.latest(caller.tenant, chat_id), chat_id)
 
     async def start(self, caller: Key, chat_id: str) -> Sandbox:
-        return await self._change(caller, chat_id, Supervisor.start)
+        return await self._change(caller, chat_id, functools.partial(self.leases.wake, caller=caller))
+
+    async def pause(self, caller: Key, chat_id: str) -> Sandbox:
+        return await self._change(caller, chat_id, Supervisor.pause)
+
+    async def resume(self, caller: Key, chat_id: str) -> Sandbox:
+        async def resume(supervisor: Supervisor, sandbox: Sandbox) -> None:
+            if not (sandbox.is_up or sandbox.is_dormant(self.clock())):
+                raise Refusal(Reason.WRONG_STATE, f"the sandbox is {sandbox.state.name.lower()}, not paused")
+            await self.leases.wake(supervisor, sandbox, caller)
+
+        return await self._change(caller, chat_id, resume)
 
     async def stop(self, caller: Key, chat_id: str) -> Sandbox:
         return await self._change(caller, chat_id, Supervisor.stop)
@@ -95,14 +107,19 @@ class Sandboxes:
 
         return await supervisor.change(change)
 
-    async def _make(self, supervisor: Supervisor, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+    async def make(self, supervisor: Supervisor, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
+        """Inside a change of a chat that has no live sandbox."""
         self.volumes.room.require()
         kept = await self.changes.chats.get(caller.tenant, request.chat_id)
         grant = self._draft(caller, request, plan, new_id(), kept.storage_id if kept else new_id())
         quotas = self.admission.tenants[caller.tenant].quotas
         if quotas.limit_sandboxes:  # So that a refusal spoils no spare.
             await self.store.check(grant.sandbox, quotas)
-        if spare := None if kept or request.provision_only else self.pools.take(caller.tenant, plan):
+        if (
+            spare := None
+            if kept or plan.seed or request.provision_only
+            else self.pools.take(caller.tenant, plan)
+        ):
             pooled = self._draft(caller, request, plan, spare.id, spare.storage_id)
             try:
                 await supervisor.take_over(pooled.sandbox, spare, quotas)
@@ -113,7 +130,7 @@ class Sandboxes:
                     raise
         async with self.changes.claim(caller.tenant, kept, plan):
             await self.store.add(grant.sandbox, quotas)
-        await supervisor.launch(grant.sandbox)
+        await supervisor.launch(grant.sandbox, new_chat=kept is None)
         return grant
 
     def _draft(
@@ -138,7 +155,10 @@ class Sandboxes:
     async def _reuse(
         self, supervisor: Supervisor, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan
     ) -> Grant:
-        if request.agent_id != sandbox.agent_id:
+        names_nothing = not (request.agent_id or request.workspace) and request.policy == Policy()
+        if names_nothing and sandbox.plan.policy.on_expiry == OnExpiry.STOP:
+            field = current = ""  # It comes back as it was.
+        elif request.agent_id != sandbox.agent_id:
             field, current = "agent_id", repr(sandbox.agent_id)
         elif plan.workspace != sandbox.plan.workspace:
             field, current = "volume_host_path", repr(sandbox.plan.workspace)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import KeptFiles, Sandbox
 from master_service.usecase.background import Slots
-from master_service.usecase.ports import ChatStore, Clock, Volumes
+from master_service.usecase.ports import ChatStore, Clock, Site, Volumes
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 
@@ -35,7 +35,7 @@ class Workspaces:
                 raise Refusal(Reason.WRONG_STATE, f"chat {chat_id!r} has a live sandbox; delete that first")
             if (kept := await self.chats.get(caller.tenant, chat_id)) is None:
                 raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"no files are kept for chat {chat_id!r}")
-            await self._discard(kept)
+            await self.discard(kept)
             return kept.storage_id
 
         await self.volumes.purge(await self.supervisors.of(caller.tenant, chat_id).change(delete))
@@ -52,14 +52,18 @@ class Workspaces:
     async def _expire(self, kept: KeptFiles) -> None:
         async def expire(_: Sandbox | None) -> None:
             unchanged = await self.chats.get(kept.tenant, kept.chat_id) == kept
-            if unchanged and not (kept.stage and await self.volumes.stages.has_changes(kept.stage)):
-                await self._discard(kept)
+            if not unchanged or (kept.stage and await self.volumes.stages.has_changes(kept.stage)):
+                return
+            checkpoints = await self.volumes.history.all_of(Site(kept.storage_id))
+            if not any(each.held or each.record.name for each in checkpoints):
+                await self.discard(kept)
 
         async with self._expiring.place():
             await self.supervisors.of(kept.tenant, kept.chat_id).change(expire)
             await self.volumes.purge(kept.storage_id)
 
-    async def _discard(self, kept: KeptFiles) -> None:
+    async def discard(self, kept: KeptFiles) -> None:
+        """Inside a change of a chat that has no live sandbox."""
         # In this order, a crash leaves an empty workspace, and never files that no record leads to.
         self.volumes.room.make_way()
         await self.volumes.discard(kept.storage_id)

@@ -31,7 +31,9 @@ def changes(arguments: Namespace) -> int:
             ticket = _decided(client, client.apply_changes(arguments.chat, *arguments.paths))
             print_json(ticket) if arguments.json else sys.stdout.write(describe_ticket(ticket))
             return int(not ticket.changes.applied)
-        _show(client.list_changes(arguments.chat, *arguments.paths, omit_diffs=arguments.stat), arguments)
+        show_changes(
+            client.list_changes(arguments.chat, *arguments.paths, omit_diffs=arguments.stat), arguments
+        )
     return 0
 
 
@@ -57,7 +59,7 @@ def _decided(client: Client, ticket: Ticket) -> Ticket:
     return client.wait_for_ticket(ticket.ticket_id)
 
 
-def _show(found: list[Change], arguments: Namespace) -> None:
+def show_changes(found: list[Change], arguments: Namespace) -> None:
     if arguments.json:
         print_json(found)
         return

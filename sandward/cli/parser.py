@@ -167,6 +167,75 @@ def _policy_commands(commands: Any) -> None:
     _execution_options(learn, shells=False)
 
 
+def _not_empty(text: str) -> str:
+    if not text:  # As from a variable that isn't set. Taken for no option, it would undo something else.
+        raise argparse.ArgumentTypeError("is empty")
+    return text
+
+
+def _checkpoint_commands(commands: Any) -> None:
+    take = _command(
+        commands,
+        "checkpoint",
+        "checkpoints:checkpoint",
+        "store a chat's files as they are",
+        "chat",
+        json=True,
+    )
+    take.add_argument(
+        "--name", metavar="NAME", default="", help="serves as its id, and keeps it from retention"
+    )
+    listing = _command(
+        commands, "checkpoints", "checkpoints:checkpoints", "list a chat's checkpoints", "chat", json=True
+    )
+    what = listing.add_mutually_exclusive_group()
+    what.add_argument("--diff", metavar="CHECKPOINT", type=_not_empty, help="show what changed in it")
+    what.add_argument("--delete", metavar="CHECKPOINT", type=_not_empty, help="delete it for good")
+    listing.add_argument(
+        "--base", metavar="CHECKPOINT", default="", help="for --diff; default: the one before"
+    )
+    listing.add_argument("--stat", action="store_true", help="for --diff: a line for each path")
+    undo = _command(
+        commands, "undo", "checkpoints:undo", "revert the last action that changed files", "chat", json=True
+    )
+    undo.add_argument(
+        "--to", metavar="CHECKPOINT", type=_not_empty, help="restore this whole checkpoint instead"
+    )
+    fork = _command(
+        commands,
+        "fork",
+        "checkpoints:fork",
+        "start a new chat on a copy of a chat's files",
+        "chat",
+        "new_chat",
+        json=True,
+    )
+    fork.add_argument(
+        "--from", dest="checkpoint", metavar="CHECKPOINT", type=_not_empty, help="default: as they are now"
+    )
+
+    artifacts = _group(commands, "artifacts", "keep files apart from their chat")
+    _command(
+        artifacts,
+        "put",
+        "artifacts:put",
+        "keep a sandbox's file, and print its id",
+        "chat",
+        "path",
+        json=True,
+    )
+    kept = _command(artifacts, "list", "artifacts:ls", "list them", json=True)
+    kept.add_argument("chat", metavar="CHAT", nargs="?", default="", help="default: every chat's")
+    _command(artifacts, "get", "artifacts:get", "copy one to a file (to stdout: -)", "id", "file")
+    link = _command(artifacts, "link", "artifacts:link", "print a URL that needs no key", "id", json=True)
+    link.add_argument(
+        "--gateway", metavar="URL", default="http://127.0.0.1:7480", help="default: %(default)s"
+    )
+    _command(artifacts, "rm", "artifacts:rm", "delete one for good", "id")
+    for each, what_lasts in ((fork, "its lease"), (link, "the link")):
+        each.add_argument("--ttl", metavar="SECONDS", type=_seconds, help=f"how long {what_lasts} lasts")
+
+
 def _approval_commands(commands: Any) -> None:
     check = _command(
         commands, "check", "check:check", 'judge {"command": ...} lines from stdin, and run none of them'
@@ -265,6 +334,8 @@ def _build() -> _Parser:
     _command(
         commands, "stop", "sandboxes:stop", "end a sandbox's processes, and keep its files", "chat", json=True
     )
+    _command(commands, "pause", "sandboxes:pause", "freeze a sandbox's processes", "chat", json=True)
+    _command(commands, "resume", "sandboxes:resume", "let a paused sandbox go on", "chat", json=True)
     _command(commands, "rm", "sandboxes:rm", "delete a sandbox, and keep the chat's files", "chat")
 
     _execution_options(
@@ -305,6 +376,7 @@ def _build() -> _Parser:
     _command(workspaces, "list", "workspaces:ls", "list them, largest first", json=True)
     _command(workspaces, "rm", "workspaces:rm", "remove a chat's files for good", "chat")
 
+    _checkpoint_commands(commands)
     _policy_commands(commands)
     _approval_commands(commands)
     _task_commands(commands)

@@ -1,4 +1,4 @@
-"""create, ls, show, start, stop and rm."""
+"""create, ls, show, start, stop, pause, resume and rm."""
 
 import os
 from argparse import Namespace
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sandward.cli.printing import local_time, print_json, print_list, print_rows
 from sandward.client import Client
 from sandward.master.v1.sandbox_pb2 import Sandbox
-from sandward.policy.v1.policy_pb2 import Commands, Isolation, Network, Policy
+from sandward.policy.v1.policy_pb2 import Commands, Filesystem, Isolation, Network, Policy
 from sandward.wire.text import enum_word, visible
 
 _COLUMNS: dict[str, Callable[[Sandbox], str]] = {
@@ -88,6 +88,10 @@ def show(arguments: Namespace) -> None:
         "allowed": ", ".join(policy.network.allow.values),
         "limits": ", ".join(f"{field.name}={value}" for field, value in policy.limits.ListFields()),
         "staged": "yes" if policy.filesystem.staged else "no",
+        "checkpoints": enum_word(
+            Filesystem.Checkpoints, policy.filesystem.checkpoints or Filesystem.CHECKPOINTS_MANUAL
+        ),
+        "on-expiry": enum_word(Policy.OnExpiry, policy.on_expiry or Policy.ON_EXPIRY_DELETE),
         "read-only": ", ".join(policy.filesystem.read_only.values),
         "read-write": ", ".join(policy.filesystem.read_write.values),
         "copy-on-write": ", ".join(policy.filesystem.copy_on_write.values),
@@ -104,6 +108,16 @@ def start(arguments: Namespace) -> None:
 def stop(arguments: Namespace) -> None:
     with Client() as client:
         _print_state(client.stop(arguments.chat), arguments)
+
+
+def pause(arguments: Namespace) -> None:
+    with Client() as client:
+        _print_state(client.pause(arguments.chat), arguments)
+
+
+def resume(arguments: Namespace) -> None:
+    with Client() as client:
+        _print_state(client.resume(arguments.chat), arguments)
 
 
 def rm(arguments: Namespace) -> None:

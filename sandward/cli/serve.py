@@ -16,6 +16,7 @@ from sandward.cli.gateway import configured_gateway
 from sandward.client import FailedPreconditionError
 from sandward.handlers.command import CommandAgent
 from sandward.handlers.functions import Agent
+from sandward.handlers.resetting import FileResetter
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
 from sandward.wire.logs import start_logging
@@ -56,6 +57,8 @@ async def _serve(home: Path, config_path: Path | None, only_escalation: bool, wi
 def _built_in_agent(settings: Mapping[str, Any], master: str, key_of: Callable[[str], str]) -> Agent:
     if settings["kind"] == "command":
         return CommandAgent(settings, master, key_of)
+    if settings["kind"] == "reset":
+        return FileResetter(master, key_of)
     from sandward.handlers.model import ModelAgent  # Its package is an extra.
 
     return ModelAgent(settings, master, key_of)

@@ -9,6 +9,8 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.client import outages
 from sandward.client.approvals import ApprovalMethods
+from sandward.client.artifacts import ArtifactMethods
+from sandward.client.checkpoints import LONG_CALL_SECONDS, CheckpointMethods
 from sandward.client.connection import duration, enum_values
 from sandward.client.discovery import connect_to_master
 from sandward.client.errors import error_of
@@ -27,7 +29,9 @@ from sandward.wire.tokens import claimed_sandbox_id
 PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
 
 
-class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
+class AsyncClient(
+    ApprovalMethods, ArtifactMethods, CheckpointMethods, KeyMethods, TaskMethods, WorkspaceMethods
+):
     """A connection to a master.
 
     `address` is a gRPC target, or grpcs://HOST:PORT for TLS. The arguments default to SANDWARD_ADDRESS,
@@ -97,6 +101,28 @@ class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
             self._transport, created.sandbox, created.lease, self._master, reused=created.reused
         )
 
+    async def fork(
+        self,
+        chat_id: str,
+        new_chat_id: str,
+        *,
+        checkpoint: str = "",
+        ttl: float | None = None,
+        request_id: str = "",
+    ) -> AsyncSandbox:
+        """Start a new chat on a copy of this one's files, as they are or as in a checkpoint, with a lease."""
+        request = pb.ForkSandboxRequest(
+            chat_id=chat_id,
+            new_chat_id=new_chat_id,
+            checkpoint=checkpoint,
+            ttl=duration(ttl),
+            request_id=request_id or os.urandom(16).hex(),
+        )
+        forked = await outages.with_master(self._master).finish(
+            lambda: self._master.call("ForkSandbox", request, pb.ForkSandboxResponse, LONG_CALL_SECONDS)
+        )
+        return AsyncSandbox(self._transport, forked.sandbox, forked.lease, self._master)
+
     async def connect(
         self, chat_id: str, *, scopes: Iterable[str] = (), ttl: float | None = None, request_id: str = ""
     ) -> AsyncSandbox:
@@ -131,6 +157,19 @@ class AsyncClient(ApprovalMethods, KeyMethods, TaskMethods, WorkspaceMethods):
         request = pb.StopSandboxRequest(chat_id=chat_id)
         return await outages.with_master(self._master).finish(
             lambda: self._master.call("StopSandbox", request, pb.Sandbox)
+        )
+
+    async def pause(self, chat_id: str) -> pb.Sandbox:
+        """Freeze its processes. It then needs no lease to live."""
+        request = pb.PauseSandboxRequest(chat_id=chat_id)
+        return await outages.with_master(self._master).finish(
+            lambda: self._master.call("PauseSandbox", request, pb.Sandbox)
+        )
+
+    async def resume(self, chat_id: str) -> pb.Sandbox:
+        request = pb.ResumeSandboxRequest(chat_id=chat_id)
+        return await outages.with_master(self._master).finish(
+            lambda: self._master.call("ResumeSandbox", request, pb.Sandbox)
         )
 
     async def delete(self, chat_id: str, *, allow_missing: bool = False) -> None:

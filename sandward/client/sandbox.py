@@ -1,6 +1,7 @@
 """A lease on one sandbox, and what can be done with it."""
 
 import contextlib
+import logging
 from collections.abc import Callable
 from typing import Self, Unpack
 
@@ -31,6 +32,8 @@ from sandward.wire.text import enum_word
 _RENEWAL_SECONDS = 10
 _RETRY_SECONDS = 1
 
+logger = logging.getLogger("sandward.client")
+
 
 def agent_endpoint(sandbox: pb.Sandbox) -> Endpoint:
     return Endpoint(
@@ -41,6 +44,14 @@ def agent_endpoint(sandbox: pb.Sandbox) -> Endpoint:
 def not_running(sandbox: pb.Sandbox) -> Refusal:
     problem = f"the sandbox is {enum_word(pb.Sandbox.State, sandbox.state)}, not running"
     return Refusal(Reason.WRONG_STATE, problem + (sandbox.reason and f": {sandbox.reason}"))
+
+
+def _noting_a_cut(lease: pb.Lease) -> pb.Lease:
+    if lease.HasField("ttl_cut_to"):
+        logger.warning(
+            "the ttl was cut to %g s, the master's max_ttl", lease.ttl_cut_to.ToMilliseconds() / 1000
+        )
+    return lease
 
 
 class AsyncSandbox:
@@ -57,7 +68,7 @@ class AsyncSandbox:
         gateway: Connection | None = None,
     ) -> None:
         self.info = info
-        self.lease = lease
+        self.lease = _noting_a_cut(lease)
         self.reused = reused
         self._transport = transport
         self._master = master
@@ -212,7 +223,7 @@ class AsyncSandbox:
         )
         renewed = await self._master.call("RenewLease", request, pb.Lease, timeout)
         renewed.token = self.lease.token
-        self.lease = renewed
+        self.lease = _noting_a_cut(renewed)
         return renewed
 
     def _renewal_interval(self) -> float:

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sandward.client import ResourceExhaustedError
+from sandward.client import Completed, ResourceExhaustedError
 from sandward.handlers.functions import AgentError, Save, Task
-from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, find_action
+from sandward.handlers.sandboxed import SandboxedAgent, chat_of, defer_if_held, find_action
 
 _GIVEN = ("id", "input", "chat_id", "history", "attempt", "idempotency_key")
 _MAX_OUTPUT_BYTES = 2 * 2**20
@@ -38,19 +38,36 @@ class CommandAgent(SandboxedAgent):
                 defer_if_held(process.action)
                 await process.next_state()
             done = await process.wait(capture_bytes=_MAX_OUTPUT_BYTES)
+            if not (done.exit_code or done.missing_bytes):
+                return await self._with_artifacts(task, _result_of(done))
 
-        if done.exit_code or done.missing_bytes:
-            problem = done.action.result.message or (
-                f"exit code {done.exit_code}" if done.exit_code else "too much output"
-            )
-            tails = {
-                "stdout": done.text[-_KEPT_CHARACTERS:],
-                "stderr": done.stderr.decode(errors="replace")[-_KEPT_CHARACTERS:],
-            }
-            # Asking a person the same thing again would only annoy them.
-            raise AgentError(problem, tails, final=done.outcome in ("refused", "failed_to_start"))
-        try:
-            result = json.loads(done.stdout)
-        except (ValueError, RecursionError):
-            result = None
-        return result if isinstance(result, dict) else {"text": done.text.strip()}
+        problem = done.action.result.message or (
+            f"exit code {done.exit_code}" if done.exit_code else "too much output"
+        )
+        tails = {
+            "stdout": done.text[-_KEPT_CHARACTERS:],
+            "stderr": done.stderr.decode(errors="replace")[-_KEPT_CHARACTERS:],
+        }
+        # Asking a person the same thing again would only annoy them.
+        raise AgentError(problem, tails, final=done.outcome in ("refused", "failed_to_start"))
+
+    async def _with_artifacts(self, task: Task, result: dict[str, Any]) -> dict[str, Any]:
+        """The program has no key, so it names the files to keep."""
+        if isinstance(paths := result.get("artifact_paths"), list):
+            async with self.client(task) as client:
+                kept = [
+                    await client.create_artifact(
+                        chat_of(task), str(path), request_id=f"{task.idempotency_key}/{number}"
+                    )
+                    for number, path in enumerate(paths)
+                ]
+            result["artifact_ids"] = [each.artifact_id for each in kept]
+        return result
+
+
+def _result_of(done: Completed) -> dict[str, Any]:
+    try:
+        result = json.loads(done.stdout)
+    except (ValueError, RecursionError):
+        result = None
+    return result if isinstance(result, dict) else {"text": done.text.strip()}

@@ -32,41 +32,45 @@ class SandboxedAgent(Agent):
         self._key_of = key_of
 
     @contextlib.asynccontextmanager
-    async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
+    async def client(self, task: Task) -> AsyncIterator[AsyncClient]:
+        """An outage defers the attempt, which then holds no worker."""
         try:
-            # An outage defers the attempt, which then holds no worker.
-            client = AsyncClient(self._master, self._key_of(task.tenant), reconnect_timeout=0)
-            wanted = (_chat(task), task.agent_id, task.profile, task.idempotency_key)
-            async with client, await lease_for_task(client, *wanted) as sandbox:
-                await sandbox.renew()
-                keep = bool(task.chat_id)
-                try:
-                    yield sandbox
-                except (Defer, UnavailableError, ResourceExhaustedError, asyncio.CancelledError):
-                    keep = True
-                    raise
-                finally:
-                    if keep:
-                        # With its client closed, the lease is not revoked, and the next delivery finds it.
-                        await client.close()
+            async with AsyncClient(self._master, self._key_of(task.tenant), reconnect_timeout=0) as client:
+                yield client
         except (UnavailableError, ResourceExhaustedError) as error:
             raise Defer(f"the sandbox: {error}") from None
         except SandwardError as error:
             raise AgentError(f"the sandbox: {error}") from None
+
+    @contextlib.asynccontextmanager
+    async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
+        wanted = (chat_of(task), task.agent_id, task.profile, task.idempotency_key)
+        async with self.client(task) as client, await lease_for_task(client, *wanted) as sandbox:
+            await sandbox.renew()
+            keep = bool(task.chat_id)
+            try:
+                yield sandbox
+            except (Defer, UnavailableError, ResourceExhaustedError, asyncio.CancelledError):
+                keep = True
+                raise
+            finally:
+                if keep:
+                    # With its client closed, the lease is not revoked, and the next delivery finds it.
+                    await client.close()
 
     async def abandon(self, request: HandleRequest) -> None:
         task = Task.from_request(request)
         with contextlib.suppress(NotFoundError):
             async with (
                 AsyncClient(self._master, self._key_of(task.tenant), reconnect_timeout=0) as client,
-                await client.connect(_chat(task)) as sandbox,
+                await client.connect(chat_of(task)) as sandbox,
             ):
                 for action in await sandbox.list_actions(live_only=True):
                     if action.request_id.startswith(f"{task.idempotency_key}/"):
                         await (await sandbox.attach(action.action_id, snapshot=True)).kill()
 
 
-def _chat(task: Task) -> str:
+def chat_of(task: Task) -> str:
     return task.chat_id or f"task-{task.id}"
 
 

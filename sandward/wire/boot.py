@@ -13,8 +13,12 @@ from sandward.wire.errors import Reason, Refusal
 
 PROTOCOL_VERSION = 1
 # What an agent can do that the first release's can't. See ListAbilities in control.proto.
-DISK_USAGE, ENVIRONMENT = "disk_usage", "environment"
-ABILITIES = (DISK_USAGE, ENVIRONMENT)
+DISK_USAGE, ENVIRONMENT, CHECKPOINTING, PAUSE = ABILITIES = (
+    "disk_usage",
+    "environment",
+    "checkpoints",
+    "pause",
+)
 READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
 # A forked agent gets the descriptors that its boot line names from this number up.
@@ -23,6 +27,10 @@ PASSED_FD = 40
 BOOT_VARIABLE = "SANDWARD_BOOT"
 # In a container. Its parent is open only to root, which the agent stops being.
 SOCKET_FOLDER = "/run/sandward/socket"
+# Where the agent finds the chat's checkpoints as it starts. The workload can reach neither place.
+CHECKPOINTS, POD_CHECKPOINTS = "/run/sandward/checkpoints", "/opt/sandward/private/checkpoints"
+# Files among those: while an undo is unfinished; and once a new pod's files have been filled in.
+RESTORING, FILLED = "restoring", "filled"
 AGENT_PORT = 7410
 # With it, the agent's key and certificate, which only root can read.
 TLS_FILE = "/run/sandward/tls.pem"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 MAX_ID_BYTES = 512
 MAX_PATH_BYTES = 4095
-MAX_REQUEST_ID_BYTES = 128
+MAX_REQUEST_ID_BYTES = MAX_CHECKPOINT_NAME_BYTES = 128
 _DEFAULT_PAGE_SIZE = 100
 _MAX_PAGE_SIZE = 1000
 _MAX_SECONDS = 10 * 365 * 86400
@@ -39,6 +39,10 @@ def chat_id(value: str) -> str:
 
 def request_id(value: str) -> str:
     return label("request_id", value, MAX_REQUEST_ID_BYTES, required=False)
+
+
+def checkpoint(field: str, id_or_name: str, *, required: bool = True) -> str:
+    return label(field, id_or_name, MAX_CHECKPOINT_NAME_BYTES, required=required)
 
 
 def path(field: str, value: str) -> str:

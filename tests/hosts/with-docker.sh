@@ -9,7 +9,7 @@ state=${TEST_HOSTS_STATE:-/var/tmp/sandward-hosts}
 export PATH=$PATH:$checkout/.tools/bin
 
 "$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap busybox bash-static runsc docker-compose \
-  openssl kubelet cni-plugins javac node psql \
+  openssl weed kubelet cni-plugins javac node psql \
   npm cargo cmake chromium postgresql mvn junit5 libmaven-{compiler,resources}-plugin-java
 make -s -C "$checkout" test-setup wheels
 "$here/base-images.sh" "$state"

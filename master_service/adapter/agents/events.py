@@ -39,6 +39,7 @@ def _event(message: control_pb2.AgentEvent) -> AgentEvent:
             "outcome": enum_word(Result.Outcome, result.outcome),
             "exit_code": str(result.exit_code),
             "message": result.message,
+            "checkpoint": _id(result.checkpoint_id),
         }
     else:
         kind, judged = "verdict", message.judged

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import time
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,15 +13,17 @@ from google.protobuf.message import Message
 from master_service.adapter.agents.events import batch_from_message
 from master_service.adapter.grpc.policy_message import numbers, policy_to_message
 from master_service.domain.policy import DECLARATIONS, policy_refusal
-from master_service.domain.sandbox import Sandbox
+from master_service.domain.sandbox import Sandbox, State
 from master_service.domain.tickets import Cursor, EventBatch, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
+from master_service.usecase.background import TaskOwner
 from sandward.agent.v1.control_pb2 import (
     AwaitEntrypointRequest,
     Decision,
     ListAbilitiesRequest,
     MeasureDiskRequest,
     PullEventsRequest,
+    Retention,
     SyncRequest,
 )
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
@@ -29,6 +32,7 @@ from sandward.wire.boot import PROTOCOL_VERSION
 from sandward.wire.decisions import DecisionSigner
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import Reason, Refusal
+from sandward.wire.status import error_info, status_in
 
 if TYPE_CHECKING:
     from master_service.adapter.agents.certificates import AgentCertificates
@@ -37,6 +41,7 @@ _SYNC_SECONDS = 10
 _PULL_SECONDS = 3
 _PING_SECONDS = 10
 _MEASURE_SECONDS = 60
+_READ_SECONDS, _LONGEST_SECONDS = 600, 3600
 # A TCP connection can be cut with no sign of it, so a wait on one stops this often to try it.
 _QUIET_SECONDS = 10
 # Each attempt at delivery is signed afresh, so a signature needs to last only for one.
@@ -65,8 +70,9 @@ class _Line:
 
 
 class GrpcAgentLink:
-    def __init__(self, mint: TokenMint) -> None:
-        self._mint = mint
+    def __init__(self, mint: TokenMint, retention: Retention | None = None) -> None:
+        """With no `retention`, agents take no checkpoint."""
+        self._mint, self._retention = mint, retention
         self._lines: dict[str, _Line] = {}
 
     @functools.cached_property
@@ -105,12 +111,47 @@ class GrpcAgentLink:
             agent_id=sandbox.agent_id,
             policy=policy_to_message(sandbox.plan.policy),
             decision_public_key=self.signer.public_key,
+            paused=sandbox.state == State.PAUSED,
+            retention=self._retention,
+            volume_host_path=sandbox.plan.workspace,
         )
+        if self._retention and (limit := sandbox.plan.policy.disk):
+            request.retention.bytes = min(self._retention.bytes, limit // 2)
         for lease in sandbox.leases:
             grant = request.leases.add(lease_id=lease.id, token_hash=lease.token_hash, revoked=lease.revoked)
             grant.scopes.extend(numbers(lease.scopes))
             grant.expire_time.FromNanoseconds(int(lease.expire_time * 1e9))
         await self._call(sandbox.id, address, "Sync", request, _SYNC_SECONDS)
+
+    async def require(self, sandbox: Sandbox, ability: str) -> None:
+        if ability not in await self._abilities(sandbox.id, sandbox.address):
+            raise Refusal(Reason.AGENT_OUTDATED, f"the sandbox's agent is too old for {ability}; {_REMEDY}")
+
+    async def ask(self, sandbox_id: str, address: str, method: str, request: Message) -> Any:
+        """For work that takes as long as the files are large. It waits while the agent answers, and passes on
+        the agent's own refusal."""
+        async with TaskOwner() as tasks:
+            call = tasks.start(
+                lambda: self._call(sandbox_id, address, method, request, _LONGEST_SECONDS, relay=True)
+            )
+            while not (await asyncio.wait([call], timeout=_QUIET_SECONDS))[0]:
+                await self.ping(sandbox_id, address)
+            return call.result()
+
+    async def read_file(self, sandbox: Sandbox, lease_token: str, path: str) -> AsyncGenerator[bytes, None]:
+        from sandward.agent.v1 import file_pb2, file_pb2_grpc
+
+        stub = file_pb2_grpc.FileServiceStub((await self._line(sandbox.id, sandbox.address)).channel)
+        request = file_pb2.ReadFileRequest(chat_id=sandbox.chat_id, path=path)
+        credentials = (("authorization", f"Bearer {lease_token}"),)
+        call: Any = stub.ReadFile(request, metadata=credentials, timeout=_READ_SECONDS)
+        try:
+            async for response in call:
+                yield response.data
+        except grpc.aio.AioRpcError as error:
+            raise _relayed(error) or _silence(error) from None
+        finally:
+            call.cancel()
 
     async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
         entrypoint = sandbox.plan.policy.entrypoint
@@ -199,7 +240,14 @@ class GrpcAgentLink:
         return list(answer.abilities)
 
     async def _call(
-        self, sandbox_id: str, address: str, method: str, request: Message | bytes, seconds: float | None
+        self,
+        sandbox_id: str,
+        address: str,
+        method: str,
+        request: Message | bytes,
+        seconds: float | None,
+        *,
+        relay: bool = False,
     ) -> Any:
         """`method` is one of ControlService's, or the path of another service's, which takes bytes."""
         line = await self._line(sandbox_id, address)
@@ -219,14 +267,14 @@ class GrpcAgentLink:
                 raise Refusal(
                     Reason.PROTOCOL_MISMATCH, "its agent was started under another signing key"
                 ) from None
+            if relay and (refusal := _relayed(error)):
+                raise refusal from None
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 raise Refusal(Reason.PROTOCOL_MISMATCH, "its agent is of an incompatible version") from None
             if error.code() == grpc.StatusCode.UNIMPLEMENTED:
                 problem = f"the sandbox's agent is too old for {method}; {_REMEDY}"
                 raise Refusal(Reason.AGENT_OUTDATED, problem) from None
-            problem = f"the sandbox's agent does not answer ({error.code().name}); the master keeps trying"
-            kind = _TimedOut if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED else Refusal
-            raise kind(Reason.AGENT_UNREACHABLE, problem) from None
+            raise _silence(error) from None
         finally:
             line.calls, line.last_used = line.calls - 1, time.monotonic()
 
@@ -239,6 +287,22 @@ class GrpcAgentLink:
             )
             self._lines[sandbox_id] = _Line(address, endpoint.open())
         return self._lines[sandbox_id]
+
+
+def _silence(error: grpc.aio.AioRpcError) -> Refusal:
+    problem = f"the sandbox's agent does not answer ({error.code().name}); the master keeps trying"
+    kind = _TimedOut if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED else Refusal
+    return kind(Reason.AGENT_UNREACHABLE, problem)
+
+
+def _relayed(error: grpc.aio.AioRpcError) -> Refusal | None:
+    """An agent is not trusted to say that a key has ended, or that another service is away."""
+    name, metadata = error_info(status_in(error.trailing_metadata()))
+    reason = Reason.__members__.get(name)
+    if reason is None or reason.code in ("UNAUTHENTICATED", "UNAVAILABLE"):
+        return None
+    known = {key: _printable(metadata[key]) for key in ("field", "action_id", "ticket_id") if key in metadata}
+    return Refusal(reason, _printable(error.details() or ""), **known)
 
 
 def _server_name(sandbox_id: str) -> str:

@@ -71,6 +71,7 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
 class ChainConfig(Section):
     agents: list[str] = []
     human_timeout: Seconds | None = None
+    reset_files: bool = False
 
 
 def _as_section(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """The Handler port: a gRPC server, or code in this process."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import grpc
@@ -9,7 +10,7 @@ import grpc
 from master_service.adapter.escalation.config import ChainAgentConfig
 from master_service.adapter.escalation.messages import handle_request, outcome_of
 from master_service.domain.tasks import Deferral, Failure, Success, Task
-from master_service.usecase.escalation.ports import Delivery
+from master_service.usecase.escalation.ports import Delivery, Handler
 from sandward.escalation.v1.handler_pb2 import HandleRequest, HandleResponse
 from sandward.escalation.v1.handler_pb2_grpc import TaskHandlerServiceStub
 from sandward.wire.endpoint import Endpoint
@@ -41,6 +42,25 @@ class LocalHandler:
 
     async def abandon(self, task: Task) -> None:
         await self._code.abandon(handle_request(task, []))
+
+
+@dataclass(frozen=True)
+class ResettingHandler:
+    """In the chains that ask for it, has the chat's files put right before the agent sees them."""
+
+    agent: Handler
+    reset: Handler
+    chains: Container[str]
+
+    async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
+        if delivery.task.chain in self.chains:
+            outcome = await self.reset.handle(delivery)
+            if not isinstance(outcome, Success):
+                return outcome
+        return await self.agent.handle(delivery)
+
+    async def abandon(self, task: Task) -> None:
+        await self.agent.abandon(task)
 
 
 class RemoteHandler:

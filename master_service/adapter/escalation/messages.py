@@ -36,6 +36,7 @@ def task_message(task: Task) -> task_pb2.Task:
         status=task.status,
         history=history,
         result=None if task.result is None else to_struct(task.result),
+        artifact_ids=_artifact_ids(task),
         reason=task.reason,
         waiting_for=task.progress.waiting_for if task.progress and not task.claimed else "",
         claimant=task.claimant,
@@ -65,6 +66,11 @@ def handle_request(task: Task, earlier: list[Task]) -> handler_pb2.HandleRequest
             for each in earlier
         ],
     )
+
+
+def _artifact_ids(task: Task) -> list[str]:
+    named = (task.result or {}).get("artifact_ids")
+    return [each for each in named if isinstance(each, str)] if isinstance(named, list) else []
 
 
 def _asked(task: Task) -> str:

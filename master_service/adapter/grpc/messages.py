@@ -48,16 +48,16 @@ def sandbox_message(sandbox: Sandbox, tls: sandbox_pb2.AgentTls | None) -> sandb
         policy=policy_to_message(sandbox.plan.policy),
         create_time=timestamp(sandbox.create_time),
         expire_time=timestamp(
-            min(max(sandbox.expire_time, sandbox.kept_until), sandbox.max_expire_time)
-            if sandbox.live
-            else None
+            min(max(sandbox.due_time, sandbox.kept_until), sandbox.max_expire_time) if sandbox.live else None
         ),
         max_expire_time=timestamp(sandbox.max_expire_time),
         end_time=timestamp(sandbox.end_time),
     )
 
 
-def lease_message(lease: Lease, chat_id: str, now: float, token: str = "") -> sandbox_pb2.Lease:
+def lease_message(
+    lease: Lease, chat_id: str, now: float, token: str = "", cut_to: float | None = None
+) -> sandbox_pb2.Lease:
     message = sandbox_pb2.Lease(
         lease_id=lease.id,
         chat_id=chat_id,
@@ -68,6 +68,8 @@ def lease_message(lease: Lease, chat_id: str, now: float, token: str = "") -> sa
         expire_time=timestamp(lease.expire_time),
     )
     message.ttl.FromMilliseconds(max(0, round((lease.expire_time - now) * 1000)))
+    if cut_to:
+        message.ttl_cut_to.FromMilliseconds(round(cut_to * 1000))
     return message
 
 

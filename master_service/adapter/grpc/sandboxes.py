@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.empty_pb2 import Empty
 
 from master_service.adapter.grpc.callers import Callers
@@ -14,7 +15,8 @@ from master_service.adapter.grpc.messages import (
 )
 from master_service.adapter.grpc.policy_message import enum_member, policy_from_message
 from master_service.domain.roles import Permission
-from master_service.domain.sandbox import Sandbox, Scope, State
+from master_service.domain.sandbox import Lease, Sandbox, Scope, State
+from master_service.usecase.forks import Forks
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
 from master_service.usecase.reconciler import Reconciler
@@ -29,6 +31,7 @@ from sandward.wire.tokens import claimed_sandbox_id
 class SandboxServicer:
     callers: Callers
     sandboxes: Sandboxes
+    forks: Forks
     leases: Leases
     reconciler: Reconciler
     store: SandboxStore
@@ -53,7 +56,7 @@ class SandboxServicer:
         )
         return pb.CreateSandboxResponse(
             sandbox=self._message(grant.sandbox),
-            lease=lease_message(grant.lease, request.chat_id, self.clock(), grant.token),
+            lease=self._lease(grant.lease, request.chat_id, request.ttl, grant.token),
             reused=reused,
         )
 
@@ -86,6 +89,26 @@ class SandboxServicer:
         caller = await self.callers.of(context, Permission.WORK)
         return self._message(await self.sandboxes.stop(caller, fields.chat_id(request.chat_id)))
 
+    async def PauseSandbox(self, request: pb.PauseSandboxRequest, context: Context) -> pb.Sandbox:
+        caller = await self.callers.of(context, Permission.WORK)
+        return self._message(await self.sandboxes.pause(caller, fields.chat_id(request.chat_id)))
+
+    async def ResumeSandbox(self, request: pb.ResumeSandboxRequest, context: Context) -> pb.Sandbox:
+        caller = await self.callers.of(context, Permission.WORK)
+        return self._message(await self.sandboxes.resume(caller, fields.chat_id(request.chat_id)))
+
+    async def ForkSandbox(self, request: pb.ForkSandboxRequest, context: Context) -> pb.ForkSandboxResponse:
+        caller = await self.callers.of(context, Permission.WORK)
+        new = SandboxRequest(
+            fields.label("new_chat_id", request.new_chat_id, fields.MAX_ID_BYTES),
+            ttl=fields.seconds("ttl", request.ttl),
+            request_id=fields.request_id(request.request_id),
+        )
+        checkpoint = fields.checkpoint("checkpoint", request.checkpoint, required=False)
+        grant = await self.forks.fork(caller, fields.chat_id(request.chat_id), checkpoint, new)
+        lease = self._lease(grant.lease, new.chat_id, request.ttl, grant.token)
+        return pb.ForkSandboxResponse(sandbox=self._message(grant.sandbox), lease=lease)
+
     async def DeleteSandbox(self, request: pb.DeleteSandboxRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
             await self.sandboxes.delete(
@@ -101,12 +124,12 @@ class SandboxServicer:
             fields.seconds("ttl", request.ttl),
             fields.request_id(request.request_id),
         )
-        return lease_message(grant.lease, request.chat_id, self.clock(), grant.token)
+        return self._lease(grant.lease, request.chat_id, request.ttl, grant.token)
 
     async def RenewLease(self, request: pb.RenewLeaseRequest, context: Context) -> pb.Lease:
         caller, chat_id = await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
         lease = await self.leases.renew(caller, chat_id, request.lease_id, fields.seconds("ttl", request.ttl))
-        return lease_message(lease, chat_id, self.clock())
+        return self._lease(lease, chat_id, request.ttl)
 
     async def RevokeLease(self, request: pb.RevokeLeaseRequest, context: Context) -> Empty:
         with missing_allowed(request.allow_missing):
@@ -132,12 +155,16 @@ class SandboxServicer:
         caller = await self.callers.of(context, Permission.ADMINISTER)
         findings = await self.reconciler.reconcile()
         return pb.ReconcileResponse(
-            running=findings.states[caller.tenant, State.RUNNING],
+            running=sum(findings.states[caller.tenant, each] for each in (State.RUNNING, State.PAUSED)),
             failed=findings.states[caller.tenant, State.FAILED],
             deleted=findings.states[caller.tenant, State.DELETED],
             unreachable=findings.unreachable(caller.tenant),
             orphans_removed=findings.orphans_removed,
         )
+
+    def _lease(self, lease: Lease, chat_id: str, asked: Duration, token: str = "") -> pb.Lease:
+        cut_to = self.leases.lifetimes.cut_to(fields.seconds("ttl", asked))
+        return lease_message(lease, chat_id, self.clock(), token, cut_to)
 
     def _message(self, sandbox: Sandbox) -> pb.Sandbox:
         return sandbox_message(sandbox, self.tls_of(sandbox.id, sandbox.address))

@@ -17,6 +17,16 @@ def remove_tree(folder: Path) -> None:
     _require("rm", "-rf", "--", folder)
 
 
+def copy_tree(source: Path, target: Path) -> None:
+    """By reflinks, where the file system has them."""
+    _require("cp", "-a", "--reflink=auto", "-T", "--", source, target)
+
+
+def flush_file_system(folder: Path) -> None:
+    """Before files that were just written are relied on: a power cut could leave them empty."""
+    _require("sync", "-f", "--", folder)
+
+
 def give_tree(folder: Path, uid: int, gid: int) -> None:
     _require("chown", "-R", "-h", f"+{uid}:+{gid}", "--", folder)
 

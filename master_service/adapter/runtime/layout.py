@@ -13,7 +13,7 @@ from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy import Policy, policy_refusal
 from master_service.usecase.ports import HostMounts, SandboxSpec
-from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
+from sandward.wire.boot import CHECKPOINTS, EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 from sandward.wire.errors import Reason
 from sandward.wire.variables import GIT_IDENTITY, filled_in
 
@@ -173,6 +173,8 @@ def plan_layout(
             raise policy_refusal(
                 "workspace_path", f"the workspace's own path lies in {mask}, which is denied"
             )
+    if mounts.checkpoints:
+        layout.binds[CHECKPOINTS] = Bind(mounts.checkpoints, writable=True)
     if spec.proxy_folder:
         layout.binds[EGRESS_FOLDER] = Bind(spec.proxy_folder)
     layout.files, layout.withheld = _git_config(policy), policy.denied or ()

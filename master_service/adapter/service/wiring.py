@@ -16,10 +16,17 @@ from google.protobuf.descriptor import ServiceDescriptor
 from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.escalation.engine import build_engine
-from master_service.adapter.escalation.handlers import LocalCode, LocalHandler, RemoteHandler
+from master_service.adapter.escalation.handlers import (
+    LocalCode,
+    LocalHandler,
+    RemoteHandler,
+    ResettingHandler,
+)
 from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
+from master_service.adapter.grpc.artifacts import ArtifactServicer
 from master_service.adapter.grpc.callers import Callers
+from master_service.adapter.grpc.checkpoints import CheckpointServicer
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
@@ -38,11 +45,13 @@ from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
+from master_service.adapter.volumes.history.remote import open_bucket
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.adapter.volumes.reserve import Reserve
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits
 from master_service.domain.tokens import TokenMint
+from master_service.repository.artifacts import SqlArtifactStore
 from master_service.repository.census import Census
 from master_service.repository.chats import SqlChatStore
 from master_service.repository.database import Database
@@ -54,12 +63,16 @@ from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
 from master_service.usecase.approvals import Approvals
+from master_service.usecase.artifacts import Artifacts
 from master_service.usecase.authentication import Authenticator
 from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
+from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.escalation.ports import Handler
+from master_service.usecase.forks import Forks
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
+from master_service.usecase.offloading import Offloading
 from master_service.usecase.pools import Pools
 from master_service.usecase.ports import Replicas, Runtime
 from master_service.usecase.reconciler import Reconciler
@@ -70,8 +83,17 @@ from master_service.usecase.supervision.events import EventCollector
 from master_service.usecase.supervision.parts import Parts
 from master_service.usecase.supervision.supervisor import Supervisors
 from master_service.usecase.workspaces import Workspaces
+from sandward.agent.v1.control_pb2 import Retention
 from sandward.escalation.v1 import escalation_pb2
-from sandward.master.v1 import approval_pb2, backend_pb2, key_pb2, sandbox_pb2, workspace_pb2
+from sandward.master.v1 import (
+    approval_pb2,
+    artifact_pb2,
+    backend_pb2,
+    checkpoint_pb2,
+    key_pb2,
+    sandbox_pb2,
+    workspace_pb2,
+)
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
@@ -82,7 +104,7 @@ BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], L
 _COLLECT_INTERVAL_SECONDS = 1
 _STARTUP_RECONCILE_SECONDS = 5
 _SHUTDOWN_GRACE_SECONDS = 2
-_RESERVE_INTERVAL_SECONDS = 5
+_RESERVE_INTERVAL_SECONDS = _UPLOAD_INTERVAL_SECONDS = 5
 _YOUNG_OBJECTS = 20_000
 _MASTER_SOCKET = "master.sock"
 
@@ -165,10 +187,14 @@ async def _master(
     callers, keys = Callers(common.authenticator), common.authenticator.store
     store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
-    recorder, (backends, volumes) = common.recorder, await _backends(common, installation, setup)
+    storage = config.storage
+    retention = Retention(
+        count=storage.checkpoint_count, bytes=storage.checkpoint_bytes, min_free_bytes=storage.min_free_bytes
+    )
+    agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint, retention)))
+    recorder, (backends, volumes) = common.recorder, await _backends(common, installation, setup, agents)
     runtimes = [measured_runtime(each, recorder) for each in backends]
     proxies = Proxies(common.home, setup.parent_proxy)
-    agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint)))
     parts = Parts(
         store,
         Backends(runtimes, volumes, proxies, agents, mint),
@@ -180,6 +206,7 @@ async def _master(
         recorder,
         replicas,
         await common.stack.enter_async_context(TaskOwner()),
+        has_remote_store=bool(storage.remote),
     )
     supervisors, chats = Supervisors(parts), SqlChatStore(common.database)
     leases = Leases(store, supervisors, mint, Lifetimes(**config.leases.model_dump()), clock)
@@ -189,6 +216,9 @@ async def _master(
     pools = Pools(spares, admission, parts)
     sandboxes = Sandboxes(store, admission, changes, pools, supervisors, leases, clock, volumes, recorder)
     workspaces = Workspaces(chats, volumes, supervisors, clock, config.storage.idle_ttl)
+    checkpoints = Checkpoints(chats, ledger, supervisors, leases)
+    forks = Forks(checkpoints, sandboxes, workspaces)
+    artifacts = Artifacts(SqlArtifactStore(common.database), keys, checkpoints, leases, parts)
     reconciler = Reconciler(supervisors, spares, keys)
     approvals = Approvals(ledger, store, agents, changes, supervisors, clock)
     census = Census(common.database, tenants)
@@ -217,21 +247,31 @@ async def _master(
         await jobs.repeat(
             "replicas", functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS
         )
-    if retention := config.retention:
-        await jobs.repeat(
-            "retention", lambda: forget_finished(common.database, clock() - retention), interval
-        )
+    await jobs.repeat("unfinished artifacts", artifacts.sweep, interval)
+    if storage.remote and (remote := volumes.history.remote):
+        offloading = Offloading(chats, supervisors, storage.offload_after)
+        soon = min(interval, _UPLOAD_INTERVAL_SECONDS)
+        await jobs.repeat("uploads", offloading.upload, soon)
+        await jobs.repeat("uploads of artifacts", volumes.artifacts.upload, soon)
+        await jobs.repeat("removals from the remote store", remote.purge, soon)
+        await jobs.repeat("offloading", offloading.offload, interval)
+    if kept_for := config.retention:
+        await jobs.repeat("retention", lambda: forget_finished(common.database, clock() - kept_for), interval)
     # One hung sandbox must not keep the master from serving.
     await asyncio.wait(first_pass, timeout=_STARTUP_RECONCILE_SECONDS)
     # By now it knows the running sandboxes, one of which may have filled the disk while no master ran.
     await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
-            callers, sandboxes, leases, reconciler, store, agents.tls_of, clock
+            callers, sandboxes, forks, leases, reconciler, store, agents.tls_of, clock
         ),
         workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(
             callers, workspaces, changes
         ),
+        checkpoint_pb2.DESCRIPTOR.services_by_name["CheckpointService"]: CheckpointServicer(
+            callers, checkpoints
+        ),
+        artifact_pb2.DESCRIPTOR.services_by_name["ArtifactService"]: ArtifactServicer(callers, artifacts),
         backend_pb2.DESCRIPTOR.services_by_name["PolicyService"]: PolicyServicer(callers, admission),
         key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
             callers, Keys(keys, tenants, reconciler, clock)
@@ -261,11 +301,13 @@ async def _take_over(replicas: PostgresReplicas, reconciler: Reconciler) -> None
 
 
 async def _backends(
-    common: _Common, installation: str, setup: HostSetup
+    common: _Common, installation: str, setup: HostSetup, agents: GrpcAgentLink
 ) -> tuple[list[Runtime], LocalVolumes]:
     runtimes, config = build_runtimes(common.home, installation, setup), common.config
+    bucket = open_bucket(config.storage.remote) if config.storage.remote else None
+    local = (common.home, config.storage.min_free_bytes, agents, bucket)
     if "kubernetes" not in (config.backends or ()):
-        return runtimes, LocalVolumes(common.home, config.storage.min_free_bytes)
+        return runtimes, LocalVolumes(*local)
     # Its package is an extra.
     from master_service.adapter.runtime.kubernetes.cluster import Cluster
     from master_service.adapter.runtime.kubernetes.runtime import KubernetesRuntime
@@ -275,23 +317,25 @@ async def _backends(
     cluster = await common.stack.enter_async_context(Cluster.connected(settings))
     runtime = KubernetesRuntime(cluster, installation, settings, setup)
     await common.jobs.start("pods", runtime.pods.run)
-    return [*runtimes, runtime], ClusterVolumes(
-        common.home, config.storage.min_free_bytes, cluster, installation, settings
-    )
+    return [*runtimes, runtime], ClusterVolumes(*local, cluster, installation, settings)
 
 
 async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationServicer:
     config = common.config.escalation
     master = config.master_address or socket_address(common.home, common.home / _MASTER_SOCKET)
     agents: dict[str, tuple[Handler, AgentLimits]] = {}
+    resetting = {name for name, chain in config.chains.items() if chain.reset_files}
     for name, agent in config.agents.items():
         handler: Handler
         if agent.kind == "grpc":
             handler = await common.stack.enter_async_context(contextlib.aclosing(RemoteHandler(agent)))
         else:
             handler = LocalHandler(built_ins(agent.model_dump(), master, common.mint.handler_token))
+        if resetting:
+            reset = built_ins({"kind": "reset"}, master, common.mint.handler_token)
+            handler = ResettingHandler(handler, LocalHandler(reset), resetting)
         agents[name] = (TracedHandler(handler, common.recorder), agent.limits())
-    if any(agent.kind != "grpc" for agent in config.agents.values()):
+    if resetting or any(agent.kind != "grpc" for agent in config.agents.values()):
         for tenant in common.authenticator.tenants:
             await common.authenticator.install_for_handlers(tenant, common.mint.handler_token(tenant))
     tasks = build_engine(

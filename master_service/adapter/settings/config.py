@@ -57,6 +57,12 @@ def _proxy_url(value: pydantic.SecretStr) -> pydantic.SecretStr:
     return value
 
 
+def _bucket_url(value: str) -> str:
+    if not (match := re.fullmatch(r"(?i:s3)://([a-z0-9][a-z0-9._-]+(/[^/\s?#]+)*)/*", value.strip())):
+        raise ValueError(f"{value!r} must be s3://BUCKET/PREFIX")
+    return f"s3://{match[1]}"
+
+
 def _profile(document: object) -> Policy:
     try:
         policy = policy_from_message(parse_policy(document or {})).checked()
@@ -109,6 +115,10 @@ class StorageConfig(Section):
     min_free_bytes: Size = 256 * 2**20
     tmp_bytes: Annotated[Size, Field(ge=2**20)] = HostSetup.tmp_bytes
     idle_ttl: Seconds | None = None
+    checkpoint_count: Annotated[int, Field(ge=2, le=10_000)] = 100
+    checkpoint_bytes: Annotated[Size, Field(ge=2**20)] = 4 * 2**30
+    remote: Annotated[str, AfterValidator(_bucket_url)] | None = None
+    offload_after: Seconds = 3600
 
 
 class EgressConfig(Section):

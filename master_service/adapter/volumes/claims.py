@@ -1,13 +1,18 @@
-"""The Volumes port for a master that has the Kubernetes backend, where a chat's files are a volume claim."""
+"""The Volumes port for a master that has the Kubernetes backend, where a chat's files are a volume claim.
+
+With a remote store they need none: each new pod is filled from the chat's newest checkpoint.
+"""
 
 from pathlib import Path
 
+from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.runtime.kubernetes.cluster import Cluster, Object, Rejected
 from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
+from master_service.adapter.volumes.history.remote import Bucket
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.sandbox import Placement
-from master_service.usecase.ports import ClaimMount, Mounts, Writes
+from master_service.usecase.ports import ClaimMount, Mounts, Runtime, Writes
 
 _CLAIMS = "persistentvolumeclaims"
 
@@ -16,9 +21,16 @@ class ClusterVolumes(LocalVolumes):
     """Chats on its other backends keep their files in the state folder."""
 
     def __init__(
-        self, home: Path, min_free_bytes: int, cluster: Cluster, installation: str, settings: KubernetesConfig
+        self,
+        home: Path,
+        min_free_bytes: int,
+        agents: GrpcAgentLink,
+        bucket: Bucket | None,
+        cluster: Cluster,
+        installation: str,
+        settings: KubernetesConfig,
     ) -> None:
-        super().__init__(home, min_free_bytes)
+        super().__init__(home, min_free_bytes, agents, bucket)
         self._cluster = cluster
         self._installation = installation
         self._settings = settings
@@ -26,16 +38,26 @@ class ClusterVolumes(LocalVolumes):
     async def provision(self, placement: Placement) -> None:
         if not _is_in_a_pod(placement):
             return await super().provision(placement)
+        if self._bucket:
+            return None
         try:
             await self._cluster.create(_CLAIMS, self._claim(placement.storage_id))
         except Rejected as error:
             if not error.conflict:
                 raise
 
-    async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
-        if _is_in_a_pod(placement):
-            return ClaimMount(_claim_name(placement.storage_id))
-        return await super().mounts(placement, root_stand_in)
+    async def mounts(self, placement: Placement, runtime: Runtime) -> Mounts:
+        if not _is_in_a_pod(placement):
+            return await super().mounts(placement, runtime)
+        # A chat from before there was a remote store keeps its claim.
+        claimed = not self._bucket or (not placement.is_new and await self._has_claim(placement.storage_id))
+        return ClaimMount(_claim_name(placement.storage_id) if claimed else None)
+
+    async def fill(self, placement: Placement, mounts: Mounts, address: str) -> None:
+        if isinstance(mounts, ClaimMount):
+            from_remote = mounts.name is None and not placement.is_new
+            if from_remote or placement.plan.seed:
+                await self.history.fill_pod(placement, address, from_remote=from_remote)
 
     async def size(self, storage_id: str) -> int | None:
         """Kubernetes does not say how full a claim is."""
@@ -50,6 +72,15 @@ class ClusterVolumes(LocalVolumes):
     async def discard(self, storage_id: str) -> None:
         await self._cluster.delete(f"{_CLAIMS}/{_claim_name(storage_id)}")
         await super().discard(storage_id)
+
+    async def _has_claim(self, storage_id: str) -> bool:
+        try:
+            await self._cluster.get(f"{_CLAIMS}/{_claim_name(storage_id)}")
+        except Rejected as error:
+            if not error.missing:
+                raise
+            return False
+        return True
 
     def _claim(self, storage_id: str) -> Object:
         spec: Object = {

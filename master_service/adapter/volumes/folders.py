@@ -39,8 +39,27 @@ class ChatStorage:
         return self.layers / hashlib.sha256(host_path.encode()).hexdigest()[:16]
 
     @property
+    def checkpoints(self) -> Path:
+        return self.folder / "checkpoints"
+
+    @property
+    def final_mark(self) -> Path:
+        """While no sandbox has run since, the id of a checkpoint that has all of the chat's files."""
+        return self.folder / "final"
+
+    @property
+    def seed_pin(self) -> Path:
+        """There while the workspace is an overlay on a seed. It holds that seed's name."""
+        return self.folder / "seed"
+
+    @property
+    def forked(self) -> Path:
+        """That overlay's upper layer."""
+        return self.folder / "forked"
+
+    @property
     def writable(self) -> tuple[Path, ...]:
-        return self.home, self.workspace, self.upper, self.layers
+        return self.home, self.workspace, self.upper, self.layers, self.forked, self.checkpoints
 
     @property
     def quota_mark(self) -> Path:
@@ -54,7 +73,8 @@ class ChatStorage:
 
     def make(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.home, self.workspace):
+        self.checkpoints.mkdir(mode=0o700, exist_ok=True)
+        for folder in (self.home, *([] if self.seed_pin.exists() else [self.workspace])):
             folder.mkdir(exist_ok=True)
             folder.chmod(0o755)  # The last workload may have locked itself out.
 

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from master_service.adapter.host.state_folder import write_private
 from master_service.adapter.host.trees import give_tree
@@ -16,9 +16,14 @@ from master_service.adapter.volumes.trash import Trash
 from master_service.adapter.volumes.usage import changed_since, deleted_but_open, size_of
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import HostMounts, Mounts, Stages, Writes
+from master_service.usecase.ports import ArtifactBytes, HostMounts, Mounts, Runtime, Stages, Writes
 from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal, failure_reason
+
+if TYPE_CHECKING:
+    from master_service.adapter.agents.link import GrpcAgentLink
+    from master_service.adapter.volumes.history.histories import Histories
+    from master_service.adapter.volumes.history.remote import Bucket
 
 T = TypeVar("T")
 
@@ -27,8 +32,15 @@ _AT_ONCE = 4
 
 
 class LocalVolumes:
-    def __init__(self, home: Path, min_free_bytes: int) -> None:
-        self._home = home
+    def __init__(
+        self,
+        home: Path,
+        min_free_bytes: int,
+        agents: "GrpcAgentLink | None" = None,
+        bucket: "Bucket | None" = None,
+    ) -> None:
+        """With no `agents`, as for `sandward run`, chats have no checkpoints."""
+        self._home, self._agents, self._bucket = home, agents, bucket
         self.room = DiskRoom(home, min_free_bytes)
         self._trash = Trash(home / "trash")
         self._preparing = Threads("preparing", _AT_ONCE)
@@ -41,20 +53,39 @@ class LocalVolumes:
 
         return LocalStages(self._home, self._trash)
 
+    @functools.cached_property
+    def history(self) -> "Histories":
+        from master_service.adapter.volumes.history.histories import Histories
+
+        assert self._agents
+        return Histories(self._home, self._agents, self._bucket, self._trash)
+
+    @functools.cached_property
+    def artifacts(self) -> ArtifactBytes:
+        from master_service.adapter.volumes.history.artifacts import StoredArtifacts
+
+        return StoredArtifacts(self._home, self.history.remote, self.room)
+
     async def provision(self, placement: Placement) -> None:
+        storage = self._chat(placement.storage_id)
         try:
-            self._chat(placement.storage_id).make()
+            if (
+                placement.plan.seed or (self._bucket and not placement.is_new)
+            ) and not storage.folder.exists():
+                await self.history.bring_in(placement)
+            storage.make()
         except OSError as error:
             problem = f"its folders can't be made: {error.strerror}"
             raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), problem) from error
 
-    async def mounts(self, placement: Placement, root_stand_in: int) -> Mounts:
+    async def mounts(self, placement: Placement, runtime: Runtime) -> Mounts:
         try:
-            return await self._preparing.run(
-                self._prepare, placement, root_stand_in, seconds=_PREPARE_SECONDS
-            )
+            return await self._preparing.run(self._prepare, placement, runtime, seconds=_PREPARE_SECONDS)
         except OSError as error:
             raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), str(error)) from error
+
+    async def fill(self, placement: Placement, mounts: Mounts, address: str) -> None:
+        """Its folders were filled before the start."""
 
     async def size(self, storage_id: str) -> int | None:
         with contextlib.suppress(OSError):
@@ -89,11 +120,15 @@ class LocalVolumes:
         return await self._measured(writes, _LISTING_SECONDS)
 
     async def discard(self, storage_id: str) -> None:
+        if self._bucket and self.history.remote:
+            self.history.remote.forget(f"chats/{storage_id}")
         set_quota(self._chat(storage_id), None)
         self._trash.take(self._chat(storage_id).folder, storage_id)
 
     async def purge(self, storage_id: str = "") -> None:
         await self._trash.empty(storage_id)
+        if self._agents and self.history.seeds.discard_unused():
+            await self._trash.empty("seed")
 
     def _chat(self, storage_id: str) -> ChatStorage:
         return ChatStorage.of(self._home, storage_id)
@@ -121,20 +156,30 @@ class LocalVolumes:
     def _limit(self, placement: Placement) -> None:
         policy, storage = placement.plan.policy, self._chat(placement.storage_id)
         # An overlay moves files between its layers, which the kernel refuses across projects.
-        set_quota(storage, None if policy.staged or policy.copy_on_write else policy.disk)
+        set_quota(
+            storage,
+            None if policy.staged or policy.copy_on_write or storage.seed_pin.exists() else policy.disk,
+        )
         if policy.disk and (outside := placement.plan.writable_host_paths):
             record = storage.outside_record
             if not (record.exists() and record.read_text().startswith(f"{placement.id} ")):
                 write_private(record, f"{placement.id} {size_of(outside, _USAGE_SECONDS, foreign=True)}")
 
-    def _prepare(self, placement: Placement, root_stand_in: int) -> HostMounts:
+    def _prepare(self, placement: Placement, runtime: Runtime) -> HostMounts:
         plan, storage = placement.plan, self._chat(placement.storage_id)
         source, owner = plan.workspace or str(storage.workspace), (os.geteuid(), os.getegid())
         if os.geteuid() == 0 and plan.workspace:
             # With no capability, only a folder's owner can use it.
             status = os.stat(plan.workspace)
             owner = (status.st_uid, status.st_gid)
-        uid, gid = (each or root_stand_in for each in owner)
+        uid, gid = (each or runtime.root_stand_in for each in owner)
+        storage.final_mark.unlink(missing_ok=True)
+        upper, kept = str(storage.upper) if plan.policy.staged else "", [str(storage.folder)]
+        if not plan.workspace and storage.seed_pin.exists():
+            from master_service.adapter.volumes.history.forked import shared_layer
+
+            if lower := shared_layer(self._home, storage, plan, runtime, uid):
+                source, upper, kept = lower, str(storage.forked), [*kept, lower]
         for folder in storage.not_owned_by(uid, gid) if os.geteuid() == 0 else ():
             give_tree(folder, uid, gid)
         self._limit(placement)
@@ -142,8 +187,8 @@ class LocalVolumes:
             from master_service.adapter.volumes.staging.preparing import prepare_stage
 
             prepare_stage(storage, source, uid, gid)
-        upper = str(storage.upper) if plan.policy.staged else ""
         layers = {each: str(storage.layer(each)) for each in plan.copied_host_paths}
         for lower in layers:
             make_upper(storage.layer(lower), lower, uid, gid)
-        return HostMounts(source, str(storage.home), upper, str(storage.folder), owner, layers)
+        checkpoints = str(storage.checkpoints) if self._agents else ""
+        return HostMounts(source, str(storage.home), upper, tuple(kept), owner, layers, checkpoints)

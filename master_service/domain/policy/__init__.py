@@ -9,12 +9,14 @@ from master_service.domain.policy.fields import (
     policy_refusal,
 )
 from master_service.domain.policy.values import (
+    CheckpointMode,
     CommandMode,
     CommandRule,
     Decision,
     Entrypoint,
     Isolation,
     NetworkMode,
+    OnExpiry,
     WorkspacePath,
 )
 
@@ -22,12 +24,14 @@ __all__ = [
     "DECLARATIONS",
     "DEFAULTS",
     "DEFAULT_PROFILE",
+    "CheckpointMode",
     "CommandMode",
     "CommandRule",
     "Decision",
     "Entrypoint",
     "Isolation",
     "NetworkMode",
+    "OnExpiry",
     "Policy",
     "WorkspacePath",
     "field_name",

@@ -15,14 +15,16 @@ from typing import Any, NamedTuple
 from master_service.domain.destinations import Upstream
 from master_service.domain.policy import narrowing, values
 from master_service.domain.policy.values import (
+    CheckpointMode,
     CommandMode,
     CommandRule,
     Entrypoint,
     Isolation,
     NetworkMode,
+    OnExpiry,
     WorkspacePath,
 )
-from sandward.wire.boot import ENVIRONMENT
+from sandward.wire.boot import CHECKPOINTING, ENVIRONMENT
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 DEFAULT_PROFILE = "default"
@@ -75,6 +77,13 @@ class Policy:
         narrows=narrowing.no_higher("shows more of the host than"),
         default=WorkspacePath.FIXED,
     )
+    checkpoints: CheckpointMode | None = _declared(
+        "filesystem.checkpoints",
+        narrows=narrowing.no_higher("quiets the gate, which is not allowed by"),
+        default=CheckpointMode.MANUAL,
+        on_any_backend=True,
+        ability=CHECKPOINTING,
+    )
     network: NetworkMode | None = _declared(
         "network.mode", narrows=narrowing.no_higher("is wider than that of"), default=NetworkMode.NONE
     )
@@ -109,6 +118,9 @@ class Policy:
         inherits=values.laid_over,
         on_any_backend=True,
         ability=ENVIRONMENT,
+    )
+    on_expiry: OnExpiry | None = _declared(
+        "on_expiry", narrows=narrowing.free, default=OnExpiry.DELETE, on_any_backend=True
     )
 
     def inheriting(self, parent: "Policy") -> "Policy":

@@ -38,6 +38,10 @@ def no_higher(problem: str) -> Rule:
     return lambda field: problem if field.asked > field.granted else None
 
 
+def free(field: Comparison) -> None:
+    """For a field that shows no more of the host, and doesn't quiet the gate."""
+
+
 def limit(field: Comparison) -> str | None:
     return f"is above the {field.granted} of" if field.granted and field.asked > field.granted else None
 

@@ -30,6 +30,16 @@ class Isolation(IntEnum):
     VIRTUALIZED = 3
 
 
+class CheckpointMode(IntEnum):
+    MANUAL = 1
+    AUTO = 2
+
+
+class OnExpiry(IntEnum):
+    DELETE = 1
+    STOP = 2
+
+
 class WorkspacePath(IntEnum):
     FIXED = 1
     HOST = 2

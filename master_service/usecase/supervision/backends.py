@@ -3,9 +3,18 @@
 import functools
 from collections.abc import Sequence
 
-from master_service.domain.sandbox import Placement
+from master_service.domain.sandbox import Placement, Sandbox
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.ports import AgentLink, Egress, NotRunning, Running, Runtime, SandboxSpec, Volumes
+from master_service.usecase.ports import (
+    AgentLink,
+    Egress,
+    NotRunning,
+    Running,
+    Runtime,
+    SandboxSpec,
+    Site,
+    Volumes,
+)
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash
 
@@ -43,12 +52,22 @@ class Backends:
         spec = SandboxSpec(
             placement.id,
             placement.plan,
-            await self._volumes.mounts(placement, runtime.root_stand_in),
+            await self._volumes.mounts(placement, runtime),
             await self._egress.start(placement.id, placement.plan.policy),
             token_hash(self._mint.control_token(placement.id)),
             functools.partial(self._agents.issue_certificate, placement.id),
         )
-        return await runtime.start(spec)
+        address = await runtime.start(spec)
+        await self._volumes.fill(placement, spec.mounts, address)
+        return address
+
+    def site(self, sandbox: Sandbox, address: str = "") -> Site:
+        address, runtime = address or sandbox.address, self.runtimes.get(sandbox.placement.backend)
+        return Site(
+            sandbox.storage_id,
+            bool(runtime and not runtime.local),
+            (sandbox.id, address) if address else None,
+        )
 
     async def inspect(self, placement: Placement) -> Running | NotRunning:
         if isinstance(observed := await self.runtime(placement.backend).inspect(placement.id), Running):

@@ -21,3 +21,4 @@ class Parts:
     telemetry: Telemetry
     replicas: Replicas
     tasks: TaskOwner
+    has_remote_store: bool = False

@@ -12,18 +12,21 @@ import weakref
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from master_service.domain.policy import OnExpiry
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Sandbox, Spare, State
 from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.ports import NotRunning
 from master_service.usecase.supervision.disk_limit import DiskLimit
+from master_service.usecase.supervision.keeping import Keeping
 from master_service.usecase.supervision.parts import Parts
 from master_service.usecase.supervision.watch import Watch
+from sandward.wire.boot import PAUSE
 from sandward.wire.errors import Reason, Refusal
 
 T = TypeVar("T")
 
-_MAY_HAVE_RECORDS = (State.RUNNING, State.STOPPING, State.DELETING)
+_MAY_HAVE_RECORDS = (State.RUNNING, State.PAUSED, State.STOPPING, State.DELETING)
 _ENDING = (State.STOPPING, State.STOPPED, State.DELETING, State.DELETED, State.FAILED)
 _UNREACHABLE = "its agent is unreachable: it does not answer, and the master keeps trying"
 _RETRY_SECONDS, _HALT_SECONDS, _DRAIN_SECONDS = 1, 0.5, 300
@@ -37,6 +40,7 @@ class Supervisor:
     def __init__(self, parts: Parts, tenant: str, chat_id: str) -> None:
         self._parts = parts
         self._tenant, self._chat_id = tenant, chat_id
+        self._keeping = Keeping(parts)
         self._lock = asyncio.Lock()
         self._errands: dict[str, asyncio.Future[None]] = {}
         # The sandbox that this master follows, and the watch on it.
@@ -79,14 +83,14 @@ class Supervisor:
             self._errands[name] = self._parts.tasks.start(run)
         return self._errands[name]
 
-    async def launch(self, sandbox: Sandbox) -> None:
+    async def launch(self, sandbox: Sandbox, *, new_chat: bool = False) -> None:
         """Bring a new sandbox, saved as PROVISIONING or STARTING, to its goal; or leave nothing of it."""
         try:
             if sandbox.state == State.PROVISIONING:
-                await self._parts.backends.provision(sandbox.placement)
+                await self._parts.backends.provision(sandbox.placement._replace(is_new=new_chat))
                 await self._enter(sandbox, State.PROVISIONED)
             else:
-                await self._boot(sandbox)
+                await self._boot(sandbox, new_chat)
         except Exception as error:
             await self._abandon(sandbox, State.FAILED, error)
             raise
@@ -104,7 +108,8 @@ class Supervisor:
 
     async def start(self, sandbox: Sandbox) -> None:
         """If that fails, the sandbox is left stopped with the cause, which may well pass."""
-        if sandbox.state == State.RUNNING:
+        if sandbox.is_up:
+            await self._set_paused(sandbox, False)
             return
         sandbox.master_id = self._parts.replicas.own_id
         await self._enter(sandbox, State.STARTING)
@@ -114,10 +119,17 @@ class Supervisor:
             await self._abandon(sandbox, State.STOPPED, error)
             raise
 
+    async def pause(self, sandbox: Sandbox) -> None:
+        if sandbox.state == State.RUNNING:
+            await self._parts.agents.require(sandbox, PAUSE)
+        await self._set_paused(sandbox, True)
+
     async def stop(self, sandbox: Sandbox, reason: str = "", seconds: float = _DRAIN_SECONDS) -> None:
         """`seconds` is how long its agent has to end its actions and give its last records."""
         if sandbox.state in (State.PROVISIONED, State.STOPPED):
             return
+        if seconds == _DRAIN_SECONDS:
+            await self._keeping.before_the_end(sandbox)
         address = sandbox.address
         if sandbox.state != State.STOPPING:
             await self._enter(sandbox, State.STOPPING, reason)
@@ -140,6 +152,7 @@ class Supervisor:
         return self.errand("halting it", halt)
 
     async def delete(self, sandbox: Sandbox, reason: str, *, expired: bool = False) -> None:
+        await self._keeping.before_the_end(sandbox)
         address, may_have_run = sandbox.address, sandbox.state in _MAY_HAVE_RECORDS
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
@@ -153,13 +166,13 @@ class Supervisor:
         """Save a change to the leases, and put it in force before returning."""
         await self._parts.store.save(sandbox)
         if lapse := await self._lapse(sandbox):
-            await self.delete(sandbox, lapse, expired=True)
+            await self._expire(sandbox, lapse)
         else:
             await self.sync(sandbox)
 
     async def sync(self, sandbox: Sandbox) -> None:
         """Tell its agent of its leases, unless the agent is known to have them and to answer."""
-        if sandbox.state != State.RUNNING or (self._synced == sandbox.grant_version and not sandbox.reason):
+        if not sandbox.is_up or (self._synced == sandbox.grant_version and not sandbox.reason):
             return
         try:
             await self._parts.agents.sync(sandbox, sandbox.address)
@@ -177,12 +190,14 @@ class Supervisor:
 
     async def settle(self, sandbox: Sandbox) -> None:
         """Finish what a crash interrupted, and note what has lapsed or died. May end the sandbox."""
-        if self.watched and (sandbox.id, sandbox.state) != (self.watched.id, State.RUNNING):
+        if self.watched and not (sandbox.id == self.watched.id and sandbox.is_up):
             await self._hand_over(self.watched)  # Another replica has stopped or ended it.
         if not sandbox.live:
             return
-        if reason := (sandbox.reason if sandbox.state == State.DELETING else await self._lapse(sandbox)):
-            await self.delete(sandbox, reason, expired=True)
+        if sandbox.state == State.DELETING:
+            await self.delete(sandbox, sandbox.reason, expired=True)
+        elif lapse := await self._lapse(sandbox):
+            await self._expire(sandbox, lapse)
         elif sandbox.signer != self._parts.mint.fingerprint:
             # A stopped one too, or a token from the old key would open it at its next start.
             await self._fail(sandbox, "it was made under another signing key")
@@ -191,7 +206,7 @@ class Supervisor:
         elif sandbox.state in (State.STARTING, State.STOPPING):
             # A half-started sandbox was never handed out, so nothing in it is worth keeping.
             await self.stop(sandbox)
-        elif sandbox.state == State.RUNNING:
+        elif sandbox.is_up:
             # Its agent may well answer, even while its backend does not.
             await self._share_out(sandbox)
             observed = await self._parts.backends.inspect(sandbox.placement)
@@ -218,7 +233,7 @@ class Supervisor:
 
     async def _if_running(self, sandbox_id: str, step: Callable[[Sandbox], Awaitable[None]]) -> None:
         async def change(latest: Sandbox | None) -> None:
-            if latest and (latest.id, latest.state) == (sandbox_id, State.RUNNING):
+            if latest and latest.id == sandbox_id and latest.is_up:
                 await step(latest)
 
         await self.change(change)
@@ -237,13 +252,38 @@ class Supervisor:
             await asyncio.sleep(_RETRY_SECONDS)
             with contextlib.suppress(Refusal):
                 sandbox = await self._parts.store.latest(self._tenant, self._chat_id)
-                if sandbox and sandbox.state == State.RUNNING:
+                if sandbox and sandbox.is_up:
                     await self._parts.agents.ping(sandbox.id, sandbox.address)
                     await self._if_running(sandbox.id, self.sync)
                 return
 
-    async def _boot(self, sandbox: Sandbox) -> None:
-        address = await self._parts.backends.start(sandbox.placement)
+    async def _set_paused(self, sandbox: Sandbox, paused: bool) -> None:
+        """The agent learns of it as it does of leases, so a later sync finishes what a crash cuts short."""
+        if (sandbox.state == State.PAUSED) != paused:
+            sandbox.grant_version += 1
+            await self._enter(sandbox, State.PAUSED if paused else State.RUNNING)
+        await self.sync(sandbox)
+
+    async def _expire(self, sandbox: Sandbox, reason: str) -> None:
+        stays = (
+            sandbox.plan.policy.on_expiry == OnExpiry.STOP and self._parts.clock() < sandbox.max_expire_time
+        )
+        try:
+            if not stays:
+                await self.delete(sandbox, reason, expired=True)
+            elif sandbox.state == State.PROVISIONING:
+                await self.launch(sandbox)
+            else:
+                await self.stop(sandbox, reason)
+        except Refusal as refusal:
+            if not (refusal.reason == Reason.STORE_UNAVAILABLE and sandbox.is_up):
+                raise
+            await self.sync(
+                sandbox
+            )  # Its pod has the only copy of its files, and goes on until the store is back.
+
+    async def _boot(self, sandbox: Sandbox, new_chat: bool = False) -> None:
+        address = await self._parts.backends.start(sandbox.placement._replace(is_new=new_chat))
         allowance = await DiskLimit(
             self._parts.volumes, self._parts.agents, sandbox.placement, address
         ).allowance()
@@ -285,6 +325,8 @@ class Supervisor:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 complete = bool(address) and await self._parts.events.catch_up(sandbox, address, seal=True)
+                if complete:
+                    await self._keeping.at_the_end(sandbox, address)
         try:
             await self._parts.backends.stop(sandbox.placement)
         finally:

@@ -29,7 +29,7 @@ def dev_policy(workspace: str, given: Policy, effective: Policy) -> Policy:
     find_identity(found)
     find_repository(found)
 
-    policy = Policy(filesystem=Filesystem(staged=True))
+    policy = Policy(filesystem=Filesystem(staged=True, checkpoints=Filesystem.CHECKPOINTS_AUTO))
     # A folder such as /workspace/app can't have its own path inside.
     if not any(overlap(found.workspace, each) for each in RESERVED):
         policy.filesystem.workspace_path = Filesystem.WORKSPACE_PATH_HOST

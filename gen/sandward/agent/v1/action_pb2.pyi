@@ -40,6 +40,8 @@ class Action(_message.Message):
         KIND_TOOL: Action._Kind.ValueType  # 6
         KIND_ENTRYPOINT: Action._Kind.ValueType  # 7
         """One run of the policy's entrypoint."""
+        KIND_UNDO: Action._Kind.ValueType  # 8
+        """Brings files back from a checkpoint."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
         """What was asked."""
@@ -53,6 +55,8 @@ class Action(_message.Message):
     KIND_TOOL: Action.Kind.ValueType  # 6
     KIND_ENTRYPOINT: Action.Kind.ValueType  # 7
     """One run of the policy's entrypoint."""
+    KIND_UNDO: Action.Kind.ValueType  # 8
+    """Brings files back from a checkpoint."""
 
     class _State:
         ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -201,6 +205,7 @@ class Result(_message.Message):
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     SHELL_REPLACED_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     outcome: Global___Result.Outcome.ValueType
     exit_code: _builtins.int
     """Always set, and 0 only on success. The command's own code if it exited; else 124 (timed out),
@@ -212,6 +217,8 @@ class Result(_message.Message):
     """The named shell ended during this command, or had ended before it. Its directory, variables and
     functions are gone, and a fresh shell takes its name.
     """
+    checkpoint_id: _builtins.str
+    """With `filesystem.checkpoints: auto`, if the action changed files: the checkpoint of what it left."""
     def __init__(
         self,
         *,
@@ -219,10 +226,11 @@ class Result(_message.Message):
         exit_code: _builtins.int | None = ...,
         message: _builtins.str = ...,
         shell_replaced: _builtins.bool = ...,
+        checkpoint_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "checkpoint_id", b"checkpoint_id", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

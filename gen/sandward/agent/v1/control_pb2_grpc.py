@@ -66,6 +66,41 @@ class ControlServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskResponse.FromString,
                 _registered_method=True)
+        self.TakeCheckpoint = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/TakeCheckpoint',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.TakeCheckpointRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.TakeCheckpointResponse.FromString,
+                _registered_method=True)
+        self.RestoreCheckpoint = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/RestoreCheckpoint',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.RestoreCheckpointRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.RestoreCheckpointResponse.FromString,
+                _registered_method=True)
+        self.DropCheckpoint = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/DropCheckpoint',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.DropCheckpointRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.DropCheckpointResponse.FromString,
+                _registered_method=True)
+        self.ListStored = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/ListStored',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListStoredRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListStoredResponse.FromString,
+                _registered_method=True)
+        self.ReadStored = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/ReadStored',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.ReadStoredRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.ReadStoredResponse.FromString,
+                _registered_method=True)
+        self.WriteStored = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/WriteStored',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.WriteStoredRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.WriteStoredResponse.FromString,
+                _registered_method=True)
+        self.FillFromStore = channel.unary_unary(
+                '/sandward.agent.v1.ControlService/FillFromStore',
+                request_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.FillFromStoreRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.FillFromStoreResponse.FromString,
+                _registered_method=True)
 
 
 class ControlServiceServicer:
@@ -120,6 +155,56 @@ class ControlServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def TakeCheckpoint(self, request, context):
+        """This method and those below need the ability "checkpoints". Stores the files as they are. A repeat takes
+        another, unless it has the same request_id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestoreCheckpoint(self, request, context):
+        """Brings files back, as an action. A repeat undoes more, unless it has the same request_id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DropCheckpoint(self, request, context):
+        """Deletes one, and frees what only it held. A repeat gives NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStored(self, request, context):
+        """For a pod, whose store the master can't see: lists the store's files. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadStored(self, request, context):
+        """Reads part of one. Changes nothing. NOT_FOUND if it is missing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteStored(self, request, context):
+        """Before the first Sync: adds a file to the store. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FillFromStore(self, request, context):
+        """Before the first Sync: makes the files those of the newest checkpoint. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ControlServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -152,6 +237,41 @@ def add_ControlServiceServicer_to_server(servicer, server):
                     servicer.MeasureDisk,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskResponse.SerializeToString,
+            ),
+            'TakeCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.TakeCheckpoint,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.TakeCheckpointRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.TakeCheckpointResponse.SerializeToString,
+            ),
+            'RestoreCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestoreCheckpoint,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.RestoreCheckpointRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.RestoreCheckpointResponse.SerializeToString,
+            ),
+            'DropCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.DropCheckpoint,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.DropCheckpointRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.DropCheckpointResponse.SerializeToString,
+            ),
+            'ListStored': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStored,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListStoredRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.ListStoredResponse.SerializeToString,
+            ),
+            'ReadStored': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadStored,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.ReadStoredRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.ReadStoredResponse.SerializeToString,
+            ),
+            'WriteStored': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteStored,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.WriteStoredRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.WriteStoredResponse.SerializeToString,
+            ),
+            'FillFromStore': grpc.unary_unary_rpc_method_handler(
+                    servicer.FillFromStore,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_control__pb2.FillFromStoreRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_control__pb2.FillFromStoreResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -318,6 +438,195 @@ class ControlService:
             '/sandward.agent.v1.ControlService/MeasureDisk',
             sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_control__pb2.MeasureDiskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TakeCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/TakeCheckpoint',
+            sandward_dot_agent_dot_v1_dot_control__pb2.TakeCheckpointRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.TakeCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestoreCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/RestoreCheckpoint',
+            sandward_dot_agent_dot_v1_dot_control__pb2.RestoreCheckpointRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.RestoreCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DropCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/DropCheckpoint',
+            sandward_dot_agent_dot_v1_dot_control__pb2.DropCheckpointRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.DropCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStored(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/ListStored',
+            sandward_dot_agent_dot_v1_dot_control__pb2.ListStoredRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.ListStoredResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadStored(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/ReadStored',
+            sandward_dot_agent_dot_v1_dot_control__pb2.ReadStoredRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.ReadStoredResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteStored(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/WriteStored',
+            sandward_dot_agent_dot_v1_dot_control__pb2.WriteStoredRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.WriteStoredResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FillFromStore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.ControlService/FillFromStore',
+            sandward_dot_agent_dot_v1_dot_control__pb2.FillFromStoreRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_control__pb2.FillFromStoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

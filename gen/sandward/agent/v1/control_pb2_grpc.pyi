@@ -56,6 +56,22 @@ class ControlServiceStub:
     """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
     during a measurement shares its result.
     """
+    TakeCheckpoint: _grpc.UnaryUnaryMultiCallable[_control_pb2.TakeCheckpointRequest, _control_pb2.TakeCheckpointResponse]
+    """This method and those below need the ability "checkpoints". Stores the files as they are. A repeat takes
+    another, unless it has the same request_id.
+    """
+    RestoreCheckpoint: _grpc.UnaryUnaryMultiCallable[_control_pb2.RestoreCheckpointRequest, _control_pb2.RestoreCheckpointResponse]
+    """Brings files back, as an action. A repeat undoes more, unless it has the same request_id."""
+    DropCheckpoint: _grpc.UnaryUnaryMultiCallable[_control_pb2.DropCheckpointRequest, _control_pb2.DropCheckpointResponse]
+    """Deletes one, and frees what only it held. A repeat gives NOT_FOUND."""
+    ListStored: _grpc.UnaryUnaryMultiCallable[_control_pb2.ListStoredRequest, _control_pb2.ListStoredResponse]
+    """For a pod, whose store the master can't see: lists the store's files. Changes nothing."""
+    ReadStored: _grpc.UnaryUnaryMultiCallable[_control_pb2.ReadStoredRequest, _control_pb2.ReadStoredResponse]
+    """Reads part of one. Changes nothing. NOT_FOUND if it is missing."""
+    WriteStored: _grpc.UnaryUnaryMultiCallable[_control_pb2.WriteStoredRequest, _control_pb2.WriteStoredResponse]
+    """Before the first Sync: adds a file to the store. Safe to repeat."""
+    FillFromStore: _grpc.UnaryUnaryMultiCallable[_control_pb2.FillFromStoreRequest, _control_pb2.FillFromStoreResponse]
+    """Before the first Sync: makes the files those of the newest checkpoint. Safe to repeat."""
 
 @_typing.type_check_only
 class ControlServiceAsyncStub(ControlServiceStub):
@@ -85,6 +101,22 @@ class ControlServiceAsyncStub(ControlServiceStub):
     """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
     during a measurement shares its result.
     """
+    TakeCheckpoint: _aio.UnaryUnaryMultiCallable[_control_pb2.TakeCheckpointRequest, _control_pb2.TakeCheckpointResponse]  # type: ignore[assignment]
+    """This method and those below need the ability "checkpoints". Stores the files as they are. A repeat takes
+    another, unless it has the same request_id.
+    """
+    RestoreCheckpoint: _aio.UnaryUnaryMultiCallable[_control_pb2.RestoreCheckpointRequest, _control_pb2.RestoreCheckpointResponse]  # type: ignore[assignment]
+    """Brings files back, as an action. A repeat undoes more, unless it has the same request_id."""
+    DropCheckpoint: _aio.UnaryUnaryMultiCallable[_control_pb2.DropCheckpointRequest, _control_pb2.DropCheckpointResponse]  # type: ignore[assignment]
+    """Deletes one, and frees what only it held. A repeat gives NOT_FOUND."""
+    ListStored: _aio.UnaryUnaryMultiCallable[_control_pb2.ListStoredRequest, _control_pb2.ListStoredResponse]  # type: ignore[assignment]
+    """For a pod, whose store the master can't see: lists the store's files. Changes nothing."""
+    ReadStored: _aio.UnaryUnaryMultiCallable[_control_pb2.ReadStoredRequest, _control_pb2.ReadStoredResponse]  # type: ignore[assignment]
+    """Reads part of one. Changes nothing. NOT_FOUND if it is missing."""
+    WriteStored: _aio.UnaryUnaryMultiCallable[_control_pb2.WriteStoredRequest, _control_pb2.WriteStoredResponse]  # type: ignore[assignment]
+    """Before the first Sync: adds a file to the store. Safe to repeat."""
+    FillFromStore: _aio.UnaryUnaryMultiCallable[_control_pb2.FillFromStoreRequest, _control_pb2.FillFromStoreResponse]  # type: ignore[assignment]
+    """Before the first Sync: makes the files those of the newest checkpoint. Safe to repeat."""
 
 class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
     """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
@@ -147,5 +179,63 @@ class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
         """Measures /workspace and /chat. Needs the ability "disk_usage". Changes nothing; a call that comes
         during a measurement shares its result.
         """
+
+    @_abc_1.abstractmethod
+    def TakeCheckpoint(
+        self,
+        request: _control_pb2.TakeCheckpointRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.TakeCheckpointResponse, _abc.Awaitable[_control_pb2.TakeCheckpointResponse]]:
+        """This method and those below need the ability "checkpoints". Stores the files as they are. A repeat takes
+        another, unless it has the same request_id.
+        """
+
+    @_abc_1.abstractmethod
+    def RestoreCheckpoint(
+        self,
+        request: _control_pb2.RestoreCheckpointRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.RestoreCheckpointResponse, _abc.Awaitable[_control_pb2.RestoreCheckpointResponse]]:
+        """Brings files back, as an action. A repeat undoes more, unless it has the same request_id."""
+
+    @_abc_1.abstractmethod
+    def DropCheckpoint(
+        self,
+        request: _control_pb2.DropCheckpointRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.DropCheckpointResponse, _abc.Awaitable[_control_pb2.DropCheckpointResponse]]:
+        """Deletes one, and frees what only it held. A repeat gives NOT_FOUND."""
+
+    @_abc_1.abstractmethod
+    def ListStored(
+        self,
+        request: _control_pb2.ListStoredRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ListStoredResponse, _abc.Awaitable[_control_pb2.ListStoredResponse]]:
+        """For a pod, whose store the master can't see: lists the store's files. Changes nothing."""
+
+    @_abc_1.abstractmethod
+    def ReadStored(
+        self,
+        request: _control_pb2.ReadStoredRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.ReadStoredResponse, _abc.Awaitable[_control_pb2.ReadStoredResponse]]:
+        """Reads part of one. Changes nothing. NOT_FOUND if it is missing."""
+
+    @_abc_1.abstractmethod
+    def WriteStored(
+        self,
+        request: _control_pb2.WriteStoredRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.WriteStoredResponse, _abc.Awaitable[_control_pb2.WriteStoredResponse]]:
+        """Before the first Sync: adds a file to the store. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def FillFromStore(
+        self,
+        request: _control_pb2.FillFromStoreRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.FillFromStoreResponse, _abc.Awaitable[_control_pb2.FillFromStoreResponse]]:
+        """Before the first Sync: makes the files those of the newest checkpoint. Safe to repeat."""
 
 def add_ControlServiceServicer_to_server(servicer: ControlServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -71,6 +71,7 @@ class Task(_message.Message):
     DEADLINE_TIME_FIELD_NUMBER: _builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     FOLLOW_UPS_FIELD_NUMBER: _builtins.int
+    ARTIFACT_IDS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     chat_id: _builtins.str
     agent_id: _builtins.str
@@ -114,6 +115,10 @@ class Task(_message.Message):
     def follow_ups(self) -> _containers.RepeatedCompositeFieldContainer[Global___FollowUp]:
         """Oldest first."""
 
+    @_builtins.property
+    def artifact_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The artifacts that its result names, in a list under the key "artifact_ids"."""
+
     def __init__(
         self,
         *,
@@ -136,10 +141,11 @@ class Task(_message.Message):
         deadline_time: _timestamp_pb2.Timestamp | None = ...,
         on_behalf_of: _builtins.str = ...,
         follow_ups: _abc.Iterable[Global___FollowUp] | None = ...,
+        artifact_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "deadline_time", b"deadline_time", "input", b"input", "result", b"result", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chain", b"chain", "chat_id", b"chat_id", "claimant", b"claimant", "create_time", b"create_time", "deadline_time", b"deadline_time", "follow_ups", b"follow_ups", "history", b"history", "input", b"input", "on_behalf_of", b"on_behalf_of", "profile", b"profile", "reason", b"reason", "result", b"result", "stages", b"stages", "state", b"state", "status", b"status", "task_id", b"task_id", "update_time", b"update_time", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "artifact_ids", b"artifact_ids", "chain", b"chain", "chat_id", b"chat_id", "claimant", b"claimant", "create_time", b"create_time", "deadline_time", b"deadline_time", "follow_ups", b"follow_ups", "history", b"history", "input", b"input", "on_behalf_of", b"on_behalf_of", "profile", b"profile", "reason", b"reason", "result", b"result", "stages", b"stages", "state", b"state", "status", b"status", "task_id", b"task_id", "update_time", b"update_time", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

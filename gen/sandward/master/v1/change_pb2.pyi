@@ -21,8 +21,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Change(_message.Message):
-    """One difference between a staged workspace and the folder that it covers. A rename is a deletion and an
-    addition.
+    """One difference between a staged workspace and the folder that it covers, or between two checkpoints. A rename
+    is a deletion and an addition.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -55,7 +55,7 @@ class Change(_message.Message):
     CONFLICT_FIELD_NUMBER: _builtins.int
     CAUTION_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """Below the workspace. Bytes that aren't UTF-8 are shown as \\xNN."""
+    """Below the workspace; or, between checkpoints, a whole path in /chat. Bytes that aren't UTF-8 are shown as \\xNN."""
     kind: Global___Change.Kind.ValueType
     old_mode: _builtins.int
     """As in git, the type and the permission bits: 0100644 is a file, 0120777 a link, 040755 a folder. Zero

@@ -45,6 +45,7 @@ class Sandbox(_message.Message):
         STATE_DELETING: Sandbox._State.ValueType  # 7
         STATE_DELETED: Sandbox._State.ValueType  # 8
         STATE_FAILED: Sandbox._State.ValueType  # 9
+        STATE_PAUSED: Sandbox._State.ValueType  # 10
 
     class State(_State, metaclass=_StateEnumTypeWrapper):
         """Every state but DELETED and FAILED counts as live."""
@@ -59,6 +60,7 @@ class Sandbox(_message.Message):
     STATE_DELETING: Sandbox.State.ValueType  # 7
     STATE_DELETED: Sandbox.State.ValueType  # 8
     STATE_FAILED: Sandbox.State.ValueType  # 9
+    STATE_PAUSED: Sandbox.State.ValueType  # 10
 
     SANDBOX_ID_FIELD_NUMBER: _builtins.int
     CHAT_ID_FIELD_NUMBER: _builtins.int
@@ -87,7 +89,7 @@ class Sandbox(_message.Message):
     this is set only if its agent does not answer.
     """
     address: _builtins.str
-    """The gRPC target of the agent, while the sandbox runs."""
+    """The gRPC target of the agent, while the sandbox runs or is paused."""
     backend: _builtins.str
     relayed: _builtins.bool
     """This answer came through a gateway, which also takes calls for the agent. `address` may be out of reach."""
@@ -180,6 +182,7 @@ class Lease(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
+    TTL_CUT_TO_FIELD_NUMBER: _builtins.int
     lease_id: _builtins.str
     chat_id: _builtins.str
     token: _builtins.str
@@ -196,6 +199,10 @@ class Lease(_message.Message):
     def ttl(self) -> _duration_pb2.Duration:
         """The time that was left when this answer was made, for holders whose clock differs."""
 
+    @_builtins.property
+    def ttl_cut_to(self) -> _duration_pb2.Duration:
+        """Set in the answer to a request whose ttl was cut to the master's max_ttl, and is that limit."""
+
     def __init__(
         self,
         *,
@@ -207,10 +214,11 @@ class Lease(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         ttl: _duration_pb2.Duration | None = ...,
+        ttl_cut_to: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "ttl", b"ttl"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "expire_time", b"expire_time", "key_id", b"key_id", "lease_id", b"lease_id", "scopes", b"scopes", "token", b"token", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "expire_time", b"expire_time", "key_id", b"key_id", "lease_id", b"lease_id", "scopes", b"scopes", "token", b"token", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -414,6 +422,113 @@ class StopSandboxRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StopSandboxRequest: _TypeAlias = StopSandboxRequest  # noqa: Y015
+
+@_typing.final
+class PauseSandboxRequest(_message.Message):
+    """The request of PauseSandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseSandboxRequest: _TypeAlias = PauseSandboxRequest  # noqa: Y015
+
+@_typing.final
+class ResumeSandboxRequest(_message.Message):
+    """The request of ResumeSandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeSandboxRequest: _TypeAlias = ResumeSandboxRequest  # noqa: Y015
+
+@_typing.final
+class ForkSandboxRequest(_message.Message):
+    """The request of ForkSandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    NEW_CHAT_ID_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    TTL_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    new_chat_id: _builtins.str
+    checkpoint: _builtins.str
+    """An id or a name. Default: the files as they are now, which needs a live sandbox."""
+    request_id: _builtins.str
+    @_builtins.property
+    def ttl(self) -> _duration_pb2.Duration:
+        """As in CreateSandbox."""
+
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        new_chat_id: _builtins.str = ...,
+        checkpoint: _builtins.str = ...,
+        ttl: _duration_pb2.Duration | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ttl", b"ttl"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "checkpoint", b"checkpoint", "new_chat_id", b"new_chat_id", "request_id", b"request_id", "ttl", b"ttl"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForkSandboxRequest: _TypeAlias = ForkSandboxRequest  # noqa: Y015
+
+@_typing.final
+class ForkSandboxResponse(_message.Message):
+    """The answer of ForkSandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SANDBOX_FIELD_NUMBER: _builtins.int
+    LEASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sandbox(self) -> Global___Sandbox: ...
+    @_builtins.property
+    def lease(self) -> Global___Lease:
+        """Has every scope."""
+
+    def __init__(
+        self,
+        *,
+        sandbox: Global___Sandbox | None = ...,
+        lease: Global___Lease | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "sandbox", b"sandbox"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "sandbox", b"sandbox"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForkSandboxResponse: _TypeAlias = ForkSandboxResponse  # noqa: Y015
 
 @_typing.final
 class DeleteSandboxRequest(_message.Message):

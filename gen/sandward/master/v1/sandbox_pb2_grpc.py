@@ -63,6 +63,21 @@ class SandboxServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.StopSandboxRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
                 _registered_method=True)
+        self.PauseSandbox = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/PauseSandbox',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.PauseSandboxRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+                _registered_method=True)
+        self.ResumeSandbox = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/ResumeSandbox',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ResumeSandboxRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+                _registered_method=True)
+        self.ForkSandbox = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/ForkSandbox',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ForkSandboxRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ForkSandboxResponse.FromString,
+                _registered_method=True)
         self.DeleteSandbox = channel.unary_unary(
                 '/sandward.master.v1.SandboxService/DeleteSandbox',
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.DeleteSandboxRequest.SerializeToString,
@@ -127,8 +142,8 @@ class SandboxServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StartSandbox(self, request, context):
-        """Starts a provisioned or stopped sandbox. A repeat changes nothing. NOT_FOUND if the chat has none;
-        FAILED_PRECONDITION if it has failed.
+        """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
+        the chat has none; FAILED_PRECONDITION if it has failed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +152,32 @@ class SandboxServiceServicer:
     def StopSandbox(self, request, context):
         """Ends every process. Leases, /workspace and /chat stay; /tmp and the list of actions do not.
         A repeat changes nothing. NOT_FOUND if the chat has none; FAILED_PRECONDITION if it has failed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PauseSandbox(self, request, context):
+        """Freezes every process where it is, with its memory. Until it is resumed, no action starts, timeouts don't
+        run, and it needs no lease to live. A repeat changes nothing. NOT_FOUND if the chat has none;
+        FAILED_PRECONDITION unless it is running.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeSandbox(self, request, context):
+        """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
+        if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForkSandbox(self, request, context):
+        """Starts a new chat on a copy of this one's files, and grants a lease on it. It has this chat's agent_id and
+        policy, which is admitted as in CreateSandbox. ALREADY_EXISTS if the new chat has a sandbox or files, as on a
+        repeat without the same request_id. NOT_FOUND if the chat or the checkpoint is missing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -152,7 +193,7 @@ class SandboxServiceServicer:
 
     def CreateLease(self, request, context):
         """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
-        unless it has the same request_id.
+        unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -217,6 +258,21 @@ def add_SandboxServiceServicer_to_server(servicer, server):
                     servicer.StopSandbox,
                     request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.StopSandboxRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.SerializeToString,
+            ),
+            'PauseSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.PauseSandbox,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.PauseSandboxRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.SerializeToString,
+            ),
+            'ResumeSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeSandbox,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ResumeSandboxRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.SerializeToString,
+            ),
+            'ForkSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForkSandbox,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ForkSandboxRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ForkSandboxResponse.SerializeToString,
             ),
             'DeleteSandbox': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSandbox,
@@ -387,6 +443,87 @@ class SandboxService:
             '/sandward.master.v1.SandboxService/StopSandbox',
             sandward_dot_master_dot_v1_dot_sandbox__pb2.StopSandboxRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PauseSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/PauseSandbox',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.PauseSandboxRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/ResumeSandbox',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.ResumeSandboxRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForkSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/ForkSandbox',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.ForkSandboxRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.ForkSandboxResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -50,12 +50,26 @@ class SandboxServiceStub:
     ListSandboxes: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ListSandboxesRequest, _sandbox_pb2.ListSandboxesResponse]
     """Lists the tenant's sandboxes, oldest first. Changes nothing."""
     StartSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.StartSandboxRequest, _sandbox_pb2.Sandbox]
-    """Starts a provisioned or stopped sandbox. A repeat changes nothing. NOT_FOUND if the chat has none;
-    FAILED_PRECONDITION if it has failed.
+    """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
+    the chat has none; FAILED_PRECONDITION if it has failed.
     """
     StopSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.StopSandboxRequest, _sandbox_pb2.Sandbox]
     """Ends every process. Leases, /workspace and /chat stay; /tmp and the list of actions do not.
     A repeat changes nothing. NOT_FOUND if the chat has none; FAILED_PRECONDITION if it has failed.
+    """
+    PauseSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.PauseSandboxRequest, _sandbox_pb2.Sandbox]
+    """Freezes every process where it is, with its memory. Until it is resumed, no action starts, timeouts don't
+    run, and it needs no lease to live. A repeat changes nothing. NOT_FOUND if the chat has none;
+    FAILED_PRECONDITION unless it is running.
+    """
+    ResumeSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ResumeSandboxRequest, _sandbox_pb2.Sandbox]
+    """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
+    if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+    """
+    ForkSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ForkSandboxRequest, _sandbox_pb2.ForkSandboxResponse]
+    """Starts a new chat on a copy of this one's files, and grants a lease on it. It has this chat's agent_id and
+    policy, which is admitted as in CreateSandbox. ALREADY_EXISTS if the new chat has a sandbox or files, as on a
+    repeat without the same request_id. NOT_FOUND if the chat or the checkpoint is missing.
     """
     DeleteSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.DeleteSandboxRequest, _empty_pb2.Empty]
     """Ends the sandbox and its leases. /workspace and /chat stay for the chat's next one. A repeat, like
@@ -63,7 +77,7 @@ class SandboxServiceStub:
     """
     CreateLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.CreateLeaseRequest, _sandbox_pb2.Lease]
     """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
-    unless it has the same request_id.
+    unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
     """
     RenewLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.RenewLeaseRequest, _sandbox_pb2.Lease]
     """Moves the lease's expiry to ttl from now, never earlier than it was and never past the sandbox's
@@ -102,12 +116,26 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     ListSandboxes: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ListSandboxesRequest, _sandbox_pb2.ListSandboxesResponse]  # type: ignore[assignment]
     """Lists the tenant's sandboxes, oldest first. Changes nothing."""
     StartSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.StartSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
-    """Starts a provisioned or stopped sandbox. A repeat changes nothing. NOT_FOUND if the chat has none;
-    FAILED_PRECONDITION if it has failed.
+    """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
+    the chat has none; FAILED_PRECONDITION if it has failed.
     """
     StopSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.StopSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
     """Ends every process. Leases, /workspace and /chat stay; /tmp and the list of actions do not.
     A repeat changes nothing. NOT_FOUND if the chat has none; FAILED_PRECONDITION if it has failed.
+    """
+    PauseSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.PauseSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
+    """Freezes every process where it is, with its memory. Until it is resumed, no action starts, timeouts don't
+    run, and it needs no lease to live. A repeat changes nothing. NOT_FOUND if the chat has none;
+    FAILED_PRECONDITION unless it is running.
+    """
+    ResumeSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ResumeSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
+    """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
+    if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+    """
+    ForkSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ForkSandboxRequest, _sandbox_pb2.ForkSandboxResponse]  # type: ignore[assignment]
+    """Starts a new chat on a copy of this one's files, and grants a lease on it. It has this chat's agent_id and
+    policy, which is admitted as in CreateSandbox. ALREADY_EXISTS if the new chat has a sandbox or files, as on a
+    repeat without the same request_id. NOT_FOUND if the chat or the checkpoint is missing.
     """
     DeleteSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.DeleteSandboxRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Ends the sandbox and its leases. /workspace and /chat stay for the chat's next one. A repeat, like
@@ -115,7 +143,7 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     """
     CreateLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.CreateLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
-    unless it has the same request_id.
+    unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
     """
     RenewLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.RenewLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Moves the lease's expiry to ttl from now, never earlier than it was and never past the sandbox's
@@ -175,8 +203,8 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sandbox_pb2.StartSandboxRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
-        """Starts a provisioned or stopped sandbox. A repeat changes nothing. NOT_FOUND if the chat has none;
-        FAILED_PRECONDITION if it has failed.
+        """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
+        the chat has none; FAILED_PRECONDITION if it has failed.
         """
 
     @_abc_1.abstractmethod
@@ -187,6 +215,38 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
         """Ends every process. Leases, /workspace and /chat stay; /tmp and the list of actions do not.
         A repeat changes nothing. NOT_FOUND if the chat has none; FAILED_PRECONDITION if it has failed.
+        """
+
+    @_abc_1.abstractmethod
+    def PauseSandbox(
+        self,
+        request: _sandbox_pb2.PauseSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
+        """Freezes every process where it is, with its memory. Until it is resumed, no action starts, timeouts don't
+        run, and it needs no lease to live. A repeat changes nothing. NOT_FOUND if the chat has none;
+        FAILED_PRECONDITION unless it is running.
+        """
+
+    @_abc_1.abstractmethod
+    def ResumeSandbox(
+        self,
+        request: _sandbox_pb2.ResumeSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
+        """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
+        if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+        """
+
+    @_abc_1.abstractmethod
+    def ForkSandbox(
+        self,
+        request: _sandbox_pb2.ForkSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.ForkSandboxResponse, _abc.Awaitable[_sandbox_pb2.ForkSandboxResponse]]:
+        """Starts a new chat on a copy of this one's files, and grants a lease on it. It has this chat's agent_id and
+        policy, which is admitted as in CreateSandbox. ALREADY_EXISTS if the new chat has a sandbox or files, as on a
+        repeat without the same request_id. NOT_FOUND if the chat or the checkpoint is missing.
         """
 
     @_abc_1.abstractmethod
@@ -206,7 +266,7 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_sandbox_pb2.Lease, _abc.Awaitable[_sandbox_pb2.Lease]]:
         """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
-        unless it has the same request_id.
+        unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
         """
 
     @_abc_1.abstractmethod

@@ -40,7 +40,7 @@ class Workspace(_message.Message):
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
         """When it will be removed, unless it is used before. Unset if the master keeps idle ones. One
-        with unapplied changes is kept even so.
+        with unapplied changes, or a checkpoint that is named or held, is kept even so.
         """
 
     def __init__(

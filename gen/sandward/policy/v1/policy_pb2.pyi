@@ -49,6 +49,27 @@ class Policy(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _OnExpiry:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _OnExpiryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Policy._OnExpiry.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        ON_EXPIRY_UNSPECIFIED: Policy._OnExpiry.ValueType  # 0
+        ON_EXPIRY_DELETE: Policy._OnExpiry.ValueType  # 1
+        """It ends, and the chat's files stay. The default."""
+        ON_EXPIRY_STOP: Policy._OnExpiry.ValueType  # 2
+        """It is stopped, until the chat's next call starts it with the same folder and policy."""
+
+    class OnExpiry(_OnExpiry, metaclass=_OnExpiryEnumTypeWrapper):
+        """What becomes of the sandbox when it has no lease left."""
+
+    ON_EXPIRY_UNSPECIFIED: Policy.OnExpiry.ValueType  # 0
+    ON_EXPIRY_DELETE: Policy.OnExpiry.ValueType  # 1
+    """It ends, and the chat's files stay. The default."""
+    ON_EXPIRY_STOP: Policy.OnExpiry.ValueType  # 2
+    """It is stopped, until the chat's next call starts it with the same folder and policy."""
+
     @_typing.final
     class EnvironmentEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
@@ -80,6 +101,7 @@ class Policy(_message.Message):
     ENTRYPOINT_FIELD_NUMBER: _builtins.int
     COMMANDS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    ON_EXPIRY_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """One of the tenant's profiles. Default: "default"."""
     isolation: Global___Isolation.ValueType
@@ -88,6 +110,7 @@ class Policy(_message.Message):
     """Pins a backend, where several offer the isolation."""
     image: _builtins.str
     """The image to run, for container and virtualized isolation."""
+    on_expiry: Global___Policy.OnExpiry.ValueType
     @_builtins.property
     def filesystem(self) -> Global___Filesystem: ...
     @_builtins.property
@@ -124,10 +147,11 @@ class Policy(_message.Message):
         entrypoint: Global___Entrypoint | None = ...,
         commands: Global___Commands | None = ...,
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        on_expiry: Global___Policy.OnExpiry.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "environment", b"environment", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "environment", b"environment", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "on_expiry", b"on_expiry", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backend: _TypeAlias = _typing.Literal["backend"]  # noqa: Y015
     _WhichOneofArgType__backend: _TypeAlias = _typing.Literal["_backend", b"_backend"]  # noqa: Y015
@@ -189,16 +213,39 @@ class Filesystem(_message.Message):
     WORKSPACE_PATH_HOST: Filesystem.WorkspacePath.ValueType  # 2
     """At its path on the host too, which is then the working directory."""
 
+    class _Checkpoints:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _CheckpointsEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Filesystem._Checkpoints.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        CHECKPOINTS_UNSPECIFIED: Filesystem._Checkpoints.ValueType  # 0
+        CHECKPOINTS_MANUAL: Filesystem._Checkpoints.ValueType  # 1
+        """On request. The default."""
+        CHECKPOINTS_AUTO: Filesystem._Checkpoints.ValueType  # 2
+        """Around each action that changes files too. The gate then lets changes to those files run unasked."""
+
+    class Checkpoints(_Checkpoints, metaclass=_CheckpointsEnumTypeWrapper):
+        """When checkpoints are taken, from the narrowest to the widest."""
+
+    CHECKPOINTS_UNSPECIFIED: Filesystem.Checkpoints.ValueType  # 0
+    CHECKPOINTS_MANUAL: Filesystem.Checkpoints.ValueType  # 1
+    """On request. The default."""
+    CHECKPOINTS_AUTO: Filesystem.Checkpoints.ValueType  # 2
+    """Around each action that changes files too. The gate then lets changes to those files run unasked."""
+
     READ_ONLY_FIELD_NUMBER: _builtins.int
     READ_WRITE_FIELD_NUMBER: _builtins.int
     DENIED_FIELD_NUMBER: _builtins.int
     STAGED_FIELD_NUMBER: _builtins.int
     WORKSPACE_PATH_FIELD_NUMBER: _builtins.int
     COPY_ON_WRITE_FIELD_NUMBER: _builtins.int
+    CHECKPOINTS_FIELD_NUMBER: _builtins.int
     staged: _builtins.bool
     """Keeps the workload's changes apart from the caller's folder until they are applied."""
     workspace_path: Global___Filesystem.WorkspacePath.ValueType
     """It has no effect on a workspace that is kept for the chat."""
+    checkpoints: Global___Filesystem.Checkpoints.ValueType
     @_builtins.property
     def read_only(self) -> Global___StringList:
         """Host paths, visible at the same place. A path below /workspace or /chat grants nothing: it makes
@@ -228,10 +275,11 @@ class Filesystem(_message.Message):
         staged: _builtins.bool | None = ...,
         workspace_path: Global___Filesystem.WorkspacePath.ValueType = ...,
         copy_on_write: Global___StringList | None = ...,
+        checkpoints: Global___Filesystem.Checkpoints.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged", "workspace_path", b"workspace_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged", "workspace_path", b"workspace_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__staged: _TypeAlias = _typing.Literal["staged"]  # noqa: Y015
     _WhichOneofArgType__staged: _TypeAlias = _typing.Literal["_staged", b"_staged"]  # noqa: Y015

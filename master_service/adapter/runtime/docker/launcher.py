@@ -79,7 +79,9 @@ class Launcher:
         with contextlib.ExitStack() as stack:
             descriptors = stack.enter_context(unswapped({bind.source for bind in layout.binds.values()}))
             for number, (inside, bind) in enumerate(binds.items()):
-                callers = bind.source in descriptors and not within(bind.source, given.kept)
+                callers = bind.source in descriptors and not any(
+                    within(bind.source, each) for each in given.kept
+                )
                 if callers and owner[0] == 0 and not self.settings.in_container:
                     target = folder.mapped / str(number)
                     if stack.enter_context(id_mapping.as_stand_in(descriptors[bind.source], target)):

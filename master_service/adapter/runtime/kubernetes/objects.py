@@ -21,6 +21,7 @@ from sandward.wire.boot import (
     AGENT_PORT,
     BOOT_VARIABLE,
     HOME,
+    POD_CHECKPOINTS,
     ROOT_STAND_IN,
     TLS_FILE,
     WORKSPACE,
@@ -94,6 +95,7 @@ def pod(
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             *({"name": "chat", "mountPath": path, "subPath": path[1:]} for path in (WORKSPACE, HOME)),
+            {"name": "chat", "mountPath": POD_CHECKPOINTS, "subPath": "checkpoints"},
             *({"name": name, "mountPath": path} for name, (path, _) in scratch.items()),
             *(
                 {"name": "files", "mountPath": path, "subPath": name, "readOnly": True}
@@ -105,6 +107,9 @@ def pod(
         {"key": name, "path": name, "mode": 0o400 if path == TLS_FILE else 0o444}
         for name, path in files.items()
     ]
+    chat_volume: Object = {"emptyDir": {"sizeLimit": str(settings.storage_bytes)}}
+    if spec.mounts.name:
+        chat_volume = {"persistentVolumeClaim": {"claimName": spec.mounts.name}}
     network = (policy.network or NetworkMode.NONE).name.lower()
     return {
         "metadata": {
@@ -121,7 +126,7 @@ def pod(
             "enableServiceLinks": False,
             **({"runtimeClassName": settings.virtualized_runtime_class} if guest else {}),
             "volumes": [
-                {"name": "chat", "persistentVolumeClaim": {"claimName": spec.mounts.name}},
+                {"name": "chat", **chat_volume},
                 {"name": "files", "secret": {"secretName": secret_name, "items": items}},
                 *(
                     {"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": str(size)}}

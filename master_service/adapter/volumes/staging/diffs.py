@@ -12,7 +12,8 @@ from master_service.adapter.host.folder import Folder
 from master_service.domain.changes import Change, Entry, EntryType
 from sandward.wire.errors import Reason, Refusal
 
-_MAX_FILE_BYTES = 2**20
+MAX_FILE_BYTES = 2**20
+NOT_SHOWN = "The file is too large to show, or can't be read\n"
 _MAX_DIFF_BYTES = 256 * 1024
 _DIFF_SECONDS = 5
 
@@ -25,9 +26,13 @@ def diff_of(change: Change, lower: Folder, upper: Folder, *, hashed: bool = Fals
         return "".join(diff_of(half, lower, upper, hashed=hashed) for half in halves)
     old, new = _content(lower, change.path, change.old), _content(upper, change.path, change.new)
     if old is None or new is None:
-        return "The file is too large to show, or can't be read\n"
+        return NOT_SHOWN
     if hashed and change.new and change.new.mark and hashlib.sha256(new).hexdigest() != change.new.mark:
         raise Refusal(Reason.CONCURRENT_CHANGE, f"{change.path} is still being written; try again")
+    return unified_diff(old, new)
+
+
+def unified_diff(old: bytes, new: bytes) -> str:
     if old == new:
         return ""
     if b"\0" in old + new:
@@ -71,6 +76,6 @@ def _content(root: Folder, path: str, entry: Entry | None) -> bytes | None:
             status = os.fstat(file.fileno())
             # A workload can delete a file that it can't read, and a master that is root could show it.
             if status.st_uid == os.fstat(root.fd).st_uid or status.st_mode & stat.S_IROTH:
-                content = file.read(_MAX_FILE_BYTES + 1)
-                return content if len(content) <= _MAX_FILE_BYTES else None
+                content = file.read(MAX_FILE_BYTES + 1)
+                return content if len(content) <= MAX_FILE_BYTES else None
     return None

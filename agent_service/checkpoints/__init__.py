@@ -1,0 +1,1 @@
+"""Takes and restores checkpoints from inside the sandbox, with the view and the rights of its workload."""

@@ -1,0 +1,58 @@
+"""What differs between two checkpoints, in the form that staged changes have."""
+
+import itertools
+import os
+import stat
+
+from master_service.adapter.volumes.staging.diffs import MAX_FILE_BYTES, NOT_SHOWN, unified_diff
+from master_service.domain import changes
+from master_service.domain.changes import Change, EntryType
+from sandward.wire.checkpoints.objects import EMPTY, Objects
+from sandward.wire.checkpoints.store import Store
+from sandward.wire.checkpoints.trees import ROOTS, Difference, Entry, differences, root_entry, shown_path
+
+_TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
+_MAX_PAGE_BYTES, _MAX_LINK_BYTES = 2**20, 4096
+
+
+def changes_page(
+    store: Store, checkpoint: str, base: str, skip: int, size: int, diffs: bool
+) -> tuple[list[Change], bool]:
+    new = store.find(checkpoint)
+    earlier = [each.tree for each in store.records.values() if each.sequence < new.sequence]
+    old = store.find(base).tree if base else [EMPTY, *earlier][-1]
+    found = differences(store.objects, root_entry(old), root_entry(new.tree))
+    shown = (
+        each for each in found if each.is_of_substance and (each.path not in ROOTS or (each.old and each.new))
+    )
+    page, page_bytes = list[Change](), 0
+    for difference in itertools.islice(shown, skip, None):
+        if len(page) == size or page_bytes > _MAX_PAGE_BYTES:
+            return page, True
+        sides = (_entry(store.objects, each) for each in (difference.old, difference.new))
+        diff = _diff(store.objects, difference) if diffs else ""
+        page.append(Change(shown_path(difference.path), next(sides), next(sides), diff=diff))
+        page_bytes += len(difference.path.encode(errors="replace")) * 4 + len(diff.encode())
+    return page, False
+
+
+def _entry(objects: Objects, entry: Entry | None) -> changes.Entry | None:
+    if entry is None:
+        return None
+    kind, size = _TYPES.get(entry.kind, EntryType.OTHER), entry.content.size
+    target = objects.read(entry.content) if kind == EntryType.SYMLINK and size <= _MAX_LINK_BYTES else b""
+    return changes.Entry(
+        kind, entry.mode & 0o777, min(size, 2**62) * (kind != EntryType.DIRECTORY), os.fsdecode(target)
+    )
+
+
+def _diff(objects: Objects, difference: Difference) -> str:
+    _, old, new = difference
+    if old and new and old.kind != new.kind:  # As in git, one goes and another comes.
+        return _diff(objects, difference._replace(new=None)) + _diff(objects, difference._replace(old=None))
+    blobs = [each.content if each and each.kind != stat.S_IFDIR else EMPTY for each in (old, new)]
+    if blobs[0] == blobs[1]:
+        return ""
+    if any(each.size > MAX_FILE_BYTES for each in blobs):
+        return NOT_SHOWN
+    return unified_diff(*map(objects.read, blobs))
