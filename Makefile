@@ -15,7 +15,7 @@ run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
 	$(BIN)/sandward serve
 
-demo: setup  ## Run a small project's tests in a sandbox, then take five tasks along a chain
+demo: setup  ## Test a project in a sandbox, undo and fork, then take five tasks along a chain
 	$(BIN)/python examples/demo_sandbox.py
 	$(BIN)/python examples/demo_escalation.py
 

@@ -1,4 +1,4 @@
-"""Starts a master of its own, tests a small project in a sandbox, and shows what is out of reach."""
+"""On a master of its own: tests a project in a sandbox, undoes and forks, and shows what is out of reach."""
 
 import contextlib
 import os
@@ -46,10 +46,22 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         socket.create_server(("127.0.0.1", 0)) as server,
         master(Path(scratch, "state")) as client,
-        client.create("demo") as sandbox,
+        client.create("demo", policy={"filesystem": {"checkpoints": "auto"}}) as sandbox,
     ):
         sandbox.files.upload(PROJECT, "/workspace")
         show(sandbox, "The project's tests run in the sandbox", "python3 -m unittest -v", succeeds=True)
+
+        show(sandbox, "An agent deletes the project", "rm -rf ./*; ls textstats.py", succeeds=False)
+        print(f"\n== {client.undo('demo').after.summary}")
+        show(sandbox, "It is back", "ls", succeeds=True)
+        with client.fork("demo", "experiment") as fork:
+            show(
+                fork,
+                "A fork tries something",
+                "echo broken > textstats.py; python3 textstats.py",
+                succeeds=False,
+            )
+        show(sandbox, "Its parent is as it was", "python3 -m unittest", succeeds=True)
 
         secret = Path(scratch, "secret.txt")
         secret.write_text("the host's own")

@@ -16,6 +16,7 @@ from sandward import handlers
 from tests.support.engine import BACKENDS, engine_address
 from tests.support.masters import CHECKOUT, DeployedMaster, Master
 from tests.support.postgres import IMAGE, new_database
+from tests.support.s3 import S3Server
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -99,6 +100,12 @@ def postgres():
 
     with PostgresContainer(IMAGE, driver=None) as container:
         yield container
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with scratch_folder() as folder, contextlib.closing(S3Server(folder / "s3")) as server:
+        yield server.start()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -145,6 +145,17 @@ def test_staged_changes_are_shown_and_applied_in_part(terminal, reader, scratch)
     assert reader.list_changes("draft") == []
 
 
+def test_a_deletion_is_undone_and_its_chat_forked(terminal, reader, scratch):
+    screen = terminal.paste(shell_example("docs/checkpoints.md", "sandward undo"))
+    assert "1 deleted: data.txt" in screen
+    assert [each.read_text() for each in scratch.glob("tmp.*/*")] == ["precious\n"]
+    assert reader.connect("experiment").files.read("data.txt") == b"other\n"
+
+
+def test_an_artifact_is_kept_and_fetched(terminal):
+    assert "\n42\nhttp://" in terminal.paste(shell_example("docs/storage.md", "artifacts put"))
+
+
 def test_a_learned_policy_lets_its_command_succeed(terminal, scratch, needs):
     needs("strace")
     screen = terminal.paste(shell_example("docs/policy.md", "policy learn"))

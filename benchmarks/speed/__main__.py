@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed import density, escalation, latency
+from benchmarks.speed import checkpoints, density, escalation, latency
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ TARGETS = [
     Target("restart with 1000", "ms", 10_000),
     Target("tasks a second", "", 200, at_least=True),
     Target("tasks a second, 100,000 stored", "", 1, "tasks a second", at_least=True),
+    Target("edit, auto", "ms", 2, "edit"),
+    Target("edit, auto", "ms", 1.5, "edit, auto, 20 files"),
+    Target("undo", "ms", 0.25, "git stash"),
+    Target("first checkpoint", "ms", 2, "cp -a"),
+    Target("fork", "ms", 2, "create, no workspace"),
+    Target("ten forks' disk", "%", 5),
 ]
 
 
@@ -51,13 +57,16 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=Path("build/peers"))
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"))
     parser.add_argument("--scale", type=float, default=1, help="of the number of rounds")
-    parser.add_argument("--only", choices=["latency", "docker", "density", "escalation"], action="append")
+    parser.add_argument(
+        "--only", choices=["latency", "docker", "density", "escalation", "checkpoints"], action="append"
+    )
     arguments = parser.parse_args()
     parts = {
         "latency": lambda scale: latency.measure(arguments.peers.resolve(), scale),
         "docker": latency.measure_docker,
         "density": density.measure,
         "escalation": escalation.measure,
+        "checkpoints": checkpoints.measure,
     }
     items = {
         name: {

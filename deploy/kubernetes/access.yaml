@@ -7,7 +7,7 @@ kind: Role
 metadata: {name: sandward-master, namespace: sandward-sandboxes}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

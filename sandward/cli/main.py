@@ -15,6 +15,7 @@ _EXTRAS = {
     "kubernetes": "kubernetes",
     "mcp": "mcp",
     "nio": "matrix",
+    "obstore": "s3",
     "openai": "model",
     "rich": "console",
     "textual": "console",

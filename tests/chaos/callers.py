@@ -43,8 +43,11 @@ class Caller(threading.Thread):
         self.tasks = []
         self.jobs_done = 0
 
+    def jobs(self):
+        return {self.commands: 10, self.changes: 2, self.task: 4, self.delete: 0.5, self.passing_chat: 1}
+
     def run(self):
-        jobs = {self.commands: 10, self.changes: 2, self.task: 4, self.delete: 0.5, self.passing_chat: 1}
+        jobs = self.jobs()
         with self.client:
             while not self.enough.is_set():
                 try:

@@ -16,6 +16,7 @@ from sandward.master.v1.approval_pb2 import Ticket
 from tests.chaos import host
 from tests.chaos.bystanders import DEADLINE_SECONDS, Bystanders
 from tests.chaos.callers import RAN, Caller
+from tests.chaos.historians import Historian
 from tests.support.processes import eventually
 
 CALLERS = 6
@@ -41,12 +42,15 @@ def run(site, history, seed, strikes):
     enough = threading.Event()
     site.restore()
     callers = [Caller(site, history, f"{seed}-{number}", enough) for number in range(CALLERS)]
+    isolations = ["process", *["container"] * site.with_docker] if site.s3 else []
+    historians = [Historian(site, history, f"{seed}-{each}", enough, each) for each in isolations]
+    callers += historians
     bystanders = Bystanders(site, history)
     watcher = threading.Thread(target=_watch_for_doubles, args=(site, history, enough), daemon=True)
 
     def progress(jobs):
         """Each caller must get something done: none is stuck, and nothing stays broken."""
-        goals = {each: each.jobs_done + jobs for each in callers}
+        goals = {each: each.jobs_done + (min(jobs, 4) if each in historians else jobs) for each in callers}
         eventually(lambda: all(each.jobs_done >= goals[each] for each in callers), SETTLING_SECONDS)
 
     with bystanders.client:
@@ -69,6 +73,9 @@ def run(site, history, seed, strikes):
                 each.join(deadline - time.monotonic())
         with _explained(history):
             assert not any(each.is_alive() for each in threads), "a call never returned"
+    with site.master.client() as client:
+        for each in historians:
+            each.check_all(client)
     return _settle(site, history)
 
 

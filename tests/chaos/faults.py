@@ -106,6 +106,20 @@ def cut_agents(site, choices):
 
 
 @contextlib.contextmanager
+def pause_store(site, choices):
+    with site.s3.away():
+        yield Effect("the remote store")
+
+
+@contextlib.contextmanager
+def end_store(site, choices):
+    """In good order: what it has acknowledged is not Sandward's to keep."""
+    site.s3.process.terminate()
+    site.s3.process.wait()
+    yield Effect("the remote store")
+
+
+@contextlib.contextmanager
 def kill_postgres(site, choices):
     site.postgres.kill(choices.choice(["KILL", "QUIT", "INT"]))
     site.postgres.wait()

@@ -103,6 +103,15 @@ def nothing_runs_twice(history, after):
             yield f"attempt {call.subject} was delivered with two keys"
 
 
+def no_checkpoint_is_lost_or_wrong(history, after):
+    for call in history.named("undo", "restore", "forked", "pause", "kept"):
+        if call.facts.get("found") != call.subject and (call.acknowledged or call.name == "kept"):
+            yield str(call)
+    for call in history.named("open", "checkpoint", "undo", "restore", "fork"):
+        if call.error.startswith(("CHECKPOINT_NOT_FOUND", "STORE_DAMAGED")):
+            yield str(call)
+
+
 def every_error_names_its_cause(history, after):
     vague = ("INTERNAL", "UNTYPED", "SandwardError")
     for call in history.calls:
@@ -140,6 +149,7 @@ CHECKS = [
     nothing_acknowledged_is_lost,
     nothing_held_runs_unapproved,
     nothing_runs_twice,
+    no_checkpoint_is_lost_or_wrong,
     every_error_names_its_cause,
     the_untouched_keep_working,
 ]

@@ -65,6 +65,12 @@ SABOTAGE = {
         "self._requests[request_id] = action",
         "pass",
     ),
+    "an undo writes nothing": Sabotage(
+        "no_checkpoint_is_lost_or_wrong",
+        "agent_service/checkpoints/undoing.py",
+        "problems, before = restoration.run(), history.tree",
+        "problems, before = [], history.tree",
+    ),
     "a method crashes": Sabotage(
         "every_error_names_its_cause",
         "master_service/usecase/leases.py",

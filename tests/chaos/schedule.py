@@ -22,6 +22,7 @@ _DECK = {
     "master": {faults.kill_master: 16, faults.pause_master: 12},
     "disk": {faults.fill_disk: 10},
     "database": {faults.kill_postgres: 8, faults.pause_postgres: 8, faults.cut_postgres: 8},
+    "store": {faults.pause_store: 8, faults.end_store: 2},
     "engine": {faults.kill_docker: 3},
 }
 # In every other deck, one of each is held alone for this many seconds: past the product's deadline for it.
@@ -31,6 +32,7 @@ OUTLASTING = {
     faults.pause_master: 13,
     faults.pause_postgres: 18,
     faults.cut_postgres: 18,
+    faults.pause_store: 23,
 }
 _SHORT_SECONDS = (0, 0.05, 0.2, 0.5, 1)
 _PART_OF = {fault: part for part, each in _DECK.items() for fault in each}

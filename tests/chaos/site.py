@@ -13,6 +13,7 @@ from tests.support.engine import engine, engine_socket
 from tests.support.masters import CHECKOUT, Master
 from tests.support.postgres import IMAGE
 from tests.support.processes import eventually
+from tests.support.s3 import BUCKET
 
 DISK_BYTES = 256 * 2**20
 POSTGRES_PORT = 54329
@@ -49,7 +50,8 @@ class MarkedMaster(Master):
 
 
 class Site:
-    def __init__(self, undo, folder, handler_address, *, postgresql, docker, env=None):
+    def __init__(self, undo, folder, handler_address, *, postgresql, docker, s3=None, env=None):
+        self.s3 = s3
         self.folder, self.disk, self.with_docker = folder, folder / "disk", docker
         # The chats over which the callers race.
         self.chats = PROCESS_CHATS | (DOCKER_CHATS if docker else {})
@@ -76,6 +78,9 @@ class Site:
                 "claim_ttl": 2,
             },
         }
+        if s3:
+            config["storage"] |= {"remote": f"s3://{BUCKET}/{folder.name}", "offload_after": 1}
+            env = s3.env | (env or {})
         options = {
             "home": self.disk / "home",
             "gated": True,
@@ -121,6 +126,8 @@ class Site:
         self._start_engine()
         if self.postgres:
             eventually(self._postgres_answers, seconds=120)
+        if self.s3 and self.s3.process.poll() is not None:
+            self.s3.start()
         for each in (self.master, self.worker):
             if not each.is_up:
                 each.start()

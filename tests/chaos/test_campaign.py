@@ -46,10 +46,10 @@ def survive(request, scratch, serve_handler, caplog):
 
 @pytest.mark.timeout(300 + 15 * FAULTS)
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_no_fault_breaks_an_invariant(survive, database, capsys):
+def test_no_fault_breaks_an_invariant(survive, database, s3, capsys):
     seed, postgresql = f"{SEED}{database[0]}", database == "postgresql"
     strikes = schedule.plan(seed, FAULTS // 2, postgresql=postgresql)
-    history, after = survive(strikes, seed, postgresql=postgresql, docker=True)
+    history, after = survive(strikes, seed, postgresql=postgresql, docker=True, s3=s3)
     faults = collections.Counter(each.subject for each in history.named("strike"))
     done = collections.Counter(each.name for each in history.calls if each.acknowledged)
     with capsys.disabled():
@@ -59,12 +59,14 @@ def test_no_fault_breaks_an_invariant(survive, database, capsys):
     report = [f"{name}: {line}" for name, found in breaches(history, after).items() for line in found[:10]]
     assert not report, "\n".join(report)
     assert done.keys() >= {"renew", "execute", "approve", "reject", "write", "propose", "submit", "delivery"}
+    assert done.keys() >= {"checkpoint", "kept"}
 
 
 @pytest.mark.parametrize("name", SABOTAGE)
-def test_each_check_notices_a_broken_product(survive, scratch, name):
+def test_each_check_notices_a_broken_product(survive, scratch, s3, name):
     check, path, text, replacement, strikes, variables = SABOTAGE[name]
     env = altered_source(scratch / "source", path, text, replacement) | dict(variables)
-    history, after = survive(strikes, "sabotage", postgresql=False, docker="docker" in path, env=env)
+    options = {"docker": "docker" in path, "s3": s3 if "checkpoint" in check else None, "env": env}
+    history, after = survive(strikes, "sabotage", postgresql=False, **options)
     noticed = list(breaches(history, after))
     assert check in noticed

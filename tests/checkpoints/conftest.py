@@ -1,9 +1,4 @@
-import contextlib
-
 import pytest
-
-from tests.conftest import scratch_folder
-from tests.support.s3 import S3Server
 
 AUTO = {"filesystem": {"checkpoints": "auto"}}
 
@@ -30,9 +25,3 @@ def folder(scratch):
 def sandbox(client, chat):
     with client.create(chat, policy=AUTO) as created:
         yield created
-
-
-@pytest.fixture(scope="session")
-def s3():
-    with scratch_folder() as folder, contextlib.closing(S3Server(folder / "s3")) as server:
-        yield server.start()

@@ -38,7 +38,7 @@ def test_it_outlives_its_chats_files(master, client, chat, scratch, size):
     client.delete_artifact(kept.artifact_id)
     with refused(NotFoundError, "ARTIFACT_NOT_FOUND"):
         client.get_artifact(kept.artifact_id)
-    assert not any(master.home.glob(f"artifacts/{kept.artifact_id}*"))
+    assert not any(master.home.glob(f"chats/artifacts/{kept.artifact_id}*"))
 
 
 def test_a_link_needs_no_key_and_ends_and_nothing_crosses_tenants(new_master):
@@ -51,19 +51,19 @@ def test_a_link_needs_no_key_and_ends_and_nothing_crosses_tenants(new_master):
         assert fetch(url.replace(kept, kept[::-1])) == "TOKEN_INVALID"
         brief = client.link_artifact(kept, ttl=0.1).path
         eventually(lambda: fetch(master.url + brief) == "TOKEN_EXPIRED")
-        with master.client((key := client.create_key("leaving")).token) as leaving:
+        with master.client((key := client.create_key("leaving", ["service"])).token) as leaving:
             theirs = leaving.link_artifact(kept).path
         client.revoke_key(key.key_id)
         assert fetch(master.url + theirs) == "TOKEN_REVOKED"
         client.checkpoint("c", "mine")
-        with master.client(client.create_key("stranger", tenant="other").token) as stranger:
+        with master.client(client.create_key("stranger", ["admin"], tenant="other").token) as stranger:
             assert stranger.list_artifacts() == []
             for call in (stranger.get_artifact, stranger.link_artifact, stranger.delete_artifact):
                 with refused(NotFoundError, "ARTIFACT_NOT_FOUND"):
                     call(kept)
             with refused(NotFoundError, "WORKSPACE_NOT_FOUND"):
                 stranger.fork("c", "theirs", checkpoint="mine")
-        [part] = master.home.glob("artifacts/*/*")
+        [part] = master.home.glob("chats/artifacts/*/*")
         part.chmod(0o644)
         part.write_text("REPORT")
         with refused(SandwardError, "STORE_DAMAGED", part.name):
@@ -86,11 +86,12 @@ def test_a_chain_gives_the_next_agent_the_files_as_they_were_and_its_result_name
         for _ in range(2):
             sh(sandbox, "echo start > log")
             task = client.wait_for_task(client.submit_task("work", chat_id="c").task_id, until_human=True)
-            [kept] = task.result["artifact_ids"]
+            [kept] = task.artifact_ids
             assert b"".join(client.read_artifact(kept)) == b"start\nb\nb\n"
-        with client.fork("c", "review", checkpoint=f"task-{task.id}-a") as review:
+        with client.fork("c", "review", checkpoint=f"task-{task.task_id}-a") as review:
             assert sh(review, "cat log; ls mess") == "start\na\na\nmess\n"
         assert sum("-start-" in each.name for each in client.list_checkpoints("c")) == 2
         assert (
-            kept in master.cli("task", "show", task.id, "--json").stdout.decode().partition("artifactIds")[2]
+            kept
+            in master.cli("task", "show", task.task_id, "--json").stdout.decode().partition("artifactIds")[2]
         )

@@ -100,7 +100,7 @@ def test_a_hostile_tree_writes_nothing(scratch, name):
             Restoration(objects, {"workspace": str(scratch / "w")}, (EMPTY, top))
 
 
-@pytest.mark.parametrize("sample", SAMPLES or [None])
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda each: each.name)
 def test_each_stored_format_opens(scratch, sample):
     with tarfile.open(sample) as archive:
         archive.extractall(scratch, filter="data")

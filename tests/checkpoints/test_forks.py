@@ -38,12 +38,16 @@ def test_a_fork_is_refused_as_a_create_would_be(master, client, chat, folder):
                 client.fork(chat, taken)
         with refused(NotFoundError, "CHECKPOINT_NOT_FOUND"):
             client.fork(chat, f"{chat}-2", checkpoint="none")
-        with master.client(f"service:{master.token}") as service:
-            with refused(PermissionDeniedError, "POLICY_TOO_WIDE", "checkpoints"):
-                service.fork(chat, f"{chat}-2")
-    with client.create(chat, workspace=folder, policy=auto(read_write=[str(folder.parent)])):
-        with refused(InvalidArgumentError, "INVALID_POLICY", "its parent's folder"):
-            client.fork(chat, f"{chat}-2")
+        with (
+            master.client(f"service:{master.token}") as service,
+            refused(PermissionDeniedError, "POLICY_TOO_WIDE", "checkpoints"),
+        ):
+            service.fork(chat, f"{chat}-2")
+    with (
+        client.create(chat, workspace=folder, policy=auto(read_write=[str(folder.parent)])),
+        refused(InvalidArgumentError, "INVALID_POLICY", "its parent's folder"),
+    ):
+        client.fork(chat, f"{chat}-2")
     assert f"{chat}-2" not in [each.chat_id for each in client.list_workspaces()]
 
 
@@ -61,11 +65,7 @@ def test_a_fork_of_a_callers_folder_has_its_path_and_restrictions_and_never_writ
 @pytest.mark.parametrize("ordinary_user", [False, True])
 def test_forks_share_a_tree_until_one_needs_a_plain_folder(new_master, ordinary_user):
     def used():
-        return int(
-            subprocess.check_output(["du", "-sk", master.home / "chats", master.home / "seeds"]).split()[::2][
-                0
-            ]
-        )
+        return int(subprocess.check_output(["du", "-sk", master.home / "chats"]).split()[::2][0])
 
     master = new_master(ordinary_user=ordinary_user)
     with master.client() as client:
@@ -86,4 +86,4 @@ def test_forks_share_a_tree_until_one_needs_a_plain_folder(new_master, ordinary_
         for each in ("parent", "first", "fork-1", "fork-2"):
             client.delete(each)
             client.delete_workspace(each)
-        assert list(master.home.glob("seeds/*")) == []
+        assert list(master.home.glob("chats/seeds/*")) == []

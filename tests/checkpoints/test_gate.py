@@ -44,6 +44,7 @@ def test_what_can_be_undone_runs_unasked(client, chat, folder, script):
     before = describe(folder)
     with client.create(chat, workspace=folder) as sandbox:
         assert asks(sandbox, script)
+        client.delete(chat)
     with client.create(chat, workspace=folder, policy=AUTO) as sandbox:
         verdict = sandbox.execute(script).wait().action.verdict.finding
         assert verdict.rule == "checkpointed" and verdict.reason.endswith("a checkpoint can bring back")
@@ -63,6 +64,7 @@ def test_the_rest_is_still_asked(client, chat, folder, scratch):
         for script in ("rm out/file", "rm a; git push --force", "rm b", moved_in, "git reset --hard"):
             assert asks(sandbox, script), script
         assert not asks(sandbox, "rm a")
+        client.delete(chat)
     with client.create(chat, workspace=folder, policy=AUTO | {"commands": {"mode": "strict"}}) as sandbox:
         assert asks(sandbox, "rm b")
         with refused(FailedPreconditionError, "APPROVAL_PENDING"):
@@ -80,9 +82,11 @@ def test_a_file_that_no_checkpoint_could_read_is_asked_about(new_master, scratch
 
 
 def test_a_service_cannot_turn_it_on_and_check_knows_of_it(master, chat, folder):
-    with master.client(f"service:{master.token}") as service:
-        with refused(PermissionDeniedError, "POLICY_TOO_WIDE", "filesystem.checkpoints"):
-            service.create(chat, policy=AUTO)
+    with (
+        master.client(f"service:{master.token}") as service,
+        refused(PermissionDeniedError, "POLICY_TOO_WIDE", "filesystem.checkpoints"),
+    ):
+        service.create(chat, policy=AUTO)
     (policy := folder.parent / "policy.json").write_text(json.dumps(AUTO))
     judged = master.cli("check", "--workspace", folder, "--policy", policy, input=b'{"command": "rm -r sub"}')
     assert json.loads(judged.stdout)["decision"] == "allow"
@@ -100,9 +104,11 @@ def test_retention_keeps_named_ones_and_the_last_copy_of_a_callers_file(new_mast
         eventually(lambda: len(client.list_checkpoints("c")) == 6)
         held, named, *_ = client.list_checkpoints("c")
         assert (held.held, named.name) == (True, "named")
-        with master.client(f"service:{master.token}") as service:
-            with refused(PermissionDeniedError, "ROLE_MISSING", "last copy"):
-                service.delete_checkpoint("c", held.checkpoint_id)
+        with (
+            master.client(f"service:{master.token}") as service,
+            refused(PermissionDeniedError, "ROLE_MISSING", "last copy"),
+        ):
+            service.delete_checkpoint("c", held.checkpoint_id)
         client.undo("c", to=held.checkpoint_id)
         assert (folder / "a").read_text() + (folder / "b").read_text() == "precious a\nprecious b\n"
         client.delete_checkpoint("c", held.checkpoint_id)

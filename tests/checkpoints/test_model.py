@@ -19,7 +19,7 @@ for step, one, other, number in json.load(sys.stdin):
         if step == "write": open(one, "wb").write(str(number).encode() * (number % 3 and number))
         if step == "append": open(one, "ab").write(b"%d" % number)
         if step == "mkdir": os.makedirs(one)
-        if step == "remove": shutil.rmtree(one) if os.path.isdir(one) and not os.path.islink(one) else os.unlink(one)
+        if step == "remove": shutil.rmtree(one, ignore_errors=True); os.unlink(one)
         if step == "rename": os.rename(one, other)
         if step == "symlink": os.symlink(os.path.basename(other), one)
         if step == "chmod": os.chmod(one, number & 0o277 | 0o500)

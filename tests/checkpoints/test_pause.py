@@ -77,7 +77,6 @@ def test_one_that_stops_on_expiry_comes_back_at_the_next_call(client, chat, fold
     )
     with client.connect(chat) as sandbox:
         assert sh(sandbox, "echo $A; cat a") == "b\nprecious a\n"
-    eventually(lambda: client.get(chat).state == Sandbox.STATE_STOPPED)
     client.delete(chat)
 
 

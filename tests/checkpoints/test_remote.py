@@ -25,7 +25,7 @@ def with_remote(new_master, s3, chat):
 
 
 def on_disk(master):
-    return list(master.home.glob("chats/*"))
+    return list(master.home.glob("chats/*/chat"))
 
 
 @pytest.mark.parametrize("ordinary_user", [False, True])
@@ -41,7 +41,7 @@ def test_idle_files_leave_the_disk_and_come_back(with_remote, s3, chat, ordinary
         assert "early" in [each.name for each in client.list_checkpoints("c")]
         with client.fork("c", "fork", checkpoint="early") as fork:
             assert sh(fork, "cat plain; test ! -e new; echo own > new") == "one\n"
-        eventually(lambda: not (on_disk(master) or any(master.home.glob("seeds/*"))))
+        eventually(lambda: not (on_disk(master) or any(master.home.glob("chats/seeds/*"))))
         with client.create("c", policy=AUTO) as sandbox, client.create("fork") as fork:
             assert describe_inside(sandbox) == files and sh(fork, "cat new ~/note") == "own\nhome\n"
             assert client.undo("c").after.summary == "undo: echo later > new"
@@ -80,7 +80,7 @@ def test_while_the_store_is_away_work_goes_on_and_nothing_is_dropped(with_remote
             ):
                 other.create("gone")
             assert len(on_disk(master)) == 1 and b"".join(client.read_artifact(kept.artifact_id)) == b"two\n"
-        eventually(lambda: not (on_disk(master) or any(master.home.glob("artifacts/*"))), 60)
+        eventually(lambda: not (on_disk(master) or any(master.home.glob("chats/artifacts/*"))), 60)
         assert [sh(client.create(each), "cat file") for each in ("gone", "c")] == ["one\n", "two\n"]
         assert b"".join(client.read_artifact(kept.artifact_id)) == b"two\n"
     assert master.log.read_text().count("the remote store is away:") == 1

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.backends
 
 ODDITIES = r"""
 mkdir -p empty deep/er/still locked read-only
-echo one > plain; : > nothing; head -c 2500000 /dev/urandom > large; truncate -s 40M sparse; echo end >> sparse
+echo one > plain; : > nothing; head -c 2500000 /dev/urandom > large
+truncate -s 40M sparse; echo end >> sparse
 echo x > $'line\nbreak'; echo x > $'not-utf8-\xff'; echo x > ' -rf '; echo x > "$(printf 'n%.0s' {1..255})"
 ln -s plain link; ln -s /no/where dangling; ln -s $'\xfe' odd; ln plain deep/same; ln -s /chat out
 echo x > read-only/in; echo x > locked/in; echo x > sealed; echo x > runs

@@ -99,6 +99,7 @@ def test_a_missing_extra_names_the_command_that_installs_it(bare):
         **{name: (["bot", name], {}) for name in ("matrix", "max", "telegram")},
         "postgres": (["serve"], {"SANDWARD_DATABASE_URL": "postgresql://127.0.0.1:1/none"}),
         "kubernetes": (["serve"], {"SANDWARD_BACKENDS": "kubernetes"}),
+        "s3": (["serve"], {"SANDWARD_STORAGE__REMOTE": "s3://bucket"}),
         "model": (["serve"], {"SANDWARD_ESCALATION": model}),
     }
     for extra, (words, settings) in uses.items():

@@ -49,14 +49,16 @@ class S3Server:
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         options = {
             **self.ports,
-
-                "dir": self.folder,
-                "ip": self.host,
-                "ip.bind": self.host,
-                "s3.config": self.folder / "s3.json"
-            ,
-            "master.telemetry": "false", "master.volumeSizeLimitMB": 256, "volume.max": 100,
-            "s3.port.iceberg": 0, "volume.preStopSeconds": 0, "master.raftHashicorp": "true",
+            "dir": self.folder,
+            "ip": self.host,
+            "ip.bind": self.host,
+            "s3.config": self.folder / "s3.json",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 256,
+            "volume.max": 100,
+            "s3.port.iceberg": 0,
+            "volume.preStopSeconds": 0,
+            "master.raftHashicorp": "true",
         }
         argv = [self.program, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
         with (self.folder / "log").open("ab") as log:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,7 +20,15 @@ def remove_tree(folder: Path) -> None:
 
 def copy_tree(source: Path, target: Path) -> None:
     """By reflinks, where the file system has them."""
-    _require("cp", "-a", "--reflink=auto", "-T", "--", source, target)
+    copy: list[str | Path] = ["cp", "-a", "--reflink=auto", "-T", "--", source, target]
+    try:
+        _require(*copy)
+    except OSError:
+        if not (os.geteuid() and (bubblewrap := shutil.which("bwrap"))):
+            raise
+        # A workload can lock a file. In a namespace of its own, a user may read all that is theirs.
+        remove_tree(target)
+        _require(bubblewrap, "--unshare-user", "--cap-add", "CAP_DAC_READ_SEARCH", "--bind", "/", "/", *copy)
 
 
 def flush_file_system(folder: Path) -> None:

@@ -25,7 +25,7 @@ class ClusterVolumes(LocalVolumes):
         home: Path,
         min_free_bytes: int,
         agents: GrpcAgentLink,
-        bucket: Bucket | None,
+        bucket: "Bucket | None",
         cluster: Cluster,
         installation: str,
         settings: KubernetesConfig,

@@ -22,7 +22,8 @@ _AT_ONCE, _SECONDS = 4, 3600
 
 class StoredArtifacts:
     def __init__(self, home: Path, remote: Remote | None, room: Room) -> None:
-        self._folder, self._remote, self._room = home / "artifacts", remote, room
+        # Among the chats, so that a backup of those has them.
+        self._folder, self._remote, self._room = home / "chats/artifacts", remote, room
         self._threads = Threads("artifacts", _AT_ONCE)
 
     async def write(

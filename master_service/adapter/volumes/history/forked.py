@@ -23,7 +23,7 @@ _FOR_UPPER_LAYERS = (b"ext2/ext3", b"xfs", b"btrfs", b"f2fs")
 
 def shared_layer(home: Path, storage: ChatStorage, plan: Plan, runtime: Runtime, uid: int) -> str | None:
     """The overlay's lower folder; or None, having made the workspace a folder of its own."""
-    lower, policy = seed_of(home, storage.seed_pin.read_text()).workspace, plan.policy
+    lower, policy = seed_of(home, storage.seed_pin.read_text().strip()).workspace, plan.policy
     # A backend looks for what a policy restricts in one folder, and would miss what the layer holds.
     restricted = any(
         within(path, each)

@@ -36,7 +36,7 @@ _TRIES = 3
 
 
 class Histories:
-    def __init__(self, home: Path, agents: GrpcAgentLink, bucket: Bucket | None, trash: Trash) -> None:
+    def __init__(self, home: Path, agents: GrpcAgentLink, bucket: "Bucket | None", trash: Trash) -> None:
         self._home, self._agents, self._trash = home, agents, trash
         self.remote = Remote(bucket, home) if bucket else None
         self.seeds = Seeds(home, trash)
@@ -174,7 +174,7 @@ class Histories:
             with FolderShelf.at(storage.checkpoints) as shelf:
                 mirror(shelf, remote := self._remote_shelf(storage_id))
             newest = (store := Store(remote)).require_newest()
-            if not (newest and newest.id == storage.final_mark.read_text()):
+            if not (newest and newest.id == storage.final_mark.read_text().strip()):
                 storage.final_mark.unlink()
                 return False
             mark_needed(store.objects, newest.tree, needed := set[bytes](), set())

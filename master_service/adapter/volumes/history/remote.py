@@ -29,11 +29,9 @@ logger = logging.getLogger(__name__)
 
 def open_bucket(url: str) -> Bucket:
     """It takes its endpoint, region and credentials from the AWS_* variables, and makes no call yet."""
-    try:
-        from obstore.exceptions import BaseError
-        from obstore.store import S3Store
-    except ImportError:
-        raise field_refusal("storage.remote", "needs the extra `s3`: pip install 'sandward[s3]'") from None
+    from obstore.exceptions import BaseError
+    from obstore.store import S3Store
+
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or ""
     try:
         return S3Store.from_url(

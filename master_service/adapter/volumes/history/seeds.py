@@ -26,12 +26,13 @@ from sandward.wire.checkpoints.store import Store
 from sandward.wire.checkpoints.trees import ROOTS, mark_needed
 from sandward.wire.errors import Reason, Refusal
 
-_PIN = "pin"
+# Among the chats, so that a backup of those is whole.
+_FOLDER, _PIN = "chats/seeds", "pin"
 
 
 def seed_of(home: Path, name: str) -> ChatStorage:
     """It has the layout of a chat's folder."""
-    return ChatStorage(home / "seeds" / name)
+    return ChatStorage(home / _FOLDER / name)
 
 
 class Seeds:
@@ -97,7 +98,7 @@ class Seeds:
     def discard_unused(self) -> bool:
         unused = [
             folder
-            for folder in (self._home / "seeds").glob("*")
+            for folder in (self._home / _FOLDER).glob("*")
             if folder.name not in self._reserved
             and not ((folder / _PIN).exists() and (folder / _PIN).stat().st_nlink > 1)
         ]
