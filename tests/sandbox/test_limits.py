@@ -125,7 +125,9 @@ def test_java_and_node_size_themselves_by_the_limits(limited, needs):
 
 
 @pytest.mark.parametrize("cpus", [0.5, 1, 1.5])
-def test_programs_see_as_many_processors_as_the_limit_gives(limited, cpus):
+def test_programs_see_as_many_processors_as_the_limit_gives(limited, backend, cpus):
+    if backend == "kubernetes":  # A pod reserves its limit, and the tests' node is small.
+        cpus /= 4
     sandbox, expected = limited(cpus=cpus), min(math.ceil(cpus), len(os.sched_getaffinity(0)))
     for command, options in ((["nproc"], {}), (["setsid", "nproc"], {}), ("nproc", {"shell": "s"})):
         assert sh(sandbox, command, **options) == f"{expected}\n"
