@@ -29,7 +29,7 @@ from sandward.wire.errors import Reason, Refusal, failure_reason, field_refusal
 _MAX_KEPT = 1000
 _SHOWN_PATHS, _SHOWN_CHARACTERS = 5, 200
 # Looking for what is no longer needed reads every folder's object, so it waits for this many to be dropped.
-_DROPPED_BEFORE_COLLECTING = 25
+_DROPPED_BEFORE_COLLECTING = 200
 _USUAL_WASTE, _WASTE_WHEN_SHORT = 0.5, 0.1
 _HOLDS_COMPARED, _REMEMBERED_PATHS = 10, 10_000
 

@@ -6,15 +6,19 @@ events; without, it compares every signature. A signature has the ctime, which a
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from agent_service.checkpoints.watching import Overflow, Watches
 from sandward.wire.checkpoints.objects import CHUNK_BYTES, EMPTY, Blob, Objects
 from sandward.wire.checkpoints.trees import MAX_DEPTH, MAX_ENTRIES, OMITTED, Entry
 from sandward.wire.errors import Reason, Refusal
+
+T = TypeVar("T")
 
 # File times move in ticks, so a file that changed this lately could change again and keep its ctime.
 _TICK_NANOSECONDS, _COARSE_TICK_NANOSECONDS = 20_000_000, 2_000_000_000
@@ -102,7 +106,7 @@ class Scanner:
                     self._update(top, None, place, name, name, whole=whole, reread=False)
             top.tree = self._put_tree(top)
 
-    def _scan_folder(self, folder: _Folder, fd: int, path: str, whole: bool) -> None:
+    def _scan_folder(self, folder: _Folder, path: str, whole: bool, fd: int) -> None:
         whole, visits, folder.visits, folder.whole = whole or folder.whole, folder.visits, {}, False
         if whole:
             self._watch(fd, folder)  # Before the listing, so that nothing falls between them.
@@ -153,8 +157,7 @@ class Scanner:
             parent.folders[name] = _Folder(parent, name, status.st_ino)
         folder = parent.folders[name]
         if whole or folder.whole or folder.visits:
-            with _opened(fd, place, status, stat.S_IRUSR | stat.S_IXUSR) as opened:
-                self._scan_folder(folder, opened, path, whole)
+            _reading(fd, place, status, functools.partial(self._scan_folder, folder, path, whole))
         return Entry(status.st_mode, status.st_mtime_ns, folder.tree)
 
     def _other_entry(
@@ -164,8 +167,7 @@ class Scanner:
         if kind == stat.S_IFDIR or self._is_denied(path):
             return OMITTED, _UNSIGNED
         if kind == stat.S_IFREG:
-            with _opened(fd, place, status, stat.S_IRUSR) as opened:
-                content = self._put_file(opened, status)
+            content = _reading(fd, place, status, functools.partial(self._put_file, status))
             self._met_link |= status.st_nlink > 1
         elif kind == stat.S_IFLNK:
             content = self._objects.put(os.readlink(os.fsencode(place), dir_fd=fd))
@@ -178,7 +180,7 @@ class Scanner:
         tick = _TICK_NANOSECONDS if status.st_ctime_ns % 10**9 else _COARSE_TICK_NANOSECONDS
         return entry, _signature(status) if age > tick else _UNSIGNED
 
-    def _put_file(self, fd: int, status: os.stat_result) -> Blob:
+    def _put_file(self, status: os.stat_result, fd: int) -> Blob:
         """Up to the size that it had, so that one that grows without end has an end."""
         digests, size, hole = [], 0, b""
         sparse = status.st_blocks * 512 + CHUNK_BYTES < status.st_size
@@ -232,21 +234,35 @@ def _next_data(fd: int, offset: int) -> int:
         return os.fstat(fd).st_size if error.errno == errno.ENXIO else offset
 
 
-@contextlib.contextmanager
-def _opened(folder: int | None, name: str, status: os.stat_result, needed: int) -> Iterator[int]:
+def _reading(folder: int | None, name: str, status: os.stat_result, read: Callable[[int], T]) -> T:
     """What its owner has locked is unlocked meanwhile."""
-    with contextlib.ExitStack() as stack:
-        if ~status.st_mode & needed and status.st_uid == os.geteuid():
-            stack.callback(os.close, place := os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))
-            _require_same(place, status)
-            try:
-                os.chmod(f"/proc/self/fd/{place}", status.st_mode | needed)
-            except OSError as error:  # As on a read-only mount.
-                raise PermissionError(errno.EACCES, error.strerror) from None
-            stack.callback(os.chmod, f"/proc/self/fd/{place}", status.st_mode)
-        stack.callback(os.close, fd := os.open(name, _OPEN, dir_fd=folder))
+    needed = stat.S_IRUSR | stat.S_IXUSR * stat.S_ISDIR(status.st_mode)
+    if ~status.st_mode & needed and status.st_uid == os.geteuid():
+        with _unlocked(folder, name, status, needed):
+            return _with_open(folder, name, status, read)
+    return _with_open(folder, name, status, read)
+
+
+def _with_open(folder: int | None, name: str, status: os.stat_result, read: Callable[[int], T]) -> T:
+    fd = os.open(name, _OPEN, dir_fd=folder)
+    try:
         _require_same(fd, status)
-        yield fd
+        return read(fd)
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def _unlocked(folder: int | None, name: str, status: os.stat_result, needed: int) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, place := os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))
+        _require_same(place, status)
+        try:
+            os.chmod(f"/proc/self/fd/{place}", status.st_mode | needed)
+        except OSError as error:  # As on a read-only mount.
+            raise PermissionError(errno.EACCES, error.strerror) from None
+        stack.callback(os.chmod, f"/proc/self/fd/{place}", status.st_mode)
+        yield
 
 
 def _require_same(fd: int, status: os.stat_result) -> None:

@@ -120,3 +120,12 @@ def test_each_stored_format_opens(scratch, sample):
     assert (workspace / "large").read_bytes() == b"x" * 1_100_000 and (workspace / "\udcff").is_dir()
     assert ((workspace / "plain").stat().st_mode, (workspace / "plain").stat().st_mtime) == (0o100751, 1e9)
     assert (scratch / "chat/note").read_text() == "home\n" and not os.path.lexists(workspace / "denied")
+
+
+def test_what_is_too_deep_to_store_is_left_alone(client, chat, sandbox):
+    sh(sandbox, "for _ in {1..300}; do mkdir d; cd d; done; echo deep > file")
+    assert client.checkpoint(chat, "deep").omitted == 1
+    sh(sandbox, "touch $(printf 'd/%.0s' {1..119})new")
+    client.undo(chat)
+    assert sh(sandbox, "find . -type f -printf %f") == "file"
+    client.fork(chat, f"{chat}-1").close()

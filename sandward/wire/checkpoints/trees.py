@@ -10,7 +10,8 @@ from sandward.wire.checkpoints.objects import EMPTY, Blob, Objects
 from sandward.wire.checkpoints.shelves import damaged
 
 ROOTS = ("chat", "workspace")
-MAX_DEPTH, MAX_ENTRIES = 200, 1_000_000
+# A scan takes six of Python's thousand frames for each level.
+MAX_DEPTH, MAX_ENTRIES = 120, 1_000_000
 _MAX_TREE_BYTES = 2**27
 # The mode, the time in seconds and nanoseconds, the size, the digest, the link group, and the name's length.
 _ENTRY = struct.Struct(">IqIQ32sQH")
