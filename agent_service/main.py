@@ -148,8 +148,7 @@ async def _serve(
     memory.start()
     access = Access()
     outbox = Outbox(boot.settings.audit_buffer_bytes)
-    # A guest's kernel sees no change that is made on the host.
-    checkpointer, freezer = Checkpointer(store_fd, mount_points, can_watch=not boot.guest), Freezer()
+    checkpointer, freezer = Checkpointer(store_fd, mount_points), Freezer()
     provenance = Provenance(birth_times=not boot.guest)
     gatekeeper = Gatekeeper(outbox, provenance, checkpointer)
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, freezer)

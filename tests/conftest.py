@@ -28,9 +28,9 @@ def pytest_generate_tests(metafunc):
     chosen = any("backend" in each.args[0] for each in metafunc.definition.iter_markers("parametrize"))
     if marker and "backend" in metafunc.fixturenames and not chosen:
         on_pods = os.environ.get("KUBE_NETNS") and not metafunc.definition.get_closest_marker("on_host")
-        metafunc.parametrize(
-            "backend", marker.args or (*BACKENDS, *["kubernetes"] * bool(on_pods)), indirect=True
-        )
+        every = (*BACKENDS, *["kubernetes"] * bool(on_pods))
+        backends = marker.args or [each for each in every if each != marker.kwargs.get("but")]
+        metafunc.parametrize("backend", backends, indirect=True)
 
 
 @pytest.hookimpl(wrapper=True)

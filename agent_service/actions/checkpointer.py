@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sandward.agent.v1.control_pb2 import SyncRequest
 from sandward.policy.v1.policy_pb2 import Filesystem
-from sandward.wire.boot import RESTORING
+from sandward.wire.boot import NO_CHECKPOINTS, RESTORING
 from sandward.wire.errors import Reason, Refusal
 
 if TYPE_CHECKING:
@@ -25,11 +25,9 @@ logger = logging.getLogger(__name__)
 
 
 class Checkpointer:
-    def __init__(
-        self, store_fd: int | None, mount_points: Callable[[], list[str]], *, can_watch: bool
-    ) -> None:
+    def __init__(self, store_fd: int | None, mount_points: Callable[[], list[str]]) -> None:
         self._mount_points = mount_points
-        self.store_fd, self._can_watch = store_fd, can_watch
+        self._store_fd = store_fd
         self.automatic = False
         self._settings = SyncRequest()
         self._history: History | None = None
@@ -40,21 +38,25 @@ class Checkpointer:
 
     async def configure(self, settings: SyncRequest) -> None:
         """Returns at once. Actions wait for what it begins."""
-        if self.store_fd is None or not settings.HasField("retention"):
+        if self._store_fd is None or not settings.HasField("retention"):
             return
         self._settings, self._history = settings, None
         self.automatic = settings.policy.filesystem.checkpoints == Filesystem.CHECKPOINTS_AUTO
-        if os.access(RESTORING, os.F_OK, dir_fd=self.store_fd, effective_ids=True):
+        if os.access(RESTORING, os.F_OK, dir_fd=self._store_fd, effective_ids=True):
             self._start(self.use(_finish_interrupted))
         if self.automatic:
             self._start(self._automatically(lambda history: history.note()))
         if self._background:
             await asyncio.sleep(0)  # So that they have their turn before any action.
 
+    def require_store(self) -> int:
+        if self._store_fd is None:
+            raise Refusal(Reason.POLICY_UNENFORCEABLE, NO_CHECKPOINTS)
+        return self._store_fd
+
     async def use(self, work: Callable[["History"], T]) -> T:
         """On a thread, in its turn. Once that has come, it goes on even if this is cancelled."""
-        if self.store_fd is None:
-            raise Refusal(Reason.WRONG_STATE, "this sandbox has nowhere to keep checkpoints")
+        self.require_store()
         await self._turn.acquire()
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[T] = loop.create_future()
@@ -122,14 +124,13 @@ class Checkpointer:
             from agent_service.checkpoints.places import Places
             from sandward.wire.checkpoints.shelves import FolderShelf
 
-            assert self.store_fd is not None
             settings, folder = self._settings, self._settings.volume_host_path
             places, watching = (
                 Places(settings.policy.filesystem, folder, self._mount_points()),
-                self.automatic and self._can_watch,
+                self.automatic,
             )
             self._history = History(
-                FolderShelf(self.store_fd), places, settings.retention, folder, watching=watching
+                FolderShelf(self.require_store()), places, settings.retention, folder, watching=watching
             )
         return self._history
 

@@ -9,9 +9,10 @@ _CLONE_NEWNS = 0x20000
 
 
 def open_store(boot: Boot) -> int | None:
-    """Call before giving up privileges. None if the master mounted none."""
+    """Call before giving up privileges. None if there is none, or if it would not be safe."""
     path = POD_CHECKPOINTS if boot.in_pod else CHECKPOINTS
-    if not os.path.isdir(path):
+    # gVisor lets a workload follow the agent's descriptors, in /proc/1/fd.
+    if boot.guest or not os.path.isdir(path):
         return None
     fd = os.open(path, os.O_PATH)
     if boot.in_container:  # Only root may enter its parent.

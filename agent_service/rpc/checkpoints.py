@@ -39,6 +39,7 @@ class CheckpointMethods:
         self, request: pb.TakeCheckpointRequest, context: Context
     ) -> pb.TakeCheckpointResponse:
         self._authenticate(context)
+        self._checkpointer.require_store()
         if request.last:
             await self._freezer.freeze()
         how = {"only_if_changed": request.only_if_changed, "whatever_the_size": request.whatever_the_size}
@@ -100,7 +101,5 @@ class CheckpointMethods:
     async def _on_shelf(self, work: Callable[["FolderShelf"], T]) -> T:
         from sandward.wire.checkpoints.shelves import FolderShelf
 
-        if (fd := self._checkpointer.store_fd) is None:
-            raise Refusal(Reason.WRONG_STATE, "this sandbox has nowhere to keep checkpoints")
         with paths.explained("the store"):
-            return await asyncio.to_thread(work, FolderShelf(fd))
+            return await asyncio.to_thread(work, FolderShelf(self._checkpointer.require_store()))

@@ -31,6 +31,7 @@ SOCKET_FOLDER = "/run/sandward/socket"
 CHECKPOINTS, POD_CHECKPOINTS = "/run/sandward/checkpoints", "/opt/sandward/private/checkpoints"
 # Files among those: while an undo is unfinished; and once a new pod's files have been filled in.
 RESTORING, FILLED = "restoring", "filled"
+NO_CHECKPOINTS = "with virtualized isolation, checkpoints can't be kept from the workload"
 AGENT_PORT = 7410
 # With it, the agent's key and certificate, which only root can read.
 TLS_FILE = "/run/sandward/tls.pem"

@@ -10,7 +10,7 @@ import pytest
 
 from agent_service.checkpoints import scanning
 from agent_service.checkpoints.scanning import Scanner
-from sandward.client import SandwardError
+from sandward.client import FailedPreconditionError, SandwardError
 from sandward.wire.checkpoints.objects import EMPTY, Objects
 from sandward.wire.checkpoints.restoring import Restoration
 from sandward.wire.checkpoints.shelves import FolderShelf
@@ -129,3 +129,13 @@ def test_what_is_too_deep_to_store_is_left_alone(client, chat, sandbox):
     client.undo(chat)
     assert sh(sandbox, "find . -type f -printf %f") == "file"
     client.fork(chat, f"{chat}-1").close()
+
+
+@pytest.mark.backends("gvisor")
+def test_they_are_refused_where_a_workload_could_reach_them(client, chat):
+    with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", "filesystem.checkpoints"):
+        client.create(chat, policy=AUTO)
+    with client.create(chat) as sandbox:
+        with refused(FailedPreconditionError, "POLICY_UNENFORCEABLE", "virtualized"):
+            client.checkpoint(chat)
+        assert "checkpoints" not in sh(sandbox, "readlink /proc/1/fd/*; true")

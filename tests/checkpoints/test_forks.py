@@ -9,7 +9,7 @@ from tests.support.calls import fails, refused, sh
 from tests.support.trees import describe, describe_inside
 
 
-@pytest.mark.backends
+@pytest.mark.backends(but="gvisor")
 def test_a_fork_has_the_files_and_the_policy_and_outlives_its_parent(client, chat):
     with client.create(chat, agent_id="worker", policy=AUTO) as parent:
         sh(parent, ODDITIES)
@@ -51,7 +51,7 @@ def test_a_fork_is_refused_as_a_create_would_be(master, client, chat, folder):
     assert f"{chat}-2" not in [each.chat_id for each in client.list_workspaces()]
 
 
-@pytest.mark.backends
+@pytest.mark.backends(but="gvisor")
 @pytest.mark.on_host
 def test_a_fork_of_a_callers_folder_has_its_path_and_restrictions_and_never_writes_it(client, chat, folder):
     policy = auto(workspace_path="host", denied=[f"{folder}/b"], read_only=["/workspace/sub"])

@@ -19,11 +19,11 @@ def has_passed(seconds):
 
 
 @pytest.mark.backends
-def test_processes_stand_still_and_go_on_and_timeouts_wait(client, chat):
+def test_processes_stand_still_and_go_on_and_timeouts_wait(client, chat, backend):
     with client.create(chat) as sandbox:
         sh(sandbox, f"touch count; (setsid bash -c '{COUNTING}' > /dev/null 2>&1 &)")
         terminal = sandbox.execute(["bash", "--norc", "-i"], terminal=(24, 80))
-        terminal.write("echo $((1 + 1))x; cat; echo $((6 * 7))\n")
+        terminal.write("echo $((1 + 1))x; head -1; echo $((6 * 7))\n")
         read_until(terminal, "2x")
         timed = sandbox.execute("read line; echo $line", timeout=3, keep_stdin_open=True)
         eventually(lambda: sandbox.files.read("count"))
@@ -31,14 +31,15 @@ def test_processes_stand_still_and_go_on_and_timeouts_wait(client, chat):
         count = sandbox.files.read("count")
         with refused(FailedPreconditionError, "WRONG_STATE", "paused"):
             sandbox.execute("true")
-        client.checkpoint(chat)
+        if backend != "gvisor":
+            client.checkpoint(chat)
         eventually(has_passed(3.2))
         assert sandbox.files.read("count") == count
         assert client.resume(chat).state == Sandbox.STATE_RUNNING
         timed.write("in time\n")
         assert timed.wait().text == "in time\n"
         eventually(lambda: sandbox.files.read("count") != count)
-        terminal.write("\x04")
+        terminal.write("a line\n")
         assert "Stopped" not in read_until(terminal, "42")
 
 

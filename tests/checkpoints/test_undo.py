@@ -12,7 +12,7 @@ from tests.support.calls import fails, refused, sh
 from tests.support.masters import CHECKOUT
 from tests.support.trees import describe, describe_inside
 
-pytestmark = pytest.mark.backends
+pytestmark = pytest.mark.backends(but="gvisor")
 
 ODDITIES = r"""
 mkdir -p empty deep/er/still locked read-only

@@ -253,7 +253,11 @@ def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, 
                 list(call)
             if error_info(status_in(call.trailing_metadata()))[0] != "ROLE_MISSING":
                 allowed.add(method.name)
-    reading = {each.name for each in methods if each.name.startswith(("Get", "List", "Watch", "Explain"))}
+    reading = {
+        each.name
+        for each in methods
+        if each.name.startswith(("Get", "List", "Watch", "Explain", "Read", "Diff"))
+    }
     assert allowed == reading - {"ListKeys"}
     with master.client(token) as viewer:
         assert viewer.get(chat).sandbox_id == sandbox.info.sandbox_id

@@ -7,7 +7,7 @@ from tests.support.calls import refused
 
 
 async def test_commands_whose_turn_has_not_come_count_towards_the_limit():
-    proposals = Proposals(None, Profile({}), AgentSettings(), None)
+    proposals = Proposals(None, Profile({}), AgentSettings(), None, None)
 
     def propose(shell):
         return proposals.command(ExecuteRequest(script="true", shell=str(shell)))

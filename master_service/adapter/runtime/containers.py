@@ -3,8 +3,8 @@
 import asyncio
 
 from master_service.domain.paths import BUNDLE
-from master_service.domain.policy import Isolation, Policy
-from sandward.wire.boot import Boot
+from master_service.domain.policy import CheckpointMode, Isolation, Policy
+from sandward.wire.boot import NO_CHECKPOINTS, Boot
 
 BUNDLED_PYTHON = [
     *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
@@ -31,6 +31,11 @@ def container_memory(policy: Policy) -> int | None:
     return policy.memory and policy.memory + _GUEST_HEADROOM_BYTES * (
         policy.isolation == Isolation.VIRTUALIZED
     )
+
+
+def guest_objections(policy: Policy) -> dict[str, str]:
+    automatic = policy.isolation == Isolation.VIRTUALIZED and policy.checkpoints == CheckpointMode.AUTO
+    return {"checkpoints": NO_CHECKPOINTS} if automatic else {}
 
 
 def lacks_agent(image: str) -> str:

@@ -11,6 +11,7 @@ from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.volumes.history.remote import Bucket
 from master_service.adapter.volumes.local import LocalVolumes
+from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Placement
 from master_service.usecase.ports import ClaimMount, Mounts, Runtime, Writes
 
@@ -38,7 +39,7 @@ class ClusterVolumes(LocalVolumes):
     async def provision(self, placement: Placement) -> None:
         if not _is_in_a_pod(placement):
             return await super().provision(placement)
-        if self._bucket:
+        if self._can_do_without_claim(placement):
             return None
         try:
             await self._cluster.create(_CLAIMS, self._claim(placement.storage_id))
@@ -50,13 +51,16 @@ class ClusterVolumes(LocalVolumes):
         if not _is_in_a_pod(placement):
             return await super().mounts(placement, runtime)
         # A chat from before there was a remote store keeps its claim.
-        claimed = not self._bucket or (not placement.is_new and await self._has_claim(placement.storage_id))
+        claimed = not self._can_do_without_claim(placement) or (
+            not placement.is_new and await self._has_claim(placement.storage_id)
+        )
         return ClaimMount(_claim_name(placement.storage_id) if claimed else None)
 
     async def fill(self, placement: Placement, mounts: Mounts, address: str) -> None:
         if isinstance(mounts, ClaimMount):
             from_remote = mounts.name is None and not placement.is_new
-            if from_remote or placement.plan.seed:
+            # For a new chat too, which so finds out now whether its agent can take checkpoints.
+            if mounts.name is None or placement.plan.seed:
                 await self.history.fill_pod(placement, address, from_remote=from_remote)
 
     async def size(self, storage_id: str) -> int | None:
@@ -72,6 +76,9 @@ class ClusterVolumes(LocalVolumes):
     async def discard(self, storage_id: str) -> None:
         await self._cluster.delete(f"{_CLAIMS}/{_claim_name(storage_id)}")
         await super().discard(storage_id)
+
+    def _can_do_without_claim(self, placement: Placement) -> bool:
+        return bool(self._bucket) and placement.plan.policy.isolation != Isolation.VIRTUALIZED
 
     async def _has_claim(self, storage_id: str) -> bool:
         try:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Sandbox
 from master_service.usecase.background import log_setback
 from master_service.usecase.supervision.parts import Parts
@@ -28,7 +29,8 @@ class Keeping:
     async def at_the_end(self, sandbox: Sandbox, address: str) -> None:
         """Only a workspace that Sandward keeps, as a plain folder, can leave the disk."""
         site, plan = self.parts.backends.site(sandbox, address), sandbox.plan
-        if self.parts.has_remote_store and not (plan.workspace or plan.policy.staged):
+        is_guest = plan.policy.isolation == Isolation.VIRTUALIZED
+        if self.parts.has_remote_store and not (plan.workspace or plan.policy.staged or is_guest):
             try:
                 await self.parts.volumes.history.save(site, last=True)
             except (Refusal, OSError) as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.host.state_folder import make_run_folder
-from master_service.adapter.runtime.containers import answers
+from master_service.adapter.runtime.containers import answers, guest_objections
 from master_service.adapter.runtime.docker.engine import Deaths, Engine, Rejected
 from master_service.adapter.runtime.docker.launcher import Launcher
 from master_service.adapter.runtime.docker.mounts import RunFolder
@@ -45,7 +45,7 @@ class DockerRuntime:
         self._launcher = Launcher(self._engine, setup, self._settings)
 
     def objections(self, policy: Policy) -> dict[str, str]:
-        problems = limits_out_of_range(policy)
+        problems = limits_out_of_range(policy) | guest_objections(policy)
         for attribute in ("read_only", "read_write", "denied"):
             for path in getattr(policy, attribute) or ():
                 if path == "/tmp" or any(

@@ -3,7 +3,7 @@
 import os
 import time
 
-from master_service.adapter.runtime.containers import answers
+from master_service.adapter.runtime.containers import answers, guest_objections
 from master_service.adapter.runtime.kubernetes import objects
 from master_service.adapter.runtime.kubernetes.cluster import Cluster, Rejected
 from master_service.adapter.runtime.kubernetes.pods import Pending, Pods, State, state_of
@@ -43,9 +43,11 @@ class KubernetesRuntime:
         self._setup = setup
 
     def objections(self, policy: Policy) -> dict[str, str]:
-        problems = limits_out_of_range(policy) | {
-            name: why for name in policy.demands() if (why := _LACKS.get(name))
-        }
+        problems = (
+            limits_out_of_range(policy)
+            | guest_objections(policy)
+            | {name: why for name in policy.demands() if (why := _LACKS.get(name))}
+        )
         if policy.network == NetworkMode.ALLOWLIST:
             problems["network"] = "a NetworkPolicy knows no names, so its network is none or open"
         if policy.network == NetworkMode.NONE and not self._settings.enforces_network_policy:
