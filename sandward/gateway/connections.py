@@ -108,6 +108,7 @@ class Connection(asyncio.Protocol):
             self._inner.resume_writing()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._transport = None  # asyncio raises if one is aborted that closed while it had bytes to send.
         self._lost.set()
         if self._inner:
             self._inner.connection_lost(error)

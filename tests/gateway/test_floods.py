@@ -19,6 +19,7 @@ from sandward.agent.v1.agent_pb2 import ListActionsRequest
 from sandward.agent.v1.agent_pb2_grpc import AgentServiceStub
 from sandward.client import Client
 from sandward.gateway import connections, requests, upstream
+from sandward.gateway.connections import accept_connections
 from sandward.gateway.server import running_gateway
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.serving import build_server
@@ -229,3 +230,21 @@ async def test_health_follows_the_masters_and_escalations():
             await servicer.set("", Status.NOT_SERVING)
             assert await seen() == (503, Status.NOT_SERVING, Status.NOT_SERVING)
             await servicer.set("", Status.SERVING)
+
+
+async def test_a_connection_that_closes_with_bytes_unsent_ends_no_other():
+    class Closing(asyncio.Protocol):
+        def connection_made(self, transport):
+            transport.write(bytes(2**24))
+            transport.close()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        accepting = asyncio.create_task(accept_connections(listener, None, lambda *_: Closing()))
+        for _ in range(2):
+            reader, writer = await asyncio.open_connection(*listener.getsockname())
+            writer.write(b"GET ")
+            async with asyncio.timeout(10):
+                assert len(await reader.read()) == 2**24
+            writer.close()
+        assert not accepting.done()
+        accepting.cancel()
