@@ -23,7 +23,8 @@ TRANSITIONS: dict[State.ValueType, tuple[State.ValueType, ...]] = {
     State.STATE_PROPOSED: (State.STATE_EVALUATING,),
     State.STATE_EVALUATING: (State.STATE_EXECUTING, State.STATE_PENDING_APPROVAL, State.STATE_DENIED),
     State.STATE_PENDING_APPROVAL: (State.STATE_APPROVED, State.STATE_REJECTED),
-    State.STATE_APPROVED: (State.STATE_EXECUTING,),
+    # It may be cancelled while it waits for a checkpoint, or for the end of a pause.
+    State.STATE_APPROVED: (State.STATE_EXECUTING, State.STATE_REJECTED),
     State.STATE_EXECUTING: (State.STATE_FINISHED,),
     State.STATE_FINISHED: (),
     State.STATE_REJECTED: (),

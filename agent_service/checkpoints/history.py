@@ -104,11 +104,10 @@ class History:
         """Returns once all that is at those paths can be brought back, for good. Otherwise it refuses."""
         record = self.note(paths)
         assert self._scanner
-        for omitted in self._scanner.omitted:
-            if not self.places.is_protected(omitted) and any(
-                within(omitted, each) or within(each, omitted) for each in paths
-            ):
-                raise Refusal(Reason.FILE_UNSUITABLE, f"{shown_path(omitted)} can't be read")
+        for at_risk in self.places.at_risk(self._scanner.omitted):
+            near = any(within(at_risk, each) or within(each, at_risk) for each in paths)
+            if near and look_up(self.store.objects, record.tree, at_risk):
+                raise Refusal(Reason.FILE_UNSUITABLE, f"{shown_path(at_risk)} could not be brought back")
         if len(self._left) > _REMEMBERED_PATHS:
             self._left.clear()
         for path in paths:

@@ -17,11 +17,13 @@ class Places:
         self._host_folder = host_folder
         self.denied = self._all_of(filesystem.denied.values)
         self._protected = self._all_of(filesystem.read_only.values) | self.denied
+        self._mounted: set[str] = set()
         # Restrictions are mounts, under whichever name the policy gave them; and so is Sandward's own code.
         for point in mount_points:
             with contextlib.suppress(OSError):
                 if "/" in (path := self.stored_as(point) or "") and _is_restricted(point):
                     self._protected.add(path)
+                    self._mounted.add(path)
                     self.denied.update([path] * _is_mask(point))
 
     def stored_as(self, inside: str) -> str | None:
@@ -32,6 +34,11 @@ class Places:
 
     def is_protected(self, path: str) -> bool:
         return any(within(path, each) for each in self._protected)
+
+    def at_risk(self, omitted: Iterable[str]) -> set[str]:
+        """What a workload can destroy for good. A restricted path that came after the start has no mount."""
+        paths = {*omitted, *self._protected}
+        return {path for path in paths if not any(within(path, each) for each in self._mounted)}
 
     def _all_of(self, named: Iterable[str]) -> set[str]:
         found = set()

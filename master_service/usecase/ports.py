@@ -43,8 +43,9 @@ class HostMounts(NamedTuple):
 class ClaimMount(NamedTuple):
     """A chat's files, as a volume claim that holds /workspace, /chat and its checkpoints."""
 
-    # None for a volume that ends with its pod.
+    # None for a volume that ends with its pod, which then has this size.
     name: str | None
+    size: int = 0
 
 
 Mounts: TypeAlias = HostMounts | ClaimMount

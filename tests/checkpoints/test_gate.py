@@ -71,6 +71,29 @@ def test_the_rest_is_still_asked(client, chat, folder, scratch):
             client.undo(chat)
 
 
+def test_a_restricted_path_that_came_after_the_start_is_asked_about(client, chat, folder):
+    policy = auto(denied=["/workspace/.env", "/workspace/b"], read_only=["/workspace/notes"])
+    with client.create(chat, workspace=folder, policy=policy) as sandbox:
+        assert not asks(sandbox, "rm -rf .")
+        for name in (".env", "notes"):
+            (folder / name).write_text("the owner's")
+            assert asks(sandbox, f"rm {name}")
+
+
+def test_an_approved_action_waits_out_a_pause_and_can_be_cancelled_meanwhile(client, chat, folder):
+    with client.create(chat, workspace=folder) as sandbox:
+        held = [sandbox.execute(f"rm {name}") for name in "ab"]
+        tickets = [each.action.ticket_id or each.next_state().ticket_id for each in held]
+        eventually(lambda: len(client.list_tickets(chat_id=chat)) == 2)
+        client.pause(chat)
+        for ticket in tickets:
+            client.approve(ticket)
+        held[0].kill()
+        assert held[0].wait().outcome == "cancelled" and (folder / "b").exists()
+        client.resume(chat)
+        assert held[1].wait().exit_code == 0 and sorted(os.listdir(folder)) == ["a", "sub"]
+
+
 def test_a_file_that_no_checkpoint_could_read_is_asked_about(new_master, scratch):
     master = new_master(gated=True, ordinary_user=True)
     (folder := master.folder / "project").mkdir()

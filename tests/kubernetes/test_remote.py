@@ -8,17 +8,17 @@ import pytest
 from sandward.client import Client, UnavailableError
 from tests.checkpoints.conftest import AUTO
 from tests.support.calls import refused, sh
-from tests.support.cluster import objects
+from tests.support.cluster import masters_secret, objects
 from tests.support.postgres import new_database
 from tests.support.s3 import BUCKET
 
 pytestmark = pytest.mark.backends("kubernetes")
 
 
-def test_a_chat_made_on_one_replica_goes_on_at_another_from_the_bucket_alone(new_master, postgres, s3):
+def test_a_chat_made_on_one_replica_goes_on_at_another_from_the_bucket_alone(new_master, s3):
     secrets = {name: uuid.uuid4().hex * 2 for name in ("APP_API_TOKEN", "SANDWARD_SIGNING_KEY")}
     config = {
-        "database_url": new_database(postgres.get_connection_url()),
+        "database_url": new_database(masters_secret("database-url")),
         "storage": {"remote": f"s3://{BUCKET}/pods"},
     }
     one, other = (new_master(dict(config), env=s3.env | secrets) for _ in range(2))

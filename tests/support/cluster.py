@@ -32,7 +32,11 @@ def objects(*words, **options):
 
 
 def first_key():
-    return base64.b64decode(objects("secret/sandward", namespace="sandward")[0]["data"]["api-token"]).decode()
+    return masters_secret("api-token")
+
+
+def masters_secret(name):
+    return base64.b64decode(objects("secret/sandward", namespace="sandward")[0]["data"][name]).decode()
 
 
 def pid_of(pod):

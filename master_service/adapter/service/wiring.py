@@ -317,7 +317,9 @@ async def _backends(
     cluster = await common.stack.enter_async_context(Cluster.connected(settings))
     runtime = KubernetesRuntime(cluster, installation, settings, setup)
     await common.jobs.start("pods", runtime.pods.run)
-    return [*runtimes, runtime], ClusterVolumes(*local, cluster, installation, settings)
+    return [*runtimes, runtime], ClusterVolumes(
+        *local, cluster, installation, settings, config.storage.checkpoint_bytes
+    )
 
 
 async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationServicer:

@@ -30,11 +30,14 @@ class ClusterVolumes(LocalVolumes):
         cluster: Cluster,
         installation: str,
         settings: KubernetesConfig,
+        checkpoint_bytes: int,
     ) -> None:
         super().__init__(home, min_free_bytes, agents, bucket)
         self._cluster = cluster
         self._installation = installation
         self._settings = settings
+        # For the files, their checkpoints, and a last one that may pass the limit of those.
+        self._pod_bytes = 2 * settings.storage_bytes + checkpoint_bytes
 
     async def provision(self, placement: Placement) -> None:
         if not _is_in_a_pod(placement):
@@ -54,7 +57,7 @@ class ClusterVolumes(LocalVolumes):
         claimed = not self._can_do_without_claim(placement) or (
             not placement.is_new and await self._has_claim(placement.storage_id)
         )
-        return ClaimMount(_claim_name(placement.storage_id) if claimed else None)
+        return ClaimMount(_claim_name(placement.storage_id) if claimed else None, self._pod_bytes)
 
     async def fill(self, placement: Placement, mounts: Mounts, address: str) -> None:
         if isinstance(mounts, ClaimMount):

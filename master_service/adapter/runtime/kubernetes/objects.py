@@ -107,7 +107,7 @@ def pod(
         {"key": name, "path": name, "mode": 0o400 if path == TLS_FILE else 0o444}
         for name, path in files.items()
     ]
-    chat_volume: Object = {"emptyDir": {"sizeLimit": str(settings.storage_bytes)}}
+    chat_volume: Object = {"emptyDir": {"sizeLimit": str(spec.mounts.size)}}
     if spec.mounts.name:
         chat_volume = {"persistentVolumeClaim": {"claimName": spec.mounts.name}}
     network = (policy.network or NetworkMode.NONE).name.lower()
