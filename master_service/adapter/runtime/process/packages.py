@@ -15,7 +15,7 @@ _RPM_SECONDS = 30
 
 def packaged_digests(root: Path) -> dict[str, str]:
     """By the path below /etc. With neither dpkg nor rpm there are none."""
-    listing = b""
+    listing = b"\n"
     with contextlib.suppress(FileNotFoundError):
         listing += (root / _DPKG).read_bytes()
     if any((root / each).exists() for each in _RPM):
@@ -24,5 +24,5 @@ def packaged_digests(root: Path) -> dict[str, str]:
             listing += run_tool(
                 "rpm", "--root", root, "-qa", "--qf", as_dpkg_has_it, seconds=_RPM_SECONDS
             ).stdout
-    found = re.findall(rb"(?m)^ /etc/(.+) ([0-9a-f]{32}|[0-9a-f]{64})(?: obsolete)?$", listing)
+    found = re.findall(rb"(?m)\n /etc/(.+) ([0-9a-f]{32}|[0-9a-f]{64})(?: obsolete)?$", listing)
     return {os.fsdecode(path): digest.decode() for path, digest in found}

@@ -50,13 +50,15 @@ def _state_of(root: Path) -> str:
 def _public_entries(root: Path, left_out: frozenset[str]) -> dict[str, _Entry]:
     digests, links = packaged_digests(root), {}
     entries: dict[str, _Entry] = {}
-    for name, status in _open_to_all(root / "etc", "", left_out):
-        path = root / "etc" / name
+    # With text for paths, as `sandward run` may wait for this, and pathlib would take most of its time.
+    top = str(root).rstrip("/")
+    for name, status in _open_to_all(f"{top}/etc", "", left_out):
+        path = f"{top}/etc/{name}"
         if stat.S_ISLNK(status.st_mode):
-            links[name] = "/" + os.path.relpath(os.path.realpath(path), root)
+            links[name] = os.path.realpath(path).removeprefix(top)
         elif name in digests and stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_FILE_BYTES:
-            with contextlib.suppress(OSError):
-                content, algorithm = path.read_bytes(), _ALGORITHMS[len(digests[name])]
+            with contextlib.suppress(OSError), open(path, "rb", 0) as file:
+                content, algorithm = file.readall(), _ALGORITHMS[len(digests[name])]
                 if hashlib.new(algorithm, content, usedforsecurity=False).hexdigest() == digests[name]:
                     entries[name] = (status.st_mode & 0o755, content)
     files = {f"/etc/{name}" for name in entries}
@@ -65,8 +67,8 @@ def _public_entries(root: Path, left_out: frozenset[str]) -> dict[str, _Entry]:
     }
 
 
-def _open_to_all(etc: Path, prefix: str, left_out: frozenset[str]) -> Iterator[tuple[str, os.stat_result]]:
-    for entry in os.scandir(etc / prefix):
+def _open_to_all(etc: str, prefix: str, left_out: frozenset[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in os.scandir(f"{etc}/{prefix}"):
         with contextlib.suppress(OSError):  # It has gone this moment.
             name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
             if name in left_out or not status.st_mode & stat.S_IROTH:
@@ -78,7 +80,9 @@ def _open_to_all(etc: Path, prefix: str, left_out: frozenset[str]) -> Iterator[t
 
 
 def _update(copy: Path, entries: dict[str, _Entry]) -> None:
-    folders = {".", *(str(folder) for name in entries for folder in Path(name).parents)}
+    folders = {".", *map(os.path.dirname, entries)} - {""}
+    folders |= {str(above) for name in folders for above in Path(name).parents}
+    is_new = not copy.exists()
     for above, subfolders, files in os.walk(copy, topdown=False):
         for path in (Path(above, each) for each in (*files, *subfolders)):
             is_folder = stat.S_ISDIR(path.lstat().st_mode)
@@ -89,15 +93,22 @@ def _update(copy: Path, entries: dict[str, _Entry]) -> None:
         (copy / name).chmod(0o755)  # The workload may be another user, whatever the master's umask.
     draft = copy.with_name("draft")
     for name, entry in entries.items():
-        if _entry_at(copy / name) == entry:
-            continue  # Replacing it would take off the mask that a running sandbox has on it.
-        draft.unlink(missing_ok=True)
-        if isinstance(entry, str):
-            draft.symlink_to(entry)
-        else:
-            draft.write_bytes(entry[1])
-            draft.chmod(entry[0])
-        draft.replace(copy / name)
+        if is_new:
+            _write(f"{copy}/{name}", entry)
+        # Replacing one needlessly would take off the mask that a running sandbox has on it.
+        elif _entry_at(copy / name) != entry:
+            draft.unlink(missing_ok=True)
+            _write(str(draft), entry)
+            draft.replace(copy / name)
+
+
+def _write(path: str, entry: _Entry) -> None:
+    if isinstance(entry, str):
+        os.symlink(entry, path)
+        return
+    with open(path, "wb") as file:
+        file.write(entry[1])
+        os.fchmod(file.fileno(), entry[0])
 
 
 def _entry_at(path: Path) -> _Entry | None:
