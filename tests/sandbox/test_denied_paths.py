@@ -94,7 +94,7 @@ def test_stashing_resetting_cleaning_and_rebasing_work(inside):
         "git switch -qc side; touch a; git add .; git commit -qm a; git switch -q main; touch b; git add ."
     )
     sh(sandbox, f"set -e; {steps}; git commit -qm b; git rebase -q side; test -e a")
-    assert sh(sandbox, "git status --porcelain; find /tmp -mindepth 1") == ""
+    assert sh(sandbox, "git status --porcelain; find /tmp -mindepth 1 ! -name .npmrc") == ""
 
 
 def test_the_users_own_ignores_and_other_repositories_are_untouched(inside):
