@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import os
 import resource
@@ -9,6 +10,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import grpc
 
@@ -57,7 +59,11 @@ from sandward.wire.boot import (
 from sandward.wire.errors import Refusal
 from sandward.wire.serving import build_server
 
+if TYPE_CHECKING:
+    from agent_service.confine.notifications import Notifications
+
 _WORKER_THREADS = 4
+_OVERLAY_MAGIC = 0x794C7630
 
 
 def main(inner_user_fd: int | None = None) -> None:
@@ -88,12 +94,26 @@ def main(inner_user_fd: int | None = None) -> None:
     if boot.in_container and not os.access(WORKSPACE, os.W_OK | os.X_OK, effective_ids=True):
         sys.exit(f"user {os.geteuid()} can't write the workspace: give it an owner other than root")
     mark = resource.RLIMIT_RSS if boot.guest else RLIMIT_LOCKS
-    calls = install_filter(filter_key, mark, may_notify=not boot.guest)
+    notifications = _for_renames() if _is_overlay(WORKSPACE) and not boot.in_pod else None
+    calls = install_filter(filter_key, mark, may_notify=not boot.guest, renames=notifications is not None)
     child_signals = open_child_signals()
     with asyncio.Runner() as runner:
-        if calls is not None:
+        if calls is not None and notifications:
+            threading.Thread(target=notifications(calls, filter_key).answer_all, daemon=True).start()
+        elif calls is not None:
             runner.get_loop().add_reader(calls, _answer_calls, calls, filter_key)
         runner.run(_serve(boot, listener, Lineage(filter_key, mark), child_signals, memory, store_fd))
+
+
+def _is_overlay(folder: str) -> bool:
+    libc.call("statfs", folder.encode(), file_system := (ctypes.c_long * 32)())
+    return bool(file_system[0] == _OVERLAY_MAGIC)
+
+
+def _for_renames() -> "type[Notifications]":
+    from agent_service.confine.notifications import Notifications
+
+    return Notifications
 
 
 def _answer_calls(calls: int, filter_key: int) -> None:
@@ -149,7 +169,7 @@ async def _serve(
     access = Access()
     outbox = Outbox(boot.settings.audit_buffer_bytes)
     checkpointer, freezer = Checkpointer(store_fd, mount_points), Freezer()
-    provenance = Provenance(birth_times=not boot.guest)
+    provenance = Provenance(store_fd, birth_times=not boot.guest)
     gatekeeper = Gatekeeper(outbox, provenance, checkpointer)
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, freezer)
     start = ForkSpawn(boot.processes) if boot.guest else PosixSpawn(lineage.continue_newest)
@@ -179,6 +199,7 @@ async def _serve(
         entrypoint,
         gatekeeper,
         outbox,
+        lineage,
     )
     server = await build_server(
         {

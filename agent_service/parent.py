@@ -36,7 +36,8 @@ def serve(requests: socket.socket, places: Mapping[str, str], for_many: bool) ->
     for _ in range(_WARMING_RUNS if for_many else 1):
         OfflineGate(Policy(), "", "/dev/null").judge("echo a; ls")
     if for_many:
-        importlib.import_module("agent_service.network.egress")  # Else each agent that needs it would.
+        for module in ("network.egress", "confine.notifications"):  # Else each agent that needs one would.
+            importlib.import_module(f"agent_service.{module}")
     _move_imports(places)
     os.chdir("/")
     # A collection would write to every object, and so give each agent its own copy of them.

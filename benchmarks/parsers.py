@@ -18,7 +18,7 @@ from master_service.adapter.egress.routing import Router
 from master_service.adapter.grpc.policy_message import policy_from_message
 from master_service.adapter.volumes.folders import ChatStorage
 from master_service.adapter.volumes.local import LocalVolumes
-from master_service.domain.changes import Stage
+from master_service.domain.changes import Selection, Stage
 from sandward.gateway.requests import first_request
 from sandward.gateway.routes import find_route
 from sandward.policy.v1.policy_pb2 import Policy
@@ -70,7 +70,7 @@ def upper_layer(folder: Path, scale: int) -> Job:
         for name in "abcd":
             (place / name).write_bytes(b"\0binary")
     stages = LocalVolumes(folder, 0).stages
-    return lambda: asyncio.run(stages.propose(Stage("chat", ""), ()))
+    return lambda: asyncio.run(stages.propose(Stage("chat", ""), Selection()))
 
 
 JOBS = (gate, policy_file, gateway_request, proxy_request, upper_layer)

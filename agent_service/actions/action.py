@@ -56,7 +56,10 @@ class Work:
         raise NotImplementedError
 
     async def rule_out(self, action: "Action") -> bool:
-        """For code that the gate can't parse: whether it is bound to fail. If so, it will only say why."""
+        """For code that the gate can't parse: whether it is bound to fail. If so, it will only say why.
+
+        Otherwise it may have been cut down to the part that can run, and is to be judged again.
+        """
         return False
 
     def size(self) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import itertools
 import json
@@ -14,18 +15,17 @@ from agent_service.actions.checkpointer import Checkpointer
 from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
-from agent_service.gate import findings
 from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, Folders, OutOfLooks
 from agent_service.gate.findings import Finding
 from agent_service.gate.judge import OutOfSteps
-from agent_service.gate.verdict import Gate, Verdict
+from agent_service.gate.verdict import RULED_OUT, Gate, Verdict
 from sandward.agent.v1 import verdict_pb2
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision
 from sandward.policy.v1.policy_pb2 import CommandRule, Policy
 from sandward.policy.v1.risk_pb2 import Risk
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE
 from sandward.wire.decisions import verified
 from sandward.wire.errors import Reason, Refusal
 
@@ -36,7 +36,6 @@ _SURVEY_SECONDS = 0.02
 _SHOWN_OTHERS = 4
 _AUDITED_CHARACTERS = 2000
 _SHORTEST_SECRET = 4
-_RULED_OUT = Finding(findings.Risk.P3, "syntax-error", "has a syntax error, so none of it runs", "")
 
 
 class Gatekeeper:
@@ -44,17 +43,18 @@ class Gatekeeper:
         self._checkpointer = checkpointer
         self.provenance = provenance
         self._outbox = outbox
-        self._gate = Gate(Policy().commands)
+        self._gate = Gate(Policy())
         self._folders = Folders.of(Policy().filesystem, workspace.path)
         self._public_key = b""
         self._approved_rules: set[str] = set()
         # By ticket: the digest that its decision must have, and who waits for it.
         self._held: dict[str, tuple[str, asyncio.Future[Decision]]] = {}
 
-    async def configure(self, policy: Policy, public_key: bytes) -> None:
-        self._gate, self._public_key = Gate(policy.commands), public_key
+    async def configure(self, policy: Policy, public_key: bytes, host_folder: str) -> None:
+        self._gate, self._public_key = Gate(policy), public_key
         self._folders = Folders.of(policy.filesystem, workspace.path, os.path.realpath)
         roots = [HOME, *itertools.filterfalse(os.path.islink, self._folders.granted)]
+        self.provenance.begin(kept=[HOME, *[WORKSPACE] * (not host_folder)], host_folder=host_folder)
         if all(map(_is_empty, roots)):  # As a new chat's are; a thread would cost more than the survey.
             self.provenance.survey(roots)
             return
@@ -72,8 +72,8 @@ class Gatekeeper:
         """Take an action from PROPOSED to where it may execute, or to its refusal."""
         action.advance(State.STATE_EVALUATING)
         verdict = await self._judge(action)
-        if verdict.decision == "ask" and verdict.unparsed and await action.work.rule_out(action):
-            verdict = Verdict("allow", _RULED_OUT, objections=(), scripts={}, adopted=frozenset())
+        if verdict.decision == "ask" and verdict.unparsed:
+            verdict = RULED_OUT if await action.work.rule_out(action) else await self._judge(action)
         if verdict.decision == "ask" and self._checkpointer.automatic:
             undoable = await self._judge(action, self._folders.in_checkpoints)
             if undoable.decision == "allow" and await self._checkpointer.secure(undoable.let_go):
@@ -83,7 +83,7 @@ class Gatekeeper:
             return await self._hold(action, verdict)
         self._audit_verdict(action)
         if verdict.decision == "deny":
-            action.advance(State.STATE_DENIED, _refused(f"denied: {verdict.finding.reason}"))
+            action.advance(State.STATE_DENIED, _refused(f"denied: it {verdict.finding.reason}"))
             return False
         self.provenance.adopt(verdict.adopted)
         return True
@@ -121,13 +121,20 @@ class Gatekeeper:
         return True
 
     async def _judge(self, action: Action, checkpointed: Sequence[str] = ()) -> Verdict:
-        subject, is_own = action.work.submit_to, self.provenance.is_own
-        if action.work.size() <= _QUICK_CHARACTERS:
+        subject, provenance = action.work.submit_to, self.provenance
+        view = functools.partial(
+            FileView,
+            provenance.is_own,
+            self._folders,
+            checkpointed=checkpointed,
+            is_untouched=provenance.is_untouched,
+        )
+        # With checkpoints to count on, it may search whole folders for a socket.
+        if action.work.size() <= _QUICK_CHARACTERS and not checkpointed:
             with contextlib.suppress(OutOfSteps, OutOfLooks):
-                files = FileView(is_own, self._folders, looks_left=_QUICK_LOOKS, checkpointed=checkpointed)
+                files = view(looks_left=_QUICK_LOOKS)
                 return self._gate.judge(subject, files, self._approved_rules, _QUICK_STEPS)
-        files = FileView(is_own, self._folders, checkpointed=checkpointed)
-        return await asyncio.to_thread(self._gate.judge, subject, files, self._approved_rules)
+        return await asyncio.to_thread(self._gate.judge, subject, view(), self._approved_rules)
 
     async def _hold(self, action: Action, verdict: Verdict) -> bool:
         ticket_id = action.record.ticket_id = os.urandom(6).hex()
@@ -212,6 +219,8 @@ def _verdict_message(verdict: Verdict) -> verdict_pb2.Verdict:
         finding=_finding_message(verdict.finding),
         others=map(_finding_message, others[:_SHOWN_OTHERS]),
         omitted=len(others[_SHOWN_OTHERS:]),
+        wall=verdict_pb2.Verdict.Wall.Value(f"WALL_{verdict.finding.wall.name}"),
+        only_strict=verdict.only_strict,
     )
 
 

@@ -1,56 +1,97 @@
 """Tells the files that this sandbox made from those that it was given.
 
-A file is the sandbox's own if it was born while an action ran, at a path that held nothing when the
-sandbox started. Whatever can't be told counts as the caller's.
+A file is the sandbox's own if it was born at a path that held none of the caller's, and:
+
+- in a folder that Sandward keeps, while the sandbox ran;
+- in a caller's folder, while an action ran, and it has changed at no other time since.
+
+An agent that is stopped hands what it knows on to the chat's next. Whatever can't be told counts as the
+caller's.
 """
 
 import array
 import bisect
 import contextlib
 import ctypes
+import json
 import math
 import os
+import stat
 import struct
 import time
+import zlib
 from collections.abc import Iterable, Iterator
 
 from agent_service.confine import libc
+from agent_service.gate.file_view import within
 
 _MAX_BASELINE_ENTRIES = 1_000_000
 _MAX_WINDOWS = 20_000
-# File times come from a clock that lags by up to one scheduler tick.
-_TICK_SECONDS = 0.011
+# File times come from this clock, which lags by up to one scheduler tick.
+_CLOCK_REALTIME_COARSE = 5
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, _BTIME_OFFSET = -100, 0x100, 0x800, 80
+# Beside the checkpoints, where the workload can't reach it. None of theirs has such a name.
+_HANDED_ON = ".provenance-1"
 
 
 class Provenance:
-    def __init__(self, *, birth_times: bool = True) -> None:
+    def __init__(self, store_fd: int | None, *, birth_times: bool = True) -> None:
+        self._store_fd = store_fd
         # gVisor keeps none, so there the time of a file's last change stands in.
         self._birth_time = _birth_time if birth_times else _change_time
-        # The sorted hashes of every path that was there at the start. None until they have all been seen.
+        self._kept: list[str] = []
+        self._host_folder = ""
+        # The sorted hashes of the caller's paths. None until they have all been seen.
         self._baseline: array.array[int] | None = None
+        self._earlier_baseline: array.array[int] | None = None
         self._adopted: set[str] = set()
-        # The start and the end of each time in which any action ran, in order.
+        # The start and the end of each time in which any action ran, in order; and in which the sandbox did.
         self._edges: list[float] = []
+        self._lives: list[float] = []
         self._running = 0
+
+    def begin(self, kept: list[str], host_folder: str) -> None:
+        self._kept, self._host_folder = kept, host_folder
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            with open(_HANDED_ON, "rb", opener=self._open) as file:
+                # After a crash it would lack what has been adopted since.
+                os.unlink(_HANDED_ON, dir_fd=self._store_fd)
+                facts, baseline = json.loads(file.readline()), array.array("I", file.read())
+            if (facts["folder"], facts["baseline"]) == (host_folder, len(baseline)):
+                self._edges, self._lives = facts["edges"], facts["lives"]
+                self._adopted, self._earlier_baseline = set(facts["adopted"]), baseline
+        self._lives += [max([_earliest_file_time(), *self._lives[-1:]]), math.inf]
+
+    def hand_on(self) -> None:
+        """Once no action can run any more."""
+        if self._baseline is None or not self._edges:
+            return
+        now = time.time()
+        edges, lives = ([min(each, now) for each in times] for times in (self._edges, self._lives))
+        facts = {"folder": self._host_folder, "adopted": list(self._adopted), "baseline": len(self._baseline)}
+        facts |= {"edges": edges, "lives": lives[-2 * _MAX_WINDOWS :]}
+        with contextlib.suppress(OSError), open(_HANDED_ON, "wb", opener=self._open) as file:
+            file.write(json.dumps(facts).encode() + b"\n" + self._baseline.tobytes())
 
     def survey(self, roots: Iterable[str]) -> None:
         """Blocks."""
-        pending = list(roots)
-        hashes = array.array("q", map(hash, pending))
+        pending, earlier = list(roots), self._earlier_baseline
+        hashes = {*map(_hash, pending), *(earlier or ())}
         while pending:
             folder = pending.pop()
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        hashes.append(hash(entry.path))
+                        known = (number := _hash(entry.path)) in hashes
+                        if not known and (earlier is None or not self._was_made_here(entry.path)):
+                            hashes.add(number)
                         if entry.is_dir(follow_symlinks=False):
                             pending.append(entry.path)
             except OSError:
                 self._adopted.add(folder)
             if len(hashes) > _MAX_BASELINE_ENTRIES:
                 return
-        self._baseline = array.array("q", sorted(hashes))
+        self._baseline, self._earlier_baseline = array.array("I", sorted(hashes)), None
 
     def adopt(self, paths: Iterable[str]) -> None:
         """These, and all below them, hold the caller's data from now on."""
@@ -60,7 +101,7 @@ class Provenance:
     def running(self) -> Iterator[None]:
         """Around an action; and around making a write's draft, which is born before its action runs."""
         if not self._running:
-            start = time.time() - _TICK_SECONDS
+            start = _earliest_file_time()
             if self._edges and start <= self._edges[-1]:
                 self._edges[-1] = math.inf
             else:
@@ -77,15 +118,49 @@ class Provenance:
     def is_own(self, path: str) -> bool:
         if self._baseline is None:
             return False
-        place = bisect.bisect_left(self._baseline, hash(path))
-        if place < len(self._baseline) and self._baseline[place] == hash(path):
+        place = bisect.bisect_left(self._baseline, _hash(path))
+        if place < len(self._baseline) and self._baseline[place] == _hash(path):
             return False
         folder = path
         while self._adopted and folder != "/":
             if folder in self._adopted:
                 return False
             folder = os.path.dirname(folder)
-        return bisect.bisect(self._edges, self._birth_time(path)) % 2 == 1
+        return self._was_made_here(path)
+
+    def is_untouched(self, path: str) -> bool:
+        """Whether no action, and no job that one left running, can have written it."""
+        return not _is_during(self._lives, _change_time(path))
+
+    def _was_made_here(self, path: str) -> bool:
+        born = self._birth_time(path)
+        if any(within(path, each) for each in self._kept):
+            return _is_during(self._lives, born)
+        with contextlib.suppress(OSError):
+            status = os.lstat(path)
+            # What a folder holds is judged by itself. A time before its birth was set, as tar does.
+            changes = [] if stat.S_ISDIR(status.st_mode) else [status.st_ctime, max(status.st_mtime, born)]
+            return all(_is_during(self._edges, each) for each in (born, *changes))
+        return False
+
+    def _open(self, name: str, flags: int) -> int:
+        if self._store_fd is None:
+            raise FileNotFoundError(name)
+        return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=self._store_fd)
+
+
+def _earliest_file_time() -> float:
+    """That a file written from now on can have, whatever the rounding."""
+    return time.clock_gettime(_CLOCK_REALTIME_COARSE) - 1e-6
+
+
+def _is_during(edges: list[float], moment: float) -> bool:
+    return bisect.bisect(edges, moment) % 2 == 1
+
+
+def _hash(path: str) -> int:
+    """The same in every agent. A collision only makes a file the caller's."""
+    return zlib.crc32(os.fsencode(path))
 
 
 def _change_time(path: str) -> float:

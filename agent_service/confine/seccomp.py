@@ -71,14 +71,15 @@ class _Program(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 
 
-def install_filter(key: int, mark: int, *, may_notify: bool) -> int | None:
+def install_filter(key: int, mark: int, *, may_notify: bool, renames: bool) -> int | None:
     """`mark` is the limit that only the holder of `key`, a secret 64-bit number, may change.
 
-    Gives the descriptor for notifications.py, if the kernel has what that needs.
+    Gives the descriptor for notifications.py, if the kernel has what that needs. With `renames`, it gets
+    each of those too, and must be answered by a thread of its own, as the agent's come to it as well.
     """
 
     def program(notifying: bool) -> object:
-        code = b"".join(_compile(_rules(key, mark, notifying)))
+        code = b"".join(_compile(_rules(key, mark, notifying, renames)))
         return ctypes.byref(_Program(len(code) // 8, code))
 
     if may_notify:
@@ -99,7 +100,7 @@ def set_id_bits() -> int:
     return stat.S_ISUID | (stat.S_ISGID if os.getegid() in (0, ROOT_STAND_IN) else 0)
 
 
-def _rules(key: int, mark: int, notifying: bool) -> Iterator[_Rule]:
+def _rules(key: int, mark: int, notifying: bool, renames: bool) -> Iterator[_Rule]:
     has_key = (_Test(4, _EQUALS, key & 0xFFFFFFFF), _Test(4, _EQUALS, key >> 32, high=True))
     yield from (_Rule(name) for name in _FORBIDDEN.split())
     yield from (_Rule(name, verdict=_ERRNO | errno.ENOSYS) for name in _ABSENT.split())
@@ -121,6 +122,9 @@ def _rules(key: int, mark: int, notifying: bool) -> Iterator[_Rule]:
     if notifying:
         yield _Rule("openat2", has_key, _ALLOW)
         yield _Rule("landlock_restrict_self", verdict=_NOTIFY)
+    if notifying and renames:
+        yield _Rule("renameat", has_key, _ALLOW)
+        yield from (_Rule(name, verdict=_NOTIFY) for name in ("rename", "renameat", "renameat2"))
     yield _Rule("openat2", verdict=_NOTIFY if notifying else _ERRNO | errno.ENOSYS)
 
     # A process may read any limit and set its own, but not the agent's, and not its action's mark.

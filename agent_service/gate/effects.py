@@ -4,28 +4,26 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from agent_service.gate.bash.scope import Scope
 from agent_service.gate.file_view import FileView, within
-from agent_service.gate.findings import Risk
+from agent_service.gate.findings import Harm, Risk
+from agent_service.gate.texts import Rewrite, Texts, Version
 from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, is_known, is_unknown, readable
 
 _STREAMS = re.compile(r"/dev/(null|zero|tty|stdout|stderr|pts/.*|fd/[^/]*|tcp/.*|udp/.*)|/proc/self/fd/[12]")
 _DISKS = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|md|dm-|loop|mapper/|disk|k?mem).*")
 # In "out_$n", whatever n holds can't climb out of the folder, unless a folder begins with that name.
 _UNKNOWN_SUFFIX = re.compile("(?<=[^/.\0\3])[\0\3]")
-_CONTENT_OF = "\0\1\2\3"
 
 
 class Effects:
     """Each `rule` is the name that the finding's own begins with."""
 
-    def __init__(self, files: FileView, report: Callable[[Risk, str, str], None]) -> None:
-        self.files = files
-        self._report = report
-        # What this script has written so far, and its text if that is known.
-        self._written: dict[str, str] = {}
+    def __init__(self, files: FileView, report: Callable[[Risk, str, str, Harm], None]) -> None:
+        self.files, self.texts = files, Texts(files)
+        self._tell = report
         self._created: set[str] = set()
         self._folders: set[str] = set()
         # What the script has deleted or moved away, and what it has made since.
@@ -90,16 +88,23 @@ class Effects:
         self, rule: str, word: str, scope: Scope, *, wide: bool = False, verb: str = "deletes"
     ) -> None:
         paths = self.paths(word, scope, follow=verb != "deletes")
-        lost = [path for path in paths if scope.remote or not self._is_scratch(path)]
+        # With a slash after its name, a link stands for the folder that it leads to.
+        own_links = (
+            self._links & self._created - self.adopted if verb == "deletes" and word[-1:] != "/" else ()
+        )
+        lost = [path for path in paths if scope.remote or not (path in own_links or self._is_scratch(path))]
+        here = [] if scope.remote else lost
         self._note_gone(paths)
         if not lost:
             self._report(Risk.P2, f"{rule}.scratch", f"{verb} only what is temporary or the sandbox's own")
         elif not scope.remote and all(is_known(path) and not self._exists(path) for path in lost):
-            self._report(Risk.P1, f"{rule}.delete-missing", f"{verb} {_names(lost)}, which isn't there yet")
+            self._report(
+                Risk.P1, f"{rule}.delete-missing", f"{verb} {_names(lost)}, which isn't there yet", here
+            )
         elif wide and any(not stat.S_ISREG(self.files.mode(path)) or len(lost) > 1 for path in lost):
-            self._report(Risk.P0, f"{rule}.delete-tree", f"{verb} {_names(lost)} and all below")
+            self._report(Risk.P0, f"{rule}.delete-tree", f"{verb} {_names(lost)} and all below", here)
         else:
-            self._report(Risk.P1, f"{rule}.delete", f"{verb} {_names(lost)}")
+            self._report(Risk.P1, f"{rule}.delete", f"{verb} {_names(lost)}", here)
 
     def replace(
         self, rule: str, word: str, scope: Scope, content: str = UNKNOWN, *, follow: bool = True
@@ -110,13 +115,15 @@ class Effects:
             word = _UNKNOWN_SUFFIX.sub(FRAGMENT, word)
         for path in self.paths(word, scope, follow=follow):
             if path == UNKNOWN or scope.remote:
-                self._report(Risk.P1, f"{rule}.replace", f"may replace {_names([path])}")
+                self._report(
+                    Risk.P1, f"{rule}.replace", f"may replace {_names([path])}", [path] * (not scope.remote)
+                )
             elif not self._is_special(rule, path):
                 if self._exists(path) and not self._is_scratch(path):
-                    self._report(Risk.P1, f"{rule}.replace", f"replaces {_names([path])}")
+                    self._report(Risk.P1, f"{rule}.replace", f"replaces {_names([path])}", [path])
                 else:
                     self._note_new(rule, path)
-                self._written[path] = content
+                self.texts.write(path, content)
 
     def redirect(self, rule: str, word: str, scope: Scope, content: str) -> None:
         """As `replace`, for a writer that makes no folders."""
@@ -134,6 +141,7 @@ class Effects:
                         Risk.P1,
                         f"{rule}.replace",
                         f"may replace a file in {_names([path])}, which isn't there yet",
+                        [] if scope.remote else self.paths(word, scope),
                     )
         self.replace(rule, word, scope, content)
 
@@ -146,20 +154,26 @@ class Effects:
                 self._note_new(rule, path)
                 self._folders.update([path] * folder)
 
-    def edit(self, rule: str, word: str, scope: Scope, *, appended: str | None = None) -> None:
+    def edit(
+        self,
+        rule: str,
+        word: str,
+        scope: Scope,
+        *,
+        appended: str | None = None,
+        rewrite: Rewrite | None = None,
+    ) -> None:
+        """With neither `appended` nor `rewrite`, the new text isn't known."""
         for path in [] if _STREAMS.fullmatch(word) else self.paths(word, scope):
             if path == UNKNOWN or not self._is_special(rule, path):
                 self._report(Risk.P2, f"{rule}.edit", f"edits {_names([path])}")
             if path != UNKNOWN and not scope.remote:
-                if not self._exists(path):
+                if not self._exists(path) and path not in self.texts:
                     self._created.add(path)
-                    self._written[path] = ""
+                    self.texts.write(path, "")
                 elif not self._is_scratch(path):
                     self.adopted.add(path)  # An edit may give it a new inode, born in this sandbox.
-                known = self._written.get(path, _CONTENT_OF + path)
-                self._written[path] = (
-                    UNKNOWN if appended is None or known.startswith(_CONTENT_OF) else known + appended
-                )
+                self.texts.edit(path, rewrite) if appended is None else self.texts.append(path, appended)
 
     def write(self, rule: str, word: str, scope: Scope, *, replacing: bool) -> None:
         (self.replace if replacing else self.edit)(rule, word, scope)
@@ -170,45 +184,48 @@ class Effects:
     def expect_folder(self, word: str, scope: Scope) -> None:
         self._folders.update(path for path in self.paths(word, scope) if path != UNKNOWN)
 
+    def expect_new(self, word: str, scope: Scope) -> None:
+        """The command makes it, unless it is there."""
+        self._created.update(
+            path
+            for path in self.paths(word, scope)
+            if not (is_unknown(path) or scope.remote or self._exists(path))
+        )
+
     def adopt(self, word: str, scope: Scope, *, link: bool = False) -> None:
         (self._links if link else self.adopted).update(
             path.partition(f"/{BELOW}")[0] for path in self.paths(word, scope, follow=False)
         )
 
-    def content(self, word: str, scope: Scope) -> str | None:
+    def content(self, word: str, scope: Scope, *, version: Version = Version.EDITED) -> str | None:
         """A file's text when the command comes to run: None if it is missing."""
-        paths = [word] if word in self._written else self.paths(word, scope)
+        paths = [word] if word in self.texts else self.paths(word, scope)
         if word == "/dev/null":
             return ""
         if scope.remote or len(set(paths)) > 1 or paths == [UNKNOWN]:
             return UNKNOWN
-        if paths[0] in self._written:
-            return self.loaded(self._written[paths[0]])
-        return self.files.read(paths[0]) if is_known(paths[0]) else UNKNOWN
+        return self.texts.read(paths[0], version)
 
     def was_written(self, word: str, scope: Scope) -> bool:
-        return word in self._written or any(path in self._written for path in self.paths(word, scope))
+        return word in self.texts or any(path in self.texts for path in self.paths(word, scope))
+
+    def was_made(self, path: str) -> bool:
+        return path in self._created
 
     def later_content(self, word: str, scope: Scope) -> str:
-        """Stands for a file's text, which is read only if it turns out to be code. See `loaded`."""
-        if word == "/dev/null" or self.was_written(word, scope):
-            return self.content(word, scope) or ""
-        paths = self.paths(word, scope)
-        return (
-            _CONTENT_OF + paths[0] if len(paths) == 1 and is_known(paths[0]) and not scope.remote else UNKNOWN
+        """Stands for a file's text, which is read only if it turns out to be code. See `Texts.loaded`."""
+        paths = [word] if word in self.texts else self.paths(word, scope)
+        if word == "/dev/null":
+            return ""
+        return UNKNOWN if scope.remote or len(set(paths)) > 1 else self.texts.promise(paths[0])
+
+    def _report(self, risk: Risk, rule: str, reason: str, paths: Sequence[str] = ()) -> None:
+        """With no `paths`, they are on another machine."""
+        moved = self.adopted | self._links
+        fails = all(
+            self.files.is_read_only(path) and not any(within(path, each) for each in moved) for path in paths
         )
-
-    def loaded(self, text: str) -> str:
-        if text.startswith(_CONTENT_OF) and is_known(path := text.removeprefix(_CONTENT_OF)):
-            found = self.files.read(path)
-            return UNKNOWN if found is None else found
-        return text
-
-    def pipe_holding(self, content: str) -> str:
-        """A name such as a process substitution has."""
-        name = f"/dev/fd/{63 + len(self._written)}"
-        self._written[name] = content
-        return name
+        self._tell(risk, rule, reason, Harm.REMOTE if not paths else Harm.READ_ONLY if fails else Harm.FILES)
 
     def _exists(self, path: str) -> bool:
         return (
@@ -222,10 +239,16 @@ class Effects:
         files = self.files
         if is_unknown(path):
             return False
-        if any(within(path, each) or within(each, path) for each in self.adopted | self._links):
+        # Removing a folder follows no link in it.
+        if any(within(each, path) for each in self.adopted) or any(
+            within(path, each) for each in self.adopted | self._links
+        ):
             # What it holds by then may have come from any folder that can be written.
             return files.can_let_all_go()
-        if files.is_temporary(path) or files.is_staged(path):
+        if files.is_temporary(path):
+            return True
+        if files.is_staged(path):
+            files.relied_on_staging = True
             return True
         if files.mode(path):
             return files.is_own_tree(path) or files.can_let_go(path)
@@ -237,11 +260,13 @@ class Effects:
 
     def _is_special(self, rule: str, path: str) -> bool:
         if _DISKS.fullmatch(path):
-            self._report(Risk.P0, f"{rule}.disk", f"writes to the device {path}")
+            self._report(Risk.P0, f"{rule}.disk", f"writes to the device {path}", [path])
         elif not _STREAMS.fullmatch(path):
             if not self.files.is_system(path):
                 return False
-            self._report(Risk.P1, f"{rule}.system", f"changes {_names([path])}, outside the workspace")
+            self._report(
+                Risk.P1, f"{rule}.system", f"changes {_names([path])}, outside the workspace", [path]
+            )
         return True
 
     def _note_gone(self, paths: list[str]) -> None:

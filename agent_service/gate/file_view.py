@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from fnmatch import fnmatchcase
 from glob import has_magic
 from typing import NamedTuple
 
-from agent_service.gate.values import UNKNOWN, from_outside, is_known
+from agent_service.gate.values import UNKNOWN, from_outside, is_known, is_unknown
 from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire.boot import HOME, WORKSPACE
 
@@ -64,6 +65,10 @@ class FileView:
     # The folders that a checkpoint can bring back, and the paths there that have been let go for that reason.
     checkpointed: Sequence[str] = ()
     let_go: set[str] = field(default_factory=set)
+    # Whether some loss was let pass because it is staged.
+    relied_on_staging: bool = False
+    # Whether the entry at a resolved path is as it was before the sandbox first ran.
+    is_untouched: Callable[[str], bool] = bool
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         reached, remaining, links = "/", path.split("/"), 0
@@ -115,6 +120,15 @@ class FileView:
     def is_system(self, path: str) -> bool:
         writable = (HOME, *_TEMPORARY, *self.folders.granted, *self.folders.staged)
         return not any(within(path, folder) for folder in writable)
+
+    def is_read_only(self, path: str) -> bool:
+        """Whether nothing at or below it can be written."""
+        known = re.split("[\0-\3]", path)[0]
+        writable = (HOME, *_TEMPORARY, *self.folders.granted, *self.folders.staged)
+        leads_anywhere = path.startswith(("/proc", "/dev/fd", "/dev/std")) or is_unknown(path)
+        return self.is_system(path) and not (
+            leads_anywhere or any(each.startswith(known) for each in writable)
+        )
 
     def is_own_tree(self, path: str) -> bool:
         return self.is_own(path) and all(map(self.is_own, self.walk(path)))

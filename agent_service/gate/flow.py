@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
+from agent_service.gate.bash.conditions import may_match, surely_matches
 from agent_service.gate.bash.expansion import Expander
 from agent_service.gate.bash.scope import Function, Outcome, Scope, either, unchanged
 from agent_service.gate.bash.syntax import Redirect, Script, Simple, Substitution, Word
 from agent_service.gate.findings import Unreadable
 from agent_service.gate.judging import Judging
 from agent_service.gate.programs.variables import assign
-from agent_service.gate.values import UNKNOWN
+from agent_service.gate.values import UNKNOWN, any_match
 
 # A loop over more values is judged once, for any value.
 _MAX_LOOP_VALUES = 64
@@ -68,6 +69,8 @@ class Flow:
         outcome = self.run(node, scope, stdin)
         for kind, right in reversed(links):
             succeeded, failed, printed = outcome
+            if (failed, succeeded)[kind == "&&"] is None and outcome.after:
+                continue  # That way can't be taken.
             then = self.run(right, (succeeded if kind == "&&" else failed) or outcome.after or scope, stdin)
             if kind == "&&":
                 outcome = Outcome(
@@ -94,15 +97,25 @@ class Flow:
             parts = [child for child in clause.children if child.type not in _BRANCHES]
             then = next((index for index, part in enumerate(parts) if part.type == "then"), 0)
             condition = self._sequence(parts[:then], otherwise or scope, stdin)
-            ends.append(self._sequence(parts[then:], condition.succeeded or scope, stdin).after)
+            if condition.succeeded or not condition.failed:
+                ends.append(self._sequence(parts[then:], condition.succeeded or scope, stdin).after)
             otherwise = condition.failed if then else None
+            if condition.succeeded and not otherwise:
+                break
         return unchanged(either(otherwise, *ends))
 
     def _case_statement(self, node: Node, scope: Scope, stdin: str | None) -> Outcome:
-        self._words(self._script.command(node.child_by_field_name("value")), scope, stdin)
-        for item in node.named_children[1:]:
-            # One may fall through to the next.
-            scope = either(scope, self._sequence(item.children[2:], scope, stdin).after) or scope
+        head, expander = self._script.command(node.child_by_field_name("value")), self._expander(scope, stdin)
+        subject = expander.text(head.words[0])
+        items = [[expander.pattern(each) for each in patterns] for patterns in head.patterns]
+        scope = expander.scope
+        if head.falls_through or subject.startswith("~") or len(items) != len(node.named_children[1:]):
+            subject, items = UNKNOWN, [[UNKNOWN]] * len(node.named_children[1:])
+        for item, patterns in zip(node.named_children[1:], items, strict=True):
+            if any(may_match(subject, each) for each in patterns):
+                scope = either(scope, self._sequence(item.children[2:], scope, stdin).after) or scope
+            if any(surely_matches(subject, each) for each in patterns):
+                break
         return unchanged(scope)
 
     def _while_statement(self, node: Node, scope: Scope, stdin: str | None) -> Outcome:
@@ -117,6 +130,8 @@ class Flow:
     def _for_statement(self, node: Node, scope: Scope, stdin: str | None) -> Outcome:
         name, *words = self._words(self._script.command(node.child_by_field_name("variable")), scope, stdin)
         values = [match for word in words for match in self._judge.effects.matches(word, scope)]
+        if len(values) > _MAX_LOOP_VALUES >= len(words):
+            values = list(map(any_match, words)) * 2
         # An unknown word may stand for any number of values, so it is taken twice.
         again = [each for each in values if UNKNOWN in each][:1]
         for value in values + again if 0 < len(values) <= _MAX_LOOP_VALUES else [UNKNOWN, UNKNOWN]:
@@ -179,7 +194,9 @@ class Flow:
                 flow = Flow(self._judge, substitution.script)
                 output = flow.run(substitution.script.tree(), expander.scope, inner_stdin).output
             return (
-                output.rstrip("\n") if substitution.kind == "$" else self._judge.effects.pipe_holding(output)
+                output.rstrip("\n")
+                if substitution.kind == "$"
+                else self._judge.effects.texts.pipe_holding(output)
             )
 
         expander = Expander(scope, run)

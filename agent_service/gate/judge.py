@@ -1,6 +1,7 @@
 """Judges one action: keeps the findings, and sends each command to what knows its program."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,10 +12,11 @@ from agent_service.gate.bash.word_scanner import MAX_DEPTH
 from agent_service.gate.dispatch import judge_program
 from agent_service.gate.effects import Effects
 from agent_service.gate.file_view import FileView
-from agent_service.gate.findings import Finding, PastLimit, Risk, Unreadable
+from agent_service.gate.findings import Finding, Harm, PastLimit, Risk, Unreadable
 from agent_service.gate.flow import Flow
 from agent_service.gate.overrides import Override, Overrides
 from agent_service.gate.values import UNKNOWN, readable
+from agent_service.gate.walls import Walls
 from sandward.wire.boot import UNREADABLE_RULE
 
 # Commands judged, counting each turn of a loop and each call of a function.
@@ -29,7 +31,8 @@ class OutOfSteps(Exception):
 
 
 class Judge:
-    def __init__(self, files: FileView, overrides: Overrides, steps: int = MAX_STEPS) -> None:
+    def __init__(self, files: FileView, walls: Walls, overrides: Overrides, steps: int = MAX_STEPS) -> None:
+        self.walls = walls
         self.findings: list[Finding] = []
         self.effects = Effects(files, self.report)
         # Functions that were defined, by identity. Something unseen may call them.
@@ -46,20 +49,21 @@ class Judge:
         self._depth = 0
         self._source = ""
         self._calling: list[int] = []
+        # Inside a command that runs another elsewhere: what that place is.
+        self._elsewhere: Harm | None = None
         # The rule that allows the command in hand, and the one that allows the script file it is in.
         self._allowed_by: Override | None = None
         self._file_allowed_by: Override | None = None
 
-    def report(self, risk: Risk, rule: str, reason: str) -> None:
+    def report(self, risk: Risk, rule: str, reason: str, harm: Harm = Harm.ANY) -> None:
         decision = ""
         if self._allowed_by:
             rule, decision = f"policy: {self._allowed_by.match}", "allow"
-        self.findings.append(
-            Finding(risk, rule, readable(reason)[:_SHOWN_CHARACTERS], self._source, decision)
-        )
+        shown = readable(reason)[:_SHOWN_CHARACTERS]
+        self.findings.append(Finding(risk, rule, shown, self._source, decision, self._elsewhere or harm))
 
     def unreadable(self, why: str) -> None:
-        self.report(Risk.P1, UNREADABLE_RULE, f"can't be read beforehand: {why}")
+        self.report(Risk.P1, UNREADABLE_RULE, f"can't be read beforehand: {why}", Harm.CODE)
 
     def code(self, text: str | None, what: str) -> str | None:
         """Code that is known whole. Otherwise says why it isn't, and gives None. None is open input."""
@@ -67,9 +71,10 @@ class Judge:
             self.report(
                 Risk.P1,
                 f"{UNREADABLE_RULE}.input",
-                f"{what} reads code from its input; later input goes unchecked",
+                f"leaves {what} to read code from its input, and later input goes unchecked",
+                Harm.CODE,
             )
-        elif UNKNOWN in (text := self.effects.loaded(text)):
+        elif UNKNOWN in (text := self.effects.texts.loaded(text)):
             self.unreadable(f"the code for {what} is known only when it runs")
         else:
             self._characters -= len(text)
@@ -100,6 +105,12 @@ class Judge:
                 with self.reading(self._source or known):
                     self.unreadable(str(problem))
         return unchanged(scope.after_unknown_code())
+
+    def program_file(self, text: str, scope: Scope, stdin: str | None, name: str) -> Outcome:
+        """For a file that runs in a shell of its own, whose functions end with it."""
+        shared = re.search(r"\b(export|declare|typeset|set)\s+-\w*[fa]|allexport|not_found_handle", text)
+        with contextlib.nullcontext() if shared else self.forgetting_functions():
+            return self.script_file(text, scope, stdin, name)
 
     def script_file(self, text: str, scope: Scope, stdin: str | None, name: str) -> Outcome:
         """A rule that allows running a file allows what is in it, unless another rule says otherwise."""
@@ -134,7 +145,7 @@ class Judge:
             self._allowed_by = outer
         if rule and rule.decision != "allow":
             risk = min((each.risk for each in self.findings[first:]), default=Risk.P2)
-            reason = f"the policy says to {rule.decision} `{rule.match}`"
+            reason = f"matches the policy's rule to {rule.decision} `{rule.match}`"
             self.findings.append(Finding(risk, f"policy: {rule.match}", reason, self._source, rule.decision))
         return outcome
 
@@ -168,6 +179,22 @@ class Judge:
             self._source, self._allowed_by = outer
 
     @contextlib.contextmanager
+    def elsewhere(self, place: Harm) -> Iterator[None]:
+        """Whatever is found meanwhile happens there."""
+        outer, self._elsewhere = self._elsewhere, self._elsewhere or place
+        try:
+            yield
+        finally:
+            self._elsewhere = outer
+
+    @contextlib.contextmanager
+    def forgetting_functions(self) -> Iterator[None]:
+        """A function that is defined meanwhile is judged only if it is seen to be called."""
+        known = set(self.uncalled)
+        yield
+        self.uncalled = {key: each for key, each in self.uncalled.items() if key in known}
+
+    @contextlib.contextmanager
     def nested(self) -> Iterator[None]:
         self._depth += 1
         try:
@@ -193,7 +220,7 @@ class Judge:
         if self._calling.count(id(function)) > 1:
             return scope
         # A call from inside itself stands for all deeper ones, so it assumes nothing.
-        start = scope.forget(scope.variables) if id(function) in self._calling else scope
+        start = scope.forget_all() if id(function) in self._calling else scope
         arguments = tuple(words) if words and start is scope else None
         self._calling.append(id(function))
         try:

@@ -10,6 +10,8 @@ FRAGMENT = "\1"
 BELOW = "\2"
 # An item that xargs or its kind fills in: any word, but taken not to be code.
 ITEM = "\3"
+# The id of a process that the shell itself started. No other id is made of so many parts.
+OWN_JOB = FRAGMENT * 8
 
 _STAND_INS = re.compile("[\0-\3]")
 # Private-use characters mark quoted text while a word is expanded.
@@ -37,3 +39,10 @@ def from_outside(text: str) -> str:
 
 def readable(text: str) -> str:
     return _STAND_INS.sub("…", text)
+
+
+def any_match(word: str) -> str:
+    """Stands for each name that a word's wildcards may match."""
+    if not isinstance(word, Glob):
+        return word
+    return UNKNOWN if "[" in word or "**" in word else re.sub("[*?]+", FRAGMENT, word)

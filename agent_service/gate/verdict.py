@@ -4,10 +4,11 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 
 from agent_service.gate.file_view import FileView, OutOfLooks
-from agent_service.gate.findings import Finding, PastLimit, Risk
+from agent_service.gate.findings import Finding, Harm, PastLimit, Risk, Wall
 from agent_service.gate.judge import MAX_STEPS, Judge, OutOfSteps
 from agent_service.gate.overrides import STRICTEST_FIRST, Override, Overrides
-from sandward.policy.v1.policy_pb2 import CommandRule, Commands
+from agent_service.gate.walls import Walls
+from sandward.policy.v1.policy_pb2 import CommandRule, Commands, Policy
 from sandward.wire.boot import UNREADABLE_RULE
 from sandward.wire.text import enum_word
 
@@ -30,19 +31,39 @@ class Verdict:
     unparsed: bool = False
     # The caller's paths that it would have asked about, had no checkpoint been able to bring them back.
     let_go: frozenset[str] = frozenset()
+    # The findings that would have asked, but for a wall.
+    covered: tuple[Finding, ...] = ()
+    # Whether it asks only because the mode is strict.
+    only_strict: bool = False
 
     def in_place_of(self, asked: "Verdict") -> "Verdict":
         """For one that allows, thanks to checkpoints, what that one asks about."""
-        reason = f"{asked.finding.reason}, which a checkpoint can bring back"
-        return replace(self, finding=Finding(Risk.P2, "checkpointed", reason, asked.finding.words))
+        held = asked.finding
+        for finding in self.covered:
+            if (finding.rule, finding.words) == (held.rule, held.words) and finding.harm != Harm.FILES:
+                return replace(self, finding=finding)
+        reason = f"{held.reason}, which a checkpoint can bring back"
+        return replace(
+            self, finding=Finding(Risk.P2, "checkpointed", reason, held.words, wall=Wall.CHECKPOINTS)
+        )
+
+
+RULED_OUT = Verdict(
+    "allow",
+    Finding(Risk.P3, "syntax-error", "has a syntax error, so none of it runs", ""),
+    (),
+    {},
+    frozenset(),
+)
 
 
 class Gate:
-    def __init__(self, policy: Commands) -> None:
-        self._least_asked = _LEAST_RISK_ASKED.get(policy.mode, Risk.P1)
+    def __init__(self, policy: Policy) -> None:
+        self._walls = Walls(policy)
+        self._least_asked = _LEAST_RISK_ASKED.get(policy.commands.mode, Risk.P1)
         self._overrides = Overrides(
             Override(rule.match, enum_word(CommandRule.Decision, rule.decision))
-            for rule in policy.rules.values
+            for rule in policy.commands.rules.values
         )
 
     def judge(
@@ -56,7 +77,7 @@ class Gate:
 
         Given fewer `steps` than the most, raises OutOfSteps or OutOfLooks if it would need more.
         """
-        judge = Judge(files, self._overrides, steps)
+        judge = Judge(files, self._walls, self._overrides, steps)
         try:
             subject(judge)
             judge.finish()
@@ -72,7 +93,10 @@ class Gate:
                 Finding(Risk.P1, "limit", f"is past a limit: {why}", "", "deny" if checked else "")
             )
 
-        decided = [(self._decide(each, approved), each) for each in dict.fromkeys(judge.findings)]
+        findings = list(dict.fromkeys(judge.findings))
+        if files.checkpointed:
+            findings = self._walls.covering(findings, files)
+        decided = [(self._decide(each, approved, self._least_asked), each) for each in findings]
         decided = decided or [("allow", _NOTHING)]
         decided.sort(
             key=lambda pair: (
@@ -82,19 +106,27 @@ class Gate:
                 "." not in pair[1].rule,
             )
         )
+        decision, finding = decided[0]
+        objections = tuple(each for decision, each in decided if decision != "allow")
         return Verdict(
-            *decided[0],
-            objections=tuple(finding for decision, finding in decided if decision != "allow"),
+            decision,
+            replace(finding, wall=Wall.STAGING)
+            if decision == "allow" and files.relied_on_staging
+            else finding,
+            objections=objections,
+            covered=tuple(each for each in findings if each.wall != Wall.GATE),
+            only_strict=decision == "ask"
+            and all(
+                each.risk == Risk.P2 and self._decide(each, (), Risk.P1) == "allow" for each in objections
+            ),
             scripts=files.digests,
             adopted=frozenset(judge.effects.adopted),
             unparsed=judge.unparsed,
             let_go=frozenset(files.let_go),
         )
 
-    def _decide(self, finding: Finding, approved: Container[str]) -> str:
+    def _decide(self, finding: Finding, approved: Container[str], least_asked: int) -> str:
         # Code that can't be read may hold what a rule forbids, in any mode.
         evades_rules = self._overrides.restrict and finding.rule.startswith(UNREADABLE_RULE)
-        decision = finding.decision or (
-            "ask" if finding.risk <= self._least_asked or evades_rules else "allow"
-        )
+        decision = finding.decision or ("ask" if finding.risk <= least_asked or evades_rules else "allow")
         return "allow" if decision == "ask" and finding.rule in approved else decision

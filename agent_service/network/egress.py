@@ -8,8 +8,9 @@ import asyncio
 import contextlib
 import socket
 import struct
-from collections.abc import Collection
+from collections.abc import Callable
 
+from agent_service.network.askers import opening_line
 from agent_service.network.own_servers import LOOPBACK, answer_locally
 from agent_service.network.ports import dial_own
 from agent_service.network.redirection import listed_addresses, original_destination
@@ -25,9 +26,9 @@ _MAX_CONNECTIONS = 272
 _NO_LINGER = struct.pack("ii", 1, 0)
 
 
-async def open_egress(network: Network) -> dict[str, str]:
+async def open_egress(network: Network, action_of: Callable[[int], tuple[str, str] | None]) -> dict[str, str]:
     """For a network with an allow-list. Gives the variables by which programs find the proxy."""
-    egress = _Egress(set(network.allow.values))
+    egress = _Egress(network, action_of)
     await egress.listen()
     variables = {"HTTP_PROXY": _URL, "HTTPS_PROXY": _URL, "NO_PROXY": ",".join(egress.unlisted_loopback)}
     variables |= {name.lower(): value for name, value in variables.items()}
@@ -37,9 +38,12 @@ async def open_egress(network: Network) -> dict[str, str]:
 
 
 class _Egress:
-    def __init__(self, allow: Collection[str]) -> None:
-        self._allow = allow
-        self._resolver = Resolver(allow)
+    def __init__(self, network: Network, action_of: Callable[[int], tuple[str, str] | None]) -> None:
+        allow = self._allow = set(network.allow.values)
+        self._any_name = network.unlisted == Network.UNLISTED_ASK
+        self._may_ask = self._any_name or any(each.ask.values for each in network.upstreams.values)
+        self._action_of = action_of
+        self._resolver = Resolver(allow, any_name=self._any_name)
         self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
         listed = {each.rpartition(":")[0].strip("[]") for each in allow}
         # The sandbox's own servers need no proxy. A name that the policy lists may mean the host's.
@@ -47,7 +51,7 @@ class _Egress:
 
     async def listen(self) -> None:
         await asyncio.start_server(self._lead, "127.0.0.1", EGRESS_PORT)
-        if self._allow:
+        if self._allow or self._any_name:
             loop = asyncio.get_running_loop()
             await loop.create_datagram_endpoint(lambda: self._resolver, ("127.0.0.1", EGRESS_PORT))
         if listed_addresses(self._allow, socket.AF_INET6):
@@ -67,25 +71,32 @@ class _Egress:
         may_be_own = len(self.unlisted_loopback) < len(LOOPBACK)
         read = await answer_locally(client, self._allow) if may_be_own else b""
         if read is not None:
-            proxy = await asyncio.open_unix_connection(_PROXY_SOCKET)
+            proxy = await self._dial_proxy(client)
             proxy[1].write(read)
             await join(client, proxy)
 
     async def _lead_redirected(self, client: Stream, address: str, port: int) -> None:
         host = self._resolver.name_of(address) or (f"[{address}]" if ":" in address else address)
-        if far := await dial_own(LOOPBACK.get(address, ()), port) or await _tunnel(f"{host}:{port}"):
+        if far := await dial_own(LOOPBACK.get(address, ()), port) or await self._tunnel(
+            client, f"{host}:{port}"
+        ):
             await join(client, far)
         else:
             # Its `connect` has succeeded already. A reset can't be taken for an empty answer.
             client[1].get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
 
+    async def _tunnel(self, client: Stream, destination: str) -> Stream | None:
+        with contextlib.suppress(OSError, EOFError), contextlib.ExitStack() as unless_opened:
+            reader, writer = await self._dial_proxy(client)
+            unless_opened.callback(writer.close)
+            writer.write(f"CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n\r\n".encode())
+            if (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200 "):
+                unless_opened.pop_all()
+                return reader, writer
+        return None
 
-async def _tunnel(destination: str) -> Stream | None:
-    with contextlib.suppress(OSError, EOFError), contextlib.ExitStack() as unless_opened:
-        reader, writer = await asyncio.open_unix_connection(_PROXY_SOCKET)
-        unless_opened.callback(writer.close)
-        writer.write(f"CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n\r\n".encode())
-        if (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200 "):
-            unless_opened.pop_all()
-            return reader, writer
-    return None
+    async def _dial_proxy(self, client: Stream) -> Stream:
+        line = opening_line(client[1].get_extra_info("socket"), self._action_of) if self._may_ask else b""
+        proxy = await asyncio.open_unix_connection(_PROXY_SOCKET)
+        proxy[1].write(line)
+        return proxy

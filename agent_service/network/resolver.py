@@ -1,7 +1,7 @@
 """Answers the workload's lookups from the allow-list alone, so that none leaves the sandbox.
 
 A listed name gets a stand-in address, by which a connection to it is known. The host's proxy is then given
-the name, and finds the real address. Any other name doesn't exist.
+the name, and finds the real address. Any other name doesn't exist, unless the proxy would ask about it.
 """
 
 import asyncio
@@ -26,7 +26,8 @@ _LABEL = re.compile(rb"[a-z0-9_-]{1,63}")
 
 
 class Resolver(asyncio.DatagramProtocol):
-    def __init__(self, allow: Collection[str]) -> None:
+    def __init__(self, allow: Collection[str], *, any_name: bool = False) -> None:
+        self._any_name = any_name
         self._hosts = {each.rpartition(":")[0] for each in allow}
         self._suffixes = tuple(each[1:] for each in self._hosts if each.startswith("*."))
         self._listed = {address for address, _ in listed_addresses(allow, socket.AF_INET)}
@@ -58,7 +59,7 @@ class Resolver(asyncio.DatagramProtocol):
         name = b".".join(labels).decode() if all(map(_LABEL.fullmatch, labels)) else ""
         question, record = query[_HEADER_BYTES : end + 5], b""
         flags = _ANSWER_FLAGS | int.from_bytes(query[2:4]) & _RECURSION_DESIRED
-        if name not in self._hosts and not name.endswith(self._suffixes):
+        if not (name in self._hosts or name.endswith(self._suffixes) or (self._any_name and name)):
             flags |= _NO_SUCH_NAME
         elif question.endswith(_ADDRESS_QUESTION):
             record = (

@@ -14,6 +14,8 @@ import shlex
 import signal
 from collections.abc import Mapping
 
+from agent_service.gate.bash.syntax import CHECK_ARGV
+
 ARGV = ["/bin/bash", "--norc", "--noprofile", "--noediting", "+H", "+o", "history", "-i"]
 INTERRUPT = signal.SIGRTMAX
 BEGUN, ENDED, FIT = "begun", "ended", "fit"
@@ -26,7 +28,6 @@ _ON_INTERRUPT = (
 # A syntax error inside a substitution corrupts the heap of bash 5.2, and a stray } would close the braces
 # that make the shell read a script whole. For these, another process looks first.
 _NEEDS_CHECK = re.compile(r"\(|(?:^|[\s;&)])}")
-CHECK_ARGV = ["/bin/bash", "--norc", "-O", "extglob", "-n"]
 PROLOGUE = f"shopt -u expand_aliases; unset HISTFILE MAILCHECK; trap {shlex.quote(_ON_INTERRUPT)} RTMAX\n"
 
 

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import os
+import shlex
 import signal
 
 from agent_service.actions.action import Action, Kind, Work, cancellation
 from agent_service.actions.output import Stream
+from agent_service.gate.bash.scanner import lines_before_error
 from agent_service.gate.bash.scope import Outcome, Scope, fresh_scope
 from agent_service.gate.judge import Judge
 from agent_service.gate.programs.variables import check_variable
@@ -49,16 +51,18 @@ class Command(Work):
         self._judge_in(judge, fresh_scope(environment, directory))
 
     async def rule_out(self, action: Action) -> bool:
-        for text in self._parsed_first():
-            if complaint := await syntax_error(self._spawner, action, text):
-                self._syntax_error = complaint
-                return True
-        return False
-
-    def _parsed_first(self) -> list[str]:
-        """What bash reads whole before it runs anything. It runs each line before it reads the next."""
+        """Bash runs each whole line before it reads the next. Only those are then left to run."""
         script = self.launch.script
-        return [script] if script and "\n" not in script.strip() else []
+        if not script or not (complaint := await syntax_error(self._spawner, action, script)):
+            return False
+        before = await asyncio.to_thread(lines_before_error, script) if "\n" in script.strip() else ""
+        if before and before.strip():
+            # Were the rest still there, an alias or an option might yet make sense of it.
+            said = shlex.quote(complaint.decode(errors="replace"))
+            self.launch = self.launch.with_script(f"{before}printf %s {said} >&2; exit 2")
+        elif before is not None:
+            self._syntax_error = complaint
+        return bool(self._syntax_error)
 
     def size(self) -> int:
         return len(self.summary) + len(self.launch.stdin) + sum(map(len, self.given_env.values()))

@@ -1,7 +1,7 @@
 """Turns a request into the program, directory and environment to start."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agent_service.actions.path_text import absolute
 from agent_service.actions.workspace import workspace
@@ -27,6 +27,9 @@ class Launch:
     script: str = ""
     given_env: Mapping[str, str] = field(default_factory=dict)
 
+    def with_script(self, script: str) -> "Launch":
+        return replace(self, argv=_bash(script), script=script)
+
 
 def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launch:
     if bool(request.argv) == bool(request.script):
@@ -43,7 +46,7 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launc
     cwd = absolute("cwd", request.cwd) if request.cwd else workspace.path
     terminal = terminal_size(request.terminal) if request.HasField("terminal") else None
     return Launch(
-        argv=list(request.argv) or ["/bin/bash", "--norc", "-c", "--", request.script, "bash"],
+        argv=list(request.argv) or _bash(request.script),
         cwd=cwd,
         env={**environment, "PWD": cwd, **({"TERM": "xterm-256color"} if terminal else {}), **request.env},
         stdin=request.stdin,
@@ -65,3 +68,7 @@ def _check_words(name: str, words: list[str]) -> None:
     fields.check_size(name, len(" ".join(words).encode()), MAX_COMMAND_BYTES)
     if any("\0" in word for word in words):
         raise field_refusal(name, "holds a NUL character")
+
+
+def _bash(script: str) -> list[str]:
+    return ["/bin/bash", "--norc", "-c", "--", script, "bash"]

@@ -39,6 +39,9 @@ class Lineage:
         limits = struct.pack("qq", self._base + number, self._hard_limit)
         libc.call("syscall", SYSCALLS["prlimit64"], pid, self._limit, limits, None, self._limit_key)
 
+    def number_of(self, pid: int) -> int:
+        return resource.prlimit(pid, self._limit)[0] - self._base
+
     def continue_newest(self) -> None:
         """Continue the processes that have the agent's own mark: those of the action that it started last."""
         own = resource.getrlimit(self._limit)[0]

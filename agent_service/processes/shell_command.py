@@ -23,6 +23,7 @@ from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe
 from agent_service.processes.shell import Bash, Shells
 from agent_service.processes.spawner import Spawner
+from agent_service.processes.syntax_check import syntax_error
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
 from sandward.agent.v1.verdict_pb2 import HeldAction
@@ -79,13 +80,12 @@ class ShellCommand(Command):
         self._outcome = self._judge_in(judge, scope.assign(given, export=True))
 
     async def rule_out(self, action: Action) -> bool:
-        if ruled_out := await super().rule_out(action):
-            self._outcome = unchanged(None)
-        return ruled_out
-
-    def _parsed_first(self) -> list[str]:
-        # The shell reads it in braces, whose end a here-document with no last delimiter would swallow.
-        return [self._script, f"{{ :; {self._script}\n\n}}"]
+        # The shell reads it whole, in braces, whose end a here-document with no last delimiter would swallow.
+        for text in (self._script, f"{{ :; {self._script}\n\n}}"):
+            if complaint := await syntax_error(self._spawner, action, text):
+                self._syntax_error, self._outcome = complaint, unchanged(None)
+                return True
+        return False
 
     def as_held(self) -> HeldAction:
         held = super().as_held()

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from agent_service.actions.action import Action, State
 from agent_service.actions.freezer import Freezer
 from agent_service.confine import libc
-from agent_service.processes.bash_driver import CHECK_ARGV
+from agent_service.gate.bash.syntax import CHECK_ARGV
 from agent_service.processes.fork_spawn import ForkSpawn
 from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard

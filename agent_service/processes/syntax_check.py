@@ -7,6 +7,7 @@ import signal
 
 from agent_service.actions.action import Action
 from agent_service.confine import libc
+from agent_service.gate.bash.syntax import is_complaint
 from agent_service.processes.spawner import Spawner, StartFailure
 
 _DEADLINE_SECONDS = 5
@@ -27,8 +28,6 @@ async def syntax_error(spawner: Spawner, action: Action, script: str) -> bytes:
             if not child.status.done():
                 os.kill(child.pid, signal.SIGKILL)
         if child.status.done() and child.status.result() >= 0:
-            # Its exit code is 0 after an error inside [[ ]].
-            lines = os.pread(complaint.fileno(), _MAX_COMPLAINT_BYTES, 0).splitlines(keepends=True)
-            if any(b": warning: " not in line for line in lines):
-                return b"".join(lines)
+            said = os.pread(complaint.fileno(), _MAX_COMPLAINT_BYTES, 0)
+            return said if is_complaint(said) else b""
     return b""

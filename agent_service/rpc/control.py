@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
+from agent_service.processes.lineage import Lineage
 from agent_service.rpc.access import Access
 from agent_service.rpc.checkpoints import CheckpointMethods
 from agent_service.startup.profile import Profile
@@ -27,6 +28,7 @@ class ControlServicer(CheckpointMethods):
     _entrypoint: Entrypoint
     _gatekeeper: Gatekeeper
     _outbox: Outbox
+    _lineage: Lineage
     _version: int = -1
     _warm: bool = False
     _syncing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -43,9 +45,13 @@ class ControlServicer(CheckpointMethods):
                 if request.policy.network.mode == Network.MODE_ALLOWLIST:
                     from agent_service.network.egress import open_egress  # Other sandboxes don't need it.
 
-                    self._profile.environment.update(await open_egress(request.policy.network))
+                    self._profile.environment.update(
+                        await open_egress(request.policy.network, self._action_of)
+                    )
                 self._profile.adopt(request.policy)
-                await self._gatekeeper.configure(request.policy, request.decision_public_key)
+                await self._gatekeeper.configure(
+                    request.policy, request.decision_public_key, request.volume_host_path
+                )
                 await self._checkpointer.configure(request)
                 self._entrypoint.start()
             if request.version > self._version:
@@ -70,6 +76,7 @@ class ControlServicer(CheckpointMethods):
             self._gatekeeper.warm_up()
         if request.seal:
             await self._dispatcher.seal()
+            self._gatekeeper.provenance.hand_on()
         return await self._outbox.pull(request)
 
     async def Decide(self, request: pb.DecideRequest, context: Context) -> pb.DecideResponse:
@@ -93,6 +100,12 @@ class ControlServicer(CheckpointMethods):
             return pb.MeasureDiskResponse(used_bytes=await asyncio.shield(self._measuring))
         except OSError as error:
             return pb.MeasureDiskResponse(problem=whole(str(error)))
+
+    def _action_of(self, pid: int) -> tuple[str, str] | None:
+        number = self._lineage.number_of(pid)
+        return next(
+            ((each.id, each.record.summary) for each in self._dispatcher if each.number == number), None
+        )
 
     def _require_unsynced(self) -> None:
         if self._version >= 0:

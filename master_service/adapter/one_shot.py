@@ -5,32 +5,37 @@ import contextlib
 import functools
 import os
 import secrets
+import shutil
 import signal
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from google.protobuf import json_format
 
 from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.grpc.policy_message import policy_from_message
+from master_service.adapter.host.folder import Folder
 from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.host.sockets import alias_of
 from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.process.runtime import ProcessRuntime
 from master_service.adapter.settings.local import local_settings
+from master_service.adapter.volumes.folders import ChatStorage
 from master_service.adapter.volumes.local import LocalVolumes
+from master_service.domain.changes import Stage
 from master_service.domain.identity import DEFAULT_TENANT, new_id
+from master_service.domain.policy import Policy as EffectivePolicy
 from master_service.domain.sandbox import Lease, Placement, Sandbox, Scope, State
-from master_service.domain.tickets import Cursor, Ticket, TicketState
+from master_service.domain.tickets import AgentEvent, Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission, unenforceable
-from master_service.usecase.ports import Runtime
+from master_service.usecase.ports import Runtime, Stages
 from master_service.usecase.supervision.backends import Backends
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.master.v1.sandbox_pb2 import AgentTls
@@ -39,6 +44,8 @@ from sandward.wire.errors import Refusal
 from sandward.wire.tokens import token_hash
 
 T = TypeVar("T")
+# Gives the reason for a rejection, or None to approve; and whether that is for the whole run.
+_Question: TypeAlias = Callable[[HeldAction], tuple[str | None, bool]]
 
 # The process that asked for the sandbox holds it for as long as it lives.
 _LEASE_SECONDS = 10 * 365 * 86400
@@ -49,31 +56,84 @@ class AgentAccess:
     address: str
     token: str
     tls: AgentTls | None
-    _sandbox_id: str
+    _sandbox: Sandbox
     _mint: TokenMint
     _home: Path
+    _backends: Backends
+    _volumes: LocalVolumes
+
+    @property
+    def policy(self) -> EffectivePolicy:
+        return self._sandbox.plan.policy
+
+    @property
+    def stages(self) -> Stages:
+        return self._volumes.stages
+
+    @property
+    def stage(self) -> Stage:
+        return Stage(self._sandbox.storage_id, self._sandbox.plan.workspace)
+
+    def stop(self) -> None:
+        asyncio.run(self._backends.stop(self._sandbox.placement))
+
+    def has_staged(self, path: str) -> bool:
+        with Folder.at(str(self._upper), unlocking=True) as upper:
+            return bool(upper and upper.has(path))
+
+    def move_stage(self, target: Path) -> Path:
+        """The last resort, for changes that no patch can hold. Deletions are lost."""
+        with contextlib.suppress(shutil.Error):
+            shutil.copytree(self._upper, target, symlinks=True)
+        return target
+
+    async def bundle(self, path: Path) -> Path:
+        """Save the commits that the caller's repository lacks."""
+        argv = [*await self.stages.bundle_command(self.stage, ""), "--branches", "--tags"]
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.ExitStack() as unless_whole, path.open("wb") as file:
+            unless_whole.callback(path.unlink)
+            async with contextlib.aclosing(GrpcAgentLink(self._mint)) as link:
+                async for data in link.run(self._sandbox, self.token, argv, b"", may_wait=False):
+                    file.write(data)
+            unless_whole.pop_all()
+        return path
 
     def refused_destinations(self) -> set[str]:
-        return {
-            each.details["destination"]
-            for each in Proxies(self._home).refusals(self._sandbox_id)
-            if each.kind == "egress"
-        }
+        refusals = Proxies(self._home).refusals(self._sandbox.id)
+        return {each.details["destination"] for each in refusals if each.kind == "egress"}
 
     def decide(self, ticket_id: str, ask: Callable[[HeldAction], str | None]) -> None:
         """Stand in for the master. `ask` gives the reason for a rejection, or None to approve."""
-        batch = _with_link(self._mint, lambda link: link.pull(self._sandbox_id, self.address, Cursor()))
+        batch = _with_link(self._mint, lambda link: link.pull(self._sandbox.id, self.address, Cursor()))
         for event in batch.events:
-            if event.ticket_id == ticket_id and (held := event.held):
-                objection = ask(json_format.ParseDict(dict(held.subject.shown), HeldAction()))
-                origin = (DEFAULT_TENANT, "", self._sandbox_id, batch.boot_id, event.action_id)
-                ticket = Ticket(ticket_id, *origin, held.digest, held.rule, held.subject, 0, 0, 0)
-                ticket.close(
-                    TicketState.REJECTED if objection else TicketState.APPROVED, 0, comment=objection or ""
-                )
+            if event.ticket_id == ticket_id and event.held:
+                ticket = self._answered(event, batch.boot_id, lambda held: (ask(held), False))
                 _with_link(
                     self._mint, functools.partial(GrpcAgentLink.decide, ticket=ticket, address=self.address)
                 )
+
+    def decide_for_proxy(self, answered: set[str], ask: _Question) -> None:
+        """The same for each of the proxy's tickets that is not among the `answered`."""
+        proxies = Proxies(self._home, link=GrpcAgentLink(self._mint))
+        for event in proxies.refusals(self._sandbox.id):
+            if event.held and event.ticket_id not in answered:
+                answered.add(event.ticket_id)
+                proxies.decide(self._answered(event, self._sandbox.id, ask))
+
+    @property
+    def _upper(self) -> Path:
+        return ChatStorage.of(self._home, self._sandbox.storage_id).upper
+
+    def _answered(self, event: AgentEvent, boot_id: str, ask: _Question) -> Ticket:
+        held = event.held
+        assert held
+        objection, remember = ask(json_format.ParseDict(dict(held.subject.shown), HeldAction()))
+        origin = (DEFAULT_TENANT, "", self._sandbox.id, boot_id, event.action_id)
+        ticket = Ticket(event.ticket_id, *origin, held.digest, held.rule, held.subject, 0, 0, 0)
+        state = TicketState.REJECTED if objection else TicketState.APPROVED
+        ticket.close(state, 0, comment=objection or "", remember=remember)
+        return ticket
 
 
 def _with_link(mint: TokenMint, use: Callable[[GrpcAgentLink], Awaitable[T]]) -> T:
@@ -111,9 +171,11 @@ def one_shot_sandbox(
         placement, mint = Placement(new_id(), "only", plan), TokenMint(secrets.token_hex(32))
         link = GrpcAgentLink(mint)
         volumes = LocalVolumes(scratch, 0)
-        backends = Backends([*runtimes.values()], volumes, Proxies(scratch, setup.parent_proxy), link, mint)
+        backends = Backends(
+            [*runtimes.values()], volumes, Proxies(scratch, setup.parent_proxy, link), link, mint
+        )
         try:
-            sandbox, access = asyncio.run(_start(backends, link, mint, placement, scratch))
+            sandbox, access = asyncio.run(_start(backends, volumes, link, mint, placement, scratch))
             with contextlib.ExitStack() as stack:
                 if plan.policy.disk:
                     from master_service.adapter.volumes.unsupervised import held_to_disk_limit
@@ -141,7 +203,12 @@ async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:
 
 
 async def _start(
-    backends: Backends, link: GrpcAgentLink, mint: TokenMint, placement: Placement, home: Path
+    backends: Backends,
+    volumes: LocalVolumes,
+    link: GrpcAgentLink,
+    mint: TokenMint,
+    placement: Placement,
+    home: Path,
 ) -> tuple[Sandbox, AgentAccess]:
     sandbox_id, now, lease_id = placement.id, time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
@@ -153,7 +220,8 @@ async def _start(
         # The signer's library takes a while to load, which costs nothing while the agent starts.
         address, _ = await asyncio.gather(backends.start(placement), asyncio.to_thread(lambda: link.signer))
         await link.sync(sandbox, address)
-        return sandbox, AgentAccess(address, token, link.tls_of(sandbox_id, address), sandbox_id, mint, home)
+        sandbox.address, tls = address, link.tls_of(sandbox_id, address)
+        return sandbox, AgentAccess(address, token, tls, sandbox, mint, home, backends, volumes)
 
 
 @contextlib.contextmanager

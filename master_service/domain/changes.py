@@ -7,12 +7,17 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from sandward.wire import fields
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import field_refusal
+from sandward.wire.text import ignored_files
 
+NO_NEW_COMMIT = "the sandbox's HEAD has no commit that the repository lacks"
 _MAX_PATHS, _MAX_PATHS_BYTES = 1000, 32 * 1024
+_MAX_PATTERNS, _MAX_PATTERN_BYTES = 100, 512
 # Why a person should look twice, the gravest first. Letter case is ignored, as some file systems do.
 # A folder's own name matches too, since a link may stand there.
 _CAUTIONS = {
@@ -69,6 +74,8 @@ class Change:
     # The host's copy has changed since the sandbox was shown it.
     conflict: bool = False
     diff: str = ""
+    # `new` is the merge of the host's edits and the sandbox's.
+    merged: bool = False
 
     @functools.cached_property
     def caution(self) -> str:
@@ -89,11 +96,70 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Which changes a caller means, and what is to become of them."""
+
+    # Below the workspace. Empty for all.
+    paths: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    include_ignored: bool = False
+    merge: bool = False
+    branch: str = ""
+
+    def includes(self, path: str) -> bool:
+        return not self.paths or any(each in self.paths for each in (path, *folders_above(path)))
+
+    def excludes(self, path: str) -> bool:
+        """By itself, whatever is said of the folders above it."""
+        name = posixpath.basename(path)
+        return any(fnmatchcase(path if "/" in each else name, each.lstrip("/")) for each in self.exclude)
+
+
+class Page(NamedTuple):
+    changes: list[Change]
+    more: bool
+    ignored_files: int = 0
+    refs_changed: bool = False
+
+
+class Reversal(NamedTuple):
+    """A command that has a running sandbox discard changes. With no `argv`, there are none."""
+
+    argv: list[str]
+    stdin: bytes
+    # The paths at which it puts the host's entries back.
+    restored: list[str]
+
+
+class Commit(NamedTuple):
+    id: str
+    author: str
+    subject: str
+
+
+@dataclass(frozen=True)
 class Proposal:
     changes: list[Change]
     digest: str
     # As many as a ticket holds, with their diffs.
     shown: list[Change]
+    # Whether it can be applied with the sandbox running.
+    in_place: bool
+    ignored_files: int = 0
+    # For a branch: its newest commits.
+    commits: tuple[Commit, ...] = ()
+    commit_count: int = 0
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [f"{ignored_files(self.ignored_files)} left out"] * bool(self.ignored_files)
+        if any(is_in_repository(each.path) for each in self.changes):
+            found.append(
+                "it writes part of a git repository, which can switch the folder's branch, or leave its index"
+                " stale so that the next commit reverts these changes; exclude .git, or use"
+                " `filesystem.review: git`"
+            )
+        return found
 
 
 @functools.cache
@@ -123,7 +189,7 @@ def first_to_show(changes: Sequence[Change], most: int) -> list[Change]:
     return sorted([*ranked[:half], *sorted(ranked[half:], key=turn)][:most], key=rank)
 
 
-def checked_paths(paths: Sequence[str]) -> list[str]:
+def checked_paths(paths: Sequence[str]) -> tuple[str, ...]:
     """Relative to the workspace. Empty if they cover all of it."""
     if len(paths) > _MAX_PATHS:
         raise field_refusal("paths", f"has more than {_MAX_PATHS} entries")
@@ -134,7 +200,31 @@ def checked_paths(paths: Sequence[str]) -> list[str]:
         if not inside.startswith(f"{WORKSPACE}/"):
             raise field_refusal("paths", f"{path!r} is not in the workspace")
         normal.add(inside.removeprefix(WORKSPACE).strip("/"))
-    return [] if "" in normal else sorted(normal)
+    return () if "" in normal else tuple(sorted(normal))
+
+
+def checked_patterns(patterns: Sequence[str]) -> tuple[str, ...]:
+    """One that is tied to the workspace's top begins with a slash, or has one inside."""
+    if len(patterns) > _MAX_PATTERNS:
+        raise field_refusal("exclude", f"has more than {_MAX_PATTERNS} entries")
+    given = (fields.label("exclude", each, _MAX_PATTERN_BYTES) for each in patterns)
+    return tuple(
+        sorted(
+            {re.sub(rf"^(\.|{WORKSPACE})/|^(\*\*/)(?=[^/]*/?$)", _anchor, each).rstrip("/") for each in given}
+        )
+    )
+
+
+def _anchor(start: re.Match[str]) -> str:
+    return "" if start[2] else "/"
+
+
+def with_raw_bytes(path: str) -> str:
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda escape: chr(0xDC00 + int(escape[1], 16)), path)
+
+
+def is_in_repository(path: str) -> bool:
+    return ".git" in path.lower().split("/")
 
 
 def folders_above(path: str) -> Iterable[str]:

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -10,18 +9,18 @@ _DESTINATION = re.compile(
     r"((?:\*\.)?[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,30}|\[[0-9a-f:.]+\])\.?:([0-9]{1,5})"
 )
 _HEADER = re.compile(r"[A-Za-z0-9-]{1,64}: *[ -~]{1,512}")
+_ASK = re.compile(r"([A-Za-z-]{1,32}|\*)\s+([/*][!-~]{0,512})")
+_MAX_ASKS = 128
 SECRET_VARIABLE = re.compile(r"\$\{(\w+)\}")
-# Each of these carries an IPv4 address, or is a site's own.
-_NOT_PUBLIC = tuple(
-    map(ipaddress.ip_network, ("::/96", "::ffff:0:0/96", "64:ff9b::/32", "2002::/16", "fec0::/10"))
-)
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Upstream:
     name: str
     url: str
     header: str
+    # Each is a method and a path. None says nothing of which requests need a person.
+    ask: tuple[str, ...] | None = None
 
     def checked(self) -> "Upstream":
         """Raises ValueError."""
@@ -33,7 +32,19 @@ class Upstream:
         if not (_HEADER.fullmatch(self.header) and SECRET_VARIABLE.search(self.header)):
             # A policy is shown to every caller and to the agent, so it must not hold the key itself.
             raise ValueError("header: must be like 'Authorization: Bearer ${VARIABLE}'")
-        return Upstream(self.name.lower(), self.url.rstrip("/"), self.header)
+        if len(self.ask or ()) > _MAX_ASKS:
+            raise ValueError(f"ask: has more than {_MAX_ASKS} entries")
+        ask = None if self.ask is None else tuple(sorted(set(map(_normal_ask, self.ask))))
+        return Upstream(self.name.lower(), self.url.rstrip("/"), self.header, ask)
+
+    def __lt__(self, other: "Upstream") -> bool:
+        return self.name < other.name
+
+
+def _normal_ask(text: str) -> str:
+    if not (match := _ASK.fullmatch(text.strip())):
+        raise ValueError(f"ask: {text[:300]!r} must be a method and a path, such as 'DELETE /*'")
+    return f"{match[1].upper()} {match[2]}"
 
 
 def normal_destination(text: str) -> str:
@@ -48,32 +59,3 @@ def normal_destination(text: str) -> str:
 def url_destination(url: str) -> str:
     parts = urlsplit(url)
     return parts.netloc if parts.port else f"{parts.netloc}:{443 if parts.scheme == 'https' else 80}"
-
-
-def host_and_port(destination: str) -> tuple[str, int]:
-    host, _, port = destination.rpartition(":")
-    return host.strip("[]"), int(port)
-
-
-def address_in(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def is_inner_address(host: str) -> bool:
-    """Whether it is an address, and one that leads to this host or its own networks."""
-    address = address_in(host)
-    return address is not None and (
-        not address.is_global or address.is_multicast or any(address in each for each in _NOT_PUBLIC)
-    )
-
-
-def is_listed(destination: str, allow: Iterable[str]) -> bool:
-    """A wildcard stands for names, never for addresses."""
-    is_name = address_in(host_and_port(destination)[0]) is None
-    return any(
-        destination == each or (is_name and each.startswith("*.") and destination.endswith(each[1:]))
-        for each in allow
-    )

@@ -8,10 +8,12 @@ class Role(IntEnum):
     OPERATOR = 2
     ADMIN = 3
     VIEWER = 4
+    REVIEWER = 5
 
 
 class Permission(Enum):
     READ = auto()
+    READ_TICKETS = auto()
     READ_AUDIT_LOG = auto()
     # Cancel or recover a task; propose or discard staged changes.
     STEER_WORK = auto()
@@ -21,6 +23,9 @@ class Permission(Enum):
     WIDEN_POLICY = auto()
     # Decide tickets, and settle tasks.
     DECIDE = auto()
+    # Ask for a decision on a ticket. Without DECIDE, only for an approval that guarded mode would not need.
+    ANSWER_TICKETS = auto()
+    EXPLAIN_TICKETS = auto()
     ADMINISTER = auto()
 
 
@@ -31,5 +36,8 @@ GRANTED_TO: dict[Permission, tuple[Role, ...]] = {
     Permission.WORK: (Role.SERVICE, Role.ADMIN),
     Permission.WIDEN_POLICY: (Role.ADMIN,),
     Permission.DECIDE: (Role.OPERATOR,),
+    Permission.ANSWER_TICKETS: (Role.OPERATOR, Role.REVIEWER),
+    Permission.EXPLAIN_TICKETS: (Role.REVIEWER,),
+    Permission.READ_TICKETS: (Role.SERVICE, Role.OPERATOR, Role.ADMIN, Role.VIEWER, Role.REVIEWER),
     Permission.ADMINISTER: (Role.ADMIN,),
 }

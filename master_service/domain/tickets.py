@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
+from master_service.domain.changes import Selection
 from sandward.wire.errors import Reason, Refusal
 
 # After a ticket closes, its sandbox is kept this long for a caller who left to come back for the result.
@@ -40,16 +41,32 @@ class ActionSubject:
 
 
 @dataclass(frozen=True)
+class RequestSubject:
+    """A connection or a request that a sandbox's proxy holds."""
+
+    shown: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class ChangesSubject:
     """Staged changes. They are the chat's and outlast any sandbox, so the ticket names none."""
 
     shown: Mapping[str, Any]
-    paths: tuple[str, ...]
+    selection: Selection
     # The sandbox that was stopped for them to be applied, and is to run again afterwards.
     restart: str = ""
+    # Whether they can be applied with the sandbox running.
+    in_place: bool = False
 
 
-Subject: TypeAlias = ActionSubject | ChangesSubject
+Subject: TypeAlias = ActionSubject | RequestSubject | ChangesSubject
+
+
+class Explanation(NamedTuple):
+    """A model's."""
+
+    model: str
+    text: str
 
 
 @dataclass
@@ -77,6 +94,28 @@ class Ticket:
     undelivered: bool = False
     # The sequence number of the audit record of its latest change.
     revision: int = 0
+    explanation: Explanation | None = None
+
+    @property
+    def is_held_by_strict_alone(self) -> bool:
+        """On its agent's word, as the hold itself is."""
+        verdict = self.subject.shown.get("verdict", {}) if isinstance(self.subject, ActionSubject) else {}
+        return verdict.get("onlyStrict") is True and verdict.get("finding", {}).get("risk") == "RISK_P2"
+
+    def explain(self, explanation: Explanation, key: str, now: float) -> AuditEntry | None:
+        self._require_pending()
+        if self.explanation:
+            return None
+        self.explanation = explanation
+        details = {"ticket": self.id, "key": key, "model": explanation.model, "message": explanation.text}
+        return AuditEntry(now, "explanation", self.chat_id, self.sandbox_id, self.action_id, details)
+
+    def _require_pending(self) -> None:
+        if self.state != TicketState.PENDING:
+            who = f" by {self.decider}" if self.decider else f": {self.comment}"
+            who += self.on_behalf_of and f" for {self.on_behalf_of}"
+            problem = f"ticket {self.id} was already {self.state.name.lower()}{who}"
+            raise Refusal(Reason.TICKET_CLOSED, problem, state=self.state.name)
 
     def close(
         self,
@@ -88,17 +127,14 @@ class Ticket:
         remember: bool = False,
         on_behalf_of: str = "",
     ) -> AuditEntry:
-        if self.state != TicketState.PENDING:
-            who = f" by {self.decider}" if self.decider else f": {self.comment}"
-            who += self.on_behalf_of and f" for {self.on_behalf_of}"
-            problem = f"ticket {self.id} was already {self.state.name.lower()}{who}"
-            raise Refusal(Reason.TICKET_CLOSED, problem, state=self.state.name)
+        self._require_pending()
         self.state, self.close_time, self.comment, self.remembered = state, now, comment, remember
         self.decider, self.on_behalf_of = decider, on_behalf_of
         self.undelivered = state != TicketState.CANCELLED
         # An approved action has as long to finish as the ticket had to be answered.
         running_time = self.expire_time - self.create_time if state == TicketState.APPROVED else 0
-        self.keeps_until = now + running_time + RETURN_SECONDS * self.undelivered
+        if not isinstance(self.subject, RequestSubject):
+            self.keeps_until = now + running_time + RETURN_SECONDS * self.undelivered
         details = {"ticket": self.id, "decision": state.name.lower(), "decider": decider, "comment": comment}
         details |= {"digest": self.digest, "remembered_rule": self.rule if remember else ""}
         details["on_behalf_of"] = on_behalf_of
@@ -115,7 +151,7 @@ class Ticket:
 class Held(NamedTuple):
     digest: str
     rule: str
-    subject: ActionSubject
+    subject: ActionSubject | RequestSubject
 
 
 @dataclass(frozen=True)

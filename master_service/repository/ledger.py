@@ -63,11 +63,9 @@ class _Page:
         if entry:
             self.append(entry)
             ticket.revision, self.changed_a_ticket = self.sequence, True
-        self._put(
-            tickets,
-            tickets.c.id == ticket.id,
-            {**vars(ticket), "state": ticket.state.name, "subject": subject_to_json(ticket.subject)},
-        )
+        row = {**vars(ticket), "state": ticket.state.name, "subject": subject_to_json(ticket)}
+        del row["explanation"]
+        self._put(tickets, tickets.c.id == ticket.id, row)
 
     def cursor(self, sandbox_id: str) -> Cursor:
         query = sa.select(agent_cursors.c.boot_id, agent_cursors.c.sequence).where(
@@ -174,6 +172,7 @@ def _tickets(connection: sa.Connection, query: sa.Select[Any]) -> list[Ticket]:
 
 
 def _ticket(row: sa.Row[Any]) -> Ticket:
-    values = {**row._asdict(), "state": TicketState[row.state], "subject": subject_from_json(row.subject)}
+    values = {**row._asdict(), "state": TicketState[row.state]}
+    values["subject"], values["explanation"] = subject_from_json(row.subject)
     del values["position"]
     return Ticket(**values)

@@ -8,13 +8,22 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from master_service.domain.identity import Key
-from master_service.domain.tickets import ActionSubject, ChangesSubject, Ticket, TicketState
+from master_service.domain.policy import CommandMode
+from master_service.domain.roles import Permission
+from master_service.domain.tickets import (
+    ActionSubject,
+    ChangesSubject,
+    Explanation,
+    RequestSubject,
+    Ticket,
+    TicketState,
+)
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.changes import Changes
-from master_service.usecase.ports import AgentLink, Clock, Ledger, SandboxStore
+from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, SandboxStore
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire import fields
-from sandward.wire.boot import UNREADABLE_RULE
+from sandward.wire.boot import UNREADABLE_RULE, UPSTREAM_RULE
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _POLL_SECONDS = 0.5
@@ -26,6 +35,7 @@ class Approvals:
     ledger: Ledger
     sandboxes: SandboxStore
     agents: AgentLink
+    proxies: Egress
     changes: Changes
     supervisors: Supervisors
     clock: Clock
@@ -53,6 +63,10 @@ class Approvals:
         if remember and state != TicketState.APPROVED:
             raise field_refusal("remember", "goes only with an approval")
         ticket = await self.get(caller, ticket_id)
+        if not caller.may(Permission.DECIDE):
+            await self._check_a_reviewer_may(ticket, state == TicketState.APPROVED and not remember)
+        if remember and ticket.rule == UPSTREAM_RULE:
+            raise field_refusal("remember", "each request to an upstream needs an approval of its own")
         if remember and isinstance(ticket.subject, ChangesSubject):
             raise field_refusal("remember", "each set of changes needs an approval of its own")
         if remember and ticket.rule == UNREADABLE_RULE:
@@ -70,6 +84,12 @@ class Approvals:
                 ),
             )
         return await self._deliver(ticket)
+
+    async def explain(self, caller: Key, ticket_id: str, explanation: Explanation) -> Ticket:
+        await self.get(caller, ticket_id)
+        return await self.ledger.change_ticket(
+            ticket_id, lambda latest: latest.explain(explanation, caller.name, self.clock())
+        )
 
     async def watch(self, caller: Key, after: int | None) -> AsyncIterator[list[Ticket]]:
         """With no revision to go on from, begins with those that are pending."""
@@ -97,6 +117,14 @@ class Approvals:
             supervisor = self.supervisors.of(ticket.tenant, ticket.chat_id)
             supervisor.errand(f"ticket {ticket.id}", functools.partial(settle, ticket))
 
+    async def _check_a_reviewer_may(self, ticket: Ticket, is_plain_approval: bool) -> None:
+        """A model may add caution, and never remove any."""
+        sandbox = await self.sandboxes.get(ticket.sandbox_id)
+        is_strict = sandbox is not None and sandbox.plan.policy.commands == CommandMode.STRICT
+        if not (is_plain_approval and is_strict and ticket.is_held_by_strict_alone):
+            problem = "a reviewer may only approve, once, a P2 action that strict mode alone holds"
+            raise Refusal(Reason.ROLE_MISSING, f"this needs the operator role: {problem}")
+
     async def _expire(self, ticket: Ticket) -> Ticket:
         return await self.ledger.change_ticket(
             ticket.id,
@@ -116,6 +144,8 @@ class Approvals:
                 sandbox = await self.sandboxes.get(ticket.sandbox_id)
                 if sandbox and sandbox.is_up:
                     await self.agents.decide(ticket, sandbox.address)
+            case RequestSubject():
+                self.proxies.decide(ticket)
             case unknown:
                 assert_never(unknown)
         await self.ledger.change_ticket(ticket.id, lambda latest: setattr(latest, "undelivered", False))

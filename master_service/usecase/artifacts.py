@@ -1,6 +1,5 @@
 """Keeping a chat's file as an artifact, and the links that lead to one."""
 
-import contextlib
 import hmac
 import re
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from master_service.usecase.supervision.parts import Parts
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 _LINK_SECONDS, _MAX_LINK_SECONDS = 3600, 7 * 86400
-_READ_SECONDS, _ABANDONED_SECONDS = 600, 3600
+_ABANDONED_SECONDS = 3600
 _LINK = re.compile(r"swl_(([0-9a-f]+)_([0-9a-f]+)_([0-9]{1,12}))_([0-9a-f]{64})")
 
 
@@ -81,19 +80,15 @@ class Artifacts:
             await self._remove(artifact_id)
 
     async def _keep(self, caller: Key, artifact: Artifact) -> Artifact:
-        """It reads the file as any holder of a lease would."""
-        grant = await self.leases.create(caller, artifact.chat_id, [Scope.READ], _READ_SECONDS, "")
-        try:
-            await self.store.add(artifact)
-            parts = self.parts.agents.read_file(grant.sandbox, grant.token, artifact.path)
-            shared = self.parts.backends.site(grant.sandbox).in_pod
-            size, digest = await self.parts.volumes.artifacts.write(artifact.id, parts, shared=shared)
-        except Exception:
-            await self._remove(artifact.id)
-            raise
-        finally:
-            with contextlib.suppress(Refusal):
-                await self.leases.revoke(caller, artifact.chat_id, grant.lease.id)
+        async with self.leases.borrowed(caller, artifact.chat_id, Scope.READ) as grant:
+            try:
+                await self.store.add(artifact)
+                parts = self.parts.agents.read_file(grant.sandbox, grant.token, artifact.path)
+                shared = self.parts.backends.site(grant.sandbox).in_pod
+                size, digest = await self.parts.volumes.artifacts.write(artifact.id, parts, shared=shared)
+            except Exception:
+                await self._remove(artifact.id)
+                raise
         await self.store.finish(artifact := artifact._replace(size=size, sha256=digest))
         facts = {"artifact": artifact.id, "path": artifact.path[:2000], "sha256": digest}
         await self.checkpoints.audit(caller, artifact.chat_id, "artifact", outcome="kept", **facts)

@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from master_service.domain.changes import Change, Proposal, Stage
+from master_service.domain.changes import NO_NEW_COMMIT, Page, Proposal, Reversal, Selection, Stage
 from master_service.domain.identity import Key
 from master_service.domain.paths import overlap
-from master_service.domain.sandbox import KeptFiles, Plan, Sandbox
+from master_service.domain.policy import CommandMode
+from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, Scope, State
 from master_service.domain.tickets import AuditEntry, ChangesSubject, Ticket, TicketState
 from master_service.usecase.background import log_setback
+from master_service.usecase.leases import Leases
 from master_service.usecase.ports import ChatStore, Clock, Ledger, LedgerPage, Stages
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal, field_refusal
@@ -29,6 +31,7 @@ class Changes:
     stages: Stages
     ledger: Ledger
     supervisors: Supervisors
+    leases: Leases
     clock: Clock
     ticket_ttl: float
     # The folders that are being claimed. Only a backend that one master owns can stage, so memory will do.
@@ -58,31 +61,37 @@ class Changes:
             yield
 
     async def page(
-        self, caller: Key, chat_id: str, paths: Sequence[str], *, after: str, size: int, diffs: bool
-    ) -> tuple[list[Change], bool]:
-        async def page(_: Sandbox | None) -> tuple[list[Change], bool]:
-            stage = await self._stage(caller.tenant, chat_id)
-            return (
-                await self.stages.page(stage, paths, after=after, size=size, diffs=diffs)
-                if stage
-                else ([], False)
-            )
+        self, caller: Key, chat_id: str, selection: Selection, *, after: str, size: int, diffs: bool
+    ) -> Page:
+        async def page(_: Sandbox | None) -> Page:
+            if stage := await self._stage(caller.tenant, chat_id):
+                return await self.stages.page(stage, selection, after=after, size=size, diffs=diffs)
+            return Page([], False)
 
         return await self.supervisors.of(caller.tenant, chat_id).change(page)
+
+    async def patch(self, caller: Key, chat_id: str, selection: Selection) -> AsyncGenerator[bytes, None]:
+        stage = await self._required_stage(caller.tenant, chat_id)
+        async with contextlib.aclosing(self.stages.patch(stage, selection)) as parts:
+            # It is made whole before its first part, so a slow reader holds up nothing.
+            yield await self.supervisors.of(caller.tenant, chat_id).change(lambda _: anext(parts))
+            async for part in parts:
+                yield part
 
     async def propose(
         self,
         caller: Key,
         chat_id: str,
-        paths: Sequence[str],
+        selection: Selection,
         describe: Callable[[Stage, Proposal], Mapping[str, Any]],
     ) -> Ticket:
         """`describe` gives what the operator is shown."""
+        of_branch = await self._commits(caller, chat_id, selection.branch) if selection.branch else None
 
         async def propose(_: Sandbox | None) -> Ticket:
             stage = await self._required_stage(caller.tenant, chat_id)
-            proposal, now = await self.stages.propose(stage, paths), self.clock()
-            subject = ChangesSubject(describe(stage, proposal), tuple(paths))
+            proposal, now = of_branch or await self.stages.propose(stage, selection), self.clock()
+            subject = ChangesSubject(describe(stage, proposal), selection, in_place=proposal.in_place)
             origin = (os.urandom(6).hex(), caller.tenant, chat_id, "", "", "")
             ticket = Ticket(*origin, proposal.digest, "", subject, now, now + self.ticket_ttl, 0)
 
@@ -94,7 +103,7 @@ class Changes:
                         pending, pending.close(TicketState.CANCELLED, now, comment="a newer one replaced it")
                     )
                 page.save_ticket(
-                    ticket, self._entry(chat_id, "proposed", paths, key=caller.name, ticket=ticket.id)
+                    ticket, self._entry(chat_id, "proposed", selection, key=caller.name, ticket=ticket.id)
                 )
                 return ticket
 
@@ -111,12 +120,16 @@ class Changes:
             ticket = await self.ledger.ticket(approved.id) or approved
             if not (ticket.undelivered and isinstance(subject := ticket.subject, ChangesSubject)):
                 return ticket
-            if latest and latest.is_up:
-                await self._amend(ticket, subject := replace(subject, restart=latest.id))
-            await _stop(supervisor, latest)
+            mounted = subject.in_place and latest is not None and latest.is_up
+            if not mounted:
+                if latest and latest.is_up:
+                    await self._amend(ticket, subject := replace(subject, restart=latest.id))
+                await _stop(supervisor, latest)
             try:
                 stage = await self._required_stage(ticket.tenant, ticket.chat_id)
-                left = await self.stages.apply(stage, subject.paths, ticket.digest, ticket.id)
+                left = await self.stages.apply(
+                    stage, subject.selection, ticket.digest, ticket.id, mounted=mounted
+                )
                 problem = f"{len(left)} were left in the stage: {'; '.join(left[:5])}" if left else ""
             except Refusal as refusal:
                 if refusal.reason.code == "UNAVAILABLE" or refusal.reason == Reason.NO_SPACE:
@@ -127,33 +140,86 @@ class Changes:
             problem = problem.encode(errors="backslashreplace").decode()[:_MAX_PROBLEM_CHARACTERS]
             shown = {**subject.shown, "applied": not problem, "problem": problem}
             outcome = "failed" if problem else "applied"
-            entry = self._entry(ticket.chat_id, outcome, subject.paths, ticket=ticket.id, message=problem)
+            entry = self._entry(ticket.chat_id, outcome, subject.selection, ticket=ticket.id, message=problem)
             return await self._amend(ticket, replace(subject, shown=shown), entry)
 
         return await supervisor.change(carry_out)
 
-    async def discard(self, caller: Key, chat_id: str, paths: Sequence[str]) -> None:
+    async def discard(self, caller: Key, chat_id: str, selection: Selection, *, keep_running: bool) -> None:
         supervisor = self.supervisors.of(caller.tenant, chat_id)
+        reversal = await self._revert_inside(caller, chat_id, selection)
 
         async def discard(latest: Sandbox | None) -> None:
             if (stage := await self._stage(caller.tenant, chat_id)) is None:
                 return
+            paths = await self.stages.to_discard(stage, selection)
             was_running = latest is not None and latest.is_up
-            await _stop(supervisor, latest)
-            try:
-                await self.stages.discard(stage, paths)
-            finally:
-                if latest and latest.live and was_running:
-                    await _start_again(supervisor, latest)
+            if paths is not None and not (reversal and await self.stages.confirm(stage, paths, reversal)):
+                if was_running and keep_running:
+                    raise Refusal(Reason.RESTART_NEEDED, "discarding these changes restarts the sandbox")
+                await _stop(supervisor, latest)
+                try:
+                    await self.stages.discard(stage, paths)
+                finally:
+                    if latest and latest.live and was_running:
+                        await _start_again(supervisor, latest)
             await self.ledger.write(caller.tenant, write)
 
         def write(page: LedgerPage) -> None:
             for pending in _pending(page, caller.tenant, chat_id):
                 closing = pending.close(TicketState.CANCELLED, self.clock(), comment="changes were discarded")
                 page.save_ticket(pending, closing)
-            page.append(self._entry(chat_id, "discarded", paths, key=caller.name))
+            page.append(self._entry(chat_id, "discarded", selection, key=caller.name))
 
         await supervisor.change(discard)
+
+    async def _revert_inside(self, caller: Key, chat_id: str, selection: Selection) -> Reversal | None:
+        """Have a running sandbox discard them itself. None if that can't be done."""
+
+        async def plan(latest: Sandbox | None) -> Reversal | None:
+            stage = await self._stage(caller.tenant, chat_id)
+            if not (stage and latest and latest.state == State.RUNNING and not latest.reason):
+                return None
+            paths = await self.stages.to_discard(stage, selection)
+            reversal = None if paths is None else await self.stages.reversal(stage, paths)
+            would_ask = reversal and reversal.argv and latest.plan.policy.commands == CommandMode.STRICT
+            return None if would_ask else reversal
+
+        with contextlib.suppress(Refusal):
+            reversal = await self.supervisors.of(caller.tenant, chat_id).change(plan)
+            if reversal and reversal.argv:
+                async with self._running(
+                    caller, chat_id, reversal.argv, reversal.stdin, may_wait=False
+                ) as output:
+                    async for _ in output:
+                        pass
+            return reversal
+        return None
+
+    async def _commits(self, caller: Key, chat_id: str, branch: str) -> Proposal:
+        stage = await self._required_stage(caller.tenant, chat_id)
+        argv = await self.stages.bundle_command(stage, branch)
+        self.supervisors.parts.volumes.room.require()
+        try:
+            async with self._running(caller, chat_id, argv, b"", may_wait=True) as bundle:
+                return await self.stages.propose_branch(stage, branch, bundle)
+        except Refusal as refusal:
+            if "empty bundle" in str(refusal):
+                raise Refusal(Reason.CHANGES_NOT_FOUND, NO_NEW_COMMIT) from None
+            raise
+
+    @contextlib.asynccontextmanager
+    async def _running(
+        self, caller: Key, chat_id: str, argv: list[str], stdin: bytes, *, may_wait: bool
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        async with self.leases.borrowed(caller, chat_id, Scope.EXECUTE) as grant:
+            if (state := grant.sandbox.state) != State.RUNNING:
+                raise Refusal(Reason.WRONG_STATE, f"the sandbox is {state.name.lower()}; start it first")
+            output = self.supervisors.parts.agents.run(
+                grant.sandbox, grant.token, argv, stdin, may_wait=may_wait
+            )
+            async with contextlib.aclosing(output):
+                yield output
 
     @contextlib.asynccontextmanager
     async def _alone_with(self, folder: str) -> AsyncIterator[None]:
@@ -185,8 +251,10 @@ class Changes:
             return stage
         raise Refusal(Reason.CHANGES_NOT_FOUND, f"chat {chat_id!r} has no staged changes")
 
-    def _entry(self, chat_id: str, outcome: str, paths: Sequence[str], **facts: str) -> AuditEntry:
-        details = {"outcome": outcome, "paths": "\n".join(paths)[:_MAX_PROBLEM_CHARACTERS], **facts}
+    def _entry(self, chat_id: str, outcome: str, selection: Selection, **facts: str) -> AuditEntry:
+        lists = {"paths": selection.paths, "exclude": selection.exclude}
+        details = {name: "\n".join(each)[:_MAX_PROBLEM_CHARACTERS] for name, each in lists.items()}
+        details |= {"outcome": outcome, "branch": selection.branch, **facts}
         return AuditEntry(
             self.clock(), "changes", chat_id, "", details={k: v for k, v in details.items() if v}
         )

@@ -1,6 +1,7 @@
 """Granting, renewing and revoking leases."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 
 from master_service.domain.identity import Key, new_id
@@ -13,6 +14,7 @@ from sandward.wire.tokens import claimed_sandbox_id, token_hash
 
 # Less than this of a new lease's time isn't worth another commit and another call to its agent.
 _SPENT_SHARE = 0.1
+_BORROWED_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,16 @@ class Leases:
             return await self.hand_out(supervisor, grant)
 
         return await supervisor.change(create)
+
+    @contextlib.asynccontextmanager
+    async def borrowed(self, caller: Key, chat_id: str, scope: Scope) -> AsyncIterator[Grant]:
+        """For the master to use the sandbox as any holder of a lease would."""
+        grant = await self.create(caller, chat_id, [scope], _BORROWED_SECONDS, "")
+        try:
+            yield grant
+        finally:
+            with contextlib.suppress(Refusal):
+                await self.revoke(caller, chat_id, grant.lease.id)
 
     async def renew(self, caller: Key, chat_id: str, lease_id: str, ttl: float | None) -> Lease:
         supervisor = self.supervisors.of(caller.tenant, chat_id)

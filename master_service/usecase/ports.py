@@ -1,12 +1,12 @@
 """What the sandbox use cases need from the world. Each reports its failures as a Refusal."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from master_service.domain.artifacts import Artifact
-from master_service.domain.changes import Change, Proposal, Stage
+from master_service.domain.changes import Change, Page, Proposal, Reversal, Selection, Stage
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
 from master_service.domain.quotas import Quotas
@@ -146,6 +146,11 @@ class AgentLink(Protocol):
     async def require(self, sandbox: Sandbox, ability: str) -> None:
         """AGENT_OUTDATED unless its agent can do that."""
 
+    def run(
+        self, sandbox: Sandbox, lease_token: str, argv: list[str], stdin: bytes, *, may_wait: bool
+    ) -> AsyncGenerator[bytes, None]:
+        """A command's stdout. Refuses if it fails, or if it is held and may not wait."""
+
     def read_file(self, sandbox: Sandbox, lease_token: str, path: str) -> AsyncGenerator[bytes, None]: ...
 
     async def disk_usage(self, sandbox_id: str, address: str) -> int: ...
@@ -164,7 +169,7 @@ class AgentLink(Protocol):
 
 
 class Egress(Protocol):
-    """Each sandbox's proxy, and what it has refused, which is kept until it is in the audit log."""
+    """Each sandbox's proxy, and what it has refused or asked, which is kept until it has been stored."""
 
     async def start(self, sandbox_id: str, policy: Policy) -> str | None:
         """The folder that holds its socket, or None for a policy that needs no proxy."""
@@ -181,22 +186,44 @@ class Egress(Protocol):
 
     def forget(self, sandbox_id: str, refusals: list[AgentEvent]) -> None: ...
 
+    def decide(self, ticket: Ticket) -> None:
+        """For a ticket that the proxy opened."""
+
 
 class Stages(Protocol):
     """The changes that chats have made in staged workspaces. No paths means all of them."""
 
     async def has_changes(self, stage: Stage) -> bool: ...
 
-    async def page(
-        self, stage: Stage, paths: Sequence[str], *, after: str, size: int, diffs: bool
-    ) -> tuple[list[Change], bool]:
-        """Those past a path, and whether there are more."""
+    async def page(self, stage: Stage, selection: Selection, *, after: str, size: int, diffs: bool) -> Page:
+        """Those past a path."""
 
-    async def propose(self, stage: Stage, paths: Sequence[str]) -> Proposal:
+    def patch(self, stage: Stage, selection: Selection) -> AsyncGenerator[bytes, None]: ...
+
+    async def propose(self, stage: Stage, selection: Selection) -> Proposal:
         """CHANGE_CONFLICT if the host has changed one of them too."""
 
-    async def apply(self, stage: Stage, paths: Sequence[str], digest: str, ticket_id: str) -> list[str]:
-        """With no sandbox running. Gives the paths that it had to leave. A repeat finishes the first."""
+    async def bundle_command(self, stage: Stage, branch: str) -> list[str]:
+        """What has the sandbox print a bundle of its commits. Refuses a branch that can't be made."""
+
+    async def propose_branch(self, stage: Stage, branch: str, bundle: AsyncIterator[bytes]) -> Proposal: ...
+
+    async def apply(
+        self, stage: Stage, selection: Selection, digest: str, ticket_id: str, *, mounted: bool
+    ) -> list[str]:
+        """`mounted` only for a proposal that is `in_place`. Gives the paths that it had to leave.
+
+        A repeat finishes the first.
+        """
+
+    async def to_discard(self, stage: Stage, selection: Selection) -> list[str] | None:
+        """The paths to give the methods below. None if there is nothing to discard."""
+
+    async def reversal(self, stage: Stage, paths: Sequence[str]) -> Reversal | None:
+        """None if a running sandbox can't discard them."""
+
+    async def confirm(self, stage: Stage, paths: Sequence[str], reversal: Reversal) -> bool:
+        """Whether the sandbox has indeed discarded them."""
 
     async def discard(self, stage: Stage, paths: Sequence[str]) -> None:
         """With no sandbox running."""

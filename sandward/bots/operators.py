@@ -11,6 +11,7 @@ from sandward.bots.text import parse_command
 from sandward.bots.workers import Workers, is_final
 from sandward.client import AsyncClient, NotFoundError, SandwardError
 from sandward.client.descriptions import (
+    describe_explanation,
     describe_follow_up,
     describe_task,
     describe_ticket,
@@ -51,11 +52,16 @@ class Operators:
         if ticket.state != Ticket.STATE_PENDING:
             self._close(subject, ticket_heading(ticket))
             return
-        text = describe_ticket(ticket)
+        unexplained = Ticket()
+        unexplained.CopyFrom(ticket)
+        unexplained.ClearField("explanation")
+        text = describe_ticket(unexplained)
         # What can't be read whole here can't be approved here.
         whole = len(text) <= _MAX_POST_CHARACTERS
         hint = _TICKET_HINT if whole else f"Decide it after `sandward tickets show {ticket.ticket_id}`."
         self._open(subject, _cut(text) + hint, buttons=whole)
+        if explanation := describe_explanation(ticket):
+            self._say(f"{subject}/explanation", f"On ticket {ticket.ticket_id}, {explanation}", subject)
 
     def show_task(self, task: Task) -> None:
         subject = f"task/{task.task_id}"

@@ -1,40 +1,93 @@
 """changes."""
 
 import contextlib
+import itertools
 import json
+import os
 import re
 import stat
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 
 from sandward.cli.printing import print_json, warn
-from sandward.client import Client, NotFoundError, PermissionDeniedError, ResourceExhaustedError
+from sandward.client import (
+    Client,
+    FailedPreconditionError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+)
 from sandward.client.descriptions import change_line, describe_ticket
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.change_pb2 import Change
-from sandward.wire.text import visible
+from sandward.wire.text import ignored_files, visible
 
 
 def changes(arguments: Namespace) -> int:
+    chat, paths = arguments.chat, arguments.paths
+    chosen = {"exclude": arguments.exclude, "include_ignored": arguments.ignored}
+    if arguments.merge and not arguments.apply:
+        arguments.parser.error("--merge goes with --apply")
     with Client() as client:
-        if unstaged := _is_unstaged(client, arguments.chat):
+        if unstaged := _is_unstaged(client, chat):
             # Silence would read as "nothing has changed", or as "all is undone".
             warn("the sandbox was made without --staged, so its changes are already in its folder")
         if arguments.discard:
-            if unchanged := [path for path in arguments.paths if _is_unchanged(client, arguments.chat, path)]:
-                # Else a mistyped path would pass for dropped, and be applied with the rest.
-                warn(f"nothing has changed at {', '.join(unchanged)}, so nothing was discarded")
-                return 1
-            client.discard_changes(arguments.chat, *arguments.paths)
-            return int(unstaged)
-        if arguments.apply:
-            ticket = _decided(client, client.apply_changes(arguments.chat, *arguments.paths))
+            return _discard(client, arguments) or int(unstaged)
+        if arguments.apply or arguments.branch:
+            asked = client.apply_changes(
+                chat, *paths, **chosen, merge=arguments.merge, branch=arguments.branch or ""
+            )
+            for warning in asked.changes.warnings:
+                warn(f"warning: {warning}")
+            ticket = _decided(client, asked)
             print_json(ticket) if arguments.json else sys.stdout.write(describe_ticket(ticket))
             return int(not ticket.changes.applied)
-        show_changes(
-            client.list_changes(arguments.chat, *arguments.paths, omit_diffs=arguments.stat), arguments
+        found = client.list_changes(
+            chat, *paths, omit_diffs=arguments.stat or bool(arguments.patch), **chosen
         )
+        if arguments.patch:
+            write_patch(client.export_patch(chat, *paths, **chosen), arguments.patch)
+        else:
+            show_changes(found, arguments)
+        for path in paths:
+            if not client.list_changes(chat, path, omit_diffs=True, **chosen):
+                warn(f"{_shown(path)} matches no change; to leave paths out, use --exclude PATTERN")
+        if found.ignored_files:
+            warn(f"{ignored_files(found.ignored_files)} left out; to take such in, use --ignored")
+        if found.refs_changed:
+            warn(
+                "the sandbox has changed the repository's refs; --branch NAME brings the commits of its HEAD"
+            )
     return 0
+
+
+def write_patch(parts: Iterator[bytes], path: str) -> None:
+    """The file is opened only once there is something for it."""
+    first = next(parts)
+    with contextlib.nullcontext(sys.stdout.buffer) if path == "-" else open(path, "wb") as file:
+        file.writelines(itertools.chain([first], parts))
+
+
+def _discard(client: Client, arguments: Namespace) -> int:
+    chat, paths = arguments.chat, arguments.paths
+    if unchanged := [_shown(path) for path in paths if _is_unchanged(client, chat, path)]:
+        # Else a mistyped path would pass for dropped, and be applied with the rest.
+        warn(f"nothing has changed at {', '.join(unchanged)}, so nothing was discarded")
+        return 1
+    try:
+        client.discard_changes(chat, *paths, exclude=arguments.exclude, keep_running=True)
+    except FailedPreconditionError as error:
+        if error.reason != "RESTART_NEEDED":
+            raise
+        warn(f"{error}, which ends its processes")
+        client.discard_changes(chat, *paths, exclude=arguments.exclude)
+    return 0
+
+
+def _shown(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _is_unstaged(client: Client, chat_id: str) -> bool:
@@ -46,7 +99,8 @@ def _is_unstaged(client: Client, chat_id: str) -> bool:
 
 def _is_unchanged(client: Client, chat_id: str, path: str) -> bool:
     try:
-        return not client.list_changes(chat_id, path, omit_diffs=True)
+        found = client.list_changes(chat_id, path, omit_diffs=True, include_ignored=True)
+        return not (found or ".git" in path.split("/"))
     except ResourceExhaustedError:  # Too deep to list, for which discarding is the remedy.
         return False
 

@@ -1,5 +1,6 @@
 """check."""
 
+import codecs
 import json
 import os
 import sys
@@ -23,15 +24,18 @@ def check(arguments: Namespace) -> int:
             policy, arguments.workspace and os.path.realpath(arguments.workspace), empty_folder
         )
         for number, line in enumerate(sys.stdin.buffer, 1):
+            if not line.removeprefix(codecs.BOM_UTF8).strip():
+                continue
             if (command := _command(line)) is None:
-                malformed = malformed or bool(line.strip())
+                malformed = True
                 reason = f'line {number} is not JSON with a "command" that is text'
                 answer = {"decision": "deny", "class": "P1", "rule": "input", "reason": reason, "words": ""}
+                answer["wall"] = "gate"
             else:
                 verdict = gate.judge(command)
                 finding = verdict.finding
                 answer = {"decision": verdict.decision, "class": finding.risk.name, "rule": finding.rule}
-                answer |= {"reason": finding.reason, "words": finding.words}
+                answer |= {"reason": finding.reason, "words": finding.words, "wall": finding.wall}
             print(json.dumps(answer), flush=True)
     return int(malformed)
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from sandward.agent.v1.agent_pb2 import Output
 from sandward.cli.local_terminal import lent_to, terminal_size
 from sandward.cli.printing import warn
+from sandward.cli.questions import STDIN_TURN
 from sandward.client import Process, Sandbox, SandwardError, UnavailableError
 from sandward.wire.text import visible
 
@@ -135,7 +136,15 @@ def _copy_input(process: Process) -> None:
     with contextlib.suppress(SandwardError):
         with contextlib.suppress(OSError):
             # Selecting first copes with a descriptor that was inherited in non-blocking mode.
-            while select.select([_STDIN], [], []) and (data := os.read(_STDIN, 2**20)):
+            while select.select([_STDIN], [], []):
+                with STDIN_TURN:
+                    if process.action.HasField("result"):
+                        return
+                    if not select.select([_STDIN], [], [], 0)[0]:
+                        continue  # It was the answer to a question.
+                    data = os.read(_STDIN, 2**20)
+                if not data:
+                    break
                 process.write(data)
         process.write(b"", close=True)
 

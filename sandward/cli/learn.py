@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 import yaml
 
 from master_service.adapter.settings.local import effective_policy, local_settings
-from master_service.domain.destinations import host_and_port, is_inner_address
 from master_service.domain.paths import within
 from sandward.cli.learning import STRACE, Needs, holds_credentials, needs_in
 from sandward.cli.one_shot import run_with_approvals, throwaway_sandbox
@@ -19,6 +18,7 @@ from sandward.cli.sandboxes import requested_policy
 from sandward.client import FailedPreconditionError, NotFoundError
 from sandward.policy.v1.policy_pb2 import Network, Policy, StringList
 from sandward.wire.home import config_file, sandward_home
+from sandward.wire.hosts import host_and_port, is_inner_address
 from sandward.wire.policy_file import policy_document
 from sandward.wire.text import visible
 

@@ -3,15 +3,16 @@
 import contextlib
 import logging
 import os
-import signal
 import sys
-import termios
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.cli.foreground import run_in_foreground
+from sandward.cli.printing import warn
+from sandward.cli.questions import ask, has_terminal
 from sandward.cli.sandboxes import with_dev
 from sandward.client import FailedPreconditionError, Sandbox
 from sandward.client.blocking import sandbox_at
@@ -22,10 +23,25 @@ from sandward.wire.home import config_file, sandward_home
 if TYPE_CHECKING:
     from master_service.adapter.one_shot import AgentAccess
 
+_YES = ("y", "yes")
+_NOT_APPROVED = "you did not approve it"
+_POLL_SECONDS = 0.05
+
 
 def run(arguments: Namespace) -> int:
-    with throwaway_sandbox(*with_dev(arguments, _effective)) as (sandbox, agent):
-        return run_with_approvals(sandbox, agent, arguments)
+    policy, workspace = with_dev(arguments, _effective)
+    if keeping := arguments.staged or arguments.apply or arguments.patch:
+        if not workspace:
+            arguments.parser.error("--staged, --apply and --patch need --workspace or --dev")
+        policy.filesystem.staged = True
+    with throwaway_sandbox(policy, workspace) as (sandbox, agent):
+        if not (workspace and agent.policy.staged):
+            return run_with_approvals(sandbox, agent, arguments)
+        from sandward.cli.staged_run import run_staged
+
+        return run_staged(
+            agent, arguments, lambda: run_with_approvals(sandbox, agent, arguments), keeping or arguments.dev
+        )
 
 
 def _effective(policy: Policy) -> Policy:
@@ -37,25 +53,44 @@ def _effective(policy: Policy) -> Policy:
 def run_with_approvals(sandbox: Sandbox, agent: "AgentAccess", arguments: Namespace) -> int:
     # There is no ticket for anyone else to see.
     logging.getLogger("sandward.client").setLevel(logging.ERROR)
-    return run_in_foreground(sandbox, arguments, lambda ticket_id: agent.decide(ticket_id, _ask))
+    with _answering_the_proxy(agent) if agent.policy.proxy_asks else contextlib.nullcontext():
+        return run_in_foreground(sandbox, arguments, lambda ticket_id: agent.decide(ticket_id, _ask))
 
 
 def _ask(action: HeldAction) -> str | None:
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not has_terminal():
         return f"there is no terminal to ask on ({describe_finding(action.verdict.finding)})"
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead is no answer.
-    print(
-        f"sandward: this needs your approval\n{describe_held(action)}Run it? [y/N] ",
-        end="",
-        file=sys.stderr,
-        flush=True,
-    )
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    answer = ask(f"sandward: this needs your approval\n{describe_held(action)}Run it? [y/N] ")
+    return None if answer in _YES else _NOT_APPROVED
+
+
+@contextlib.contextmanager
+def _answering_the_proxy(agent: "AgentAccess") -> Iterator[None]:
+    ended = threading.Event()
+
+    def decide(held: HeldAction) -> tuple[str | None, bool]:
+        if not has_terminal():
+            warn(f"refused, with no terminal to ask on: {describe_finding(held.verdict.finding)}")
+            return f"there is no terminal to ask on, and it {held.verdict.finding.reason}", False
+        is_host = not held.request.upstream
+        choices = "[y: once, a: for this run, N]" if is_host else "[y/N]"
+        answer = ask(
+            f"\nsandward: this needs your approval\n{describe_held(held)}Allow it? {choices} ", ended.is_set
+        )
+        always = is_host and answer in ("a", "always")
+        return None if always or answer in _YES else _NOT_APPROVED, always
+
+    def follow() -> None:
+        answered: set[str] = set()
+        while not ended.wait(_POLL_SECONDS):
+            agent.decide_for_proxy(answered, decide)
+
+    (thread := threading.Thread(target=follow, daemon=True)).start()
     try:
-        answer = os.read(sys.stdin.fileno(), 1024)
+        yield
     finally:
-        signal.signal(signal.SIGINT, previous)
-    return None if answer.strip().lower() in (b"y", b"yes") else "you did not approve it"
+        ended.set()
+        thread.join()
 
 
 @contextlib.contextmanager

@@ -151,6 +151,19 @@ def _policy_commands(commands: Any) -> None:
     what.add_argument("--stat", action="store_true", help="a line for each, with no diff")
     what.add_argument("--apply", action="store_true", help="write them to the folder, once approved")
     what.add_argument("--discard", action="store_true", help="drop them for good")
+    what.add_argument(
+        "--patch", metavar="FILE", type=_not_empty, help="write what `git apply` takes (to stdout: -)"
+    )
+    what.add_argument(
+        "--branch", metavar="NAME", type=_not_empty, help="bring its commits as a new branch, once approved"
+    )
+    changes.add_argument(
+        "--merge", action="store_true", help="for --apply: merge files that both sides edited"
+    )
+    changes.add_argument(
+        "--exclude", metavar="PATTERN", action="append", default=[], help="leave these out; repeatable"
+    )
+    changes.add_argument("--ignored", action="store_true", help="take in what git ignores")
 
     policy = _group(commands, "policy", "choose and write a policy")
     explain = _command(
@@ -247,10 +260,23 @@ def _approval_commands(commands: Any) -> None:
     listing.add_argument("--all", action="store_true", help="closed ones too")
     _command(tickets, "show", "approvals:show", "print a ticket whole", "id", json=True)
     approve = _command(tickets, "approve", "approvals:approve", "let a held action run", "id", json=True)
-    approve.add_argument("--remember", action="store_true", help="its rule no longer asks in that sandbox")
+    approve.add_argument(
+        "--remember", action="store_true", help="its rule, or its host, no longer asks in that sandbox"
+    )
     reject = _command(tickets, "reject", "approvals:reject", "refuse a held action", "id", json=True)
     for each in (approve, reject):
         each.add_argument("-m", "--comment", metavar="TEXT", default="")
+
+    reviewer = _command(
+        commands, "reviewer", "reviewer:reviewer", "have a model explain tickets, and approve routine ones"
+    )
+    reviewer.add_argument(
+        "--base-url", metavar="URL", help="an OpenAI-compatible endpoint; default: OPENAI_BASE_URL"
+    )
+    reviewer.add_argument("--model", metavar="NAME", help="default: the first that the endpoint lists")
+    reviewer.add_argument(
+        "--timeout", metavar="SECONDS", type=_seconds, default=60, help="for each answer; default: 60"
+    )
 
     audit = _group(commands, "audit", "read and check the audit log")
     records = _command(audit, "list", "approvals:audit", "print the records", json=True)
@@ -317,6 +343,10 @@ def _build() -> _Parser:
     run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
     _sandbox_options(run)
     _dev_option(run)
+    run.add_argument("--staged", action="store_true", help="keep changes apart from the folder, and then ask")
+    outcome = run.add_mutually_exclusive_group()
+    outcome.add_argument("--apply", action="store_true", help="write staged changes to the folder at the end")
+    outcome.add_argument("--patch", metavar="FILE", type=_not_empty, help="save them there at the end")
     _execution_options(run, shells=False)
 
     create = _command(
@@ -386,7 +416,9 @@ def _build() -> _Parser:
         keys, "create", "keys:create", "make a key, and print its token once", "name", json=True
     )
     new_key.add_argument(
-        "--role", action="append", help="service (the default), operator, admin or viewer; repeatable"
+        "--role",
+        action="append",
+        help="service (the default), operator, admin, viewer or reviewer; repeatable",
     )
     key_list = _command(keys, "list", "keys:ls", "list keys", json=True)
     key_list.add_argument("--all", action="store_true", help="revoked ones too")

@@ -86,8 +86,10 @@ def show(arguments: Namespace) -> None:
         "commands": enum_word(Commands.Mode, policy.commands.mode),
         "network": enum_word(Network.Mode, policy.network.mode),
         "allowed": ", ".join(policy.network.allow.values),
+        "unlisted": "ask" if policy.network.unlisted == Network.UNLISTED_ASK else "",
         "limits": ", ".join(f"{field.name}={value}" for field, value in policy.limits.ListFields()),
         "staged": "yes" if policy.filesystem.staged else "no",
+        "review": "git" if policy.filesystem.review == Filesystem.REVIEW_GIT else "",
         "checkpoints": enum_word(
             Filesystem.Checkpoints, policy.filesystem.checkpoints or Filesystem.CHECKPOINTS_MANUAL
         ),

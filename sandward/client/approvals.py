@@ -88,6 +88,15 @@ class ApprovalMethods:
         )
         return await self._decide(request)
 
+    async def annotate_ticket(self, ticket_id: str, text: str, *, model: str) -> pb.Ticket:
+        """For a reviewer's key. People are shown it as that model's."""
+        request = pb.AnnotateTicketRequest(
+            ticket_id=ticket_id, explanation=pb.Explanation(model=model, text=text)
+        )
+        return await outages.with_master(self._master).finish(
+            lambda: self._master.call("AnnotateTicket", request, pb.Ticket)
+        )
+
     async def audit_records(
         self, *, chat_id: str = "", limit: int | None = None
     ) -> AsyncGenerator[pb.AuditRecord, None]:

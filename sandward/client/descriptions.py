@@ -26,16 +26,20 @@ def describe_wait(action: Action) -> str:
 
 
 def describe_held(action: HeldAction) -> str:
+    request = action.request
     facts = {
+        "host": request.destination + " (an inner address)" * request.inner,
+        "request": request.upstream
+        and f"{request.method} {request.path}, with {request.body_bytes} bytes of body",
+        "made by action": action.action_id if action.HasField("request") else "",
         "in": action.cwd,
         "shell": action.shell,
         "variables": ", ".join(action.env_names),
         "scripts": ", ".join(sorted(action.scripts)),
     }
     lines = [f"{name}: {visible(value)}" for name, value in facts.items() if value]
-    lines += [
-        _quoted(name, text) for name, text in (("command", action.command), ("input", action.stdin)) if text
-    ]
+    texts = {"command": action.command, "input": action.stdin, "body": request.body}
+    lines += [_quoted(name, text) for name, text in texts.items() if text]
     lines += [describe_finding(each) for each in (action.verdict.finding, *action.verdict.others)]
     lines += [f"and {action.verdict.omitted} more"] if action.verdict.omitted else []
     return "\n".join(lines) + "\n"
@@ -49,26 +53,40 @@ def ticket_heading(ticket: Ticket) -> str:
 
 def describe_ticket(ticket: Ticket) -> str:
     held = describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
-    return f"{ticket_heading(ticket)}\n{held}"
+    return f"{ticket_heading(ticket)}\n{held}{describe_explanation(ticket)}"
+
+
+def describe_explanation(ticket: Ticket) -> str:
+    if not ticket.HasField("explanation"):
+        return ""
+    heading = f"a model ({visible(ticket.explanation.model)}), which may be wrong or misled, says"
+    return _quoted(heading, ticket.explanation.text) + "\n"
 
 
 def ticket_summary(ticket: Ticket) -> tuple[str, str, str]:
     """Its class, why it waits, and what for. They are not yet made visible."""
     if ticket.HasField("changes"):
         held = ticket.changes
-        return "APPLY", _counts(held), f"apply changes to {held.volume_host_path or 'the workspace'}"
-    finding = ticket.action.verdict.finding
-    return enum_word(Risk, finding.risk).upper(), finding.reason, ticket.action.command
+        what = f"make branch {held.branch} in" if held.branch else "apply changes to"
+        return "APPLY", _counts(held), f"{what} {held.volume_host_path or 'the workspace'}"
+    action, finding = ticket.action, ticket.action.verdict.finding
+    what = finding.words if action.HasField("request") else action.command
+    return enum_word(Risk, finding.risk).upper(), finding.reason, what
 
 
 def describe_changes(held: HeldChanges) -> str:
-    lines = [visible(f"changes to {held.volume_host_path or 'the workspace'}: {_counts(held)}")]
+    commits = "1 commit" if held.commit_count == 1 else f"{held.commit_count} commits"
+    what = f"branch {held.branch}, with {commits}, in" if held.branch else "changes to"
+    lines = [visible(f"{what} {held.volume_host_path or 'the workspace'}: {_counts(held)}")]
+    lines += [visible(f"warning: {each}") for each in held.warnings]
+    lines += ["applying them restarts the sandbox, if it is running"] * held.restarts
+    lines += [visible(f"commit {each.id[:12]} by {each.author}: {each.subject}") for each in held.commits]
     lines += ["applied"] * held.applied + [visible(f"not applied: {held.problem}")] * bool(held.problem)
     for change in held.changes:
         lines.append(change_line(change))
         lines += [_barred(change.diff.expandtabs(4).removesuffix("\n"))] if change.diff else []
     if omitted := held.added + held.modified + held.deleted - len(held.changes):
-        lines.append(f"and {omitted} more, which `sandward changes` lists")
+        lines.append(f"and {omitted} more" + ", which `sandward changes` lists" * (not held.branch))
     return "\n".join(lines) + "\n"
 
 
@@ -82,6 +100,8 @@ def change_line(change: Change) -> str:
         notes.append(f"caution: {change.caution}")
     if change.conflict:
         notes.append("changed on the host too")
+    if change.merged:
+        notes.append("merged with the host's edits")
     line = f"{enum_word(Change.Kind, change.kind)[0].upper()} {change.path}{folder}"
     return visible(line + (f"  ({'; '.join(notes)})" if notes else ""))
 

@@ -10,7 +10,7 @@ class KeyMethods:
     _master: Connection
 
     async def create_key(self, name: str, roles: Iterable[str], *, tenant: str = "") -> pb.Key:
-        """Roles are "service", "operator", "admin" and "viewer". The answer has the token's only copy."""
+        """Roles are service, operator, admin, viewer and reviewer. The answer has the token's only copy."""
         request = pb.CreateKeyRequest(name=name, roles=enum_values(pb.Role, roles), tenant=tenant)
         return await self._master.call("CreateKey", request, pb.Key)
 

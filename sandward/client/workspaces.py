@@ -1,11 +1,30 @@
 """The client's methods for the files that chats keep, and for their staged changes."""
 
+import contextlib
+import os
+from collections.abc import AsyncGenerator, Sequence
+from typing import TypeVar
+
 from google.protobuf.empty_pb2 import Empty
 
 from sandward.client.connection import Connection
 from sandward.master.v1 import workspace_pb2 as pb
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.change_pb2 import Change
+
+R = TypeVar(
+    "R", pb.ListChangesRequest, pb.ExportPatchRequest, pb.ApplyChangesRequest, pb.DiscardChangesRequest
+)
+
+_PAGE_SIZE = 1000
+
+
+class ChangeList(list[Change]):
+    """With `review: git`, it also says what was left out."""
+
+    ignored_files = 0
+    # The sandbox has made or moved a branch, a tag or a stash.
+    refs_changed = False
 
 
 class WorkspaceMethods:
@@ -21,16 +40,64 @@ class WorkspaceMethods:
         request = pb.DeleteWorkspaceRequest(chat_id=chat_id, allow_missing=allow_missing)
         await self._master.call("DeleteWorkspace", request, Empty)
 
-    async def list_changes(self, chat_id: str, *paths: str, omit_diffs: bool = False) -> list[Change]:
-        request = pb.ListChangesRequest(chat_id=chat_id, paths=paths, omit_diffs=omit_diffs)
-        pages = self._master.pages("ListChanges", request, pb.ListChangesResponse)
-        return [change async for page in pages for change in page.changes]
+    async def list_changes(
+        self,
+        chat_id: str,
+        *paths: str,
+        omit_diffs: bool = False,
+        exclude: Sequence[str] = (),
+        include_ignored: bool = False,
+    ) -> ChangeList:
+        request = pb.ListChangesRequest(
+            chat_id=chat_id, omit_diffs=omit_diffs, include_ignored=include_ignored, page_size=_PAGE_SIZE
+        )
+        found = ChangeList()
+        async for page in self._master.pages(
+            "ListChanges", _naming(request, paths, exclude), pb.ListChangesResponse
+        ):
+            found.extend(page.changes)
+            found.ignored_files += page.ignored_files
+            found.refs_changed |= page.refs_changed
+        return found
 
-    async def apply_changes(self, chat_id: str, *paths: str) -> Ticket:
-        """Open a ticket for them. They are applied when it is approved."""
-        request = pb.ApplyChangesRequest(chat_id=chat_id, paths=paths)
-        return await self._master.call("ApplyChanges", request, Ticket)
+    async def export_patch(
+        self, chat_id: str, *paths: str, exclude: Sequence[str] = (), include_ignored: bool = False
+    ) -> AsyncGenerator[bytes, None]:
+        """What `git apply` takes, a part at a time."""
+        request = _naming(
+            pb.ExportPatchRequest(chat_id=chat_id, include_ignored=include_ignored), paths, exclude
+        )
+        async with contextlib.aclosing(
+            self._master.stream("ExportPatch", request, pb.ExportPatchResponse)
+        ) as parts:
+            async for part in parts:
+                yield part.data
 
-    async def discard_changes(self, chat_id: str, *paths: str) -> None:
-        request = pb.DiscardChangesRequest(chat_id=chat_id, paths=paths)
-        await self._master.call("DiscardChanges", request, Empty)
+    async def apply_changes(
+        self,
+        chat_id: str,
+        *paths: str,
+        exclude: Sequence[str] = (),
+        include_ignored: bool = False,
+        merge: bool = False,
+        branch: str = "",
+    ) -> Ticket:
+        """Open a ticket for them. They are applied when it is approved; with `branch`, as commits."""
+        request = pb.ApplyChangesRequest(
+            chat_id=chat_id, include_ignored=include_ignored, merge=merge, branch=branch
+        )
+        return await self._master.call("ApplyChanges", _naming(request, paths, exclude), Ticket)
+
+    async def discard_changes(
+        self, chat_id: str, *paths: str, exclude: Sequence[str] = (), keep_running: bool = False
+    ) -> None:
+        """With `keep_running`, it raises where it would otherwise restart the sandbox."""
+        request = pb.DiscardChangesRequest(chat_id=chat_id, keep_running=keep_running)
+        await self._master.call("DiscardChanges", _naming(request, paths, exclude), Empty)
+
+
+def _naming(request: R, paths: Sequence[str], exclude: Sequence[str]) -> R:
+    """A byte that isn't UTF-8 is named as a listing shows it."""
+    request.paths.extend(os.fsencode(each).decode(errors="backslashreplace") for each in paths)
+    request.exclude.extend([exclude] if isinstance(exclude, str) else exclude)
+    return request

@@ -39,9 +39,11 @@ TLS_FILE = "/run/sandward/tls.pem"
 EGRESS_FOLDER = "/run/egress"
 EGRESS_SOCKET_NAME = "proxy.sock"
 EGRESS_PORT = 3128
-# Beside that socket, if anything is listed: the places, one a line. An agent needs them before it drops
-# its capabilities, and one that is too old to use them would refuse them in its boot line.
+# Beside that socket, if anything is listed or may be asked for: the places, one a line. An agent needs them
+# before it drops its capabilities, and one that is too old to use them would refuse them in its boot line.
 EGRESS_LIST_NAME = "allow"
+# Where the proxy may ask, a connection to it begins with this and a line of JSON that names the action.
+ASKER_MARK = b"\0"
 RESOLVER_ADDRESS = "127.0.0.53"
 # A container's user and group, where they would otherwise be root's.
 ROOT_STAND_IN = 65532
@@ -52,6 +54,8 @@ TOOLS = "/opt/tools"
 CGROUPS = "/sys/fs/cgroup"
 # The gate's rule for code that it can't read. Approving that for good would approve anything.
 UNREADABLE_RULE = "unreadable"
+# The proxy's rules. The destination follows the first.
+UNLISTED_RULE, UPSTREAM_RULE = "network.unlisted", "upstream.ask"
 # The message of each action that a stop cut short.
 STOPPED = "cancelled: the sandbox was stopped"
 TOOL_NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"

@@ -21,3 +21,8 @@ def enum_word(enum: Any, number: int) -> str:
     """STATE_RUNNING as "running"."""
     name: str = enum.Name(number)
     return name.removeprefix(enum.Name(0).removesuffix("UNSPECIFIED")).lower()
+
+
+def ignored_files(count: int) -> str:
+    """The start of a sentence."""
+    return "1 file that git ignores is" if count == 1 else f"{count} files that git ignores are"

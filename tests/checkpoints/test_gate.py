@@ -8,7 +8,7 @@ import pytest
 from sandward.client import FailedPreconditionError, PermissionDeniedError, ResourceExhaustedError
 from tests.checkpoints.conftest import AUTO, auto, store_of
 from tests.support.calls import refused, sh
-from tests.support.processes import eventually
+from tests.support.processes import eventually, next_tick
 from tests.support.trees import describe
 
 
@@ -61,7 +61,7 @@ def test_the_rest_is_still_asked(client, chat, folder, scratch):
     policy["commands"] = {"rules": [{"match": "rm b", "decision": "ask"}]}
     with client.create(chat, workspace=folder, policy=policy) as sandbox:
         moved_in = f"mv {scratch}/other/file x && rm x"
-        for script in ("rm out/file", "rm a; git push --force", "rm b", moved_in, "git reset --hard"):
+        for script in ("rm out/file", "rm a; $tool", "rm b", moved_in, "git reset --hard"):
             assert asks(sandbox, script), script
         assert not asks(sandbox, "rm a")
         client.delete(chat)
@@ -76,6 +76,7 @@ def test_a_restricted_path_that_came_after_the_start_is_asked_about(client, chat
     with client.create(chat, workspace=folder, policy=policy) as sandbox:
         assert not asks(sandbox, "rm -rf .")
         for name in (".env", "notes"):
+            next_tick()
             (folder / name).write_text("the owner's")
             assert asks(sandbox, f"rm {name}")
 

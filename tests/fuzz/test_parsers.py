@@ -81,7 +81,7 @@ def test_the_gate_has_a_verdict_for_any_command(tmp_path):
             verdict = gate.judge(case.decode(errors="replace"))
             assert _verdict_message(verdict).SerializeToString()
         decisions[verdict.decision] += 1
-    assert decisions["ask"] > decisions["allow"] > 0
+    assert min(decisions["ask"], decisions["allow"]) > 1000
 
 
 def test_a_policy_file_is_taken_in_its_normal_form_or_refused(tmp_path, tally):
@@ -131,7 +131,7 @@ async def test_the_proxy_dials_only_what_is_listed(monkeypatch):
 
     async def connect(route):
         dialled.add((route.destination, *route.addresses))
-        assert not route.secret_header or re.fullmatch(r"/v1([/?].*)?", route.target)
+        assert not route.upstream or re.fullmatch(r"/v1([/?].*)?", route.target)
         raise Stopped(502, "the test dials nothing")
 
     async def resolve(host):

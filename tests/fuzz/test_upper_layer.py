@@ -12,8 +12,8 @@ from master_service.adapter.grpc.change_messages import change_message, held_cha
 from master_service.adapter.host.folder import Folder
 from master_service.adapter.volumes.folders import ChatStorage
 from master_service.adapter.volumes.local import LocalVolumes
-from master_service.adapter.volumes.staging.baseline import renew_baseline
-from master_service.domain.changes import Stage
+from master_service.adapter.volumes.staging.baseline import Baseline
+from master_service.domain.changes import Selection, Stage
 from tests.fuzz.mutation import SCALE
 from tests.policy.conftest import fill, snapshot
 
@@ -64,16 +64,18 @@ async def test_applying_any_upper_layer_gives_what_the_sandbox_saw(scratch, part
                 stack.enter_context(Folder.at(str(each), unlocking=True))
                 for each in (storage.workspace, storage.upper)
             )
-            renew_baseline(storage.stage, str(storage.workspace), *layers)
+            Baseline.read(storage.stage).renew(
+                str(storage.workspace), *layers, with_bases=False, is_callers=False
+            )
         grow(storage.upper, choices, outside, upper=True)
         expected = merged(storage.workspace, storage.upper)
 
-        changes, _ = await stages.page(stage, (), after="", size=1000, diffs=True)
+        changes, *_ = await stages.page(stage, Selection(), after="", size=1000, diffs=True)
         assert all(change_message(each).SerializeToString() for each in changes)
         if changes:
-            proposal, applied = await stages.propose(stage, ()), applied + 1
-            assert held_changes((), stage, proposal)["digest"]
-            assert await stages.apply(stage, (), proposal.digest, "ticket") == [], seed
+            proposal, applied = await stages.propose(stage, Selection()), applied + 1
+            assert held_changes(Selection(), stage, proposal)["digest"]
+            assert await stages.apply(stage, Selection(), proposal.digest, "t", mounted=False) == [], seed
         assert snapshot(storage.workspace) == expected, seed
         assert not await stages.has_changes(stage), seed
     assert applied > 20 and snapshot(outside, times=True) == before

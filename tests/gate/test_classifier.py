@@ -100,7 +100,7 @@ CASES = {
         cc main.c -o lib/core.py
         git checkout lib
         git $verb
-        kill $!
+        kill 4242
         python3 -c 'open("keep.txt", "w")'
         python3 -c 'exec(input())'
         cat > x.py <<E⏎import os; os.remove("keep.txt")⏎E⏎python3 x.py
@@ -112,8 +112,7 @@ CASES = {
         psql shop
         $tool keep.txt
         /bin/r? keep.txt
-        echo "open
-        if true; then
+        rm keep.txt⏎echo "open
         BASH_ENV=x bash -c true
         n='a[$(id)]'; echo $((n))
         cat <<E⏎`rm keep.txt`⏎E

@@ -18,6 +18,7 @@ def test_a_syntax_error_exits_with_2_and_holds_nothing_up(client, sandbox, folde
         ("rm a; echo $(if)", "s"),
         ("rm a &&", "s"),
         ("rm a; echo 'open\n", ""),
+        ("if true; then\nrm a\n", ""),
     ]:
         process = sandbox.execute(script, shell=shell)
         while not process.action.HasField("start_time"):
@@ -42,3 +43,9 @@ def test_what_bash_would_begin_to_run_is_still_held(client, sandbox, folder, scr
     process, _ = hold(client, sandbox, script, shell=shell)
     process.kill()
     assert (folder / "a").exists()
+
+
+def test_the_whole_lines_before_a_broken_one_run(sandbox, folder):
+    done = sandbox.execute("shopt -s expand_aliases; alias end=:\necho first\nrm a; echo 'open").wait()
+    assert (done.exit_code, done.text, (folder / "a").exists()) == (2, "first\n", True)
+    assert b"line 3: unexpected EOF" in done.stderr

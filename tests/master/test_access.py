@@ -256,7 +256,7 @@ def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, 
     reading = {
         each.name
         for each in methods
-        if each.name.startswith(("Get", "List", "Watch", "Explain", "Read", "Diff"))
+        if each.name.startswith(("Get", "List", "Watch", "Explain", "Export", "Read", "Diff"))
     }
     assert allowed == reading - {"ListKeys"}
     with master.client(token) as viewer:

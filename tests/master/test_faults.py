@@ -142,21 +142,21 @@ async def world(tmp_path, database_url):
             return world.now
 
         fake, mint, ledger = world.backend, TokenMint("key"), SqlLedger(database)
-        volumes, proxies, chats = LocalVolumes(tmp_path, 0), Proxies(tmp_path), SqlChatStore(database)
+        volumes, proxies, chats = LocalVolumes(tmp_path, 0, fake), Proxies(tmp_path), SqlChatStore(database)
         backends = Backends([fake], volumes, proxies, fake, mint)
         events = EventCollector(ledger, fake, proxies, clock, 60, fake)
         parts = Parts(world.store, backends, volumes, fake, events, mint, clock, fake, Alone(), TaskOwner())
         supervisors = world.supervisors = Supervisors(parts)
         world.leases = Leases(world.store, supervisors, mint, Lifetimes(10, 100, 250), clock)
         admission = Admission({"default": Tenant()}, [fake], LocalPaths(), [])
-        changes = Changes(chats, volumes.stages, ledger, supervisors, clock, 60)
+        changes = Changes(chats, volumes.stages, ledger, supervisors, world.leases, clock, 60)
         spares = SqlSpareStore(database, Alone())
         pools = Pools(spares, admission, parts)
         world.sandboxes = Sandboxes(
             world.store, admission, changes, pools, supervisors, world.leases, clock, volumes, fake
         )
         world.workspaces = Workspaces(chats, volumes, supervisors, clock, idle_ttl=50)
-        world.approvals = Approvals(ledger, world.store, fake, changes, supervisors, clock)
+        world.approvals = Approvals(ledger, world.store, fake, proxies, changes, supervisors, clock)
         world.reconciler = Reconciler(supervisors, spares, SqlKeyStore(database))
 
         async def create(chat="c", **options):

@@ -41,3 +41,9 @@ def end_agents(home):
             select.select([pidfd], [], [], 30)
             os.close(pidfd)
         cgroups.remove(record.with_name("cgroups"))
+
+
+def next_tick():
+    """Within one tick of the kernel's clock, a file of the host's can't be told from an action's."""
+    now = time.time()
+    eventually(lambda: time.clock_gettime(5) > now)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from agent_service.gate.bash.scope import Scope
 from agent_service.gate.bash.syntax import Opaque, Parameter, Substitution, Text, Word
-from agent_service.gate.values import FRAGMENT, UNKNOWN, Glob, is_known
+from agent_service.gate.values import FRAGMENT, UNKNOWN, Glob, any_match, is_known
 
 _MAX_BRACE_WORDS = 256
 _MAX_TRIMMED_LENGTH = 512
@@ -46,6 +46,12 @@ class Expander:
         marked = re.sub("(?<==)~(?=/|$)", lambda _: self.scope.value("HOME"), self._marked(word), count=1)
         return marked.translate(_RESTORE)
 
+    def pattern(self, word: Word) -> str:
+        """As in a case."""
+        marked = self._marked(word)
+        plain = all(isinstance(part, Text) for part in word) and not marked.startswith("~")
+        return _finished(marked) if plain else UNKNOWN
+
     def _marked(self, word: Word) -> str:
         return "".join(map(self._part, word))
 
@@ -60,7 +66,9 @@ class Expander:
             return _QUOTED + part.text.translate(_DISARM) if part.quoted else part.text
         if isinstance(part, Parameter) and part.name in "@*" and not part.operator and self.scope.arguments:
             if part.quoted and part.name == "@":
-                return " ".join(_QUOTED + each.translate(_DISARM) for each in self.scope.arguments[1:])
+                return " ".join(
+                    _QUOTED + any_match(each).translate(_DISARM) for each in self.scope.arguments[1:]
+                )
             value = " ".join(self.scope.arguments[1:])
         else:
             value = self._parameter(part) if isinstance(part, Parameter) else self._run(part)
@@ -70,7 +78,11 @@ class Expander:
 
     def _parameter(self, parameter: Parameter) -> str:
         value, operator = self.scope.value(parameter.name), parameter.operator
-        operand = self._marked(parameter.operand)
+        operand, unset = self._marked(parameter.operand), self.scope.is_unset(parameter.name)
+        if unset and operator.endswith(("-", "=", "+")):
+            value = "" if operator.endswith("+") else operand.translate(_RESTORE)
+            self.scope = self.scope.assign({parameter.name: value} if operator.endswith("=") else {})
+            return value
         if operator.endswith("="):
             self.scope = self.scope.forget([parameter.name])
         if not operator or operator.endswith("?"):
@@ -112,12 +124,14 @@ def _finished(field: str) -> str:
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> str:
-    if not is_known(value + pattern) or len(value + pattern) > _MAX_TRIMMED_LENGTH:
+    if not is_known(value.replace(FRAGMENT, "") + pattern) or len(value + pattern) > _MAX_TRIMMED_LENGTH:
         return UNKNOWN
     lengths = range(len(value) + 1)
     for length in reversed(lengths) if len(operator) == 2 else lengths:
         cut = length if operator[0] == "#" else len(value) - length
         removed, kept = (value[:cut], value[cut:]) if operator[0] == "#" else (value[cut:], value[:cut])
+        if FRAGMENT in removed:  # The cut may be anywhere in that part.
+            return UNKNOWN if "/" in value else FRAGMENT
         if fnmatch.fnmatchcase(removed, pattern):
             return kept
     return value

@@ -5,15 +5,27 @@ It misses substitutions in here-documents, ends one at a line that merely resemb
 `a` `b` into one command, and takes what follows a redirection for its target. Here it never sees a word.
 """
 
+import contextlib
 import re
+from dataclasses import replace
 
-from agent_service.gate.bash.syntax import Redirect, Script, Simple, Text, Word
+from agent_service.gate.bash.syntax import (
+    Opaque,
+    Parameter,
+    Redirect,
+    Script,
+    Simple,
+    Substitution,
+    Text,
+    Word,
+)
 from agent_service.gate.bash.word_scanner import WordScanner
-from agent_service.gate.findings import PastLimit, Unreadable
+from agent_service.gate.findings import PastLimit, Unreadable, Unsupported
 
 MAX_COMMANDS = 2000
 # tree-sitter's memory grows with the square of a pipeline's length.
 MAX_PIPES = 200
+_MAX_LINES_TRIED = 100
 
 _END = r"(?=[ \t\n;&|()<>]|\Z)"
 _GAP = re.compile(r"(?:[ \t]|\\\n)*+(?:#.*)?")
@@ -39,11 +51,31 @@ class Scanner(WordScanner):
             return _ScriptScan(self, in_parentheses).run()
 
 
+def lines_before_error(text: str) -> str | None:
+    """The whole commands that bash would run before it met a syntax error. None if they can't be told."""
+    scan = _ScriptScan(Scanner(text), in_parentheses=False)
+    try:
+        scan.run().tree()
+    except (Unsupported, PastLimit, RecursionError):
+        return None
+    except Unreadable:
+        for tried, (end, skeleton) in enumerate(reversed(scan.line_ends)):
+            with contextlib.suppress(Unreadable):
+                Script(scan.script.skeleton[:skeleton]).tree()
+                return text[:end]
+            if tried >= _MAX_LINES_TRIED:
+                return None
+        return ""
+    return None
+
+
 class _ScriptScan:
     def __init__(self, scanner: Scanner, in_parentheses: bool) -> None:
         self._scanner = scanner
         self._in_parentheses = in_parentheses
-        self._script = Script()
+        self.script = Script()
+        # Where each line ends, in the text and in the skeleton.
+        self.line_ends: list[tuple[int, int]] = []
         self._subshells = 0
         self._pipes = 0
         self._cases: list[Simple] = []
@@ -55,13 +87,14 @@ class _ScriptScan:
         while scanner.take(_GAP) and scanner.at < len(scanner.text):
             if self._newline():
                 self._emit("\n")
+                self.line_ends.append((scanner.at, len(self.script.skeleton)))
             elif operator := scanner.take(_OPERATOR):
                 self._operator(operator[0])
             elif scanner.skip(")"):
                 if self._in_parentheses and not self._subshells:
                     if self._documents:
-                        raise Unreadable("a here-document has no body")
-                    return self._script
+                        raise Unsupported("a here-document has no body")
+                    return self.script
                 self._subshells -= 1
                 self._close(")")
             elif scanner.text[scanner.at] == "(":
@@ -72,26 +105,28 @@ class _ScriptScan:
                 self._simple()
         if self._in_parentheses:
             raise Unreadable("a ) is missing")
-        return self._script
+        return self.script
 
     def _emit(self, token: str) -> None:
-        if len(self._script.skeleton) > 16 * MAX_COMMANDS:
+        if len(self.script.skeleton) > 16 * MAX_COMMANDS:
             raise PastLimit(f"it has more than {MAX_COMMANDS} commands")
-        if token != "\n" or not self._script.skeleton.endswith("\n "):
-            self._script.skeleton += token + " "
+        if token != "\n" or not self.script.skeleton.endswith("\n "):
+            self.script.skeleton += token + " "
 
     def _name(self, command: Simple, start: int) -> str:
-        if len(self._script.commands) >= MAX_COMMANDS:
+        if len(self.script.commands) >= MAX_COMMANDS:
             raise PastLimit(f"it has more than {MAX_COMMANDS} commands")
         command.source = self._scanner.text[start : self._scanner.at].strip()
-        self._script.commands.append(command)
-        return f"c{len(self._script.commands) - 1}"
+        self.script.commands.append(command)
+        return f"c{len(self.script.commands) - 1}"
 
     def _operator(self, operator: str) -> None:
         self._pipes += operator in ("|", "|&")
         if self._pipes > MAX_PIPES:
             raise PastLimit(f"it has more than {MAX_PIPES} pipes")
         if operator in (";;", ";&", ";;&"):
+            for case in self._cases[-1:]:
+                case.falls_through |= operator != ";;"
             self._emit(";;")
             self._case_pattern()
         else:
@@ -128,11 +163,11 @@ class _ScriptScan:
             test = Simple(words=[[Text("test")]])
             while self._blank_lines() and not scanner.take(_END_OF_TEST):
                 if not scanner.take(_TEST_OPERATOR):
-                    test.words.append(self._required_word())
+                    test.words.append([Text("", True), *map(_unsplit, self._required_word())])
             self._simple(test, start)
         elif keyword in ("!", "coproc"):
             # A coprocess has a subshell of its own; as after "!", either state may follow.
-            self._script.negated.add(len(self._script.skeleton))
+            self.script.negated.add(len(self.script.skeleton))
             if keyword == "coproc":
                 scanner.take(_COPROC_NAME)
         elif not keyword.startswith("time"):
@@ -163,9 +198,9 @@ class _ScriptScan:
             raise Unreadable("it has a ;; outside a case")
         if not _ESAC.match(scanner.text, scanner.at):
             scanner.skip("(")
-            self._cases[-1].words.append(self._required_word())
+            self._cases[-1].patterns.append(patterns := [self._required_word()])
             while scanner.take(_GAP) and scanner.skip("|"):
-                self._cases[-1].words.append(self._required_word())
+                patterns.append(self._required_word())
             if not scanner.skip(")"):
                 raise Unreadable("a case has a pattern with no )")
             self._emit('"a" )')
@@ -175,7 +210,7 @@ class _ScriptScan:
         start, after = self._scanner.at, Simple()
         while self._scanner.take(_GAP) and self._redirect(after):
             after.source = self._scanner.text[start : self._scanner.at].strip()
-            self._script.trailing[len(self._script.skeleton) - 1] = after
+            self.script.trailing[len(self.script.skeleton) - 1] = after
 
     def _simple(self, begun: Simple | None = None, start: int | None = None) -> None:
         scanner, command = self._scanner, begun or Simple()
@@ -231,7 +266,7 @@ class _ScriptScan:
     def _document(self, redirect: Redirect, written: str) -> None:
         scanner = self._scanner
         if not all(isinstance(part, Text) for part in redirect.target):
-            raise Unreadable("a here-document's delimiter has a $ or a `")
+            raise Unsupported("a here-document's delimiter has a $ or a `")
         delimiter = "".join(part.text for part in redirect.target if isinstance(part, Text))
         literal = any(quote in written.replace("\\\n", "") for quote in "\\'\"")
         lines = []
@@ -243,7 +278,11 @@ class _ScriptScan:
             if line == delimiter:
                 break
             if self._in_parentheses and line.startswith(delimiter) and ")" in line:
-                raise Unreadable("bash may end a here-document at a line that holds its delimiter and a )")
+                raise Unsupported("bash may end a here-document at a line that holds its delimiter and a )")
             lines.append(line + "\n")
         body = "".join(lines)
         redirect.target = [Text(body, True)] if literal else scanner.other(body).quoted_text("")
+
+
+def _unsplit(part: Text | Parameter | Substitution | Opaque) -> Text | Parameter | Substitution | Opaque:
+    return replace(part, quoted=True) if isinstance(part, Parameter | Substitution) else part

@@ -9,6 +9,13 @@ import tree_sitter_bash
 from agent_service.gate.findings import Unreadable
 
 _BASH = tree_sitter.Language(tree_sitter_bash.language())
+# Has bash parse a script, and run none of it.
+CHECK_ARGV = ["/bin/bash", "--norc", "-O", "extglob", "-n"]
+
+
+def is_complaint(stderr: bytes) -> bool:
+    """Of that bash, whose exit code is 0 after an error inside [[ ]]."""
+    return any(b": warning: " not in line for line in stderr.splitlines())
 
 
 @dataclass(slots=True)
@@ -60,6 +67,9 @@ class Simple:
     assignments: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
+    # For a case: each item's patterns, and whether any item goes on to the next.
+    patterns: list[list[Word]] = field(default_factory=list)
+    falls_through: bool = False
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from agent_service.gate.bash.syntax import Opaque, Parameter, Script, Substitution, Text, Word
-from agent_service.gate.findings import PastLimit, Unreadable
+from agent_service.gate.findings import PastLimit, Unreadable, Unsupported
 from agent_service.gate.values import from_outside
 
 MAX_DEPTH = 32
@@ -173,12 +173,13 @@ class WordScanner:
             return Opaque(self.quoted_text("]", opener="["), numeric=True)
         if self.skip("{"):
             if not (head := self.take(_BRACED)) or self.text.startswith("@P", self.at):
-                raise Unreadable("it has a ${...} that may run code")
-            operand = self.quoted_text("}", quoted=quoted)
+                raise Unsupported("it has a ${...} that may run code")
+            # A pattern's wildcards work inside double quotes too.
+            operand = self.quoted_text("}", quoted=quoted and not head[2].startswith(("#", "%")))
             if not quoted and any(
                 isinstance(part, Text) and part.text.endswith(("<", ">")) for part in operand
             ):
-                raise Unreadable("it has a ${...} that may run code")
+                raise Unsupported("it has a ${...} that may run code")
             if operand and not head[2]:
                 return Opaque(operand)
             return Parameter(head[1], quoted, head[2], operand)

@@ -6,6 +6,7 @@ from agent_service.gate.code.python import judge_python
 from agent_service.gate.code.scripting import judge_scripting
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.shells import STDIN_NAMES
+from agent_service.gate.texts import Version
 
 
 def _code(call: Call) -> tuple[str | None, list[str], bool]:
@@ -27,7 +28,9 @@ def _code(call: Call) -> tuple[str | None, list[str], bool]:
         return judge.code(call.stdin, call.name), call.operands[1:], False
     path = call.operands[0]
     if judge.effects.was_written(path, call.scope):
-        return judge.code(judge.effects.content(path, call.scope) or "", path), call.operands[1:], True
+        # A file that was there isn't read either, so an edit of it that can't be followed is let be.
+        text = judge.effects.content(path, call.scope, version=Version.ROUGH)
+        return judge.code(text or "", path), call.operands[1:], True
     return None, [], False
 
 

@@ -7,9 +7,10 @@ import re
 import warnings
 
 from agent_service.gate.code.sql import judge_sql
-from agent_service.gate.findings import Risk
+from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.programs.call import Call
-from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, from_outside, is_unknown
+from agent_service.gate.programs.remote import judge_code
+from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, from_outside, is_known, is_unknown
 
 _DELETES = {"os.remove", "os.unlink", "os.rmdir", "os.removedirs", "shutil.rmtree", "send2trash.send2trash"}
 _MOVES = {"os.rename", "os.renames", "os.replace", "shutil.move"}
@@ -42,6 +43,19 @@ _SAVES = {
     "joblib.dump": 1,
     "urllib.request.urlretrieve": 1,
 }
+# Their values can be part of a file's name, and never climb out of its folder.
+_NAME_PARTS = re.compile(
+    r"int|len|os\.get(p?pid|e?[ug]id)|time\.(time|monotonic)(_ns)?|uuid\.uuid[14]|secrets\.token_(hex|urlsafe)"
+    r"|random\.(random|randint|randrange|getrandbits)|.*\.(hex|hexdigest|timestamp|isoformat)"
+)
+_NEWER_SYNTAX = re.compile(
+    r"""(?m)\btype\s+\w+\s*[\[=]|\b(def|class)\s+\w+\s*\[|\b(?i:r?t|tr)["']|\bexcept\b.*,|\blazy\s"""
+    r"""|[\[({]\s*\*.*\bfor\b|\b(?i:r?f|fr)(\"\"\"|\'\'\'|".*\{[^}\n]*(["\\#]|$)|'.*\{[^}\n]*(['\\#]|$))"""
+)
+_OLDER_SYNTAX = re.compile(
+    r"""\b(print|exec)\s+[^\s(=]|\bprint["']|`|<>|\b0\d|\d[lL]\b|\bur["']|\braise\b.*,|\t"""
+)
+_STATEMENT_LINES = 5
 _MAX_DEPTH = 24
 
 
@@ -50,11 +64,29 @@ def judge_python(call: Call, source: str, arguments: list[str], *, certain_only:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(re.sub("[\1-\3]", "\ue000", source))
-    except (SyntaxError, ValueError, MemoryError):
-        if not certain_only:
+    except (SyntaxError, ValueError, MemoryError) as error:
+        if not certain_only and _fails_in_any_python(call.name, source, error):
+            call.judge.report(
+                Risk.P3, "syntax-error", "has a syntax error in its Python, so none of that runs"
+            )
+        elif not certain_only:
             call.judge.unreadable("its Python has a syntax error")
         return
     _Reader(call, module, arguments, certain_only).judge()
+
+
+def _fails_in_any_python(program: str, source: str, error: Exception) -> bool:
+    """The sandbox's Python may be newer than the agent's, or Python 2."""
+    if not (
+        isinstance(error, SyntaxError) and is_known(source) and re.fullmatch(r"python(3[.\d]*)?", program)
+    ):
+        return False
+    # The statement may begin some lines before the place of the error.
+    line = error.lineno or 1
+    near = "\n".join(source.split("\n")[max(line - _STATEMENT_LINES, 0) : error.end_lineno or line])
+    if re.search("f-string|too many", error.msg) or _NEWER_SYNTAX.search(near[-4096:]):
+        return False
+    return program != "python" or not _OLDER_SYNTAX.search(source)
 
 
 class _Reader:
@@ -99,6 +131,8 @@ class _Reader:
         self._read.discard(UNKNOWN)
         for node in sorted(calls, key=lambda node: (node.lineno, node.col_offset)):
             self._judge_call(node, self._name(node.func))
+        if self._call.judge.walls.carries and not self._certain_only:
+            self._judge_remote(calls)
         called = {id(node.func) for node in calls}
         for other in self._nodes:
             if (
@@ -107,6 +141,21 @@ class _Reader:
                 and self._name(other) in _DELETES
             ):
                 self._delete(UNKNOWN, wide=False)  # As in map(os.remove, paths).
+
+    def _judge_remote(self, calls: list[ast.Call]) -> None:
+        """By what it calls and what it passes, so that code which it only writes to a file doesn't count."""
+        methods = [
+            node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+            for node in calls
+            if not self._name(node.func).startswith(("os.", "shutil.", "numpy."))
+        ]
+        given = (part for node in calls for part in (*node.args, *(each.value for each in node.keywords)))
+        texts = [
+            self._text(each) for part in given for each in (part, *getattr(self._bound(part), "values", ()))
+        ]
+        imports = (node for node in self._nodes if isinstance(node, ast.Import | ast.ImportFrom))
+        one_line = [each for each in texts if "\n" not in each or each.lstrip().startswith("mutation")]
+        judge_code(self._call, methods, one_line, " ".join(map(ast.unparse, imports)))
 
     def _judge_call(self, node: ast.Call, name: str) -> None:
         judge, first = self._call.judge, self._argument(node, 0)
@@ -125,7 +174,7 @@ class _Reader:
             self._write(first, replacing=True)
         elif name in _KILLS or (method in ("kill", "terminate") and self._uses_psutil):
             if not self._certain_only and self._argument(node, 1) != "0":
-                judge.report(Risk.P1, "python.kill", "signals a process")
+                judge.report(Risk.P1, "python.kill", "signals a process", Harm.PROCESSES)
         elif _RUNS.fullmatch(name):
             self._subprocess(node)
         elif name in ("exec", "eval") and not is_unknown(first):
@@ -142,7 +191,10 @@ class _Reader:
                 scratch=any(getattr(each, "value", "") == ":memory:" for each in self._nodes),
             )
         elif not self._certain_only and self._deletes_rows(node, method):
-            judge.report(Risk.P1, "python.database", f"calls {method}")
+            over_http = name.endswith(("requests.delete", "httpx.delete")) and judge.walls.may_reach(first)
+            judge.report(
+                Risk.P1, "python.database", f"calls {method}", Harm.REMOTE if over_http else Harm.SERVER
+            )
         for path, mode in self._opened(node):
             if set(mode) & set("wax+\0"):
                 self._write(path, replacing=bool(set(mode) & set("w\0")) and path not in self._read)
@@ -262,6 +314,12 @@ class _Reader:
                     if isinstance(operator, ast.Add)
                     else os.path.join(text(left), text(right))
                 )
+            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), right):
+                return _filled(template, "%[sd]", list(map(text, getattr(right, "elts", [right])[:8])))
+            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), values, []):
+                return _filled(template, r"\{\}", list(map(text, values[:8])))
+            case ast.Attribute(owner, "hex") | ast.Subscript(owner, ast.Slice()) if text(owner) == FRAGMENT:
+                return FRAGMENT
             case ast.Subscript(owner, ast.Constant(int(index))) if self._name(owner) == "sys.argv":
                 return self._arguments[index - 1] if 0 < index <= len(self._arguments) else UNKNOWN
             case ast.Attribute(owner, "name") if "tempfile." in self._name(
@@ -284,6 +342,8 @@ class _Reader:
         if _SAME_PATH.fullmatch(name):
             path = given[0] if given else self._text(owner, depth + 4)
             return self._scope.value("HOME") + path[1:] if path.startswith("~") else path
+        if _NAME_PARTS.fullmatch(name) or (name.endswith(".strftime") and _is_plain_format(given)):
+            return FRAGMENT
         if name in ("os.getcwd", "pathlib.Path.cwd"):
             return "."
         if name.startswith("tempfile.") and not any(each.arg == "dir" for each in node.keywords):
@@ -295,3 +355,14 @@ class _Reader:
         if name.endswith((".glob", ".rglob", ".iterdir")):
             return os.path.join(self._text(owner, depth + 4), BELOW)
         return UNKNOWN
+
+
+def _filled(template: str, slot: str, values: list[str]) -> str:
+    pieces = re.split(slot, from_outside(template[:4096]).replace("\ue000", UNKNOWN))
+    if len(pieces) != len(values) + 1 or re.search("[%{}]", "".join(pieces)):
+        return UNKNOWN
+    return "".join(map("".join, zip(pieces, [*values, ""], strict=True)))
+
+
+def _is_plain_format(given: list[str]) -> bool:
+    return bool(given and re.fullmatch(r"(%[^Dcntx]|[\w:-])+", given[0]))

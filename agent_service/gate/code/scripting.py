@@ -1,10 +1,12 @@
 """Inline Perl, JavaScript, Ruby, PHP and their kind: finds calls by name, outside strings and comments."""
 
+import itertools
 import re
 
 from agent_service.gate.bash.word_scanner import unescape
-from agent_service.gate.findings import Risk
+from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.programs.call import Call
+from agent_service.gate.programs.remote import judge_code
 from agent_service.gate.values import UNKNOWN
 
 _TOKEN = re.compile(
@@ -30,6 +32,12 @@ def judge_scripting(call: Call, source: str) -> None:
         at = match.end()
         if match["skip"] is None:
             tokens.append(match[0])
+    if call.judge.walls.carries:
+        texts = [unescape(each[1:-1]) for each in tokens if each[0] in "'\"`"]
+        names = [name for before, name in itertools.pairwise(tokens) if before in (*_SEPARATORS, "new")]
+        local = " ".join(call.program.details.values()).replace(".", " ").split()
+        called = [name for name in names if name not in local or name == "delete"]
+        judge_code(call, called, [each.upper() if each == "delete" else each for each in texts], source)
     for index, token in enumerate(tokens):
         if token.startswith(("`", "qx", "%x")) and len(token) > 2:
             if "backticks" in call.program.details:
@@ -74,7 +82,7 @@ def _judge_call(call: Call, kind: str, name: str, following: list[str]) -> None:
     elif kind == "runs":
         _run(call, arguments or [UNKNOWN])
     elif kind == "kills":
-        judge.report(Risk.P1, f"{call.name}.kill", "signals a process")
+        judge.report(Risk.P1, f"{call.name}.kill", "signals a process", Harm.PROCESSES)
     elif following[:1] != ["{"] and (known := judge.code(first, f"{call.name}'s {name}")):
         with judge.nested():
             judge_scripting(call, known)

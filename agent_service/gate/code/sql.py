@@ -2,7 +2,7 @@
 
 import re
 
-from agent_service.gate.findings import Risk
+from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.programs.call import Call, Handler
 
 _NOT_CODE = re.compile(r"""'(?:[^']|'')*+'|"[^"]*+"|`[^`]*+`|--.*|/\*(?!!)[\s\S]*?(?:\*/|\Z)""")
@@ -54,9 +54,14 @@ def judge_sql(call: Call, text: str, *, scratch: bool = False) -> None:
     code = _strip(text)
     for risk, rule, reason, pattern in () if scratch else _DESTRUCTIVE:
         if re.search(pattern, code, re.IGNORECASE):
-            call.judge.report(risk, f"sql.{rule}", reason)
+            call.judge.report(risk, f"sql.{rule}", reason, _harm(call))
     if scratch or _CHANGES.search(code):
         call.judge.report(Risk.P2, "sql.change", "changes a database")
+
+
+def _harm(call: Call) -> Harm:
+    """Some databases are reached over the web."""
+    return Harm.REMOTE if call.program.default.harm == Harm.REMOTE else Harm.SERVER
 
 
 def _strip(text: str) -> str:
@@ -93,7 +98,7 @@ def _sql(call: Call) -> None:
             elif command in ("\\o", ".output", ".once", ".backup", ".save") and path not in ("", "stdout"):
                 effects.replace(call.name, path, call.scope)
             elif command == ".restore" and not scratch:
-                call.judge.report(Risk.P0, "sql.restore", "replaces a whole database")
+                call.judge.report(Risk.P0, "sql.restore", "replaces a whole database", _harm(call))
 
 
 def _mongo(call: Call) -> None:
@@ -103,7 +108,9 @@ def _mongo(call: Call) -> None:
     texts = [call.judge.code(each, call.name) or "" for each in scripts] if scripts else _statements(call)
     for text in texts:
         if found := _MONGO.search(text):
-            call.judge.report(Risk.P0 if "drop" in found[1] else Risk.P1, "mongo.delete", f"calls {found[1]}")
+            call.judge.report(
+                Risk.P0 if "drop" in found[1] else Risk.P1, "mongo.delete", f"calls {found[1]}", Harm.SERVER
+            )
 
 
 def _redis(call: Call) -> None:

@@ -1,12 +1,13 @@
-"""What moves the shell or makes it a folder to move to, ends it, or gives it code to run."""
+"""What moves the shell or makes it a folder to move to, ends it or its jobs, or gives it code to run."""
 
 import os
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from agent_service.gate.bash.scope import Outcome, unchanged
+from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.programs.call import Call, Handler
-from agent_service.gate.values import UNKNOWN, is_known
+from agent_service.gate.values import OWN_JOB, UNKNOWN, is_known
 
 
 def _cd(call: Call) -> Outcome:
@@ -64,9 +65,9 @@ def _jump(call: Call) -> Outcome:
 
 def _eval(call: Call) -> Outcome:
     words = call.arguments.words
-    return call.judge.script(
-        " ".join(words[1:] if words[:1] == ["--"] else words), call.scope, call.stdin, "eval"
-    )
+    # The text may stand for settings that a version manager printed.
+    scope = replace(call.scope, knows_all_variables=False)
+    return call.judge.script(" ".join(words[1:] if words[:1] == ["--"] else words), scope, call.stdin, "eval")
 
 
 def _same_shell(call: Call) -> Outcome:
@@ -89,7 +90,18 @@ def _alias(call: Call) -> None:
             call.judge.script(definition.partition("=")[2] + ' "$@"', scope, UNKNOWN, "an alias")
 
 
+def _kill(call: Call) -> None:
+    words = call.arguments.words
+    signal_words = 2 if words[:1] in (["-s"], ["-n"]) else int("".join(words[:1]).startswith("-"))
+    targets = [word.removeprefix("-") for word in words[signal_words:] if word != "--"]
+    if targets and all(word == OWN_JOB or word.startswith("%") for word in targets):
+        call.judge.report(Risk.P2, "kill.own-job", "signals only the shell's own jobs")
+    else:
+        call.judge.report(Risk.P1, "kill", "signals a process", Harm.PROCESSES)
+
+
 HANDLERS: dict[str, Handler] = {
+    "kill": _kill,
     "cd": _cd,
     "mkdir": _mkdir,
     "exit": _exit,

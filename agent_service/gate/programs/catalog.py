@@ -38,6 +38,10 @@ class Form:
     script: str = ""
     remote: bool = False
     handler: str = ""
+    # One of findings.Harm, if not its program's.
+    harm: str = ""
+    # It applies only where a network could carry it.
+    online: bool = False
 
     @staticmethod
     def select(selector: str, arguments: Arguments, operands: list[str]) -> list[str]:
@@ -65,13 +69,19 @@ class Program:
     dry_run: str = "--dry-run --dryrun"
     # Its first argument is options even with no dash.
     bare_options: bool = False
+    # Options that make it act on another machine.
+    elsewhere: str = ""
     # For a handler.
     details: dict[str, str] = field(default_factory=dict)
 
-    def form_of(self, arguments: Arguments, exists: Callable[[str], bool]) -> tuple[Form, int]:
+    def form_of(
+        self, arguments: Arguments, exists: Callable[[str], bool], *, online: bool
+    ) -> tuple[Form, int]:
         """The first form that fits, and how many operands it took for its subcommand."""
         for form in self.forms:
-            if (taken := _fits(form, arguments, exists, wary=False)) is not None:
+            if (online or not form.online) and (
+                taken := _fits(form, arguments, exists, wary=False)
+            ) is not None:
                 return form, taken
         return self.default, 0
 
@@ -79,7 +89,7 @@ class Program:
         """An earlier, dangerous form that would fit if an unknown word were the right one."""
         if "trusting" not in self.details and any(map(is_unknown, arguments.operands)):
             for form in itertools.takewhile(lambda each: each is not actual, self.forms):
-                dangerous = form.risk in ("P0", "P1")
+                dangerous = form.risk in ("P0", "P1") and not form.online
                 if dangerous and _fits(form, arguments, lambda _: False, wary=True) is not None:
                     return form
         return None
@@ -101,8 +111,9 @@ def _programs() -> dict[str, Program]:
     programs: dict[str, Program] = {}
     # importlib.resources would add tempfile and random to every agent.
     for family in (Path(__file__).parents[1] / "rules").iterdir():
-        for entry in tomllib.loads(family.read_text("utf-8"))["program"]:
-            program = _program(entry)
+        rules = tomllib.loads(family.read_text("utf-8"))
+        for entry in rules["program"]:
+            program = _program({"harm": rules["harm"], **entry})
             for name in program.names.split():
                 if programs.setdefault(name, program) is not program:
                     raise ValueError(f"{family.name}: {name} has two entries")
@@ -112,7 +123,7 @@ def _programs() -> dict[str, Program]:
 def _program(entry: dict[str, Any]) -> Program:
     own = {
         key: entry.pop(key)
-        for key in ("names", "chdir", "dry_run", "bare_options", "details")
+        for key in ("names", "chdir", "dry_run", "bare_options", "elsewhere", "details")
         if key in entry
     }
     values = frozenset(f"{entry.pop('values', '')} {own.get('chdir', '')}".split())

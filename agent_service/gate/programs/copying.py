@@ -84,7 +84,11 @@ def _move(call: Call) -> None:
         places = effects.paths(target, call.scope, follow=False)
         if precious and any(effects.files.is_temporary(path) or path.startswith("/dev/") for path in places):
             effects.delete(
-                call.name, source, call.scope, wide=True, verb="moves out of the workspace, to be lost,"
+                call.name,
+                source,
+                call.scope,
+                wide=True,
+                verb="moves into a folder that is not kept, and so loses,",
             )
         elif not is_unknown(source) and any(
             map(effects.files.is_system, effects.paths(source, call.scope, follow=False))
@@ -103,7 +107,8 @@ def _link(call: Call) -> None:
             effects.replace(
                 call.name, target, call.scope, effects.later_content(source, call.scope), follow=False
             )
-        effects.adopt(target, call.scope)
+        # Writing to a hard link destroys the file under its other name, and nothing later shows that.
+        effects.adopt(target, call.scope, link=call.arguments.has("-s", "--symbolic"))
 
 
 def _sync(call: Call) -> None:

@@ -7,7 +7,7 @@ from agent_service.gate.bash.scope import Outcome, unchanged
 from agent_service.gate.bash.word_scanner import unescape
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.variables import check_subscripts
-from agent_service.gate.values import FRAGMENT, UNKNOWN, Glob, is_known, is_unknown
+from agent_service.gate.values import FRAGMENT, OWN_JOB, UNKNOWN, Glob, is_known, is_unknown
 
 
 def _words(words: list[str]) -> list[str]:
@@ -27,7 +27,9 @@ def _echo(call: Call) -> str:
 def _printf(call: Call) -> Outcome | str:
     if names := call.arguments.values("-v"):
         check_subscripts(call.judge, names)
-        return unchanged(call.scope.forget(names if all(map(is_known, names)) else call.scope.variables), "")
+        return unchanged(
+            call.scope.forget(names) if all(map(is_known, names)) else call.scope.forget_all(), ""
+        )
     template, *values = _words(call.operands) or [""]
     slots = template.count("%s")
     if template.count("%") != slots or len(values) * len(template) > 2**17:
@@ -88,6 +90,10 @@ def _fragment(call: Call) -> str:
     return FRAGMENT + "\n"
 
 
+def _own_jobs(call: Call) -> str:
+    return OWN_JOB + "\n"
+
+
 def _path_part(call: Call) -> str:
     # Given more, dirname and realpath print a line for each. basename's second is a suffix.
     most = 2 if call.name == "basename" else 1
@@ -127,6 +133,7 @@ HANDLERS: dict[str, Handler] = {
     "pwd": _pwd,
     "mktemp": _mktemp,
     "fragment": _fragment,
+    "own-jobs": _own_jobs,
     "path-part": _path_part,
     "top-level": _top_level,
     "filter": _filter,

@@ -7,18 +7,24 @@ import shlex
 from dataclasses import replace
 
 from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
-from agent_service.gate.findings import Risk
+from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.judging import Judging
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.catalog import SYSTEM_FOLDERS
+from agent_service.gate.programs.environments import (
+    ACTIVATE,
+    MANAGERS_SCRIPT,
+    in_environment_of,
+    judge_managers_script,
+    without_hand_over,
+)
 from agent_service.gate.programs.variables import assign, check_variable
+from agent_service.gate.texts import Version
 from agent_service.gate.values import UNKNOWN
 from agent_service.shims import git_shim
 
 STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _SHELL_LINE = re.compile(r"#!.*[/ ](ba|da|z|k|a|mk)?sh\b")
-# They set variables, and a command often makes one just before it reads it.
-_ENVIRONMENT_SCRIPT = re.compile(r"(.*/)?(bin/activate|\.cargo/env)")
 
 
 def run_wrapped(call: Call, words: list[str], scope: Scope) -> Outcome:
@@ -64,36 +70,48 @@ def judge_executable(
             if os.path.basename(target) != os.path.basename(path):
                 judge.invoke([target, *words[1:]], scope, stdin)
         elif _SHELL_LINE.match(text) or not text.startswith(("#!", "\x7fELF")):
-            judge.script_file(text, scope.for_new_shell(tuple(words)), stdin, path)
+            for each in _versions(judge, path, scope, text):
+                each = each if written else without_hand_over(path, each)
+                judge.program_file(each, scope.for_new_shell(tuple(words)), stdin, path)
         elif written and text.startswith("#!"):
             judge.invoke([*text[2:].partition("\n")[0].split(), path, *words[1:]], scope, stdin)
         return
 
 
+def _versions(judge: Judging, path: str, scope: Scope, text: str) -> list[str]:
+    """What may run, the likeliest last."""
+    written = judge.effects.was_written(path, scope)
+    before = judge.effects.content(path, scope, version=Version.UNEDITED) if written else text
+    return [before, text] if before and not text.startswith(before) else [text]
+
+
 def _file(call: Call, path: str, scope: Scope) -> Outcome:
-    judge = call.judge
+    judge, effects = call.judge, call.judge.effects
     if path in STDIN_NAMES:
         return judge.script(call.stdin, scope, UNKNOWN, call.name)
-    text = judge.effects.content(path, call.scope)
+    text, places = effects.content(path, call.scope), effects.paths(path, call.scope)
+    unwritten, sourced = not effects.was_written(path, call.scope), call.name in ("source", ".")
     if (
-        _ENVIRONMENT_SCRIPT.fullmatch(path)
+        unwritten
         and text in (None, UNKNOWN)
-        and not judge.effects.was_written(path, call.scope)
+        and (ACTIVATE.fullmatch(path) or MANAGERS_SCRIPT.fullmatch(path))
     ):
+        # A command often makes one just before it reads it.
         judge.report(Risk.P2, f"{call.name}.environment", "sets up an environment")
+    elif text and unwritten and MANAGERS_SCRIPT.fullmatch(path) and effects.files.is_untouched(places[0]):
+        return judge_managers_script(call, path, text, scope)
     elif text is not None:
-        return judge.script_file(text, scope, call.stdin, path)
+        run = judge.script_file if sourced else judge.program_file
+        return [run(each, scope, call.stdin, path) for each in _versions(judge, path, call.scope, text)][-1]
     elif (
-        "/" not in path
-        and call.scope.value("PATH") != UNKNOWN
-        and judge.effects.exists(f"/usr/bin/{path}", scope)
+        "/" not in path and call.scope.value("PATH") != UNKNOWN and effects.exists(f"/usr/bin/{path}", scope)
     ):
         judge.invoke([f"/usr/bin/{path}", *call.operands[1:]], call.scope, call.stdin)
-    elif any(finding.risk <= Risk.P2 for finding in judge.findings):
+    elif any(each.risk <= Risk.P2 for each in judge.findings) and not effects.files.is_read_only(places[0]):
         judge.unreadable(f"{path} doesn't exist yet")
     else:
-        judge.report(Risk.P2, f"{call.name}.missing", f"{path} doesn't exist")
-    return unchanged(scope)
+        judge.report(Risk.P2, f"{call.name}.missing", f"would run {path}, which doesn't exist")
+    return unchanged(replace(scope, knows_all_variables=False))
 
 
 def _shell(call: Call) -> None:
@@ -110,6 +128,12 @@ def _shell(call: Call) -> None:
     operands = call.operands
     if arguments.has("-n") and not arguments.has("-i"):
         return
+    if arguments.has("-l", "--login", "-i", "--rcfile", "--init-file") or call.name not in (
+        "sh",
+        "bash",
+        "dash",
+    ):
+        call = replace(call, scope=replace(call.scope, knows_all_variables=False))
     for startup in arguments.values("--rcfile", "--init-file"):
         _file(call, startup, call.scope.for_new_shell(None))
     if arguments.has("-c"):
@@ -126,6 +150,8 @@ def _source(call: Call) -> Outcome | None:
         return None
     given = tuple(call.operands) if call.operands[1:] else call.scope.arguments
     after = _file(call, call.operands[0], replace(call.scope, arguments=given)).after or call.scope
+    if ACTIVATE.fullmatch(path := call.operands[0]):
+        after = in_environment_of(path, after, call.judge.effects.paths(os.path.dirname(path), call.scope))
     return unchanged(replace(after, arguments=call.scope.arguments if after.arguments == given else None))
 
 
@@ -149,7 +175,8 @@ def _env(call: Call) -> Outcome:
 def _ssh(call: Call) -> None:
     command = " ".join(call.arguments.from_operand(1))
     if command or not call.arguments.has("-N", "-V", "-G", "-O", "-T"):
-        call.judge.script(command or call.stdin, ELSEWHERE, call.stdin if command else UNKNOWN, call.name)
+        with call.judge.elsewhere(Harm.REMOTE):
+            call.judge.script(command or call.stdin, ELSEWHERE, call.stdin if command else UNKNOWN, call.name)
 
 
 def _rest_as_script(call: Call) -> None:

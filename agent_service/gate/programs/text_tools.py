@@ -3,6 +3,7 @@
 import re
 
 from agent_service.gate.programs.call import Call, Handler
+from agent_service.gate.texts import Rewrite
 from agent_service.gate.values import UNKNOWN
 
 _DELIMITED = r"(?:\\.|(?!(?P={0}))[^\\\n])*+(?P={0})"
@@ -16,6 +17,9 @@ _SED_COMMAND = re.compile(
     rf"(?P<new>{_DELIMITED.format('by')})(?P<flags>[a-vx-zA-Z0-9]*)"
     r"|(?P<verb>[aicrRwWe#])(?P<text>(?:\\[\s\S]|[^\\\n])*+)|[:btT][^;\n]*|(?P<plain>[^\sa-cey])\d*)"
 )
+_PLAIN_IN_SED = re.compile(r"(?:[^\\\[\]*+?(){}|\n\0-\3]|\\[/.$^*\[\]])*")
+_SED_UNIT = re.compile(r"\\.|.")
+_MAX_REWRITTEN = 2**23
 _EVERY_LINE = ("", "1,$", "/.*/", "/^/", "/./", "0,$")
 _AWK_TOKEN = re.compile(
     r'"(?:\\.|[^"\\\n])*+"|(?<![\w)\]])\s{0,8}/(?:\\.|[^/\\\n])++/|#.*|\|\||\w+|>>|>=|\S|\n'
@@ -47,7 +51,43 @@ def _sed(call: Call) -> None:
         prints |= command["plain"] in ("p", "P") or "p" in (command["flags"] or "")
     empties |= (arguments.has("--quiet", "--silent") or "-n" in arguments.options) and not prints
     for path in files if in_place else ():
-        judge.effects.write(call.name, path, call.scope, replacing=empties or script.strip() == UNKNOWN)
+        if empties or script.strip() == UNKNOWN:
+            judge.effects.replace(call.name, path, call.scope)
+        else:
+            plain = not any(
+                re.match("-[a-hj-z]*[nz]|--(quiet|silent|null)", word) for word in arguments.words
+            )
+            judge.effects.edit(call.name, path, call.scope, rewrite=_substitutions(script) if plain else None)
+
+
+def _substitutions(script: str) -> Rewrite | None:
+    """What a script does, if it only puts plain text in place of plain text."""
+    steps, at = [], 0
+    while command := _SED_COMMAND.match(script, at):
+        at, by = command.end(), command["by"]
+        if not by or command["address"].strip() or command["flags"] not in ("", "g"):
+            return None
+        old, new = (_PLAIN_IN_SED.fullmatch(command[part][:-1]) for part in ("old", "new"))
+        if not (old and old[0] and new) or "&" in new[0] or script[command.start("by") - 1] != "s":
+            return None
+        pattern = "".join(
+            each if each in ".^$" else re.escape(each[-1]) for each in _SED_UNIT.findall(old[0])
+        )
+        if re.search(r".\^|\$.", re.sub(r"\\.", "x", pattern)):
+            return None  # There, they stand for themselves.
+        steps.append((re.compile(pattern), re.sub(r"\\(.)", r"\1", new[0]), 0 if command["flags"] else 1))
+
+    def rewrite(text: str) -> str:
+        for pattern, new, count in steps:
+            if len(text) * (len(new) + 1) > _MAX_REWRITTEN:
+                return UNKNOWN
+            text = (
+                "\n".join(pattern.sub(new, line, count) for line in text.removesuffix("\n").split("\n"))
+                + "\n"
+            )
+        return text
+
+    return rewrite if steps and "{" not in script and not script[at:].strip("; \n") else None
 
 
 def _awk(call: Call) -> None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from agent_service.gate.bash.conditions import answer_of
 from agent_service.gate.bash.scope import EVERY_NAME, Outcome, Scope, unchanged
 from agent_service.gate.judging import Judging
 from agent_service.gate.programs.call import Call, Handler
@@ -56,13 +57,13 @@ def _declare(call: Call) -> Outcome:
     for operand in call.operands:
         name = re.split(r"\+?=|\[", operand)[0]
         if not is_known(name):
-            scope = scope.forget(scope.variables)
+            scope = scope.forget_all()
         elif "=" in operand:
             scope = assign(call.judge, operand, scope, export=export)
         else:
             scope = scope.assign({name: scope.value(name) if export else UNKNOWN}, export=export)
         if arguments.has("-n"):
-            scope = replace(scope.forget(scope.variables), untracked=frozenset([EVERY_NAME]))
+            scope = replace(scope.forget_all(), untracked=frozenset([EVERY_NAME]))
         elif arguments.has("-i", "-l", "-u", "-a", "-A", "-c") or "+x" in call.operands:
             scope = replace(scope.forget([name]), untracked=scope.untracked | {name})
         elif call.name == "readonly" or arguments.has("-r"):
@@ -76,9 +77,8 @@ def _read(call: Call) -> Outcome:
     if call.arguments.has("-C"):
         call.judge.unreadable(f"{call.name} -C runs a callback")
     names = [each.partition("[")[0] for each in (*call.operands, *call.arguments.values("-a", "-v", "-p"))]
-    scope = call.scope.forget(
-        [*names, "REPLY", "OPTARG", "MAPFILE"] if all(map(is_known, names)) else call.scope.variables
-    )
+    known = all(map(is_known, names))
+    scope = call.scope.forget([*names, "REPLY", "OPTARG", "MAPFILE"]) if known else call.scope.forget_all()
     if (
         call.name == "read"
         and len(names) == 1
@@ -96,8 +96,14 @@ def _read(call: Call) -> Outcome:
 
 def _arithmetic(call: Call) -> Outcome:
     check_subscripts(call.judge, call.arguments.words)
-    names = re.findall(r"[A-Za-z_]\w*", " ".join(call.operands)) if call.name == "let" else []
+    names = re.findall(r"[A-Za-z_]\w*", " ".join(call.operands))
     return unchanged(call.scope.assign(dict.fromkeys(names, FRAGMENT)), "")
+
+
+def _test(call: Call) -> Outcome:
+    check_subscripts(call.judge, words := call.arguments.words)
+    answer = answer_of(words[:-1] if call.name == "[" else words)
+    return Outcome(None if answer is False else call.scope, None if answer else call.scope, "")
 
 
 def _set(call: Call) -> Outcome:
@@ -114,4 +120,10 @@ def _set(call: Call) -> Outcome:
     return unchanged(call.scope if only_options else replace(call.scope, arguments=None), "")
 
 
-HANDLERS: dict[str, Handler] = {"declare": _declare, "read": _read, "arithmetic": _arithmetic, "set": _set}
+HANDLERS: dict[str, Handler] = {
+    "declare": _declare,
+    "read": _read,
+    "arithmetic": _arithmetic,
+    "test": _test,
+    "set": _set,
+}

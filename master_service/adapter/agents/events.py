@@ -3,10 +3,12 @@
 import re
 
 from google.protobuf import json_format
+from google.protobuf.message import DecodeError
 
-from master_service.domain.tickets import ActionSubject, AgentEvent, EventBatch, Held
+from master_service.domain.tickets import ActionSubject, AgentEvent, EventBatch, Held, RequestSubject
 from sandward.agent.v1 import control_pb2
 from sandward.agent.v1.action_pb2 import Action, Result
+from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.policy.v1.policy_pb2 import CommandRule
 from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire.errors import Reason, Refusal
@@ -22,6 +24,20 @@ def batch_from_message(message: control_pb2.PullEventsResponse) -> EventBatch:
         return EventBatch(_id(message.boot_id), list(map(_event, message.events)), message.more)
     except ValueError as error:
         raise Refusal(Reason.PROTOCOL_MISMATCH, f"its agent sent a malformed record: {error}") from None
+
+
+def proxys_ticket(sequence: int, time: float, ticket_id: str, serialized: bytes) -> AgentEvent:
+    """Raises ValueError."""
+    try:
+        held = HeldAction.FromString(serialized)
+    except DecodeError:
+        raise ValueError("not a ticket") from None
+    finding, subject = held.verdict.finding, RequestSubject(json_format.MessageToDict(held))
+    details = {"destination": held.request.destination, "decision": "ask", "rule": finding.rule}
+    # A query may hold a secret.
+    details |= {"words": finding.words.partition("?")[0], "ticket": ticket_id}
+    asked = Held(_id(held.digest), finding.rule, subject)
+    return AgentEvent(sequence, time, "egress", _id(held.action_id), details, _id(ticket_id), asked)
 
 
 def _id(text: str) -> str:
@@ -54,6 +70,8 @@ def _event(message: control_pb2.AgentEvent) -> AgentEvent:
         }
     details["ticket"] = _id(message.ticket_id)
     held = message.held
+    if message.HasField("held"):
+        held.ClearField("request")  # Only a proxy may say that.
     return AgentEvent(
         message.sequence,
         message.time.ToMicroseconds() / 1e6,

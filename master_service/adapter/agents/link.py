@@ -17,8 +17,10 @@ from master_service.domain.sandbox import Sandbox, State
 from master_service.domain.tickets import Cursor, EventBatch, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.background import TaskOwner
+from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.control_pb2 import (
     AwaitEntrypointRequest,
+    DecideRequest,
     Decision,
     ListAbilitiesRequest,
     MeasureDiskRequest,
@@ -153,6 +155,36 @@ class GrpcAgentLink:
         finally:
             call.cancel()
 
+    async def run(
+        self, sandbox: Sandbox, lease_token: str, argv: list[str], stdin: bytes, *, may_wait: bool
+    ) -> AsyncGenerator[bytes, None]:
+        from sandward.agent.v1 import agent_pb2, agent_pb2_grpc
+
+        stub = agent_pb2_grpc.AgentServiceStub((await self._line(sandbox.id, sandbox.address)).channel)
+        request = agent_pb2.ExecuteRequest(chat_id=sandbox.chat_id, argv=argv, stdin=stdin, lossless=True)
+        request.timeout.FromSeconds(_READ_SECONDS // 2)
+        credentials = (("authorization", f"Bearer {lease_token}"),)
+        call: Any = stub.Execute(request, metadata=credentials, timeout=_READ_SECONDS)
+        complaint, action = b"", Action()
+        try:
+            async for event in call:
+                action = event.action if event.HasField("action") else action
+                if action.ticket_id and not may_wait:
+                    withdrawal = agent_pb2.SignalRequest(chat_id=sandbox.chat_id, action_id=action.action_id)
+                    await stub.Signal(withdrawal, metadata=credentials, timeout=_SYNC_SECONDS)
+                    raise Refusal(Reason.APPROVAL_PENDING, "the sandbox's gate holds it")
+                if event.output.stream == agent_pb2.Output.STREAM_STDOUT:
+                    yield event.output.data
+                else:
+                    complaint = (complaint + event.output.data)[-1000:]
+        except grpc.aio.AioRpcError as error:
+            raise _relayed(error) or _silence(error) from None
+        finally:
+            call.cancel()
+        if action.result.exit_code or not action.HasField("result"):
+            said = _printable(complaint.decode(errors="replace").strip() or action.result.message)
+            raise Refusal(Reason.FILE_UNSUITABLE, f"{argv[0]} failed in the sandbox: {said}")
+
     async def await_entrypoint(self, sandbox: Sandbox, address: str) -> None:
         entrypoint = sandbox.plan.policy.entrypoint
         if entrypoint and entrypoint.port:
@@ -203,6 +235,9 @@ class GrpcAgentLink:
             await self.ping(sandbox_id, address)
 
     async def decide(self, ticket: Ticket, address: str) -> None:
+        await self._call(ticket.sandbox_id, address, "Decide", self.signed(ticket), _SYNC_SECONDS)
+
+    def signed(self, ticket: Ticket) -> DecideRequest:
         decision = Decision(
             ticket_id=ticket.id,
             approved=ticket.state == TicketState.APPROVED,
@@ -213,7 +248,7 @@ class GrpcAgentLink:
             remembered_rule=ticket.rule if ticket.remembered else "",
         )
         decision.expire_time.FromSeconds(int(time.time()) + _DECISION_SECONDS)
-        await self._call(ticket.sandbox_id, address, "Decide", self.signer.sign(decision), _SYNC_SECONDS)
+        return self.signer.sign(decision)
 
     async def disconnect(self, sandbox_id: str) -> None:
         if line := self._lines.pop(sandbox_id, None):

@@ -11,14 +11,18 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from master_service.adapter.egress.spool import Spool
 from master_service.adapter.host import handle
 from master_service.domain.destinations import SECRET_VARIABLE
-from master_service.domain.policy import NetworkMode, Policy, policy_refusal
-from master_service.domain.tickets import AgentEvent
+from master_service.domain.policy import NetworkMode, Policy, Unlisted, policy_refusal
+from master_service.domain.tickets import AgentEvent, Ticket
 from sandward.wire.boot import EGRESS_LIST_NAME, EGRESS_SOCKET_NAME
 from sandward.wire.errors import Reason, Refusal, failure_reason
+
+if TYPE_CHECKING:
+    from master_service.adapter.agents.link import GrpcAgentLink
 
 _PASSED_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
 
@@ -26,7 +30,11 @@ logger = logging.getLogger(__name__)
 
 
 class Proxies:
-    def __init__(self, home: Path, parent_url: str | None = None) -> None:
+    def __init__(
+        self, home: Path, parent_url: str | None = None, link: "GrpcAgentLink | None" = None
+    ) -> None:
+        """`link` signs decisions, for a policy that asks."""
+        self._link = link
         self._root = home / "egress"
         self._parent_url = parent_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
@@ -36,13 +44,22 @@ class Proxies:
             return None
         await self.stop(sandbox_id)
         folder = self._root / sandbox_id
-        rules = {"allow": policy.allow, "upstreams": [vars(each) for each in policy.upstreams or ()]}
+        rules: dict[str, object] = {
+            "allow": policy.allow,
+            "upstreams": list(map(vars, policy.upstreams or ())),
+        }
+        if policy.proxy_asks:
+            assert self._link
+            rules |= {
+                "public_key": self._link.signer.public_key.hex(),
+                "ask_unlisted": policy.unlisted == Unlisted.ASK,
+            }
         try:
-            for each in ("socket", "refusals"):
+            for each in ("socket", "refusals", *["decisions"] * policy.proxy_asks):
                 (folder / each).mkdir(parents=True, exist_ok=True)
             (folder / "socket").chmod(0o755)
-            if policy.allow:
-                (folder / "socket" / EGRESS_LIST_NAME).write_text("\n".join(policy.allow))
+            if policy.allow or policy.unlisted == Unlisted.ASK:
+                (folder / "socket" / EGRESS_LIST_NAME).write_text("\n".join(policy.allow or ()))
                 (folder / "socket" / EGRESS_LIST_NAME).chmod(0o644)
             (folder / "rules").write_text(json.dumps(rules))
             self._spawn(sandbox_id)
@@ -75,6 +92,18 @@ class Proxies:
 
     def forget(self, sandbox_id: str, refusals: list[AgentEvent]) -> None:
         Spool(self._root / sandbox_id / "refusals").forget(refusals)
+
+    def decide(self, ticket: Ticket) -> None:
+        assert self._link
+        folder = self._root / ticket.sandbox_id / "decisions"
+        try:
+            (folder / f".{ticket.id}").write_bytes(self._link.signed(ticket).SerializeToString())
+            (folder / f".{ticket.id}").replace(folder / ticket.id)
+        except FileNotFoundError:
+            pass  # Its sandbox has ended.
+        except OSError as error:
+            problem = f"the proxy can't be told yet: {error.strerror}"
+            raise Refusal(failure_reason(error, Reason.BACKEND_UNAVAILABLE), problem) from error
 
     def _spawn(self, sandbox_id: str) -> None:
         self._reap(sandbox_id)

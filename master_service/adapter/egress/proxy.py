@@ -6,32 +6,39 @@ import functools
 import ssl
 from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
+from typing import IO, TYPE_CHECKING
 
 import h11
 
 from master_service.adapter.egress.parent_proxy import ParentProxy, ParentRefused, is_parents_error
-from master_service.adapter.egress.routing import Route, Router, Stopped
-from master_service.domain.destinations import host_and_port
-from sandward.wire.piping import Stream, join
+from master_service.adapter.egress.peer import CHUNK_BYTES, Peer
+from master_service.adapter.egress.routing import Asker, Route, Router, Stopped
+from sandward.wire.hosts import host_and_port
+from sandward.wire.piping import Stream
+
+if TYPE_CHECKING:
+    from master_service.adapter.egress.holding import Holder
 
 _MAX_CONNECTIONS = 256
-_MAX_HEAD_BYTES = 64 * 1024
 _HEAD_SECONDS = 30
 _CONNECT_SECONDS = 10
 _TUNNEL_SECONDS = 30
-_CHUNK_BYTES = 256 * 1024
+_AS_IT_COMES = contextlib.nullcontext()
 _HOP_HEADERS = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade"}
 _WEBSOCKET_HEADERS = [(b"connection", b"Upgrade"), (b"upgrade", b"websocket")]
 
 
 class Proxy:
-    def __init__(self, router: Router, record: Callable[[str, str], Awaitable[None]]) -> None:
-        self._router = router
+    def __init__(
+        self, router: Router, record: Callable[[str, str], Awaitable[None]], holder: "Holder | None" = None
+    ) -> None:
+        """`holder` is for a policy that asks about hosts or requests."""
+        self._router, self._holder = router, holder
         self._record = record
         self._open = 0
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        near = _Peer(h11.SERVER, (reader, writer))
+        near = Peer(h11.SERVER, (reader, writer))
         self._open += 1
         try:
             with contextlib.closing(writer), contextlib.suppress(OSError, h11.ProtocolError):
@@ -44,11 +51,12 @@ class Proxy:
         finally:
             self._open -= 1
 
-    async def _carry(self, near: "_Peer") -> None:
+    async def _carry(self, near: Peer) -> None:
         if self._open > _MAX_CONNECTIONS:
             raise Stopped(503, f"{_MAX_CONNECTIONS} connections are open, which is the limit")
         try:
             async with asyncio.timeout(_HEAD_SECONDS):
+                asker = await self._holder.asker(near) if self._holder else Asker()
                 request = await near.receive()
         except h11.RemoteProtocolError as error:
             raise Stopped(
@@ -58,51 +66,24 @@ class Proxy:
             return
         if len({name for name, _ in request.headers} & {b"content-length", b"transfer-encoding"}) > 1:
             raise Stopped(400, "the request has both Content-Length and Transfer-Encoding")
-        route = await self._router.route(request.method.decode(), request.target.decode())
-        # Many parents allow CONNECT only to port 443, so plain HTTP is handed to them as it is.
-        tunnelled = request.method == b"CONNECT" or route.tls or _asks_for_websocket(request)
-        relay = None if tunnelled else route.parent
-        far = _Peer(h11.CLIENT, await (_dial_parent(relay) if relay else _connect(route)))
-        with contextlib.closing(far.stream[1]):
-            if request.method == b"CONNECT":
-                await near.send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
-                await near.splice(far)
-            else:
-                await _exchange(request, route, near, far, relay)
+        route = await self._router.route(request.method.decode(), request.target.decode(), asker)
+        async with (
+            self._holder.cleared(request, route, near, asker) if self._holder else _AS_IT_COMES as body
+        ):
+            await _pass_on(request, route, near, body)
 
 
-class _Peer:
-    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
-        self.connection = h11.Connection(role, _MAX_HEAD_BYTES)
-        self.stream = stream
-
-    async def receive(self) -> h11.Event:
-        while not isinstance(event := self.connection.next_event(), h11.Event):
-            if event is h11.PAUSED:
-                return h11.ConnectionClosed()
-            self.connection.receive_data(await self.stream[0].read(_CHUNK_BYTES))
-        return event
-
-    async def send(self, event: h11.Event) -> None:
-        self.stream[1].write(self.connection.send(event) or b"")
-        await self.stream[1].drain()
-
-    async def splice(self, other: "_Peer") -> None:
-        """HTTP is over: carries bytes both ways, beginning with those that were read ahead."""
-        other.stream[1].write(self.connection.trailing_data[0])
-        self.stream[1].write(other.connection.trailing_data[0])
-        await join(self.stream, other.stream)
-
-    async def refuse(self, stopped: Stopped) -> None:
-        """The cause is in the status line too, which is all that most clients show of a CONNECT."""
-        cause = f"Sandward: {stopped}".encode("ascii", "backslashreplace")
-        headers = [
-            ("content-type", "text/plain"),
-            ("content-length", str(len(cause) + 1)),
-            ("connection", "close"),
-        ]
-        await self.send(h11.Response(status_code=stopped.status, headers=headers, reason=cause))
-        await self.send(h11.Data(cause + b"\n"))
+async def _pass_on(request: h11.Request, route: Route, near: Peer, body: IO[bytes] | None) -> None:
+    # Many parents allow CONNECT only to port 443, so plain HTTP is handed to them as it is.
+    tunnelled = request.method == b"CONNECT" or route.tls or _asks_for_websocket(request)
+    relay = None if tunnelled else route.parent
+    far = Peer(h11.CLIENT, await (_dial_parent(relay) if relay else _connect(route)))
+    with contextlib.closing(far.stream[1]):
+        if request.method == b"CONNECT":
+            await near.send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
+            await near.splice(far)
+        else:
+            await _exchange(request, route, near, far, relay, body)
 
 
 async def _connect(route: Route) -> Stream:
@@ -146,20 +127,25 @@ def _cause(error: OSError) -> str:
 
 
 async def _exchange(
-    request: h11.Request, route: Route, near: _Peer, far: _Peer, relay: ParentProxy | None
+    request: h11.Request,
+    route: Route,
+    near: Peer,
+    far: Peer,
+    relay: ParentProxy | None,
+    body: IO[bytes] | None,
 ) -> None:
-    """`relay` is set if `far` is that proxy, and not the destination."""
+    """`relay` is set if `far` is that proxy, and not the destination. `body`, if it has come already."""
     own = [(b"host", route.authority.encode()), *(relay.headers if relay else ())]
     target = f"http://{route.authority}{route.target}" if relay else route.target
-    if route.secret_header:
-        name, _, value = route.secret_header.encode().partition(b":")
+    if route.upstream:
+        name, _, value = route.upstream.header.encode().partition(b":")
         own.append((name.lower(), value.strip()))
     headers = _headers(request.headers, own, websocket=_asks_for_websocket(request))
     await far.send(h11.Request(method=request.method, target=target, headers=headers))
 
     async def send_body() -> None:
         with contextlib.suppress(OSError, h11.ProtocolError):
-            await _copy_body(near, far)
+            await (_send_held(body, far) if body else _copy_body(near, far))
             # Returns when the workload leaves, and the answer is no longer wanted.
             near.connection.receive_data(await near.stream[0].read(1))
         if near.stream[0].at_eof():
@@ -189,11 +175,17 @@ async def _exchange(
         sending.cancel()
 
 
-async def _copy_body(source: _Peer, target: _Peer) -> None:
+async def _copy_body(source: Peer, target: Peer) -> None:
     while isinstance(event := await source.receive(), h11.Data):
         await target.send(event)
     if isinstance(event, h11.EndOfMessage):
         await target.send(h11.EndOfMessage())
+
+
+async def _send_held(body: IO[bytes], target: Peer) -> None:
+    while data := body.read(CHUNK_BYTES):
+        await target.send(h11.Data(data))
+    await target.send(h11.EndOfMessage())
 
 
 def _asks_for_websocket(request: h11.Request) -> bool:

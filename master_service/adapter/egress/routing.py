@@ -8,15 +8,9 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from master_service.adapter.egress.parent_proxy import ParentProxy
-from master_service.domain.destinations import (
-    Upstream,
-    host_and_port,
-    is_inner_address,
-    is_listed,
-    normal_destination,
-    url_destination,
-)
+from master_service.domain.destinations import Upstream, normal_destination, url_destination
 from sandward.wire.boot import EGRESS_PORT
+from sandward.wire.hosts import host_and_port, is_inner_address, is_listed
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 _OWN_ADDRESSES = (f"127.0.0.1:{EGRESS_PORT}", f"localhost:{EGRESS_PORT}")
@@ -36,6 +30,16 @@ class Stopped(Exception):
 
 
 @dataclass(frozen=True)
+class Asker:
+    """The client of a connection that may have to wait."""
+
+    # On the sandbox's word.
+    action_id: str = ""
+    command: str = ""
+    has_left: Callable[[], bool] = bool
+
+
+@dataclass(frozen=True)
 class Route:
     destination: str
     # What was checked, and so all that may be dialled. A parent is given the destination instead.
@@ -45,7 +49,7 @@ class Route:
     authority: str = ""
     target: str = ""
     tls: bool = False
-    secret_header: str = ""
+    upstream: Upstream | None = None
 
 
 async def system_resolver(host: str) -> list[str]:
@@ -60,11 +64,13 @@ class Router:
     upstreams: Sequence[Upstream]
     resolve: Resolver = system_resolver
     parent: ParentProxy | None = None
+    # With `unlisted: ask`. It returns once the destination is approved.
+    ask: Callable[[str, Asker], Awaitable[None]] | None = None
 
-    async def route(self, method: str, target: str) -> Route:
+    async def route(self, method: str, target: str, asker: Asker | None = None) -> Route:
         if method == "CONNECT":
             destination = _parsed(target)
-            return Route(destination, await self._permitted(destination), self.parent)
+            return Route(destination, await self._permitted(destination, asker), self.parent)
         if target.startswith("/"):
             return await self._to_upstream(method, target)
         if not (url := _URL.fullmatch(target)):
@@ -73,20 +79,23 @@ class Router:
         path = "/" + (url[2] or "").removeprefix("/")
         if destination in _OWN_ADDRESSES and destination not in self.allow:
             return await self._to_upstream(method, path)
-        addresses = await self._permitted(destination)
+        addresses = await self._permitted(destination, asker)
         if self.parent and method.upper() in _ECHOING_METHODS:
             raise Stopped(403, "no TRACE goes through the parent proxy", destination)
         return Route(destination, addresses, self.parent, destination.removesuffix(":80"), path)
 
-    async def _permitted(self, destination: str) -> list[str]:
+    async def _permitted(self, destination: str, asker: Asker | None) -> list[str]:
         if not is_listed(destination, self.allow):
-            raise Stopped(403, f"{destination} is not in the policy's network.allow", destination)
+            if not self.ask:
+                raise Stopped(403, f"{destination} is not in the policy's network.allow", destination)
+            await self.ask(destination, asker or Asker())  # Even a lookup would carry data out.
         addresses, port = await self._addresses(destination), host_and_port(destination)[1]
         named = {
             each: normal_destination(f"[{each}]:{port}" if ":" in each else f"{each}:{port}")
             for each in addresses
         }
-        permitted = [each for each in addresses if not is_inner_address(each) or named[each] in self.allow]
+        listed = (*self.allow, destination)
+        permitted = [each for each in addresses if not is_inner_address(each) or named[each] in listed]
         if addresses and not permitted:
             problem = (
                 f"{destination} leads to {named[addresses[0]]}, which is not public and not in network.allow"
@@ -106,7 +115,7 @@ class Router:
         path = "/" + (url.path + rest).removeprefix("/")
         # The operator chose this host, so it may be an inner one.
         addresses, tls = [] if self.parent else await self._addresses(destination), url.scheme == "https"
-        return Route(destination, addresses, self.parent, url.netloc, path, tls, upstream.header)
+        return Route(destination, addresses, self.parent, url.netloc, path, tls, upstream)
 
     async def _addresses(self, destination: str) -> list[str]:
         """Empty for a name that only the parent proxy can resolve."""

@@ -1,4 +1,4 @@
-"""A proxy's refusals, one file each, until the master has put them in the audit log.
+"""A proxy's refusals and tickets, one file each, until the master has stored them.
 
 The master passes over a number that isn't above the last that it stored. So records are numbered by the
 clock, in microseconds, and the counter only guards against a clock that is set back. Nothing here is synced
@@ -37,21 +37,27 @@ class Spool:
         self._missed = 0
 
     async def add(self, destination: str, reason: str) -> None:
+        """A refusal. If there is no room for it, it is only counted."""
         async with self._turn:
-            record = {"time": time.time(), "destination": destination, "reason": reason}
+            record = {"destination": destination, "reason": reason}
             record |= {"unrecorded_before": str(self._missed)} if self._missed else {}
-            self._missed += 1
-            if len(self._sequences()) >= _CAPACITY:
-                return
-            sequence = self._ceiling() + 1
-            with contextlib.suppress(OSError):  # On a full disk too, it is only counted.
-                if not self._folder.is_dir():
-                    _remove(self._folder)
-                    self._folder.mkdir()
-                self._write("counter", sequence)
-                self._write(f"{sequence}.json", record)
-                self._missed = 0
-            await asyncio.sleep(_PAUSE_SECONDS)
+            self._missed = 0 if self.put(record) else self._missed + 1
+            if not self._missed:
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    def put(self, record: dict[str, str]) -> bool:
+        """Whether there was room."""
+        if len(self._sequences()) >= _CAPACITY:
+            return False
+        sequence = self._ceiling() + 1
+        with contextlib.suppress(OSError):
+            if not self._folder.is_dir():
+                _remove(self._folder)
+                self._folder.mkdir()
+            self._write("counter", sequence)
+            self._write(f"{sequence}.json", {"time": time.time(), **record})
+            return True
+        return False
 
     def read(self) -> list[AgentEvent]:
         # Past the ceiling as it was before the listing, a later file might show while an earlier one doesn't.
@@ -104,6 +110,14 @@ def _event(sequence: int, text: str) -> AgentEvent:
         case {"time": float(when), "destination": str(), "reason": str()} as record if 0 < when < _YEAR_3000:
             details = {visible(name): visible(str(value)) for name, value in record.items() if name != "time"}
             return AgentEvent(sequence, when, "egress", "", details)
+        case {"time": float(when), "ticket": str(ticket), "held": str(held)} if 0 < when < _YEAR_3000:
+            from master_service.adapter.agents.events import proxys_ticket  # Most proxies never ask.
+
+            return proxys_ticket(sequence, when, ticket, bytes.fromhex(held))
+        case {"time": float(when), "withdrawn": str(ticket)} if 0 < when < _YEAR_3000:
+            return AgentEvent(
+                sequence, when, "outcome", "", {"outcome": "cancelled", "ticket": ticket}, ticket
+            )
     raise ValueError("not a record")
 
 

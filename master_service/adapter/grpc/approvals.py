@@ -10,7 +10,15 @@ from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import next_page_token, timestamp
 from master_service.adapter.grpc.policy_message import enum_member
 from master_service.domain.roles import Permission
-from master_service.domain.tickets import ActionSubject, AuditEntry, ChangesSubject, Ticket, TicketState
+from master_service.domain.tickets import (
+    ActionSubject,
+    AuditEntry,
+    ChangesSubject,
+    Explanation,
+    RequestSubject,
+    Ticket,
+    TicketState,
+)
 from master_service.usecase.approvals import Approvals
 from master_service.usecase.ports import Ledger
 from sandward.master.v1 import approval_pb2 as pb
@@ -30,12 +38,12 @@ class ApprovalServicer:
     ledger: Ledger
 
     async def GetTicket(self, request: pb.GetTicketRequest, context: Context) -> pb.Ticket:
-        caller = await self.callers.of(context, Permission.READ)
+        caller = await self.callers.of(context, Permission.READ_TICKETS)
         return ticket_message(await self.approvals.get(caller, _ticket_id(request.ticket_id)))
 
     async def ListTickets(self, request: pb.ListTicketsRequest, context: Context) -> pb.ListTicketsResponse:
         found, position = await self.ledger.ticket_page(
-            (await self.callers.of(context, Permission.READ)).tenant,
+            (await self.callers.of(context, Permission.READ_TICKETS)).tenant,
             request.chat_id and fields.chat_id(request.chat_id),
             closed=request.show_closed,
             after=fields.page_number(request.page_token),
@@ -48,7 +56,7 @@ class ApprovalServicer:
     async def WatchTickets(
         self, request: pb.WatchTicketsRequest, context: Context
     ) -> AsyncIterator[pb.TicketEvent]:
-        caller = await self.callers.of(context, Permission.READ)
+        caller = await self.callers.of(context, Permission.READ_TICKETS)
         tickets = self.approvals.watch(
             caller, fields.whole_number("cursor", request.cursor) if request.cursor else None
         )
@@ -56,10 +64,8 @@ class ApprovalServicer:
             yield pb.TicketEvent(ticket=ticket_message(each), cursor=str(each.revision))
 
     async def DecideTicket(self, request: pb.DecideTicketRequest, context: Context) -> pb.Ticket:
-        caller = await self.callers.of(context, Permission.DECIDE)
-        fields.check_size("comment", len(request.comment.encode()), _MAX_COMMENT_BYTES)
-        if "\0" in request.comment:
-            raise field_refusal("comment", "holds a NUL character")
+        caller = await self.callers.of(context, Permission.ANSWER_TICKETS)
+        _check_comment("comment", request.comment)
         state = enum_member("decision", TicketState, request.decision)
         ticket_id = _ticket_id(request.ticket_id)
         person = fields.label("on_behalf_of", request.on_behalf_of, fields.MAX_ID_BYTES, required=False)
@@ -67,6 +73,18 @@ class ApprovalServicer:
             await self.approvals.decide(
                 caller, ticket_id, state, request.comment, remember=request.remember, on_behalf_of=person
             )
+        )
+
+    async def AnnotateTicket(self, request: pb.AnnotateTicketRequest, context: Context) -> pb.Ticket:
+        caller, given = await self.callers.of(context, Permission.EXPLAIN_TICKETS), request.explanation
+        _check_comment("explanation.text", given.text)
+        if not given.text.strip():
+            raise field_refusal("explanation.text", "is required")
+        explanation = Explanation(
+            fields.label("explanation.model", given.model, fields.MAX_ID_BYTES), given.text
+        )
+        return ticket_message(
+            await self.approvals.explain(caller, _ticket_id(request.ticket_id), explanation)
         )
 
     async def ListAuditRecords(
@@ -82,6 +100,12 @@ class ApprovalServicer:
         return pb.ListAuditRecordsResponse(
             records=map(_record_message, found), next_page_token=next_page_token(position)
         )
+
+
+def _check_comment(field: str, text: str) -> None:
+    fields.check_size(field, len(text.encode()), _MAX_COMMENT_BYTES)
+    if "\0" in text:
+        raise field_refusal(field, "holds a NUL character")
 
 
 def _ticket_id(value: str) -> str:
@@ -101,9 +125,10 @@ def ticket_message(ticket: Ticket) -> pb.Ticket:
         on_behalf_of=ticket.on_behalf_of,
         comment=ticket.comment,
         remembered=ticket.remembered,
+        explanation=pb.Explanation(**ticket.explanation._asdict()) if ticket.explanation else None,
     )
     match ticket.subject:
-        case ActionSubject(shown):
+        case ActionSubject(shown) | RequestSubject(shown):
             json_format.ParseDict(dict(shown), message.action)
         case ChangesSubject(shown):
             json_format.ParseDict(dict(shown), message.changes)

@@ -27,6 +27,6 @@ class Callers:
         """The key is checked after each batch was read, so nothing after its revocation is sent."""
         await context.send_initial_metadata(())
         async for batch in batches:
-            await self.of(context, Permission.READ)
+            await self.authenticator.authenticate(bearer_token(context))
             for event in batch:
                 yield event

@@ -3,12 +3,11 @@
 import collections
 import os
 import stat
-from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf import json_format
 
-from master_service.domain.changes import Change, Entry, EntryType, Proposal, Stage
+from master_service.domain.changes import Change, Entry, EntryType, Proposal, Selection, Stage
 from sandward.master.v1 import change_pb2 as pb
 
 _TYPE_BITS = {
@@ -29,15 +28,21 @@ def change_message(change: Change) -> pb.Change:
         diff=change.diff,
         conflict=change.conflict,
         caution=change.caution,
+        merged=change.merged,
     )
 
 
-def held_changes(paths: Sequence[str], stage: Stage, proposal: Proposal) -> dict[str, Any]:
+def held_changes(selection: Selection, stage: Stage, proposal: Proposal) -> dict[str, Any]:
     """As proto JSON, which a ticket stores."""
     kinds = collections.Counter(map(_kind, proposal.changes))
     held = pb.HeldChanges(
         volume_host_path=stage.folder,
-        paths=paths,
+        paths=selection.paths,
+        branch=selection.branch,
+        commits=[pb.Commit(**each._asdict()) for each in proposal.commits],
+        commit_count=proposal.commit_count,
+        restarts=not proposal.in_place,
+        warnings=proposal.warnings,
         digest=proposal.digest,
         added=kinds[pb.Change.KIND_ADDED],
         modified=kinds[pb.Change.KIND_MODIFIED],

@@ -89,6 +89,8 @@ def _read(field: str, kind: Any, value: Any) -> Any:
     for part in dataclasses.fields(kind):
         if isinstance(given := getattr(value, part.name), Duration):
             parts[part.name] = fields.seconds(f"{field}.{part.name}", given) or part.default
+        elif isinstance(given, pb.StringList):
+            parts[part.name] = tuple(given.values) if value.HasField(part.name) else None
         else:
             parts[part.name] = _read(field, part.type, given)
     for unread, _ in value.ListFields():
@@ -101,10 +103,14 @@ def _written(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(_written, value))
     if dataclasses.is_dataclass(value):
-        # Inside a value, a float is a number of seconds.
         return {
-            part.name: timedelta(seconds=held) if part.type is float else _written(held)
-            for part in dataclasses.fields(value)
-            for held in [getattr(value, part.name)]
+            part.name: _written_part(part, getattr(value, part.name)) for part in dataclasses.fields(value)
         }
     return value
+
+
+def _written_part(part: "dataclasses.Field[Any]", held: Any) -> Any:
+    """Inside a value, a float is a number of seconds, and a list that may be unset is wrapped."""
+    if part.type is float:
+        return timedelta(seconds=held)
+    return {"values": held} if part.default is None and held is not None else _written(held)

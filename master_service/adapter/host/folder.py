@@ -51,6 +51,10 @@ class Folder:
         with _opened(name, self.fd, stat.S_IFREG, self.unlocking) as fd:
             yield None if fd is None else open(fd, "rb", closefd=False)  # noqa: SIM115
 
+    def has(self, path: str) -> bool:
+        with self.parent_of(path) as folder:
+            return bool(folder and folder.status(os.path.basename(path)))
+
     def names(self) -> list[str]:
         return os.listdir(self.fd)
 

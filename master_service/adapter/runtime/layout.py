@@ -19,7 +19,17 @@ from sandward.wire.variables import GIT_IDENTITY, filled_in
 
 HOSTNAME = "sandbox"
 # What a backend enforces by mounting a layout in a network namespace of its own.
-LAID_OUT = ("read_only", "read_write", "denied", "staged", "workspace_path", "network", "allow", "upstreams")
+LAID_OUT = (
+    "read_only",
+    "read_write",
+    "denied",
+    "staged",
+    "workspace_path",
+    "network",
+    "allow",
+    "upstreams",
+    "unlisted",
+)
 _MAX_LINKS = 40
 
 

@@ -194,7 +194,7 @@ async def _master(
     agents = await common.stack.enter_async_context(contextlib.aclosing(GrpcAgentLink(mint, retention)))
     recorder, (backends, volumes) = common.recorder, await _backends(common, installation, setup, agents)
     runtimes = [measured_runtime(each, recorder) for each in backends]
-    proxies = Proxies(common.home, setup.parent_proxy)
+    proxies = Proxies(common.home, setup.parent_proxy, agents)
     parts = Parts(
         store,
         Backends(runtimes, volumes, proxies, agents, mint),
@@ -211,7 +211,7 @@ async def _master(
     supervisors, chats = Supervisors(parts), SqlChatStore(common.database)
     leases = Leases(store, supervisors, mint, Lifetimes(**config.leases.model_dump()), clock)
     admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
-    changes = Changes(chats, volumes.stages, ledger, supervisors, clock, config.ticket_ttl)
+    changes = Changes(chats, volumes.stages, ledger, supervisors, leases, clock, config.ticket_ttl)
     spares = SqlSpareStore(common.database, replicas)
     pools = Pools(spares, admission, parts)
     sandboxes = Sandboxes(store, admission, changes, pools, supervisors, leases, clock, volumes, recorder)
@@ -220,7 +220,7 @@ async def _master(
     forks = Forks(checkpoints, sandboxes, workspaces)
     artifacts = Artifacts(SqlArtifactStore(common.database), keys, checkpoints, leases, parts)
     reconciler = Reconciler(supervisors, spares, keys)
-    approvals = Approvals(ledger, store, agents, changes, supervisors, clock)
+    approvals = Approvals(ledger, store, agents, proxies, changes, supervisors, clock)
     census = Census(common.database, tenants)
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))

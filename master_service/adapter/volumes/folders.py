@@ -31,6 +31,11 @@ class ChatStorage:
         return self.stage / "upper"
 
     @property
+    def git_review_mark(self) -> Path:
+        """There if the stage's latest sandbox had `review: git`."""
+        return self.stage / "review-git"
+
+    @property
     def layers(self) -> Path:
         return self.folder / "layers"
 

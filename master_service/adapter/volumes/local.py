@@ -14,6 +14,7 @@ from master_service.adapter.volumes.quota import set_quota
 from master_service.adapter.volumes.room import DiskRoom
 from master_service.adapter.volumes.trash import Trash
 from master_service.adapter.volumes.usage import changed_since, deleted_but_open, size_of
+from master_service.domain.policy import Review
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import Threads
 from master_service.usecase.ports import ArtifactBytes, HostMounts, Mounts, Runtime, Stages, Writes
@@ -186,7 +187,7 @@ class LocalVolumes:
         if plan.policy.staged:
             from master_service.adapter.volumes.staging.preparing import prepare_stage
 
-            prepare_stage(storage, source, uid, gid)
+            prepare_stage(storage, source, uid, gid, as_git=plan.policy.review == Review.GIT)
         layers = {each: str(storage.layer(each)) for each in plan.copied_host_paths}
         for lower in layers:
             make_upper(storage.layer(lower), lower, uid, gid)

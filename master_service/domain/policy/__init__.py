@@ -17,6 +17,8 @@ from master_service.domain.policy.values import (
     Isolation,
     NetworkMode,
     OnExpiry,
+    Review,
+    Unlisted,
     WorkspacePath,
 )
 
@@ -33,6 +35,8 @@ __all__ = [
     "NetworkMode",
     "OnExpiry",
     "Policy",
+    "Review",
+    "Unlisted",
     "WorkspacePath",
     "field_name",
     "policy_refusal",

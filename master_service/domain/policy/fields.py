@@ -22,6 +22,8 @@ from master_service.domain.policy.values import (
     Isolation,
     NetworkMode,
     OnExpiry,
+    Review,
+    Unlisted,
     WorkspacePath,
 )
 from sandward.wire.boot import CHECKPOINTING, ENVIRONMENT
@@ -84,6 +86,9 @@ class Policy:
         on_any_backend=True,
         ability=CHECKPOINTING,
     )
+    review: Review | None = _declared(
+        "filesystem.review", narrows=narrowing.free, default=Review.ALL, on_any_backend=True
+    )
     network: NetworkMode | None = _declared(
         "network.mode", narrows=narrowing.no_higher("is wider than that of"), default=NetworkMode.NONE
     )
@@ -92,6 +97,12 @@ class Policy:
     )
     upstreams: tuple[Upstream, ...] | None = _declared(
         "network.upstreams", values.upstreams, narrowing.upstreams, default=(), for_allowlist=True
+    )
+    unlisted: Unlisted | None = _declared(
+        "network.unlisted",
+        narrows=narrowing.no_higher("is wider than that of"),
+        default=Unlisted.DENY,
+        for_allowlist=True,
     )
     memory: int | None = _declared("limits.memory", values.positive, narrowing.limit)
     cpus: float | None = _declared("limits.cpus", values.positive, narrowing.limit)
@@ -133,6 +144,10 @@ class Policy:
                 if declared.for_allowlist:
                     merged[name] = getattr(self, name) or declared.default
         return Policy(**merged)
+
+    @property
+    def proxy_asks(self) -> bool:
+        return self.unlisted == Unlisted.ASK or any(each.ask for each in self.upstreams or ())
 
     def demands(self) -> list[str]:
         """The attributes that are not at their default."""

@@ -7,10 +7,10 @@ ends with the profile's name.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from master_service.domain.destinations import host_and_port, is_inner_address, is_listed
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy.values import Decision, Isolation, NetworkMode
 from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.hosts import host_and_port, is_inner_address, is_listed
 
 _HIDDEN, _READABLE, _COPIED, _WRITABLE = range(4)
 

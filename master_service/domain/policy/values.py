@@ -35,6 +35,16 @@ class CheckpointMode(IntEnum):
     AUTO = 2
 
 
+class Review(IntEnum):
+    ALL = 1
+    GIT = 2
+
+
+class Unlisted(IntEnum):
+    DENY = 1
+    ASK = 2
+
+
 class OnExpiry(IntEnum):
     DELETE = 1
     STOP = 2

@@ -6,12 +6,20 @@ import dataclasses
 import logging
 
 from master_service.domain.sandbox import Sandbox
-from master_service.domain.tickets import RETURN_SECONDS, AgentEvent, AuditEntry, Cursor, Ticket, TicketState
+from master_service.domain.tickets import (
+    RETURN_SECONDS,
+    ActionSubject,
+    AgentEvent,
+    AuditEntry,
+    Cursor,
+    Ticket,
+    TicketState,
+)
 from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, LedgerPage, Telemetry
 from sandward.wire.boot import STOPPED
 from sandward.wire.errors import Refusal
 
-_RETRY_SECONDS = 1
+_RETRY_SECONDS, _ASKING_SECONDS = 1, 0.25
 _STOPPED = "its sandbox stopped"
 # An agent's buffer is a few batches; one that claims more is not believed.
 _MAX_BATCHES_AT_ONCE = 64
@@ -30,7 +38,8 @@ class EventCollector:
 
     async def restore(self, sandbox: Sandbox, address: str) -> None:
         """Give a restarted agent the rules that were approved for the sandbox's life."""
-        if tickets := await self._ledger.remembered_tickets(sandbox.id):
+        remembered = await self._ledger.remembered_tickets(sandbox.id)
+        if tickets := [each for each in remembered if isinstance(each.subject, ActionSubject)]:
             boot_id = (await self._agents.pull(sandbox.id, address, Cursor())).boot_id
             for ticket in tickets:
                 await self._agents.decide(dataclasses.replace(ticket, boot_id=boot_id), address)
@@ -72,7 +81,7 @@ class EventCollector:
     async def follow_proxy(self, sandbox: Sandbox) -> None:
         """Until cancelled."""
         while True:
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(_ASKING_SECONDS if sandbox.plan.policy.proxy_asks else _RETRY_SECONDS)
             with contextlib.suppress(Refusal, OSError):
                 await self._take_refusals(sandbox)
 
@@ -81,9 +90,8 @@ class EventCollector:
             stored = page.cursor(source).sequence
             for each in refusals:
                 if each.sequence > stored:
-                    page.append(
-                        AuditEntry(each.time, each.kind, sandbox.chat_id, sandbox.id, "", each.details)
-                    )
+                    # A proxy's decisions are for its sandbox, as they must serve the next proxy too.
+                    self._store(page, sandbox, sandbox.id, each)
             page.set_cursor(source, Cursor("", max(stored, refusals[-1].sequence)))
 
         source = f"{sandbox.id}/proxy"
@@ -138,12 +146,14 @@ class EventCollector:
                 held.subject,
                 now,
                 expiry,
-                expiry + RETURN_SECONDS,
+                # A workload can have its proxy open one at will, with no lease.
+                expiry + RETURN_SECONDS if isinstance(held.subject, ActionSubject) else 0,
             )
             page.save_ticket(ticket, entry)
             return
         # An agent can speak only of its own tickets.
-        if ticket and ticket.sandbox_id == sandbox.id and event.kind == "outcome":
+        is_own = ticket and (ticket.sandbox_id, ticket.boot_id) == (sandbox.id, boot_id)
+        if ticket and is_own and event.kind == "outcome":
             why = _STOPPED if event.details.get("message") == STOPPED else "its caller withdrew it"
             closing = _cancel(ticket, now, why)
             ticket.keeps_until, ticket.undelivered = min(ticket.keeps_until, now + RETURN_SECONDS), False

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 
 from master_service.domain.paths import RESERVED, overlap, within
 from sandward.cli.dev.caches import find_caches
 from sandward.cli.dev.findings import Findings, outermost
 from sandward.cli.dev.git import find_identity, find_repository
 from sandward.cli.dev.toolchains import find_toolchains
-from sandward.policy.v1.policy_pb2 import Filesystem, Policy
+from sandward.policy.v1.policy_pb2 import Filesystem, Network, Policy
 from sandward.wire.home import sandward_home
 from sandward.wire.variables import VARIABLE_REFERENCE
 
@@ -30,6 +31,10 @@ def dev_policy(workspace: str, given: Policy, effective: Policy) -> Policy:
     find_repository(found)
 
     policy = Policy(filesystem=Filesystem(staged=True, checkpoints=Filesystem.CHECKPOINTS_AUTO))
+    if shutil.which("git"):
+        policy.filesystem.review = Filesystem.REVIEW_GIT
+    if effective.network.mode == Network.MODE_ALLOWLIST:
+        policy.network.unlisted = Network.UNLISTED_ASK
     # A folder such as /workspace/app can't have its own path inside.
     if not any(overlap(found.workspace, each) for each in RESERVED):
         policy.filesystem.workspace_path = Filesystem.WORKSPACE_PATH_HOST

@@ -26,7 +26,7 @@ from sandward.policy.v1 import policy_pb2 as sandward_dot_policy_dot_v1_dot_poli
 from sandward.policy.v1 import risk_pb2 as sandward_dot_policy_dot_v1_dot_risk__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/agent/v1/verdict.proto\x12\x11sandward.agent.v1\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1dsandward/policy/v1/risk.proto\"\xaf\x01\n\x07Verdict\x12:\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0e\x32(.sandward.policy.v1.CommandRule.Decision\x12+\n\x07\x66inding\x18\x02 \x01(\x0b\x32\x1a.sandward.agent.v1.Finding\x12*\n\x06others\x18\x03 \x03(\x0b\x32\x1a.sandward.agent.v1.Finding\x12\x0f\n\x07omitted\x18\x04 \x01(\x05\"^\n\x07\x46inding\x12&\n\x04risk\x18\x01 \x01(\x0e\x32\x18.sandward.policy.v1.Risk\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\r\n\x05words\x18\x04 \x01(\t\"\x98\x02\n\nHeldAction\x12\x11\n\taction_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x0b\n\x03\x63wd\x18\x03 \x01(\t\x12\r\n\x05shell\x18\x04 \x01(\t\x12\x11\n\tenv_names\x18\x05 \x03(\t\x12\r\n\x05stdin\x18\x06 \x01(\t\x12;\n\x07scripts\x18\x07 \x03(\x0b\x32*.sandward.agent.v1.HeldAction.ScriptsEntry\x12+\n\x07verdict\x18\x08 \x01(\x0b\x32\x1a.sandward.agent.v1.Verdict\x12\x0e\n\x06\x64igest\x18\t \x01(\t\x1a.\n\x0cScriptsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/agent/v1/verdict.proto\x12\x11sandward.agent.v1\x1a\x1fsandward/policy/v1/policy.proto\x1a\x1dsandward/policy/v1/risk.proto\"\xec\x02\n\x07Verdict\x12:\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0e\x32(.sandward.policy.v1.CommandRule.Decision\x12+\n\x07\x66inding\x18\x02 \x01(\x0b\x32\x1a.sandward.agent.v1.Finding\x12*\n\x06others\x18\x03 \x03(\x0b\x32\x1a.sandward.agent.v1.Finding\x12\x0f\n\x07omitted\x18\x04 \x01(\x05\x12-\n\x04wall\x18\x05 \x01(\x0e\x32\x1f.sandward.agent.v1.Verdict.Wall\x12\x13\n\x0bonly_strict\x18\x06 \x01(\x08\"w\n\x04Wall\x12\x14\n\x10WALL_UNSPECIFIED\x10\x00\x12\r\n\tWALL_GATE\x10\x01\x12\x10\n\x0cWALL_STAGING\x10\x02\x12\x14\n\x10WALL_CHECKPOINTS\x10\x03\x12\x12\n\x0eWALL_ISOLATION\x10\x04\x12\x0e\n\nWALL_PROXY\x10\x05\"^\n\x07\x46inding\x12&\n\x04risk\x18\x01 \x01(\x0e\x32\x18.sandward.policy.v1.Risk\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\r\n\x05words\x18\x04 \x01(\t\"\xc9\x02\n\nHeldAction\x12\x11\n\taction_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x0b\n\x03\x63wd\x18\x03 \x01(\t\x12\r\n\x05shell\x18\x04 \x01(\t\x12\x11\n\tenv_names\x18\x05 \x03(\t\x12\r\n\x05stdin\x18\x06 \x01(\t\x12;\n\x07scripts\x18\x07 \x03(\x0b\x32*.sandward.agent.v1.HeldAction.ScriptsEntry\x12+\n\x07verdict\x18\x08 \x01(\x0b\x32\x1a.sandward.agent.v1.Verdict\x12\x0e\n\x06\x64igest\x18\t \x01(\t\x12/\n\x07request\x18\n \x01(\x0b\x32\x1e.sandward.agent.v1.HeldRequest\x1a.\n\x0cScriptsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x83\x01\n\x0bHeldRequest\x12\x13\n\x0b\x64\x65stination\x18\x01 \x01(\t\x12\r\n\x05inner\x18\x02 \x01(\x08\x12\x10\n\x08upstream\x18\x03 \x01(\t\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0c\n\x04path\x18\x05 \x01(\t\x12\x0c\n\x04\x62ody\x18\x06 \x01(\t\x12\x12\n\nbody_bytes\x18\x07 \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,11 +36,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HELDACTION_SCRIPTSENTRY']._loaded_options = None
   _globals['_HELDACTION_SCRIPTSENTRY']._serialized_options = b'8\001'
   _globals['_VERDICT']._serialized_start=119
-  _globals['_VERDICT']._serialized_end=294
-  _globals['_FINDING']._serialized_start=296
-  _globals['_FINDING']._serialized_end=390
-  _globals['_HELDACTION']._serialized_start=393
-  _globals['_HELDACTION']._serialized_end=673
-  _globals['_HELDACTION_SCRIPTSENTRY']._serialized_start=627
-  _globals['_HELDACTION_SCRIPTSENTRY']._serialized_end=673
+  _globals['_VERDICT']._serialized_end=483
+  _globals['_VERDICT_WALL']._serialized_start=364
+  _globals['_VERDICT_WALL']._serialized_end=483
+  _globals['_FINDING']._serialized_start=485
+  _globals['_FINDING']._serialized_end=579
+  _globals['_HELDACTION']._serialized_start=582
+  _globals['_HELDACTION']._serialized_end=911
+  _globals['_HELDACTION_SCRIPTSENTRY']._serialized_start=865
+  _globals['_HELDACTION_SCRIPTSENTRY']._serialized_end=911
+  _globals['_HELDREQUEST']._serialized_start=914
+  _globals['_HELDREQUEST']._serialized_end=1045
 # @@protoc_insertion_point(module_scope)

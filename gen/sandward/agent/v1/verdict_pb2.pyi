@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from sandward.policy.v1 import policy_pb2 as _policy_pb2
 from sandward.policy.v1 import risk_pb2 as _risk_pb2
 import builtins as _builtins
@@ -26,13 +27,51 @@ class Verdict(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _Wall:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _WallEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Verdict._Wall.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        WALL_UNSPECIFIED: Verdict._Wall.ValueType  # 0
+        WALL_GATE: Verdict._Wall.ValueType  # 1
+        """Only the gate's reading of its text."""
+        WALL_STAGING: Verdict._Wall.ValueType  # 2
+        """What it changes is kept from the real folder."""
+        WALL_CHECKPOINTS: Verdict._Wall.ValueType  # 3
+        """What it changes can be undone."""
+        WALL_ISOLATION: Verdict._Wall.ValueType  # 4
+        """It can only fail, or reaches only the sandbox's own processes."""
+        WALL_PROXY: Verdict._Wall.ValueType  # 5
+        """Other machines are reached only through the proxy, and what it changes here can be undone."""
+
+    class Wall(_Wall, metaclass=_WallEnumTypeWrapper):
+        """What stands between an action and lasting harm."""
+
+    WALL_UNSPECIFIED: Verdict.Wall.ValueType  # 0
+    WALL_GATE: Verdict.Wall.ValueType  # 1
+    """Only the gate's reading of its text."""
+    WALL_STAGING: Verdict.Wall.ValueType  # 2
+    """What it changes is kept from the real folder."""
+    WALL_CHECKPOINTS: Verdict.Wall.ValueType  # 3
+    """What it changes can be undone."""
+    WALL_ISOLATION: Verdict.Wall.ValueType  # 4
+    """It can only fail, or reaches only the sandbox's own processes."""
+    WALL_PROXY: Verdict.Wall.ValueType  # 5
+    """Other machines are reached only through the proxy, and what it changes here can be undone."""
+
     DECISION_FIELD_NUMBER: _builtins.int
     FINDING_FIELD_NUMBER: _builtins.int
     OTHERS_FIELD_NUMBER: _builtins.int
     OMITTED_FIELD_NUMBER: _builtins.int
+    WALL_FIELD_NUMBER: _builtins.int
+    ONLY_STRICT_FIELD_NUMBER: _builtins.int
     decision: _policy_pb2.CommandRule.Decision.ValueType
     omitted: _builtins.int
     """How many more there are."""
+    wall: Global___Verdict.Wall.ValueType
+    only_strict: _builtins.bool
+    """It asks only because the mode is strict: `guarded` would have run it."""
     @_builtins.property
     def finding(self) -> Global___Finding:
         """The finding that decided."""
@@ -48,10 +87,12 @@ class Verdict(_message.Message):
         finding: Global___Finding | None = ...,
         others: _abc.Iterable[Global___Finding] | None = ...,
         omitted: _builtins.int = ...,
+        wall: Global___Verdict.Wall.ValueType = ...,
+        only_strict: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "finding", b"finding", "omitted", b"omitted", "others", b"others"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "finding", b"finding", "omitted", b"omitted", "only_strict", b"only_strict", "others", b"others", "wall", b"wall"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -126,6 +167,7 @@ class HeldAction(_message.Message):
     SCRIPTS_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
     action_id: _builtins.str
     command: _builtins.str
     """The whole command, or the change to a file."""
@@ -145,6 +187,12 @@ class HeldAction(_message.Message):
 
     @_builtins.property
     def verdict(self) -> Global___Verdict: ...
+    @_builtins.property
+    def request(self) -> Global___HeldRequest:
+        """Set if it is the proxy that holds a connection or a request. The action is then running, and `action_id`
+        and `command` are the sandbox's word on which one made it.
+        """
+
     def __init__(
         self,
         *,
@@ -157,11 +205,56 @@ class HeldAction(_message.Message):
         scripts: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         verdict: Global___Verdict | None = ...,
         digest: _builtins.str = ...,
+        request: Global___HeldRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "command", b"command", "cwd", b"cwd", "digest", b"digest", "env_names", b"env_names", "scripts", b"scripts", "shell", b"shell", "stdin", b"stdin", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "command", b"command", "cwd", b"cwd", "digest", b"digest", "env_names", b"env_names", "request", b"request", "scripts", b"scripts", "shell", b"shell", "stdin", b"stdin", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HeldAction: _TypeAlias = HeldAction  # noqa: Y015
+
+@_typing.final
+class HeldRequest(_message.Message):
+    """What the proxy holds. The proxy itself saw all of this."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    INNER_FIELD_NUMBER: _builtins.int
+    UPSTREAM_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    BODY_BYTES_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    """"host:port"."""
+    inner: _builtins.bool
+    """It is an address of the master's host, or of that host's own networks."""
+    upstream: _builtins.str
+    """The rest is set for a request to an upstream."""
+    method: _builtins.str
+    path: _builtins.str
+    """As it will be sent, with the query."""
+    body: _builtins.str
+    """The first 2 KiB. Bytes that aren't UTF-8 are shown as \\xNN."""
+    body_bytes: _builtins.int
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        inner: _builtins.bool = ...,
+        upstream: _builtins.str = ...,
+        method: _builtins.str = ...,
+        path: _builtins.str = ...,
+        body: _builtins.str = ...,
+        body_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "body_bytes", b"body_bytes", "destination", b"destination", "inner", b"inner", "method", b"method", "path", b"path", "upstream", b"upstream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldRequest: _TypeAlias = HeldRequest  # noqa: Y015

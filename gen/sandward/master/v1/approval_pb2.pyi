@@ -66,6 +66,7 @@ class Ticket(_message.Message):
     COMMENT_FIELD_NUMBER: _builtins.int
     REMEMBERED_FIELD_NUMBER: _builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
     ticket_id: _builtins.str
     chat_id: _builtins.str
     sandbox_id: _builtins.str
@@ -89,6 +90,8 @@ class Ticket(_message.Message):
     def expire_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def close_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def explanation(self) -> Global___Explanation: ...
     def __init__(
         self,
         *,
@@ -105,16 +108,43 @@ class Ticket(_message.Message):
         comment: _builtins.str = ...,
         remembered: _builtins.bool = ...,
         on_behalf_of: _builtins.str = ...,
+        explanation: Global___Explanation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "close_time", b"close_time", "create_time", b"create_time", "expire_time", b"expire_time", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "close_time", b"close_time", "create_time", b"create_time", "expire_time", b"expire_time", "explanation", b"explanation", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "explanation", b"explanation", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["action", "changes"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
 
 Global___Ticket: _TypeAlias = Ticket  # noqa: Y015
+
+@_typing.final
+class Explanation(_message.Message):
+    """What a model made of a ticket. It may be wrong, or steered by the text that it read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The model's name, on the reviewer's word. Up to 512 bytes."""
+    text: _builtins.str
+    """Up to 2,000 bytes."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Explanation: _TypeAlias = Explanation  # noqa: Y015
 
 @_typing.final
 class AuditRecord(_message.Message):
@@ -153,7 +183,7 @@ class AuditRecord(_message.Message):
     sequence: _builtins.int
     """Counts from 1, with no gap."""
     kind: _builtins.str
-    """"verdict", "decision", "outcome", "egress", "changes", "stop", or "gap" where an agent ended with records undelivered."""
+    """"verdict", "decision", "outcome", "egress", "changes", "explanation", "stop", or "gap" where an agent ended with records undelivered."""
     chat_id: _builtins.str
     sandbox_id: _builtins.str
     action_id: _builtins.str
@@ -325,7 +355,7 @@ class DecideTicketRequest(_message.Message):
     comment: _builtins.str
     """Up to 2,000 bytes. A rejection's goes back to the action's caller."""
     remember: _builtins.bool
-    """With an approval: the verdict's rule no longer asks, for the rest of the sandbox's life."""
+    """With an approval: the verdict's rule, or the unlisted host, no longer asks, for the rest of the sandbox's life."""
     on_behalf_of: _builtins.str
     """The person for whom the key acts, as a chat bot's does. It is recorded on the key's word. Up to 512 bytes."""
     def __init__(
@@ -344,6 +374,31 @@ class DecideTicketRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DecideTicketRequest: _TypeAlias = DecideTicketRequest  # noqa: Y015
+
+@_typing.final
+class AnnotateTicketRequest(_message.Message):
+    """The request of AnnotateTicket."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TICKET_ID_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
+    ticket_id: _builtins.str
+    @_builtins.property
+    def explanation(self) -> Global___Explanation: ...
+    def __init__(
+        self,
+        *,
+        ticket_id: _builtins.str = ...,
+        explanation: Global___Explanation | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "ticket_id", b"ticket_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AnnotateTicketRequest: _TypeAlias = AnnotateTicketRequest  # noqa: Y015
 
 @_typing.final
 class ListAuditRecordsRequest(_message.Message):

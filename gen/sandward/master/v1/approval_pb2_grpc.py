@@ -56,6 +56,11 @@ class ApprovalServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.DecideTicketRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.FromString,
                 _registered_method=True)
+        self.AnnotateTicket = channel.unary_unary(
+                '/sandward.master.v1.ApprovalService/AnnotateTicket',
+                request_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.AnnotateTicketRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.FromString,
+                _registered_method=True)
         self.ListAuditRecords = channel.unary_unary(
                 '/sandward.master.v1.ApprovalService/ListAuditRecords',
                 request_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsRequest.SerializeToString,
@@ -83,7 +88,7 @@ class ApprovalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchTickets(self, request, context):
-        """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
+        """Streams the pending tickets, and then each ticket that is opened, explained or closed. From a cursor, it streams
         every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
         CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
         none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
@@ -93,10 +98,20 @@ class ApprovalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DecideTicket(self, request, context):
-        """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-        signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-        key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+        """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
+        action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+        staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
+        repeat by the same key and person changes nothing.
+        FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
         NOT_FOUND for an unknown ticket.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AnnotateTicket(self, request, context):
+        """Adds a model's explanation to a pending ticket, and decides nothing. Needs the reviewer role. A ticket keeps
+        its first, so a repeat changes nothing. FAILED_PRECONDITION if it is closed; NOT_FOUND if it is unknown.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -130,6 +145,11 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
             'DecideTicket': grpc.unary_unary_rpc_method_handler(
                     servicer.DecideTicket,
                     request_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.DecideTicketRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.SerializeToString,
+            ),
+            'AnnotateTicket': grpc.unary_unary_rpc_method_handler(
+                    servicer.AnnotateTicket,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.AnnotateTicketRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.SerializeToString,
             ),
             'ListAuditRecords': grpc.unary_unary_rpc_method_handler(
@@ -247,6 +267,33 @@ class ApprovalService:
             target,
             '/sandward.master.v1.ApprovalService/DecideTicket',
             sandward_dot_master_dot_v1_dot_approval__pb2.DecideTicketRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AnnotateTicket(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.ApprovalService/AnnotateTicket',
+            sandward_dot_master_dot_v1_dot_approval__pb2.AnnotateTicketRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_approval__pb2.Ticket.FromString,
             options,
             channel_credentials,

@@ -40,16 +40,22 @@ class ApprovalServiceStub:
     ListTickets: _grpc.UnaryUnaryMultiCallable[_approval_pb2.ListTicketsRequest, _approval_pb2.ListTicketsResponse]
     """Lists tickets, oldest first. Changes nothing."""
     WatchTickets: _grpc.UnaryStreamMultiCallable[_approval_pb2.WatchTicketsRequest, _approval_pb2.TicketEvent]
-    """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
+    """Streams the pending tickets, and then each ticket that is opened, explained or closed. From a cursor, it streams
     every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
     CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
     none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
     """
     DecideTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]
-    """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-    signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-    key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+    """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
+    action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+    staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
+    repeat by the same key and person changes nothing.
+    FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
     NOT_FOUND for an unknown ticket.
+    """
+    AnnotateTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.AnnotateTicketRequest, _approval_pb2.Ticket]
+    """Adds a model's explanation to a pending ticket, and decides nothing. Needs the reviewer role. A ticket keeps
+    its first, so a repeat changes nothing. FAILED_PRECONDITION if it is closed; NOT_FOUND if it is unknown.
     """
     ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_approval_pb2.ListAuditRecordsRequest, _approval_pb2.ListAuditRecordsResponse]
     """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
@@ -66,16 +72,22 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     ListTickets: _aio.UnaryUnaryMultiCallable[_approval_pb2.ListTicketsRequest, _approval_pb2.ListTicketsResponse]  # type: ignore[assignment]
     """Lists tickets, oldest first. Changes nothing."""
     WatchTickets: _aio.UnaryStreamMultiCallable[_approval_pb2.WatchTicketsRequest, _approval_pb2.TicketEvent]  # type: ignore[assignment]
-    """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
+    """Streams the pending tickets, and then each ticket that is opened, explained or closed. From a cursor, it streams
     every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
     CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
     none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
     """
     DecideTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
-    """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-    signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-    key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+    """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
+    action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+    staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
+    repeat by the same key and person changes nothing.
+    FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
     NOT_FOUND for an unknown ticket.
+    """
+    AnnotateTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.AnnotateTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
+    """Adds a model's explanation to a pending ticket, and decides nothing. Needs the reviewer role. A ticket keeps
+    its first, so a repeat changes nothing. FAILED_PRECONDITION if it is closed; NOT_FOUND if it is unknown.
     """
     ListAuditRecords: _aio.UnaryUnaryMultiCallable[_approval_pb2.ListAuditRecordsRequest, _approval_pb2.ListAuditRecordsResponse]  # type: ignore[assignment]
     """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
@@ -107,7 +119,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approval_pb2.WatchTicketsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_approval_pb2.TicketEvent], _abc.AsyncIterator[_approval_pb2.TicketEvent]]:
-        """Streams the pending tickets, and then each ticket that is opened or closed. From a cursor, it streams
+        """Streams the pending tickets, and then each ticket that is opened, explained or closed. From a cursor, it streams
         every ticket that has changed since, as it now is. Changes nothing. OUT_OF_RANGE, with the reason
         CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: watch again with
         none. With the header `sandward-heartbeat: SECONDS`, an empty message follows each silence of that length.
@@ -119,10 +131,22 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approval_pb2.DecideTicketRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
-        """Approves or rejects a pending ticket. Needs the operator role. When it returns, the agent has the
-        signed decision, or staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A repeat by the same
-        key and person changes nothing. FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
+        """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
+        action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+        staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
+        repeat by the same key and person changes nothing.
+        FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
         NOT_FOUND for an unknown ticket.
+        """
+
+    @_abc_1.abstractmethod
+    def AnnotateTicket(
+        self,
+        request: _approval_pb2.AnnotateTicketRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
+        """Adds a model's explanation to a pending ticket, and decides nothing. Needs the reviewer role. A ticket keeps
+        its first, so a repeat changes nothing. FAILED_PRECONDITION if it is closed; NOT_FOUND if it is unknown.
         """
 
     @_abc_1.abstractmethod

@@ -54,6 +54,7 @@ class Change(_message.Message):
     DIFF_FIELD_NUMBER: _builtins.int
     CONFLICT_FIELD_NUMBER: _builtins.int
     CAUTION_FIELD_NUMBER: _builtins.int
+    MERGED_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Below the workspace; or, between checkpoints, a whole path in /chat. Bytes that aren't UTF-8 are shown as \\xNN."""
     kind: Global___Change.Kind.ValueType
@@ -70,6 +71,8 @@ class Change(_message.Message):
     """The host's copy has changed too, so this can't be applied."""
     caution: _builtins.str
     """Why it may run on the host later, for people."""
+    merged: _builtins.bool
+    """Both sides edited it, and the new content is their merge."""
     def __init__(
         self,
         *,
@@ -81,10 +84,11 @@ class Change(_message.Message):
         diff: _builtins.str = ...,
         conflict: _builtins.bool = ...,
         caution: _builtins.str = ...,
+        merged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caution", b"caution", "conflict", b"conflict", "diff", b"diff", "kind", b"kind", "new_mode", b"new_mode", "old_mode", b"old_mode", "path", b"path", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caution", b"caution", "conflict", b"conflict", "diff", b"diff", "kind", b"kind", "merged", b"merged", "new_mode", b"new_mode", "old_mode", b"old_mode", "path", b"path", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -107,6 +111,11 @@ class HeldChanges(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     APPLIED_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
+    COMMITS_FIELD_NUMBER: _builtins.int
+    COMMIT_COUNT_FIELD_NUMBER: _builtins.int
     volume_host_path: _builtins.str
     """Empty for the folder that Sandward keeps for the chat."""
     digest: _builtins.str
@@ -120,6 +129,13 @@ class HeldChanges(_message.Message):
     applied: _builtins.bool
     """After an approval, one of these is set once the master has acted on it."""
     problem: _builtins.str
+    restarts: _builtins.bool
+    """Applying it restarts the sandbox, if that is running."""
+    branch: _builtins.str
+    """If set, no file is written: this branch is made in the folder's repository. `changes` are then its own,
+    and `digest` is over its name and its commits' ids.
+    """
+    commit_count: _builtins.int
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As in the request. Empty for all."""
@@ -127,6 +143,14 @@ class HeldChanges(_message.Message):
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """As many as fit, up to 200: those with a caution first, then what the host would lose."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a person should know of the set as a whole."""
+
+    @_builtins.property
+    def commits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Commit]:
+        """The newest 100."""
 
     def __init__(
         self,
@@ -142,11 +166,44 @@ class HeldChanges(_message.Message):
         changes: _abc.Iterable[Global___Change] | None = ...,
         applied: _builtins.bool = ...,
         problem: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        restarts: _builtins.bool = ...,
+        branch: _builtins.str = ...,
+        commits: _abc.Iterable[Global___Commit] | None = ...,
+        commit_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "applied", b"applied", "cautions", b"cautions", "changes", b"changes", "deleted", b"deleted", "digest", b"digest", "modified", b"modified", "paths", b"paths", "problem", b"problem", "size_bytes", b"size_bytes", "volume_host_path", b"volume_host_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "applied", b"applied", "branch", b"branch", "cautions", b"cautions", "changes", b"changes", "commit_count", b"commit_count", "commits", b"commits", "deleted", b"deleted", "digest", b"digest", "modified", b"modified", "paths", b"paths", "problem", b"problem", "restarts", b"restarts", "size_bytes", b"size_bytes", "volume_host_path", b"volume_host_path", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HeldChanges: _TypeAlias = HeldChanges  # noqa: Y015
+
+@_typing.final
+class Commit(_message.Message):
+    """A commit that the sandbox made."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    author: _builtins.str
+    """On the sandbox's word."""
+    subject: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        author: _builtins.str = ...,
+        subject: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "id", b"id", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Commit: _TypeAlias = Commit  # noqa: Y015

@@ -35,6 +35,8 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     """Does what a service does, with any policy and host path, and manages keys."""
     ROLE_VIEWER: _Role.ValueType  # 4
     """Reads sandboxes, leases, changes, tickets, tasks and the audit log, and changes nothing."""
+    ROLE_REVIEWER: _Role.ValueType  # 5
+    """For a model: reads and explains tickets, and approves what only strict mode holds."""
 
 class Role(_Role, metaclass=_RoleEnumTypeWrapper):
     """What a key may do in its tenant."""
@@ -48,6 +50,8 @@ ROLE_ADMIN: Role.ValueType  # 3
 """Does what a service does, with any policy and host path, and manages keys."""
 ROLE_VIEWER: Role.ValueType  # 4
 """Reads sandboxes, leases, changes, tickets, tasks and the audit log, and changes nothing."""
+ROLE_REVIEWER: Role.ValueType  # 5
+"""For a model: reads and explains tickets, and approves what only strict mode holds."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
 @_typing.final

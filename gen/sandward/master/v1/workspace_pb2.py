@@ -29,7 +29,7 @@ from sandward.master.v1 import approval_pb2 as sandward_dot_master_dot_v1_dot_ap
 from sandward.master.v1 import change_pb2 as sandward_dot_master_dot_v1_dot_change__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"sandward/master/v1/workspace.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sandward/master/v1/approval.proto\x1a\x1fsandward/master/v1/change.proto\"\xa4\x01\n\tWorkspace\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x17\n\nsize_bytes\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12-\n\tidle_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\r\n\x0b_size_bytes\">\n\x15ListWorkspacesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"d\n\x16ListWorkspacesResponse\x12\x31\n\nworkspaces\x18\x01 \x03(\x0b\x32\x1d.sandward.master.v1.Workspace\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"@\n\x16\x44\x65leteWorkspaceRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\"o\n\x12ListChangesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x12\n\nomit_diffs\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"[\n\x13ListChangesResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.sandward.master.v1.Change\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"5\n\x13\x41pplyChangesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\"7\n\x15\x44iscardChangesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t2\xc0\x05\n\x10WorkspaceService\x12\x83\x01\n\x0eListWorkspaces\x12).sandward.master.v1.ListWorkspacesRequest\x1a*.sandward.master.v1.ListWorkspacesResponse\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/api/v1/workspaces\x12{\n\x0f\x44\x65leteWorkspace\x12*.sandward.master.v1.DeleteWorkspaceRequest\x1a\x16.google.protobuf.Empty\"$\x82\xd3\xe4\x93\x02\x1e*\x1c/api/v1/workspaces/{chat_id}\x12\x8c\x01\n\x0bListChanges\x12&.sandward.master.v1.ListChangesRequest\x1a\'.sandward.master.v1.ListChangesResponse\",\x82\xd3\xe4\x93\x02&\x12$/api/v1/workspaces/{chat_id}/changes\x12\x8a\x01\n\x0c\x41pplyChanges\x12\'.sandward.master.v1.ApplyChangesRequest\x1a\x1a.sandward.master.v1.Ticket\"5\x82\xd3\xe4\x93\x02/\"*/api/v1/workspaces/{chat_id}/changes:apply:\x01*\x12\x8c\x01\n\x0e\x44iscardChanges\x12).sandward.master.v1.DiscardChangesRequest\x1a\x16.google.protobuf.Empty\"7\x82\xd3\xe4\x93\x02\x31\",/api/v1/workspaces/{chat_id}/changes:discard:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"sandward/master/v1/workspace.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sandward/master/v1/approval.proto\x1a\x1fsandward/master/v1/change.proto\"\xa4\x01\n\tWorkspace\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x17\n\nsize_bytes\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12-\n\tidle_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\r\n\x0b_size_bytes\">\n\x15ListWorkspacesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"d\n\x16ListWorkspacesResponse\x12\x31\n\nworkspaces\x18\x01 \x03(\x0b\x32\x1d.sandward.master.v1.Workspace\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"@\n\x16\x44\x65leteWorkspaceRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\"\x99\x01\n\x12ListChangesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x12\n\nomit_diffs\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x0f\n\x07\x65xclude\x18\x06 \x03(\t\x12\x17\n\x0finclude_ignored\x18\x07 \x01(\x08\"\x88\x01\n\x13ListChangesResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.sandward.master.v1.Change\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x15\n\rignored_files\x18\x03 \x01(\x03\x12\x14\n\x0crefs_changed\x18\x04 \x01(\x08\"^\n\x12\x45xportPatchRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x0f\n\x07\x65xclude\x18\x03 \x03(\t\x12\x17\n\x0finclude_ignored\x18\x04 \x01(\x08\"#\n\x13\x45xportPatchResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"~\n\x13\x41pplyChangesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x0f\n\x07\x65xclude\x18\x03 \x03(\t\x12\x17\n\x0finclude_ignored\x18\x04 \x01(\x08\x12\r\n\x05merge\x18\x05 \x01(\x08\x12\x0e\n\x06\x62ranch\x18\x06 \x01(\t\"^\n\x15\x44iscardChangesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x0f\n\x07\x65xclude\x18\x03 \x03(\t\x12\x14\n\x0ckeep_running\x18\x04 \x01(\x08\x32\xd7\x06\n\x10WorkspaceService\x12\x83\x01\n\x0eListWorkspaces\x12).sandward.master.v1.ListWorkspacesRequest\x1a*.sandward.master.v1.ListWorkspacesResponse\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/api/v1/workspaces\x12{\n\x0f\x44\x65leteWorkspace\x12*.sandward.master.v1.DeleteWorkspaceRequest\x1a\x16.google.protobuf.Empty\"$\x82\xd3\xe4\x93\x02\x1e*\x1c/api/v1/workspaces/{chat_id}\x12\x8c\x01\n\x0bListChanges\x12&.sandward.master.v1.ListChangesRequest\x1a\'.sandward.master.v1.ListChangesResponse\",\x82\xd3\xe4\x93\x02&\x12$/api/v1/workspaces/{chat_id}/changes\x12\x94\x01\n\x0b\x45xportPatch\x12&.sandward.master.v1.ExportPatchRequest\x1a\'.sandward.master.v1.ExportPatchResponse\"2\x82\xd3\xe4\x93\x02,\x12*/api/v1/workspaces/{chat_id}/changes:patch0\x01\x12\x8a\x01\n\x0c\x41pplyChanges\x12\'.sandward.master.v1.ApplyChangesRequest\x1a\x1a.sandward.master.v1.Ticket\"5\x82\xd3\xe4\x93\x02/\"*/api/v1/workspaces/{chat_id}/changes:apply:\x01*\x12\x8c\x01\n\x0e\x44iscardChanges\x12).sandward.master.v1.DiscardChangesRequest\x1a\x16.google.protobuf.Empty\"7\x82\xd3\xe4\x93\x02\x31\",/api/v1/workspaces/{chat_id}/changes:discard:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,6 +42,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WORKSPACESERVICE'].methods_by_name['DeleteWorkspace']._serialized_options = b'\202\323\344\223\002\036*\034/api/v1/workspaces/{chat_id}'
   _globals['_WORKSPACESERVICE'].methods_by_name['ListChanges']._loaded_options = None
   _globals['_WORKSPACESERVICE'].methods_by_name['ListChanges']._serialized_options = b'\202\323\344\223\002&\022$/api/v1/workspaces/{chat_id}/changes'
+  _globals['_WORKSPACESERVICE'].methods_by_name['ExportPatch']._loaded_options = None
+  _globals['_WORKSPACESERVICE'].methods_by_name['ExportPatch']._serialized_options = b'\202\323\344\223\002,\022*/api/v1/workspaces/{chat_id}/changes:patch'
   _globals['_WORKSPACESERVICE'].methods_by_name['ApplyChanges']._loaded_options = None
   _globals['_WORKSPACESERVICE'].methods_by_name['ApplyChanges']._serialized_options = b'\202\323\344\223\002/\"*/api/v1/workspaces/{chat_id}/changes:apply:\001*'
   _globals['_WORKSPACESERVICE'].methods_by_name['DiscardChanges']._loaded_options = None
@@ -54,14 +56,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTWORKSPACESRESPONSE']._serialized_end=549
   _globals['_DELETEWORKSPACEREQUEST']._serialized_start=551
   _globals['_DELETEWORKSPACEREQUEST']._serialized_end=615
-  _globals['_LISTCHANGESREQUEST']._serialized_start=617
-  _globals['_LISTCHANGESREQUEST']._serialized_end=728
-  _globals['_LISTCHANGESRESPONSE']._serialized_start=730
-  _globals['_LISTCHANGESRESPONSE']._serialized_end=821
-  _globals['_APPLYCHANGESREQUEST']._serialized_start=823
-  _globals['_APPLYCHANGESREQUEST']._serialized_end=876
-  _globals['_DISCARDCHANGESREQUEST']._serialized_start=878
-  _globals['_DISCARDCHANGESREQUEST']._serialized_end=933
-  _globals['_WORKSPACESERVICE']._serialized_start=936
-  _globals['_WORKSPACESERVICE']._serialized_end=1640
+  _globals['_LISTCHANGESREQUEST']._serialized_start=618
+  _globals['_LISTCHANGESREQUEST']._serialized_end=771
+  _globals['_LISTCHANGESRESPONSE']._serialized_start=774
+  _globals['_LISTCHANGESRESPONSE']._serialized_end=910
+  _globals['_EXPORTPATCHREQUEST']._serialized_start=912
+  _globals['_EXPORTPATCHREQUEST']._serialized_end=1006
+  _globals['_EXPORTPATCHRESPONSE']._serialized_start=1008
+  _globals['_EXPORTPATCHRESPONSE']._serialized_end=1043
+  _globals['_APPLYCHANGESREQUEST']._serialized_start=1045
+  _globals['_APPLYCHANGESREQUEST']._serialized_end=1171
+  _globals['_DISCARDCHANGESREQUEST']._serialized_start=1173
+  _globals['_DISCARDCHANGESREQUEST']._serialized_end=1267
+  _globals['_WORKSPACESERVICE']._serialized_start=1270
+  _globals['_WORKSPACESERVICE']._serialized_end=2125
 # @@protoc_insertion_point(module_scope)

@@ -146,15 +146,25 @@ class ListChangesRequest(_message.Message):
     OMIT_DIFFS_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
+    INCLUDE_IGNORED_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     omit_diffs: _builtins.bool
     """Leaves out each change's diff, which is quicker."""
     page_size: _builtins.int
     """Default 100, at most 1000."""
     page_token: _builtins.str
+    include_ignored: _builtins.bool
+    """With `filesystem.review: git`: what git ignores too."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files and folders, relative to the workspace. Default: all."""
+
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out each path that one of these matches, and all below it. A pattern may hold *, ? and [...]. One with no
+        slash matches a name at any depth.
+        """
 
     def __init__(
         self,
@@ -164,10 +174,12 @@ class ListChangesRequest(_message.Message):
         omit_diffs: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
+        include_ignored: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "omit_diffs", b"omit_diffs", "page_size", b"page_size", "page_token", b"page_token", "paths", b"paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "omit_diffs", b"omit_diffs", "page_size", b"page_size", "page_token", b"page_token", "paths", b"paths"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -181,7 +193,13 @@ class ListChangesResponse(_message.Message):
 
     CHANGES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    IGNORED_FILES_FIELD_NUMBER: _builtins.int
+    REFS_CHANGED_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    ignored_files: _builtins.int
+    """With `filesystem.review: git`: how many ignored files this page passed over."""
+    refs_changed: _builtins.bool
+    """With that too: the sandbox has made or moved a branch, a tag or a stash."""
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Change]: ...
     def __init__(
@@ -189,14 +207,69 @@ class ListChangesResponse(_message.Message):
         *,
         changes: _abc.Iterable[_change_pb2.Change] | None = ...,
         next_page_token: _builtins.str = ...,
+        ignored_files: _builtins.int = ...,
+        refs_changed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "ignored_files", b"ignored_files", "next_page_token", b"next_page_token", "refs_changed", b"refs_changed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListChangesResponse: _TypeAlias = ListChangesResponse  # noqa: Y015
+
+@_typing.final
+class ExportPatchRequest(_message.Message):
+    """The request of ExportPatch. Its fields are as in ListChanges."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
+    INCLUDE_IGNORED_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    include_ignored: _builtins.bool
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
+        include_ignored: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "paths", b"paths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportPatchRequest: _TypeAlias = ExportPatchRequest  # noqa: Y015
+
+@_typing.final
+class ExportPatchResponse(_message.Message):
+    """One message of ExportPatch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportPatchResponse: _TypeAlias = ExportPatchResponse  # noqa: Y015
 
 @_typing.final
 class ApplyChangesRequest(_message.Message):
@@ -206,20 +279,37 @@ class ApplyChangesRequest(_message.Message):
 
     CHAT_ID_FIELD_NUMBER: _builtins.int
     PATHS_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
+    INCLUDE_IGNORED_FIELD_NUMBER: _builtins.int
+    MERGE_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
+    include_ignored: _builtins.bool
+    merge: _builtins.bool
+    """With `filesystem.review: git`: merges each file that the host has edited too."""
+    branch: _builtins.str
+    """In place of all the above: the commits of the sandbox's HEAD become a new branch of this name in the folder's
+    repository. The sandbox must be running. ALREADY_EXISTS if there is such a branch.
+    """
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As in ListChanges. New folders above them come along."""
 
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         chat_id: _builtins.str = ...,
         paths: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
+        include_ignored: _builtins.bool = ...,
+        merge: _builtins.bool = ...,
+        branch: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "paths", b"paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "merge", b"merge", "paths", b"paths"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -233,20 +323,28 @@ class DiscardChangesRequest(_message.Message):
 
     CHAT_ID_FIELD_NUMBER: _builtins.int
     PATHS_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
+    KEEP_RUNNING_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
+    keep_running: _builtins.bool
+    """Fails with the reason RESTART_NEEDED, where it would otherwise restart the sandbox."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As in ListChanges."""
 
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         chat_id: _builtins.str = ...,
         paths: _abc.Iterable[_builtins.str] | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
+        keep_running: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "paths", b"paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "exclude", b"exclude", "keep_running", b"keep_running", "paths", b"paths"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

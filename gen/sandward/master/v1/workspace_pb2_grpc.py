@@ -53,6 +53,11 @@ class WorkspaceServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesResponse.FromString,
                 _registered_method=True)
+        self.ExportPatch = channel.unary_stream(
+                '/sandward.master.v1.WorkspaceService/ExportPatch',
+                request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ExportPatchRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ExportPatchResponse.FromString,
+                _registered_method=True)
         self.ApplyChanges = channel.unary_unary(
                 '/sandward.master.v1.WorkspaceService/ApplyChanges',
                 request_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ApplyChangesRequest.SerializeToString,
@@ -94,9 +99,17 @@ class WorkspaceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportPatch(self, request, context):
+        """Streams the changes as a patch that `git apply` takes. It has nothing of .git, and no empty folder. Changes
+        nothing. NOT_FOUND if there is no change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ApplyChanges(self, request, context):
-        """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
-        sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+        """Opens a ticket for exactly the changes that there are now. When it is approved, the master checks that they
+        are still the same, and writes them to the folder. The ticket says if that restarts the sandbox. A repeat
         gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
         NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
         """
@@ -105,7 +118,7 @@ class WorkspaceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DiscardChanges(self, request, context):
-        """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+        """Drops changes for good, and may restart a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
         with no files.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -129,6 +142,11 @@ def add_WorkspaceServiceServicer_to_server(servicer, server):
                     servicer.ListChanges,
                     request_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesResponse.SerializeToString,
+            ),
+            'ExportPatch': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportPatch,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ExportPatchRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_workspace__pb2.ExportPatchResponse.SerializeToString,
             ),
             'ApplyChanges': grpc.unary_unary_rpc_method_handler(
                     servicer.ApplyChanges,
@@ -224,6 +242,33 @@ class WorkspaceService:
             '/sandward.master.v1.WorkspaceService/ListChanges',
             sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_workspace__pb2.ListChangesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportPatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sandward.master.v1.WorkspaceService/ExportPatch',
+            sandward_dot_master_dot_v1_dot_workspace__pb2.ExportPatchRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_workspace__pb2.ExportPatchResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -48,14 +48,18 @@ class WorkspaceServiceStub:
     """Lists what the chat has changed in its staged workspace, in order of path, with or without a live
     sandbox. Empty if it has staged nothing. Changes nothing. NOT_FOUND for a chat with no files.
     """
+    ExportPatch: _grpc.UnaryStreamMultiCallable[_workspace_pb2.ExportPatchRequest, _workspace_pb2.ExportPatchResponse]
+    """Streams the changes as a patch that `git apply` takes. It has nothing of .git, and no empty folder. Changes
+    nothing. NOT_FOUND if there is no change.
+    """
     ApplyChanges: _grpc.UnaryUnaryMultiCallable[_workspace_pb2.ApplyChangesRequest, _approval_pb2.Ticket]
-    """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
-    sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+    """Opens a ticket for exactly the changes that there are now. When it is approved, the master checks that they
+    are still the same, and writes them to the folder. The ticket says if that restarts the sandbox. A repeat
     gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
     NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
     """
     DiscardChanges: _grpc.UnaryUnaryMultiCallable[_workspace_pb2.DiscardChangesRequest, _empty_pb2.Empty]
-    """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+    """Drops changes for good, and may restart a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
     with no files.
     """
 
@@ -77,14 +81,18 @@ class WorkspaceServiceAsyncStub(WorkspaceServiceStub):
     """Lists what the chat has changed in its staged workspace, in order of path, with or without a live
     sandbox. Empty if it has staged nothing. Changes nothing. NOT_FOUND for a chat with no files.
     """
+    ExportPatch: _aio.UnaryStreamMultiCallable[_workspace_pb2.ExportPatchRequest, _workspace_pb2.ExportPatchResponse]  # type: ignore[assignment]
+    """Streams the changes as a patch that `git apply` takes. It has nothing of .git, and no empty folder. Changes
+    nothing. NOT_FOUND if there is no change.
+    """
     ApplyChanges: _aio.UnaryUnaryMultiCallable[_workspace_pb2.ApplyChangesRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
-    """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
-    sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+    """Opens a ticket for exactly the changes that there are now. When it is approved, the master checks that they
+    are still the same, and writes them to the folder. The ticket says if that restarts the sandbox. A repeat
     gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
     NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
     """
     DiscardChanges: _aio.UnaryUnaryMultiCallable[_workspace_pb2.DiscardChangesRequest, _empty_pb2.Empty]  # type: ignore[assignment]
-    """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+    """Drops changes for good, and may restart a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
     with no files.
     """
 
@@ -123,13 +131,23 @@ class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def ExportPatch(
+        self,
+        request: _workspace_pb2.ExportPatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_workspace_pb2.ExportPatchResponse], _abc.AsyncIterator[_workspace_pb2.ExportPatchResponse]]:
+        """Streams the changes as a patch that `git apply` takes. It has nothing of .git, and no empty folder. Changes
+        nothing. NOT_FOUND if there is no change.
+        """
+
+    @_abc_1.abstractmethod
     def ApplyChanges(
         self,
         request: _workspace_pb2.ApplyChangesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
-        """Opens a ticket for exactly the changes that there are now. When it is approved, the master stops the
-        sandbox, checks that they are still the same, writes them to the folder, and starts it again. A repeat
+        """Opens a ticket for exactly the changes that there are now. When it is approved, the master checks that they
+        are still the same, and writes them to the folder. The ticket says if that restarts the sandbox. A repeat
         gives the same ticket, while that is pending and the changes are the same; a different set cancels it.
         NOT_FOUND if nothing has changed at a path; FAILED_PRECONDITION if the host changed one of them too.
         """
@@ -140,7 +158,7 @@ class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workspace_pb2.DiscardChangesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """Drops changes for good, and restarts a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
+        """Drops changes for good, and may restart a running sandbox to do so. Safe to repeat. NOT_FOUND for a chat
         with no files.
         """
 

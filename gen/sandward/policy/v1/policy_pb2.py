@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/policy/v1/policy.proto\x12\x12sandward.policy.v1\x1a\x1egoogle/protobuf/duration.proto\"\xab\x05\n\x06Policy\x12\x0f\n\x07profile\x18\x01 \x01(\t\x12\x30\n\tisolation\x18\x02 \x01(\x0e\x32\x1d.sandward.policy.v1.Isolation\x12\x14\n\x07\x62\x61\x63kend\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05image\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x32\n\nfilesystem\x18\x05 \x01(\x0b\x32\x1e.sandward.policy.v1.Filesystem\x12,\n\x07network\x18\x06 \x01(\x0b\x32\x1b.sandward.policy.v1.Network\x12*\n\x06limits\x18\x07 \x01(\x0b\x32\x1a.sandward.policy.v1.Limits\x12-\n\x05tools\x18\x08 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x32\n\nentrypoint\x18\t \x01(\x0b\x32\x1e.sandward.policy.v1.Entrypoint\x12.\n\x08\x63ommands\x18\n \x01(\x0b\x32\x1c.sandward.policy.v1.Commands\x12@\n\x0b\x65nvironment\x18\x0b \x03(\x0b\x32+.sandward.policy.v1.Policy.EnvironmentEntry\x12\x36\n\ton_expiry\x18\x0c \x01(\x0e\x32#.sandward.policy.v1.Policy.OnExpiry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"O\n\x08OnExpiry\x12\x19\n\x15ON_EXPIRY_UNSPECIFIED\x10\x00\x12\x14\n\x10ON_EXPIRY_DELETE\x10\x01\x12\x12\n\x0eON_EXPIRY_STOP\x10\x02\x42\n\n\x08_backendB\x08\n\x06_image\"\x1c\n\nStringList\x12\x0e\n\x06values\x18\x01 \x03(\t\"\xbf\x04\n\nFilesystem\x12\x31\n\tread_only\x18\x01 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x32\n\nread_write\x18\x02 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12.\n\x06\x64\x65nied\x18\x03 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x13\n\x06staged\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x44\n\x0eworkspace_path\x18\x05 \x01(\x0e\x32,.sandward.policy.v1.Filesystem.WorkspacePath\x12\x35\n\rcopy_on_write\x18\x06 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12?\n\x0b\x63heckpoints\x18\x07 \x01(\x0e\x32*.sandward.policy.v1.Filesystem.Checkpoints\"b\n\rWorkspacePath\x12\x1e\n\x1aWORKSPACE_PATH_UNSPECIFIED\x10\x00\x12\x18\n\x14WORKSPACE_PATH_FIXED\x10\x01\x12\x17\n\x13WORKSPACE_PATH_HOST\x10\x02\"X\n\x0b\x43heckpoints\x12\x1b\n\x17\x43HECKPOINTS_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43HECKPOINTS_MANUAL\x10\x01\x12\x14\n\x10\x43HECKPOINTS_AUTO\x10\x02\x42\t\n\x07_staged\"\xea\x01\n\x07Network\x12.\n\x04mode\x18\x01 \x01(\x0e\x32 .sandward.policy.v1.Network.Mode\x12-\n\x05\x61llow\x18\x02 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x30\n\tupstreams\x18\x03 \x01(\x0b\x32\x1d.sandward.policy.v1.Upstreams\"N\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\r\n\tMODE_NONE\x10\x01\x12\x12\n\x0eMODE_ALLOWLIST\x10\x02\x12\r\n\tMODE_OPEN\x10\x03\"9\n\tUpstreams\x12,\n\x06values\x18\x01 \x03(\x0b\x32\x1c.sandward.policy.v1.Upstream\"5\n\x08Upstream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0e\n\x06header\x18\x03 \x01(\t\"\x86\x01\n\x06Limits\x12\x13\n\x06memory\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04\x63pus\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tprocesses\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x11\n\x04\x64isk\x18\x04 \x01(\x03H\x03\x88\x01\x01\x42\t\n\x07_memoryB\x07\n\x05_cpusB\x0c\n\n_processesB\x07\n\x05_disk\"Z\n\nEntrypoint\x12\x0c\n\x04\x61rgv\x18\x01 \x03(\t\x12\x0c\n\x04port\x18\x02 \x01(\x05\x12\x30\n\rready_timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc1\x01\n\x08\x43ommands\x12/\n\x04mode\x18\x01 \x01(\x0e\x32!.sandward.policy.v1.Commands.Mode\x12/\n\x05rules\x18\x02 \x01(\x0b\x32 .sandward.policy.v1.CommandRules\"S\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMODE_STRICT\x10\x01\x12\x10\n\x0cMODE_GUARDED\x10\x02\x12\x12\n\x0eMODE_UNCHECKED\x10\x03\"?\n\x0c\x43ommandRules\x12/\n\x06values\x18\x01 \x03(\x0b\x32\x1f.sandward.policy.v1.CommandRule\"\xb7\x01\n\x0b\x43ommandRule\x12\r\n\x05match\x18\x01 \x01(\t\x12:\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32(.sandward.policy.v1.CommandRule.Decision\"]\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x11\n\rDECISION_DENY\x10\x01\x12\x10\n\x0c\x44\x45\x43ISION_ASK\x10\x02\x12\x12\n\x0e\x44\x45\x43ISION_ALLOW\x10\x03*q\n\tIsolation\x12\x19\n\x15ISOLATION_UNSPECIFIED\x10\x00\x12\x15\n\x11ISOLATION_PROCESS\x10\x01\x12\x17\n\x13ISOLATION_CONTAINER\x10\x02\x12\x19\n\x15ISOLATION_VIRTUALIZED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsandward/policy/v1/policy.proto\x12\x12sandward.policy.v1\x1a\x1egoogle/protobuf/duration.proto\"\xab\x05\n\x06Policy\x12\x0f\n\x07profile\x18\x01 \x01(\t\x12\x30\n\tisolation\x18\x02 \x01(\x0e\x32\x1d.sandward.policy.v1.Isolation\x12\x14\n\x07\x62\x61\x63kend\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05image\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x32\n\nfilesystem\x18\x05 \x01(\x0b\x32\x1e.sandward.policy.v1.Filesystem\x12,\n\x07network\x18\x06 \x01(\x0b\x32\x1b.sandward.policy.v1.Network\x12*\n\x06limits\x18\x07 \x01(\x0b\x32\x1a.sandward.policy.v1.Limits\x12-\n\x05tools\x18\x08 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x32\n\nentrypoint\x18\t \x01(\x0b\x32\x1e.sandward.policy.v1.Entrypoint\x12.\n\x08\x63ommands\x18\n \x01(\x0b\x32\x1c.sandward.policy.v1.Commands\x12@\n\x0b\x65nvironment\x18\x0b \x03(\x0b\x32+.sandward.policy.v1.Policy.EnvironmentEntry\x12\x36\n\ton_expiry\x18\x0c \x01(\x0e\x32#.sandward.policy.v1.Policy.OnExpiry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"O\n\x08OnExpiry\x12\x19\n\x15ON_EXPIRY_UNSPECIFIED\x10\x00\x12\x14\n\x10ON_EXPIRY_DELETE\x10\x01\x12\x12\n\x0eON_EXPIRY_STOP\x10\x02\x42\n\n\x08_backendB\x08\n\x06_image\"\x1c\n\nStringList\x12\x0e\n\x06values\x18\x01 \x03(\t\"\xb8\x05\n\nFilesystem\x12\x31\n\tread_only\x18\x01 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x32\n\nread_write\x18\x02 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12.\n\x06\x64\x65nied\x18\x03 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x13\n\x06staged\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x44\n\x0eworkspace_path\x18\x05 \x01(\x0e\x32,.sandward.policy.v1.Filesystem.WorkspacePath\x12\x35\n\rcopy_on_write\x18\x06 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12?\n\x0b\x63heckpoints\x18\x07 \x01(\x0e\x32*.sandward.policy.v1.Filesystem.Checkpoints\x12\x35\n\x06review\x18\x08 \x01(\x0e\x32%.sandward.policy.v1.Filesystem.Review\"b\n\rWorkspacePath\x12\x1e\n\x1aWORKSPACE_PATH_UNSPECIFIED\x10\x00\x12\x18\n\x14WORKSPACE_PATH_FIXED\x10\x01\x12\x17\n\x13WORKSPACE_PATH_HOST\x10\x02\"X\n\x0b\x43heckpoints\x12\x1b\n\x17\x43HECKPOINTS_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43HECKPOINTS_MANUAL\x10\x01\x12\x14\n\x10\x43HECKPOINTS_AUTO\x10\x02\"@\n\x06Review\x12\x16\n\x12REVIEW_UNSPECIFIED\x10\x00\x12\x0e\n\nREVIEW_ALL\x10\x01\x12\x0e\n\nREVIEW_GIT\x10\x02\x42\t\n\x07_staged\"\xed\x02\n\x07Network\x12.\n\x04mode\x18\x01 \x01(\x0e\x32 .sandward.policy.v1.Network.Mode\x12-\n\x05\x61llow\x18\x02 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\x12\x30\n\tupstreams\x18\x03 \x01(\x0b\x32\x1d.sandward.policy.v1.Upstreams\x12\x36\n\x08unlisted\x18\x04 \x01(\x0e\x32$.sandward.policy.v1.Network.Unlisted\"N\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\r\n\tMODE_NONE\x10\x01\x12\x12\n\x0eMODE_ALLOWLIST\x10\x02\x12\r\n\tMODE_OPEN\x10\x03\"I\n\x08Unlisted\x12\x18\n\x14UNLISTED_UNSPECIFIED\x10\x00\x12\x11\n\rUNLISTED_DENY\x10\x01\x12\x10\n\x0cUNLISTED_ASK\x10\x02\"9\n\tUpstreams\x12,\n\x06values\x18\x01 \x03(\x0b\x32\x1c.sandward.policy.v1.Upstream\"b\n\x08Upstream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0e\n\x06header\x18\x03 \x01(\t\x12+\n\x03\x61sk\x18\x04 \x01(\x0b\x32\x1e.sandward.policy.v1.StringList\"\x86\x01\n\x06Limits\x12\x13\n\x06memory\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04\x63pus\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tprocesses\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x11\n\x04\x64isk\x18\x04 \x01(\x03H\x03\x88\x01\x01\x42\t\n\x07_memoryB\x07\n\x05_cpusB\x0c\n\n_processesB\x07\n\x05_disk\"Z\n\nEntrypoint\x12\x0c\n\x04\x61rgv\x18\x01 \x03(\t\x12\x0c\n\x04port\x18\x02 \x01(\x05\x12\x30\n\rready_timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc1\x01\n\x08\x43ommands\x12/\n\x04mode\x18\x01 \x01(\x0e\x32!.sandward.policy.v1.Commands.Mode\x12/\n\x05rules\x18\x02 \x01(\x0b\x32 .sandward.policy.v1.CommandRules\"S\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMODE_STRICT\x10\x01\x12\x10\n\x0cMODE_GUARDED\x10\x02\x12\x12\n\x0eMODE_UNCHECKED\x10\x03\"?\n\x0c\x43ommandRules\x12/\n\x06values\x18\x01 \x03(\x0b\x32\x1f.sandward.policy.v1.CommandRule\"\xb7\x01\n\x0b\x43ommandRule\x12\r\n\x05match\x18\x01 \x01(\t\x12:\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32(.sandward.policy.v1.CommandRule.Decision\"]\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x11\n\rDECISION_DENY\x10\x01\x12\x10\n\x0c\x44\x45\x43ISION_ASK\x10\x02\x12\x12\n\x0e\x44\x45\x43ISION_ALLOW\x10\x03*q\n\tIsolation\x12\x19\n\x15ISOLATION_UNSPECIFIED\x10\x00\x12\x15\n\x11ISOLATION_PROCESS\x10\x01\x12\x17\n\x13ISOLATION_CONTAINER\x10\x02\x12\x19\n\x15ISOLATION_VIRTUALIZED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,8 +34,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_POLICY_ENVIRONMENTENTRY']._loaded_options = None
   _globals['_POLICY_ENVIRONMENTENTRY']._serialized_options = b'8\001'
-  _globals['_ISOLATION']._serialized_start=2408
-  _globals['_ISOLATION']._serialized_end=2521
+  _globals['_ISOLATION']._serialized_start=2705
+  _globals['_ISOLATION']._serialized_end=2818
   _globals['_POLICY']._serialized_start=88
   _globals['_POLICY']._serialized_end=771
   _globals['_POLICY_ENVIRONMENTENTRY']._serialized_start=618
@@ -45,31 +45,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STRINGLIST']._serialized_start=773
   _globals['_STRINGLIST']._serialized_end=801
   _globals['_FILESYSTEM']._serialized_start=804
-  _globals['_FILESYSTEM']._serialized_end=1379
-  _globals['_FILESYSTEM_WORKSPACEPATH']._serialized_start=1180
-  _globals['_FILESYSTEM_WORKSPACEPATH']._serialized_end=1278
-  _globals['_FILESYSTEM_CHECKPOINTS']._serialized_start=1280
-  _globals['_FILESYSTEM_CHECKPOINTS']._serialized_end=1368
-  _globals['_NETWORK']._serialized_start=1382
-  _globals['_NETWORK']._serialized_end=1616
-  _globals['_NETWORK_MODE']._serialized_start=1538
-  _globals['_NETWORK_MODE']._serialized_end=1616
-  _globals['_UPSTREAMS']._serialized_start=1618
-  _globals['_UPSTREAMS']._serialized_end=1675
-  _globals['_UPSTREAM']._serialized_start=1677
-  _globals['_UPSTREAM']._serialized_end=1730
-  _globals['_LIMITS']._serialized_start=1733
-  _globals['_LIMITS']._serialized_end=1867
-  _globals['_ENTRYPOINT']._serialized_start=1869
-  _globals['_ENTRYPOINT']._serialized_end=1959
-  _globals['_COMMANDS']._serialized_start=1962
-  _globals['_COMMANDS']._serialized_end=2155
-  _globals['_COMMANDS_MODE']._serialized_start=2072
-  _globals['_COMMANDS_MODE']._serialized_end=2155
-  _globals['_COMMANDRULES']._serialized_start=2157
-  _globals['_COMMANDRULES']._serialized_end=2220
-  _globals['_COMMANDRULE']._serialized_start=2223
-  _globals['_COMMANDRULE']._serialized_end=2406
-  _globals['_COMMANDRULE_DECISION']._serialized_start=2313
-  _globals['_COMMANDRULE_DECISION']._serialized_end=2406
+  _globals['_FILESYSTEM']._serialized_end=1500
+  _globals['_FILESYSTEM_WORKSPACEPATH']._serialized_start=1235
+  _globals['_FILESYSTEM_WORKSPACEPATH']._serialized_end=1333
+  _globals['_FILESYSTEM_CHECKPOINTS']._serialized_start=1335
+  _globals['_FILESYSTEM_CHECKPOINTS']._serialized_end=1423
+  _globals['_FILESYSTEM_REVIEW']._serialized_start=1425
+  _globals['_FILESYSTEM_REVIEW']._serialized_end=1489
+  _globals['_NETWORK']._serialized_start=1503
+  _globals['_NETWORK']._serialized_end=1868
+  _globals['_NETWORK_MODE']._serialized_start=1715
+  _globals['_NETWORK_MODE']._serialized_end=1793
+  _globals['_NETWORK_UNLISTED']._serialized_start=1795
+  _globals['_NETWORK_UNLISTED']._serialized_end=1868
+  _globals['_UPSTREAMS']._serialized_start=1870
+  _globals['_UPSTREAMS']._serialized_end=1927
+  _globals['_UPSTREAM']._serialized_start=1929
+  _globals['_UPSTREAM']._serialized_end=2027
+  _globals['_LIMITS']._serialized_start=2030
+  _globals['_LIMITS']._serialized_end=2164
+  _globals['_ENTRYPOINT']._serialized_start=2166
+  _globals['_ENTRYPOINT']._serialized_end=2256
+  _globals['_COMMANDS']._serialized_start=2259
+  _globals['_COMMANDS']._serialized_end=2452
+  _globals['_COMMANDS_MODE']._serialized_start=2369
+  _globals['_COMMANDS_MODE']._serialized_end=2452
+  _globals['_COMMANDRULES']._serialized_start=2454
+  _globals['_COMMANDRULES']._serialized_end=2517
+  _globals['_COMMANDRULE']._serialized_start=2520
+  _globals['_COMMANDRULE']._serialized_end=2703
+  _globals['_COMMANDRULE_DECISION']._serialized_start=2610
+  _globals['_COMMANDRULE_DECISION']._serialized_end=2703
 # @@protoc_insertion_point(module_scope)

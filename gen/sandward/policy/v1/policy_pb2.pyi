@@ -234,6 +234,27 @@ class Filesystem(_message.Message):
     CHECKPOINTS_AUTO: Filesystem.Checkpoints.ValueType  # 2
     """Around each action that changes files too. The gate then lets changes to those files run unasked."""
 
+    class _Review:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ReviewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Filesystem._Review.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        REVIEW_UNSPECIFIED: Filesystem._Review.ValueType  # 0
+        REVIEW_ALL: Filesystem._Review.ValueType  # 1
+        """Every file and folder. The default."""
+        REVIEW_GIT: Filesystem._Review.ValueType  # 2
+        """Those that git would see: not what is ignored, and nothing in .git."""
+
+    class Review(_Review, metaclass=_ReviewEnumTypeWrapper):
+        """Which staged changes are shown and applied."""
+
+    REVIEW_UNSPECIFIED: Filesystem.Review.ValueType  # 0
+    REVIEW_ALL: Filesystem.Review.ValueType  # 1
+    """Every file and folder. The default."""
+    REVIEW_GIT: Filesystem.Review.ValueType  # 2
+    """Those that git would see: not what is ignored, and nothing in .git."""
+
     READ_ONLY_FIELD_NUMBER: _builtins.int
     READ_WRITE_FIELD_NUMBER: _builtins.int
     DENIED_FIELD_NUMBER: _builtins.int
@@ -241,11 +262,13 @@ class Filesystem(_message.Message):
     WORKSPACE_PATH_FIELD_NUMBER: _builtins.int
     COPY_ON_WRITE_FIELD_NUMBER: _builtins.int
     CHECKPOINTS_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
     staged: _builtins.bool
     """Keeps the workload's changes apart from the caller's folder until they are applied."""
     workspace_path: Global___Filesystem.WorkspacePath.ValueType
     """It has no effect on a workspace that is kept for the chat."""
     checkpoints: Global___Filesystem.Checkpoints.ValueType
+    review: Global___Filesystem.Review.ValueType
     @_builtins.property
     def read_only(self) -> Global___StringList:
         """Host paths, visible at the same place. A path below /workspace or /chat grants nothing: it makes
@@ -276,10 +299,11 @@ class Filesystem(_message.Message):
         workspace_path: Global___Filesystem.WorkspacePath.ValueType = ...,
         copy_on_write: Global___StringList | None = ...,
         checkpoints: Global___Filesystem.Checkpoints.ValueType = ...,
+        review: Global___Filesystem.Review.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged", "workspace_path", b"workspace_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "review", b"review", "staged", b"staged", "workspace_path", b"workspace_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__staged: _TypeAlias = _typing.Literal["staged"]  # noqa: Y015
     _WhichOneofArgType__staged: _TypeAlias = _typing.Literal["_staged", b"_staged"]  # noqa: Y015
@@ -318,10 +342,34 @@ class Network(_message.Message):
     MODE_OPEN: Network.Mode.ValueType  # 3
     """Whatever the host can reach."""
 
+    class _Unlisted:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _UnlistedEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Network._Unlisted.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        UNLISTED_UNSPECIFIED: Network._Unlisted.ValueType  # 0
+        UNLISTED_DENY: Network._Unlisted.ValueType  # 1
+        """It is refused. The default."""
+        UNLISTED_ASK: Network._Unlisted.ValueType  # 2
+        """It waits on a ticket."""
+
+    class Unlisted(_Unlisted, metaclass=_UnlistedEnumTypeWrapper):
+        """What becomes of a connection to a place that `allow` lacks, from the narrowest to the widest."""
+
+    UNLISTED_UNSPECIFIED: Network.Unlisted.ValueType  # 0
+    UNLISTED_DENY: Network.Unlisted.ValueType  # 1
+    """It is refused. The default."""
+    UNLISTED_ASK: Network.Unlisted.ValueType  # 2
+    """It waits on a ticket."""
+
     MODE_FIELD_NUMBER: _builtins.int
     ALLOW_FIELD_NUMBER: _builtins.int
     UPSTREAMS_FIELD_NUMBER: _builtins.int
+    UNLISTED_FIELD_NUMBER: _builtins.int
     mode: Global___Network.Mode.ValueType
+    unlisted: Global___Network.Unlisted.ValueType
+    """For MODE_ALLOWLIST."""
     @_builtins.property
     def allow(self) -> Global___StringList:
         """"host:port" entries, for MODE_ALLOWLIST. "*.example.com:443" stands for every subdomain."""
@@ -336,10 +384,11 @@ class Network(_message.Message):
         mode: Global___Network.Mode.ValueType = ...,
         allow: Global___StringList | None = ...,
         upstreams: Global___Upstreams | None = ...,
+        unlisted: Global___Network.Unlisted.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "upstreams", b"upstreams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "mode", b"mode", "upstreams", b"upstreams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "mode", b"mode", "unlisted", b"unlisted", "upstreams", b"upstreams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -376,22 +425,30 @@ class Upstream(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
     HEADER_FIELD_NUMBER: _builtins.int
+    ASK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """With "openai", the workload finds a local URL for it in OPENAI_BASE_URL."""
     url: _builtins.str
     """Where that leads. Nothing above its path can be reached."""
     header: _builtins.str
     """Added to each request, such as "Authorization: Bearer ${OPENAI_API_KEY}". Variables are the master's."""
+    @_builtins.property
+    def ask(self) -> Global___StringList:
+        """The requests that wait on a ticket, each a method and a path in which * is any text: "DELETE /*". An empty
+        list says that none needs to. While it is unset, the gate asks about code that it can't read.
+        """
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         url: _builtins.str = ...,
         header: _builtins.str = ...,
+        ask: Global___StringList | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "name", b"name", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "header", b"header", "name", b"name", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,9 +3,10 @@
 import contextlib
 import ctypes
 import dataclasses
+import errno
+import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,15 +14,37 @@ from master_service.adapter.host.folder import Folder
 from master_service.adapter.host.paths import swapped
 from master_service.adapter.host.state_folder import write_private
 from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.staging.baseline import Baseline
 from master_service.adapter.volumes.staging.layers import entry_in, is_folder, place_in
 from master_service.adapter.volumes.staging.pruning import prune
 from master_service.domain.changes import Change, Entry, EntryType
 
 _JOURNAL = "applying.json"
+_CHUNK_BYTES = 2**20
 
 
-def begin_applying(storage: ChatStorage, ticket_id: str, changes: list[Change]) -> None:
-    _record(storage, {"ticket": ticket_id, "changes": list(map(dataclasses.asdict, changes))})
+def begin_applying(
+    storage: ChatStorage, ticket_id: str, changes: list[Change], *, mounted: bool, partial: bool
+) -> None:
+    """`partial` says that a deleted folder may hold files whose deletion was left out."""
+    listed = list(map(dataclasses.asdict, changes))
+    _record(storage, {"ticket": ticket_id, "changes": listed, "mounted": mounted, "partial": partial})
+
+
+def stage_merged(upper: Folder, changes: list[Change], contents: dict[str, bytes]) -> None:
+    """Put each merged file in the place of the sandbox's own, in a layer that is not mounted."""
+    for change in (each for each in changes if each.merged):
+        with upper.parent_of(change.path) as folder:
+            assert folder and change.new
+            name, draft = os.path.basename(change.path), f".sandward-{os.urandom(6).hex()}"
+            owner = os.lstat(name, dir_fd=folder.fd)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder.fd), "wb") as file:
+                file.write(contents[change.path])
+                file.flush()
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                os.fchmod(file.fileno(), change.new.mode)
+                os.fsync(file.fileno())
+            os.rename(draft, name, src_dir_fd=folder.fd, dst_dir_fd=folder.fd)
 
 
 def journal_of(storage: ChatStorage) -> dict[str, Any]:
@@ -42,12 +65,19 @@ def finish_applying(storage: ChatStorage, source: str) -> None:
     with Folder.at(source, unlocking=True) as host, Folder.at(str(storage.upper), unlocking=True) as upper:
         if not (host and upper):
             raise swapped(source)
-        left = _Writer(host, upper, f".sandward-{journal['ticket']}").write(changes)
+        left = _Writer(host, upper, f".sandward-{journal['ticket']}", bool(journal.get("partial"))).write(
+            changes
+        )
         # The stage's copies are about to go, so the renames must be on disk.
         if ctypes.CDLL(None, use_errno=True).syncfs(host.fd):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        prune(host, upper)
-    _record(storage, {"ticket": journal["ticket"], "left": left})
+        if journal.get("mounted"):
+            Baseline.read(storage.stage).settle(
+                host, [each.path for each in changes if each.path not in left]
+            )
+        else:
+            prune(host, upper)
+    _record(storage, {"ticket": journal["ticket"], "left": [f"{path}: {why}" for path, why in left.items()]})
 
 
 def _record(storage: ChatStorage, journal: dict[str, Any]) -> None:
@@ -55,14 +85,15 @@ def _record(storage: ChatStorage, journal: dict[str, Any]) -> None:
 
 
 class _Writer:
-    def __init__(self, host: Folder, upper: Folder, draft: str) -> None:
+    def __init__(self, host: Folder, upper: Folder, draft: str, partial: bool) -> None:
+        self._partial = partial
         self._host = host
         self._upper = upper
         self._draft = draft
         self._owner = os.fstat(host.fd).st_uid
         self._left: dict[str, str] = {}
 
-    def write(self, changes: list[Change]) -> list[str]:
+    def write(self, changes: list[Change]) -> dict[str, str]:
         """Gives each path that it had to leave, with the cause. Those stay in the stage."""
         for change in reversed(changes):
             if change.old and (change.new is None or is_folder(change.old) != is_folder(change.new)):
@@ -73,7 +104,7 @@ class _Writer:
         for change in reversed(changes):
             if is_folder(change.new) and change.path not in self._left:
                 self._attempt(self._set_mode, change)
-        return [f"{path}: {cause}" for path, cause in self._left.items()]
+        return self._left
 
     def _attempt(self, step: Callable[[Folder, str, Change], None], change: Change) -> None:
         try:
@@ -84,8 +115,11 @@ class _Writer:
                     raise _Moved
         except _Moved:
             self._left[change.path] = "it changed on the host meanwhile"
+        except _Rewritten:
+            self._left[change.path] = "the sandbox changed it meanwhile"
         except OSError as error:
-            self._left[change.path] = error.strerror or "it failed"
+            if not (error.errno == errno.ENOTEMPTY and self._partial and change.new is None):
+                self._left[change.path] = error.strerror or "it failed"
 
     def _remove(self, folder: Folder, name: str, change: Change) -> None:
         now = entry_in(folder, name)
@@ -105,6 +139,8 @@ class _Writer:
             return
         with self._upper.parent_of(change.path) as staged:
             if not (staged and staged.status(name)) or not place_in(folder, staged, change.path).differs():
+                if now is None or _is_same(now, change.old):
+                    raise _Rewritten
                 return  # It was written before a crash.
             with self._drafting(folder):
                 self._write_draft(folder, staged, name, change.new)
@@ -125,7 +161,12 @@ class _Writer:
         with open(fd, "wb") as draft, staged.file(name) as content:
             if content is None:
                 raise _Moved
-            shutil.copyfileobj(content, draft)
+            digest = hashlib.sha256()
+            while chunk := content.read(min(new.size - draft.tell(), _CHUNK_BYTES)):
+                digest.update(chunk)
+                draft.write(chunk)
+            if digest.hexdigest() != new.mark:
+                raise _Rewritten
             draft.flush()
             if os.geteuid() == 0:
                 os.fchown(fd, self._owner, os.fstat(folder.fd).st_gid)
@@ -151,6 +192,10 @@ class _Writer:
 
 class _Moved(Exception):
     """The host's entry is not the one that was approved for replacement."""
+
+
+class _Rewritten(Exception):
+    """The stage's entry is not the one that was approved."""
 
 
 def _is_same(now: Entry | None, seen: Entry | None) -> bool:

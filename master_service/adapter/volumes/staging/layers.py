@@ -1,16 +1,21 @@
 """Walks an overlay's upper layer beside the folder that it covers."""
 
+import bisect
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from master_service.adapter.host.folder import Folder, child_of
 from master_service.domain.changes import Entry, EntryType
 from sandward.wire.errors import Reason, Refusal
 
+Listings: TypeAlias = dict[str, list[str]]
+
 MAX_DEPTH = 100
+_LARGE_FOLDER = 100
 _CHUNK_BYTES = 2**20
 _TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
 
@@ -96,18 +101,27 @@ def walk(
     lower: Folder | None,
     upper: Folder | None,
     wanted: Callable[[str], bool] = bool,
+    listings: Listings | None = None,
+    start: Sequence[str] = (),
     prefix: str = "",
     hiding: bool = False,
 ) -> Iterator[Place]:
-    """In order of name, each folder before what it holds. Nothing below an unwanted path is looked at."""
-    names = {*(upper.names() if upper else ()), *(lower.names() if lower and hiding else ())}
+    """In order of name, each folder before what it holds. Nothing below an unwanted path is looked at.
+
+    It begins at the path whose parts are `start`. `listings` keeps large folders' names for a later walk.
+    """
+    if listings is None or (names := listings.get(prefix)) is None:
+        names = sorted({*(upper.names() if upper else ()), *(lower.names() if lower and hiding else ())})
+        if listings is not None and len(names) > _LARGE_FOLDER:
+            listings[prefix] = names
     if names and prefix.count("/") >= MAX_DEPTH:
         problem = f"{prefix[:200]}... is more than {MAX_DEPTH} folders deep; remove it, or name other paths"
         raise Refusal(Reason.TOO_MANY_CHANGES, problem)
-    for name in sorted(names):
+    for name in names[bisect.bisect_left(names, start[0]) if start else 0 :]:
         if wanted(prefix + name):
             yield (place := place_in(lower, upper, prefix + name))
             if is_folder(place.old) or is_folder(place.new):
                 with child_of(lower, name) as below, child_of(upper, name) as above:
                     hides = hiding or above is None or above.is_opaque()
-                    yield from walk(below, above, wanted, f"{place.path}/", hides)
+                    rest = start[1:] if start and name == start[0] else ()
+                    yield from walk(below, above, wanted, listings, rest, f"{place.path}/", hides)

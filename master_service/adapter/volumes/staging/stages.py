@@ -1,106 +1,42 @@
 """The Stages port. It reads the upper layer itself, and takes no agent's word."""
 
 import contextlib
-import hashlib
-import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from master_service.adapter.host.folder import Folder
 from master_service.adapter.volumes.folders import ChatStorage
-from master_service.adapter.volumes.staging.applying import begin_applying, finish_applying, journal_of
-from master_service.adapter.volumes.staging.baseline import read_baseline
-from master_service.adapter.volumes.staging.diffs import diff_of, shortened
-from master_service.adapter.volumes.staging.layers import Place, folder_mark, is_folder, is_unchanged, walk
-from master_service.adapter.volumes.staging.pruning import prune, undo
-from master_service.adapter.volumes.trash import Trash
-from master_service.domain.changes import (
-    Change,
-    Entry,
-    EntryType,
-    Proposal,
-    Stage,
-    first_to_show,
-    folders_above,
+from master_service.adapter.volumes.staging import branches, reverting
+from master_service.adapter.volumes.staging.applying import (
+    begin_applying,
+    finish_applying,
+    journal_of,
+    stage_merged,
 )
+from master_service.adapter.volumes.staging.comparing import Layers, Survey
+from master_service.adapter.volumes.staging.diffs import (
+    as_shown,
+    content_of,
+    diff_of,
+    name_bytes,
+    unified_diff,
+)
+from master_service.adapter.volumes.staging.patches import write_patch
+from master_service.adapter.volumes.staging.pruning import prune, undo
+from master_service.adapter.volumes.staging.repository import Repository
+from master_service.adapter.volumes.trash import Trash
+from master_service.domain.changes import Change, Page, Proposal, Reversal, Selection, Stage
 from master_service.usecase.background import Threads
 from sandward.wire.errors import Reason, Refusal, failure_reason, field_refusal
 
 T = TypeVar("T")
 
-_MAX_CHANGES, _MAX_BYTES = 200_000, 8 * 2**30
 _MAX_PAGE_BYTES = 2 * 2**20
-_SHOWN_CHANGES, _SHOWN_NAME_BYTES, _SHOWN_DIFF_BYTES, _SHOWN_BYTES_OF_ONE = (
-    200,
-    48 * 1024,
-    96 * 1024,
-    16 * 1024,
-)
 _CHUNK_BYTES = 2**20
 _AT_ONCE = 2
-
-
-@dataclass(frozen=True)
-class _Layers:
-    storage: ChatStorage
-    source: str
-    lower: Folder
-    upper: Folder
-
-    def changes(self, paths: Sequence[str], after: str = "") -> Iterator[tuple[Change, Place]]:
-        """At or below the paths, and the folders above them that would have to be made."""
-        named, above = set(paths), {folder for path in paths for folder in folders_above(path)}
-        baseline, position = read_baseline(self.storage.stage), after.split("/")
-
-        def is_named(path: str) -> bool:
-            return not named or not named.isdisjoint([path, *folders_above(path)])
-
-        def is_wanted(path: str) -> bool:
-            parts = path.split("/")
-            return (path in above or is_named(path)) and parts >= position[: len(parts)]
-
-        for place in walk(self.lower, self.upper, is_wanted):
-            old, new, seen = place.old, place.new, baseline.get(place.path)
-            if place.path.split("/") <= position or not place.differs():
-                continue
-            if old and new and is_folder(old) and is_folder(new):
-                if seen == folder_mark(new.mode):
-                    continue  # It is the host that changed its mode.
-                if seen is None and old.mode | 0o022 == new.mode | 0o022:
-                    continue  # Both made it, each with its own umask.
-            if is_named(place.path) or (is_folder(new) and not is_folder(old)):
-                yield (
-                    Change(place.path, old, new and replace(new, mark=""), not is_unchanged(seen, old)),
-                    place,
-                )
-
-    def exactly(self, paths: Sequence[str]) -> tuple[list[Change], str]:
-        """With each file's hash, and the digest of them all."""
-        changes: list[Change] = []
-        size = 0
-        for change, place in self.changes(paths):
-            if (size := size + (change.new.size if change.new else 0)) > _MAX_BYTES or len(
-                changes
-            ) >= _MAX_CHANGES:
-                problem = (
-                    f"at most {_MAX_CHANGES} changes and {_MAX_BYTES // 2**30} GiB can be applied at once"
-                )
-                raise Refusal(Reason.TOO_MANY_CHANGES, f"{problem}; name fewer paths")
-            if change.new and change.new.type == EntryType.FILE:
-                change = replace(change, new=replace(change.new, mark=_hash(place, change.new)))
-            changes.append(change)
-        _require_found(paths, changes)
-        if conflicts := [each.path for each in changes if each.conflict]:
-            names = ", ".join(conflicts[:5]) + (f" and {len(conflicts) - 5} more" if conflicts[5:] else "")
-            problem = f"{names} changed on the host too; discard those changes, or name other paths"
-            raise Refusal(Reason.CHANGE_CONFLICT, problem)
-        facts = [
-            self.source,
-            *([each.path, each.old and vars(each.old), each.new and vars(each.new)] for each in changes),
-        ]
-        return changes, hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
 class LocalStages:
@@ -108,60 +44,126 @@ class LocalStages:
         self._home = home
         self._trash = trash
         self._threads = Threads("stages", _AT_ONCE)
+        # For the listings that are under way, by stage and by where their next page begins.
+        self._surveys: dict[tuple[Stage, str], Survey] = {}
 
     async def has_changes(self, stage: Stage) -> bool:
         try:
-            return bool((await self.page(stage, (), after="", size=1, diffs=False))[0])
+            page = await self.page(stage, Selection(), after="", size=0, diffs=False)
         except Refusal:  # It can't be compared, so it may hold some.
             return await self._threads.run(lambda: any(self._chat(stage).upper.iterdir()))
+        return page.more or page.refs_changed
 
-    async def page(
-        self, stage: Stage, paths: Sequence[str], *, after: str, size: int, diffs: bool
-    ) -> tuple[list[Change], bool]:
-        def page(layers: _Layers) -> tuple[list[Change], bool]:
+    async def page(self, stage: Stage, selection: Selection, *, after: str, size: int, diffs: bool) -> Page:
+        def page(layers: Layers) -> Page:
             found: list[Change] = []
-            room = _MAX_PAGE_BYTES
-            for change, _ in layers.changes(paths, after):
-                if len(found) >= size or room < 0:
-                    return found, True
-                found.append(
-                    replace(change, diff=diff_of(change, layers.lower, layers.upper) if diffs else "")
-                )
-                room -= _name_bytes(change) + len(found[-1].diff.encode())
-            return found, False
+            room, ignored = _MAX_PAGE_BYTES, 0
+            with contextlib.closing(layers.changes(selection, after)) as changes:
+                for change, _ in changes:
+                    if len(found) >= size or room < 0:
+                        return Page(found, True, ignored)
+                    found.append(
+                        replace(change, diff=diff_of(change, layers.lower, layers.upper) if diffs else "")
+                    )
+                    room -= name_bytes(change) + len(found[-1].diff.encode())
+                    ignored = layers.ignored_files
+            return Page(found, False, layers.ignored_files, layers.survey.as_git and layers.refs_changed())
 
-        return await self._with_layers(stage, page) if self._chat(stage).upper.exists() else ([], False)
+        if not self._chat(stage).upper.exists():
+            return Page([], False)
+        survey = self._surveys.pop((stage, after), None) or self._survey(stage)
+        if (result := await self._with_layers(stage, page, survey)).more and result.changes:
+            self._surveys = dict(
+                [*self._surveys.items(), ((stage, result.changes[-1].path), survey)][-_AT_ONCE:]
+            )
+        return result
 
-    async def propose(self, stage: Stage, paths: Sequence[str]) -> Proposal:
-        def propose(layers: _Layers) -> Proposal:
-            changes, digest = layers.exactly(paths)
-            shown, names_room, diffs_room = [], _SHOWN_NAME_BYTES, _SHOWN_DIFF_BYTES
-            for change in first_to_show(changes, _SHOWN_CHANGES):
-                if (names_room := names_room - _name_bytes(change)) < 0:
-                    break
-                diff = diff_of(change, layers.lower, layers.upper, hashed=True)
-                shown.append(replace(change, diff=shortened(diff, min(diffs_room, _SHOWN_BYTES_OF_ONE))))
-                diffs_room -= len(shown[-1].diff.encode())
-            return Proposal(changes, digest, shown)
+    async def propose(self, stage: Stage, selection: Selection) -> Proposal:
+        def propose(layers: Layers) -> Proposal:
+            def diff(change: Change) -> str:
+                if change.merged:
+                    old = content_of(layers.lower, change.path, change.old) or b""
+                    return unified_diff(old, exact.merged[change.path])
+                return diff_of(change, layers.lower, layers.upper, hashed=True)
+
+            exact = layers.exactly(selection)
+            in_place = layers.is_safe_while_mounted(exact.changes)
+            return Proposal(
+                exact.changes, exact.digest, as_shown(exact.changes, diff), in_place, layers.ignored_files
+            )
 
         return await self._with_layers(stage, propose)
 
-    async def apply(self, stage: Stage, paths: Sequence[str], digest: str, ticket_id: str) -> list[str]:
-        def apply(layers: _Layers) -> list[str]:
-            if journal_of(layers.storage).get("ticket") != ticket_id:
-                changes, now = layers.exactly(paths)
-                if now != digest:
+    async def apply(
+        self, stage: Stage, selection: Selection, digest: str, ticket_id: str, *, mounted: bool
+    ) -> list[str]:
+        def apply(layers: Layers) -> list[str]:
+            survey, storage = layers.survey, layers.survey.storage
+            if selection.branch:
+                branches.deliver(_repository(survey), storage.stage, selection.branch, digest)
+                return []
+            if journal_of(storage).get("ticket") != ticket_id:
+                if (exact := layers.exactly(selection)).digest != digest:
                     raise Refusal(
                         Reason.CHANGE_CONFLICT, "the changes are no longer those that the ticket showed"
                     )
-                begin_applying(layers.storage, ticket_id, changes)
-                finish_applying(layers.storage, layers.source)
-            return list(journal_of(layers.storage)["left"])
+                if exact.merged:
+                    stage_merged(layers.upper, exact.changes, exact.merged)
+                    survey.baseline.settle(layers.lower, exact.merged)
+                partial = survey.as_git or bool(selection.exclude)
+                begin_applying(storage, ticket_id, exact.changes, mounted=mounted, partial=partial)
+                finish_applying(storage, survey.source)
+            return list(journal_of(storage)["left"])
 
         return await self._with_layers(stage, apply)
 
+    async def patch(self, stage: Stage, selection: Selection) -> AsyncGenerator[bytes, None]:
+        with tempfile.TemporaryFile(dir=self._chat(stage).folder) as file:
+            await self._with_layers(stage, lambda layers: write_patch(layers, selection, file))
+            file.seek(0)
+            while data := file.read(_CHUNK_BYTES):
+                yield data
+
+    async def bundle_command(self, stage: Stage, branch: str) -> list[str]:
+        def command(layers: Layers) -> list[str]:
+            if branch:
+                branches.check_name(_repository(layers.survey), branch)
+            return branches.bundle_command(_repository(layers.survey))
+
+        return await self._with_layers(stage, command)
+
+    async def propose_branch(self, stage: Stage, branch: str, bundle: AsyncIterator[bytes]) -> Proposal:
+        storage = self._chat(stage)
+        with tempfile.TemporaryFile(dir=storage.folder) as file:
+            async for data in bundle:
+                if file.tell() + len(data) > branches.MAX_BUNDLE_BYTES:
+                    raise Refusal(Reason.TOO_MANY_CHANGES, "the commits take more than 1 GiB")
+                file.write(data)
+            return await self._with_layers(
+                stage,
+                lambda layers: branches.receive(_repository(layers.survey), storage.stage, branch, file),
+            )
+
+    async def to_discard(self, stage: Stage, selection: Selection) -> list[str] | None:
+        if not self._chat(stage).upper.exists():
+            return None
+        if not (selection.paths or selection.exclude):
+            return []
+        return await self._with_layers(stage, lambda layers: reverting.paths_to_discard(layers, selection))
+
+    async def reversal(self, stage: Stage, paths: Sequence[str]) -> Reversal | None:
+        return await self._with_layers(stage, lambda layers: reverting.reversal(layers, paths))
+
+    async def confirm(self, stage: Stage, paths: Sequence[str], reversal: Reversal) -> bool:
+        def confirm(layers: Layers) -> bool:
+            if reverted := reverting.is_reverted(layers, paths):
+                layers.survey.baseline.settle(layers.lower, reversal.restored)
+            return reverted
+
+        return await self._with_layers(stage, confirm)
+
     async def discard(self, stage: Stage, paths: Sequence[str]) -> None:
-        def discard(layers: _Layers) -> None:
+        def discard(layers: Layers) -> None:
             for path in paths:
                 undo(layers.lower, layers.upper, path)
             prune(layers.lower, layers.upper)
@@ -178,10 +180,13 @@ class LocalStages:
     def _chat(self, stage: Stage) -> ChatStorage:
         return ChatStorage.of(self._home, stage.storage_id)
 
-    async def _with_layers(self, stage: Stage, use: Callable[[_Layers], T]) -> T:
+    def _survey(self, stage: Stage) -> Survey:
+        return Survey(storage := self._chat(stage), stage.folder or str(storage.workspace))
+
+    async def _with_layers(self, stage: Stage, use: Callable[[Layers], T], survey: Survey | None = None) -> T:
         """First finishes any application that a crash interrupted."""
-        storage = self._chat(stage)
-        source = stage.folder or str(storage.workspace)
+        known = survey or self._survey(stage)
+        storage, source = known.storage, known.source
 
         def run() -> T:
             finish_applying(storage, source)
@@ -195,7 +200,7 @@ class LocalStages:
                     raise Refusal(
                         Reason.WRONG_STATE, f"{source} is no longer a folder; restore it, or discard all"
                     )
-                return use(_Layers(storage, source, lower, upper))
+                return use(Layers(known, lower, upper))
 
         try:
             return await self._threads.run(run)
@@ -205,25 +210,9 @@ class LocalStages:
             ) from error
 
 
-def _hash(place: Place, entry: Entry) -> str:
-    """Reads no more than was measured, as the workload may still be writing."""
-    assert place.upper
-    digest, remaining = hashlib.sha256(), entry.size
-    with place.upper.file(place.name) as file:
-        while file and (chunk := file.read(min(remaining, _CHUNK_BYTES))):
-            digest.update(chunk)
-            remaining -= len(chunk)
-    return digest.hexdigest()
-
-
-def _name_bytes(change: Change) -> int:
-    text = change.path + "".join(each.link_target for each in (change.old, change.new) if each)
-    return len(text.encode(errors="backslashreplace")) + 64
-
-
-def _require_found(paths: Sequence[str], changes: list[Change]) -> None:
-    changed = {each for change in changes for each in (change.path, *folders_above(change.path))}
-    for path in set(paths) - changed:
-        raise field_refusal("paths", f"nothing has changed at {path}", Reason.CHANGES_NOT_FOUND)
-    if not changes:
-        raise Refusal(Reason.CHANGES_NOT_FOUND, "the chat has no staged changes")
+def _repository(survey: Survey) -> Repository:
+    if survey.repository:
+        return survey.repository
+    raise field_refusal(
+        "branch", "the staged folder is not in a git repository of the caller's", Reason.WRONG_STATE
+    )
