@@ -51,7 +51,8 @@ class RoomKeeper:
         worst = _largest({each: found.made for each, found in known.items()}, shortage.lost)
         if not worst or suspects[1:]:
             self._sizes = await self._measure(suspects)
-        worst = worst or _largest(_growth(before, self._sizes), shortage.lost)
+        # Room that was given and taken between two looks at the disk is in no `lost`.
+        worst = worst or _largest(_growth(before, self._sizes), shortage.lost or _LEAST_BYTES)
         if suspects and not worst:
             self._volumes.room.share_reserve(_BAIT)
             await asyncio.sleep(_SECOND_LOOK_SECONDS)

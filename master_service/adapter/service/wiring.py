@@ -143,11 +143,11 @@ async def running_service(
         secrets = state_folder.load_secrets(home)
         url = config.database_url and config.database_url.get_secret_value()
         database = stack.enter_context(contextlib.closing(Database(url or home / "master.db", reserve.spend)))
-        installation, mint = await database.open(), TokenMint(secrets.signing_key)
+        installation, mint = await reserve.insist(database.open), TokenMint(secrets.signing_key)
         # Before the first key is installed, which would revoke the one that the other masters have.
         replicas = Alone() if only_escalation else await _join(database, config, mint, stack)
         authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), time.time)
-        await authenticator.install_first(secrets.api_token)
+        await reserve.insist(lambda: authenticator.install_first(secrets.api_token))
         # Closed in a thread: its last export reads the gauges, on this loop.
         exporting = contextlib.ExitStack()
         stack.push_async_callback(asyncio.to_thread, exporting.close)
@@ -173,7 +173,9 @@ async def running_service(
         await common.jobs.start("tasks", escalation.tasks.worker.run)
         if is_first:
             address_file = home / (ESCALATION_ADDRESS_FILE if only_escalation else ADDRESS_FILE)
-            reserve.insist(lambda: state_folder.write_private(address_file, addresses[0]))
+            await reserve.insist(
+                lambda: asyncio.to_thread(state_folder.write_private, address_file, addresses[0])
+            )
             stack.callback(address_file.unlink, missing_ok=True)
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.freeze()  # Else every full collection would walk all that was imported.

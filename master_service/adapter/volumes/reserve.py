@@ -3,10 +3,18 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
+from sandward.wire.errors import Refusal
+
+T = TypeVar("T")
+
+# As SQLite says it. The second is for its shared memory, which it can't then size.
+_FULL = re.compile("disk is full|disk I/O error")
 _PIECES = 32
 _MOST_BYTES = 32 * 2**20
 _SHARE_OF_THE_DISK = 8
@@ -47,13 +55,14 @@ class Reserve:
         while shutil.disk_usage(self._home).free < self.piece / 2 and self.spend(keeping=0):
             pass
 
-    def insist(self, write: Callable[[], None]) -> None:
-        """For a write that the master can't start without."""
+    async def insist(self, write: Callable[[], Awaitable[T]]) -> T:
+        """For a write that the master can't start without. A sandbox may take each piece that is freed."""
         while True:
             try:
-                return write()
-            except OSError as error:
-                if error.errno != errno.ENOSPC or not self.spend(keeping=0):
+                return await write()
+            except (OSError, Refusal) as error:
+                no_room = getattr(error, "errno", 0) == errno.ENOSPC or _FULL.search(str(error))
+                if not (no_room and self.spend(keeping=0)):
                     raise
 
     def spend(self, keeping: int = _LAST_RESORT) -> bool:
