@@ -20,6 +20,7 @@ _MOST_BYTES = 32 * 2**20
 _SHARE_OF_THE_DISK = 8
 # The last pieces are only for stopping and deleting, which are the way out.
 _LAST_RESORT = 8
+_FOR_A_START = 4
 
 
 class Reserve:
@@ -52,8 +53,10 @@ class Reserve:
         """A master must start on a full disk too, since only it can free the chats' files."""
         with contextlib.suppress(OSError):
             self.fill()
-        while shutil.disk_usage(self._home).free < self.piece / 2 and self.spend(keeping=0):
-            pass
+        # A sandbox that is still writing would take them all, and leave none by which to find it out.
+        for _ in range(_FOR_A_START):
+            if shutil.disk_usage(self._home).free < self.piece / 2:
+                self.spend(keeping=0)
 
     async def insist(self, write: Callable[[], Awaitable[T]]) -> T:
         """For a write that the master can't start without. A sandbox may take each piece that is freed."""
