@@ -166,6 +166,8 @@ class Flow:
             if words == ["exec"] and command.redirects:
                 self._judge.stdin_replaced |= any(each.operator[0] == "<" for each in command.redirects)
             outcome = self._judge.invoke(words, inner, stdin)
+            if command.redirects and outcome.succeeded and not outcome.failed:
+                outcome = outcome._replace(failed=inner)  # A redirection can fail.
             if command.assignments:
                 # They last only for the command, but a function or a builtin may have set them for good.
                 temporary = inner.changed_since(scope)

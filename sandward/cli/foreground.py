@@ -6,7 +6,6 @@ import queue
 import select
 import signal
 import threading
-import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
@@ -29,7 +28,8 @@ def run_in_foreground(
     forward_stdin = _may_read_stdin()
     # The sandbox has the host's terminal descriptions, so the local type is right there too.
     env = {"TERM": os.environ["TERM"]} if arguments.tty and os.environ.get("TERM") else {}
-    with _caught_signals() as caught:
+    with _caught_signals() as caught, contextlib.ExitStack() as at_the_end:
+        at_the_end.callback((ended := threading.Event()).set)
         process = sandbox.execute(
             arguments.script or arguments.argv,
             cwd=arguments.cwd,
@@ -43,7 +43,7 @@ def run_in_foreground(
         interrupted: list[int] = []
         # As daemons, they can't hold up the exit: stdin may never close.
         threading.Thread(
-            target=_end_on_signal, args=(sandbox, process, caught, interrupted), daemon=True
+            target=_end_on_signal, args=(sandbox, process, caught, interrupted, ended), daemon=True
         ).start()
         # Until it starts, the terminal is still the user's: for Ctrl-C, or to answer a question.
         while not (process.action.HasField("start_time") or process.action.HasField("result")):
@@ -104,7 +104,11 @@ def _caught_signals() -> Iterator["queue.SimpleQueue[int]"]:
 
 
 def _end_on_signal(
-    sandbox: Sandbox, process: Process, caught: "queue.SimpleQueue[int]", interrupted: list[int]
+    sandbox: Sandbox,
+    process: Process,
+    caught: "queue.SimpleQueue[int]",
+    interrupted: list[int],
+    ended: threading.Event,
 ) -> None:
     """Pass the signal on; after a moment, or at a second one, kill."""
     interrupted.append(caught.get())
@@ -118,7 +122,8 @@ def _end_on_signal(
             warn(f"the sandbox is out of reach, so action {process.action.action_id} may still be running")
             sandbox.close()  # Ends the main thread's wait for a gateway.
     # The main thread may be stuck on a pipe that nobody reads. A signal makes it try again, on /dev/null.
-    time.sleep(_INTERRUPT_GRACE_SECONDS)
+    if ended.wait(_INTERRUPT_GRACE_SECONDS):
+        return
     for fd in (_STDOUT, _STDERR):
         os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
     signal.pthread_kill(threading.main_thread().ident or 0, interrupted[0])

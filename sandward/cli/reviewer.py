@@ -47,7 +47,8 @@ async def _review_all(base_url: str, name: str | None, seconds: float) -> None:
         openai.AsyncOpenAI(base_url=base_url, api_key=key, max_retries=0) as model,
     ):
         review = _Review(client, model, name or await _first_model(model, seconds), seconds)
-        await client.list_tickets()  # Fails plainly if the key is no good.
+        with contextlib.suppress(NotFoundError):  # Fails plainly, and now, if the key lacks the role.
+            await client.annotate_ticket("none", "none", model=review.name)
         print(f"reviewing tickets with {visible(review.name)}", flush=True)
         try:
             async with asyncio.TaskGroup() as group, contextlib.aclosing(client.watch_tickets()) as events:

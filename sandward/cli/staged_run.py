@@ -79,9 +79,10 @@ class _Keeper:
                 self._save_patch()
                 return False
             return self._save_patch()
-        except (Refusal, OSError) as error:
+        except (Refusal, OSError, KeyboardInterrupt) as error:
             self._stem.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            warn(f"{error}; the changed files are in {self._agent.move_stage(self._stem)}")
+            copy = self._agent.move_stage(self._stem)
+            warn(f"{str(error) or 'interrupted'}; the changed files are in {copy}")
             return False
 
     def _is_wanted(self, page: Page) -> bool:
@@ -135,7 +136,8 @@ class _Keeper:
         asyncio.run(write())
 
     def _save_commits(self) -> None:
-        if not self._agent.has_staged(".git/objects"):
+        is_linked = os.path.isfile(os.path.join(self._agent.stage.folder, ".git"))
+        if not (is_linked or self._agent.has_staged(".git/objects")):
             return
         try:
             bundle = asyncio.run(self._agent.bundle(self._stem.with_suffix(".bundle")))

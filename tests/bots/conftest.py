@@ -13,7 +13,7 @@ from tests.conftest import scratch_folder, serving
 from tests.support.masters import SANDWARD, clean_environment
 from tests.support.processes import eventually
 
-TENANTS = [f"t{number}" for number in range(20)]
+TENANTS = [f"t{number}" for number in range(24)]
 TIDY = (
     "cat attachments/*/* | wc -l > lines.txt; rm -r attachments; echo '*Done* <b>: see /workspace/lines.txt.'"
 )
@@ -54,7 +54,7 @@ def platform(request):
 class RunningBot:
     def __init__(self, platform, master, folder):
         self.platform, self.folder, self.process = platform, folder, None
-        tenant = next(master.tenants)
+        tenant = self.tenant = next(master.tenants)
         with master.client() as admin:
             service, operator = (
                 admin.create_key(f"bot-{role}", [role], tenant=tenant).token

@@ -149,6 +149,20 @@ def test_a_ticket_too_long_to_show_cannot_be_approved_in_the_chat(platform, bot,
         bot.told(desk, "is rejected by bot-operator for max:22: unreadable")
 
 
+def test_a_proxys_ticket_and_a_models_explanation_reach_the_chat(platform, bot, bots_master):
+    desk, policy = platform.operators_chat, {"network": {"mode": "allowlist", "unlisted": "ask"}}
+    with bots_master.client() as first:
+        key = first.create_key("model", ["admin", "reviewer"], tenant=bot.tenant).token
+    with bots_master.client(key) as client, client.create("other", policy=policy) as box:
+        fetch = box.execute("curl -s http://unlisted.invalid/")
+        bot.start()
+        post = bot.told(desk, "host: unlisted.invalid:80")
+        client.annotate_ticket(client.list_tickets()[0].ticket_id, "It fetches a page.", model="small")
+        bot.told(desk, "a model (small), which may be wrong")
+        platform.say(desk, platform.operator, "/reject unknown", reply_to=post)
+        assert "rejected by bot-operator: unknown" in fetch.wait().text
+
+
 @pytest.mark.parametrize("variable", ["SANDWARD_BOT_TOKEN", "SANDWARD_BOT_OPERATOR_KEY"])
 def test_a_wrong_secret_is_named_at_the_start(bot, variable):
     bot.secrets[variable] = "wrong-0123456789"

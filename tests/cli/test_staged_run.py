@@ -71,3 +71,24 @@ def test_a_staged_profile_says_what_it_discarded(run, project):
     done = run("--profile", "coding", "-c", "echo new > made.txt")
     assert done.returncode == 0 and b"discarded: A made.txt" in done.stderr and b"--apply" in done.stderr
     assert not (project / "made.txt").exists()
+
+
+def test_an_interrupted_run_saves_its_work_and_applies_none(scratch, project):
+    words = ("run", "--workspace", project, "--apply", "-c", f"{EDIT}; echo ready; sleep 300")
+    with Master(scratch).spawn(*words) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert b"saved as a patch" in process.stderr.read() and process.wait() == 143
+    assert not (project / "made.txt").exists()
+
+
+def test_commits_in_a_linked_worktree_are_saved(scratch, project):
+    git(project, "worktree", "add", "-q", linked := scratch / "linked")
+    master = Master(scratch)
+    env = master.env | {"PATH": "/usr/bin:/bin", "HOME": str(scratch / "nobody")}
+    done = master.cli(
+        "run", "--dev", "--", "git", "commit", "--allow-empty", "-m", "kept", cwd=linked, env=env
+    )
+    [words] = re.findall(r": git (.*)", done.stderr.decode())
+    git(project, *words.split())
+    assert git(project, "log", "--format=%s", "NEW_BRANCH") == "kept\nfirst\n"

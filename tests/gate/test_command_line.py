@@ -26,7 +26,7 @@ def test_the_command_line(master, sandbox, chat):
 
 
 def test_check_prints_a_line_for_each_line_and_runs_nothing(scratch, folder):
-    lines = '\ufeff{"command": "echo > a"}\r\n{"command": "echo > new"}\nnonsense\n{"command": "ls"}'
+    lines = '\ufeff{"command": "echo > a"}\r\n\r\n{"command": "echo > new"}\n \nnonsense\n{"command": "ls"}'
     done = Master(scratch).cli("check", "--workspace", folder, input=lines.encode())
     answers = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(each["decision"], each["class"]) for each in answers] == [

@@ -82,6 +82,11 @@ def test_it_approves_only_routine_actions_and_explains_the_rest(new_master, endp
         assert sum(each.kind == "explanation" for each in client.audit_records()) == 5
 
 
+def test_a_key_without_the_role_is_named_at_the_start(master, endpoint):
+    done = master.cli("reviewer", "--base-url", endpoint, "--model", "small")
+    assert done.returncode == 1 and b"lacks the reviewer role" in done.stderr
+
+
 def test_the_master_holds_a_reviewers_key_to_its_limit(master, client, chat, folder):
     with (
         master.client(client.create_key(chat, ["reviewer"]).token) as model,

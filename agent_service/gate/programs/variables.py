@@ -102,7 +102,7 @@ def _arithmetic(call: Call) -> Outcome:
 
 def _test(call: Call) -> Outcome:
     check_subscripts(call.judge, words := call.arguments.words)
-    answer = answer_of(words[:-1] if call.name == "[" else words)
+    answer = answer_of(words if call.name != "[" else words[:-1] if words[-1:] == ["]"] else [])
     return Outcome(None if answer is False else call.scope, None if answer else call.scope, "")
 
 

@@ -21,17 +21,20 @@ from sandward.wire.text import visible
 MAX_BUNDLE_BYTES = 2**30
 _NEWEST_TIPS, _RECENT_COMMITS, _SHOWN_COMMITS = 200, 100, 100
 _MAX_COMMITS, _MAX_CHANGES, _MAX_HEADER_LINES = 100_000, 200_000, 10_000
+_BUNDLE = ("git", "bundle", "create", "-", "--ignore-missing", "HEAD")
 _HEAD = re.compile(rb"([0-9a-f]{40}|[0-9a-f]{64}) HEAD\n")
 _TYPES = {"100644": EntryType.FILE, "100755": EntryType.FILE, "120000": EntryType.SYMLINK}
 
 
-def bundle_command(repository: Repository) -> list[str]:
+def bundle_command(repository: Repository | None) -> list[str]:
     """For the sandbox. It leaves out what the host has."""
+    if repository is None:
+        return list(_BUNDLE)
     recent = repository.git.attempt(
         "rev-list", f"--max-count={_RECENT_COMMITS}", "HEAD", "--"
     ).stdout.decode()
     known = dict.fromkeys([*repository.tips()[:_NEWEST_TIPS], *recent.split()])
-    return ["git", "bundle", "create", "-", "--ignore-missing", "HEAD", *(f"^{each}" for each in known)]
+    return [*_BUNDLE, *(f"^{each}" for each in known)]
 
 
 def check_name(repository: Repository, name: str) -> None:

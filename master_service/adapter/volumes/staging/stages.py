@@ -125,12 +125,13 @@ class LocalStages:
                 yield data
 
     async def bundle_command(self, stage: Stage, branch: str) -> list[str]:
-        def command(layers: Layers) -> list[str]:
+        def command() -> list[str]:
             if branch:
-                branches.check_name(_repository(layers.survey), branch)
-            return branches.bundle_command(_repository(layers.survey))
+                branches.check_name(_repository(survey), branch)
+            return branches.bundle_command(survey.repository)
 
-        return await self._with_layers(stage, command)
+        survey = self._survey(stage)
+        return await self._in_a_thread(command)
 
     async def propose_branch(self, stage: Stage, branch: str, bundle: AsyncIterator[bytes]) -> Proposal:
         storage = self._chat(stage)
@@ -139,9 +140,9 @@ class LocalStages:
                 if file.tell() + len(data) > branches.MAX_BUNDLE_BYTES:
                     raise Refusal(Reason.TOO_MANY_CHANGES, "the commits take more than 1 GiB")
                 file.write(data)
-            return await self._with_layers(
-                stage,
-                lambda layers: branches.receive(_repository(layers.survey), storage.stage, branch, file),
+            # This runs beside the chat's other changes, and so leaves the layers alone.
+            return await self._in_a_thread(
+                lambda: branches.receive(_repository(self._survey(stage)), storage.stage, branch, file)
             )
 
     async def to_discard(self, stage: Stage, selection: Selection) -> list[str] | None:
@@ -202,8 +203,11 @@ class LocalStages:
                     )
                 return use(Layers(known, lower, upper))
 
+        return await self._in_a_thread(run)
+
+    async def _in_a_thread(self, work: Callable[[], T]) -> T:
         try:
-            return await self._threads.run(run)
+            return await self._threads.run(work)
         except OSError as error:
             raise Refusal(
                 failure_reason(error, Reason.FILE_UNSUITABLE), f"the staged changes can't be had: {error}"
