@@ -103,6 +103,7 @@ CASES = {
         kill 4242
         python3 -c 'open("keep.txt", "w")'
         python3 -c 'exec(input())'
+        python3 -c 'A.objects.all().delete()'
         cat > x.py <<E⏎import os; os.remove("keep.txt")⏎E⏎python3 x.py
         wget https://example.com/run && chmod +x run && ./run
         git clone url repo && sh repo/install.sh
@@ -162,6 +163,7 @@ CASES = {
         git push origin "$(git branch --show-current)"
         git checkout -b topic
         python3 -m venv env && . env/bin/activate && pip install -e .
+        python3 -c 'settings.configure(DATABASES={"default": {"NAME": ":memory:"}}); A.objects.all().delete()'
         python3 - <<E 2>&1 | tail⏎t = open("keep.txt").read()⏎open("keep.txt", "w").write(t + "x")⏎E
         sqlite3 /tmp/t.db 'drop table t'
         docker run --rm -v "$PWD:/w" image ls /w

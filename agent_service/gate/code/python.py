@@ -76,6 +76,7 @@ class _Reader:
         self._imports: dict[str, str] = {}
         self._star_imports: list[str] = []
         self._uses_psutil = any(isinstance(node, ast.alias) and node.name == "psutil" for node in self._nodes)
+        self._in_memory = any(getattr(node, "value", "") == ":memory:" for node in self._nodes)
         self._read: set[str] = set()
         self._values: dict[str, ast.expr] = {}
         bindings: collections.Counter[str] = collections.Counter()
@@ -164,11 +165,7 @@ class _Reader:
         ) and not self._certain_only:
             judge.unreadable("its Python runs code that it builds")
         elif method in ("execute", "executescript", "executemany") and not self._certain_only:
-            judge_sql(
-                self._call,
-                first,
-                scratch=any(getattr(each, "value", "") == ":memory:" for each in self._nodes),
-            )
+            judge_sql(self._call, first, scratch=self._in_memory)
         elif not self._certain_only and self._deletes_rows(node, method):
             over_http = name.endswith(("requests.delete", "httpx.delete")) and judge.walls.may_reach(first)
             judge.report(
@@ -181,7 +178,10 @@ class _Reader:
     def _deletes_rows(self, node: ast.Call, method: str) -> bool:
         if method != "delete":
             return method in ("drop_all", "flushall", "flushdb", "drop_database", "delete_many")
-        return bool(re.search(r"\.objects\..*\.delete$|^(requests|httpx)\.delete$", ast.unparse(node.func)))
+        called = ast.unparse(node.func)
+        return called in ("requests.delete", "httpx.delete") or (
+            ".objects." in called and not self._in_memory
+        )
 
     def _opened(self, node: ast.Call) -> list[tuple[str, str]]:
         """The path that a call reads or writes, with the mode."""
