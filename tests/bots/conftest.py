@@ -14,8 +14,10 @@ from tests.support.masters import SANDWARD, clean_environment
 from tests.support.processes import eventually
 
 TENANTS = [f"t{number}" for number in range(24)]
+# What was uploaded is the sandbox's own, so it is the path that isn't there which asks.
 TIDY = (
-    "cat attachments/*/* | wc -l > lines.txt; rm -r attachments; echo '*Done* <b>: see /workspace/lines.txt.'"
+    "cat attachments/*/* | wc -l > lines.txt; rm -r attachments drafts; "
+    "echo '*Done* <b>: see /workspace/lines.txt.'"
 )
 ECHO = "import json, sys; print(json.load(sys.stdin)['input'])"
 AGENTS = {"a": ["false"], "b": ["sh", "-c", TIDY], "echo": ["python3", "-IS", "-c", ECHO]}
