@@ -19,6 +19,7 @@ from agent_service.confine.syscalls import SYSCALLS
 # Far above any real count, for programs that look at the limit.
 _FIRST_MARK = 2**40
 _MAX_SWEEPS = 500
+_DYING_SECONDS = 0.002
 
 
 class Activity(NamedTuple):
@@ -55,7 +56,7 @@ class Lineage:
         for pid in process_ids() - {os.getpid()}:
             with contextlib.suppress(OSError):  # It has ended.
                 if resource.prlimit(pid, self._limit)[0] == self._base + number:
-                    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                    fields = _status_fields(pid)
                     ready |= fields[:1] in ([b"R"], [b"D"])
                     ticks += sum(map(int, fields[11:15]))
         return Activity(ready, ticks / os.sysconf("SC_CLK_TCK"))
@@ -63,7 +64,10 @@ class Lineage:
     async def signal_all(self, number: int, signal_number: int, *, spare: int | None = None) -> None:
         """Signal each process with that number once, including those forked meanwhile."""
         seen = {os.getpid(), spare}
+        # gVisor lets a killed process finish the fork that it is in, so the last sweep comes after its end.
+        dying: set[int] = set()
         for _ in range(_MAX_SWEEPS):
+            dying = set(filter(_is_alive, dying))
             settled = True
             for pid in process_ids() - seen:
                 seen.add(pid)
@@ -71,12 +75,28 @@ class Lineage:
                     if resource.prlimit(pid, self._limit)[0] == self._base + number:
                         os.kill(pid, signal_number)
                         settled = False
+                        if signal_number == signal.SIGKILL:
+                            dying.add(pid)
                 except ProcessLookupError:
                     settled = False  # It may have forked before it went.
-            if settled:
+            if settled and not dying:
                 return
-            await asyncio.sleep(0)
+            await asyncio.sleep(_DYING_SECONDS if settled else 0)
 
 
 def process_ids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        fields = _status_fields(pid)
+    except OSError:
+        return False
+    # A process shows as a zombie once its first thread has ended, though others may run.
+    return bool(fields) and (fields[0] != b"Z" or int(fields[17]) > 1)
+
+
+def _status_fields(pid: int) -> list[bytes]:
+    """Those of proc_pid_stat(5), from the state on."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()

@@ -105,9 +105,10 @@ def test_timeout_ends_every_descendant_and_keeps_the_output(sandbox):
 
 def test_kill_catches_a_process_that_keeps_changing_its_pid(sandbox):
     hopper = "import os\nprint('on', flush=True)\nwhile not os.fork(): os.setsid()"
-    process = sandbox.execute(["python3", "-c", hopper])
-    process.wait()
-    process.kill()
+    for _ in range(20):  # Few kills meet it in the middle of a fork.
+        process = sandbox.execute(["python3", "-c", hopper])
+        process.wait()
+        process.kill()
 
     def pids_spent():
         return -int(sh(sandbox, "echo $$")) + int(sh(sandbox, "sleep 0.1; (echo $BASHPID)"))
