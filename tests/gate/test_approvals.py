@@ -181,7 +181,7 @@ def test_a_rule_can_be_approved_for_the_sandboxs_life(client, sandbox, chat):
     sandbox.close()
 
 
-def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(client, sandbox, folder):
+def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(backend, client, sandbox, folder):
     sh(
         sandbox,
         ["python3", "-c", "import os; os.makedirs('out/x'); os.mknod('out/x/f'); os.mknod('sub/m.pyc')"],
@@ -191,11 +191,13 @@ def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(client, sandbox, f
     sh(sandbox, "echo 3 > mine; rm -r out; find . -name '*.pyc' -delete; mkdir box")
     sandbox.files.delete("mine")
     sh(sandbox, "mv a box/; sed -i s/p/P/ box/a b; gzip sub/c")
-    later = time.time() + 0.02  # File times are only as fine as the kernel's tick.
-    eventually(lambda: time.time() > later)
-    (folder / "the-hosts").write_text("made while no action ran")
-    for command in ("rm b", "rm -r box", "rm box/a", "rm the-hosts", "rm sub/c.gz"):
+    for command in ("rm b", "rm -r box", "rm box/a", "rm sub/c.gz"):
         hold(client, sandbox, command)
+    if backend != "kubernetes":  # Only the sandbox writes to a pod's volume.
+        later = time.time() + 0.02  # File times are only as fine as the kernel's tick.
+        eventually(lambda: time.time() > later)
+        (folder / "the-hosts").write_text("made while no action ran")
+        hold(client, sandbox, "rm the-hosts")
 
 
 def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder):
