@@ -80,7 +80,8 @@ def fill(history: History) -> None:
     with history.writing():
         if newest := history.store.require_newest():
             history.scan()
-            _require_whole(_restoration(history, newest.tree).run())
+            restoration = _restoration(history, newest.tree)
+            _require_whole(restoration, restoration.run())
         history.shelf.write(FILLED, b"filled\n")
 
 
@@ -121,13 +122,13 @@ def _carry_out(history: History, restoration: Restoration, intent: Record) -> Re
         finally:
             history.shelf.remove(RESTORING)
         history.flush()
-    _require_whole(problems)
+    _require_whole(restoration, problems)
     return after
 
 
-def _require_whole(problems: list[str]) -> None:
+def _require_whole(restoration: Restoration, problems: list[str]) -> None:
     if problems:
-        raise Refusal(Reason.FILE_UNSUITABLE, f"all was restored but {_listed(problems)}")
+        raise Refusal(restoration.reason, f"all was restored but {_listed(problems)}")
 
 
 def _listed(texts: list[str]) -> str:

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from sandward.client import SandwardError
+from sandward.client import ResourceExhaustedError, SandwardError
 from sandward.master.v1.sandbox_pb2 import Sandbox
-from tests.support.calls import sh
+from tests.support.calls import refused, sh
 from tests.support.masters import Master
 from tests.support.processes import eventually
 
@@ -121,3 +121,34 @@ def test_several_that_fill_it_are_all_stopped(master):
             lambda: [each.chat_id for each in client.list_sandboxes() if each.address] == ["other"], 60
         )
         assert sh(other, "echo alive") == "alive\n"
+
+
+@pytest.mark.parametrize("disk", ["tmpfs"], indirect=True)
+@pytest.mark.parametrize("forks_before", [0, 1])  # The first writes the files, and later ones copy them.
+def test_a_fork_that_does_not_fit_is_refused_as_that_and_comes_once_it_does(master, disk, forks_before):
+    with master.client() as client:
+        digest = sh(client.create("chat"), "head -c 9M /dev/urandom > /chat/big; cksum /chat/big")
+        client.checkpoint("chat", "base")
+        if forks_before:
+            client.fork("chat", "first", checkpoint="base")
+        (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - 3 * 2**20))
+        with refused(ResourceExhaustedError, "NO_SPACE"):
+            client.fork("chat", "fork", checkpoint="base")
+        (disk / "ballast").unlink()
+        assert sh(client.fork("chat", "fork", checkpoint="base"), "cksum /chat/big") == digest
+
+
+@pytest.mark.parametrize("disk", ["tmpfs"], indirect=True)
+def test_an_undo_that_does_not_fit_the_callers_disk_is_refused_as_that(scratch, disk):
+    (folder := disk / "project").mkdir()
+    (folder / "big").write_bytes(content := os.urandom(2**20))
+    with contextlib.closing(Master(scratch, {}).start()) as master, master.client() as client:
+        client.create("chat", workspace=folder)
+        client.checkpoint("chat", "base")
+        (folder / "big").unlink()
+        fill(disk)
+        with refused(ResourceExhaustedError, "NO_SPACE", "big: No space left"):
+            client.undo("chat", to="base")
+        (disk / "ballast").unlink()
+        client.undo("chat", to="base")
+    assert (folder / "big").read_bytes() == content

@@ -58,4 +58,8 @@ def run_tool(*argv: str | Path, seconds: float = _TREE_SECONDS) -> "subprocess.C
 
 def _require(*argv: str | Path) -> None:
     if (done := run_tool(*argv)).returncode:
-        raise OSError(done.stderr.decode(errors="replace").partition("\n")[0])
+        problem = done.stderr.decode(errors="replace").partition("\n")[0]
+        for number in (errno.ENOSPC, errno.EDQUOT):  # Callers tell a full disk from other failures.
+            if problem.endswith(os.strerror(number)):
+                raise OSError(number, problem)
+        raise OSError(problem)

@@ -76,7 +76,7 @@ class LocalVolumes:
                 await self.history.bring_in(placement)
             storage.make()
         except OSError as error:
-            problem = f"its folders can't be made: {error.strerror}"
+            problem = f"its folders can't be made: {error.strerror or error}"
             raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), problem) from error
 
     async def mounts(self, placement: Placement, runtime: Runtime) -> Mounts:

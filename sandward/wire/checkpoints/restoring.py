@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from sandward.wire.checkpoints.objects import CHUNK_BYTES, Blob, Objects
 from sandward.wire.checkpoints.shelves import damaged
 from sandward.wire.checkpoints.trees import Difference, Entry, differences, is_folder, root_entry, shown_path
+from sandward.wire.errors import Reason, failure_reason
 
 # Always the same, so that finishing after a crash uses up the one that was left.
 _DRAFT = ".sandward-restoring"
@@ -38,6 +39,8 @@ class Restoration:
         # By link group and content: a file that is in place.
         self._linked: dict[tuple[int, Blob], str] = {}
         self._problems: list[str] = []
+        # To refuse with, if there are problems.
+        self.reason = Reason.FILE_UNSUITABLE
 
     def verify(self) -> None:
         """So that a damaged store is found before anything is removed."""
@@ -66,6 +69,7 @@ class Restoration:
                 act(*self._enter(step.path), step)
             except OSError as error:
                 self._problems.append(f"{shown_path(step.path)}: {error.strerror}")
+                self.reason = failure_reason(error, self.reason)
         self._leave()
 
     def _enter(self, path: str) -> tuple[int, str]:

@@ -137,7 +137,8 @@ def write_files(storage: ChatStorage, tree: Blob) -> None:
         places = {name: str(storage.folder / name) for name in ROOTS}
         for place in places.values():
             os.rmdir(place)
-        problems = Restoration(Store(shelf).objects, places, (EMPTY, tree)).run()
+        restoration = Restoration(Store(shelf).objects, places, (EMPTY, tree))
+        problems = restoration.run()
     for problem in problems:
-        raise Refusal(Reason.FILE_UNSUITABLE, f"the checkpoint's files can't be written: {problem}")
+        raise Refusal(restoration.reason, f"the checkpoint's files can't be written: {problem}")
     storage.make()
