@@ -26,6 +26,7 @@ FILES = {
     "scripts/tidy.sh": "rm -r src\n",
     "tools/shims/python": '#!/bin/bash\nset -e\nname="${0##*/}"\nexec "$(cat .version)/bin/$name" "$@"\n',
     "tools/shims/pip": '#!/bin/sh\nexec "/opt/pyenv/libexec/pyenv" exec "${0##*/}" "$@"\n',
+    "tools/shims/node": '#!/bin/sh\nexec asdf exec "node" "$@"\n',
     "tools/shims/ruby": '#!/bin/sh\nrm -r src\nexec "$RUBY" "$@"\n',
     "tools/nvm.sh": 'nvm() { rm -rf "$NVM_DIR/$2"; }\neval "$(grep ^export tools/settings)"\n',
     "tools/other.sh": 'eval "$(grep ^export tools/settings)"\n',
@@ -90,7 +91,10 @@ EVERYWHERE = r"""
     ? python3 -c 'import os; os.remove(f"/tmp/{input()}.log")'
     tools/shims/python -m pytest -q
     tools/shims/pip list
+    PATH=/workspace/tools/shims:$PATH; pip list; node -v; pyenv exec pip list
+    ? PATH=/workspace/tools/shims:$PATH; node -e 'require("fs").rmSync("/chat", {recursive: true})'
     PATH=/workspace/tools/shims:$PATH; deactivate() { :; }; deactivate
+    PATH=/workspace/tools/shims:$PATH; python3 -m venv /tmp/v && . /tmp/v/bin/activate && deactivate
     ? tools/shims/python -c 'import shutil; shutil.rmtree("/chat")'
     . tools/nvm.sh && node -v
     eval "$(pyenv init -)" && source /opt/conda/etc/profile.d/conda.sh && python -V

@@ -24,9 +24,13 @@ _HAND_OVER = re.compile(
 )
 
 
-def without_hand_over(path: str, text: str) -> str:
+def as_shim(path: str, text: str, scope: Scope) -> tuple[str, Scope]:
     """A shim is judged as the program that it stands for, and its other lines as they are."""
-    return _HAND_OVER.sub(":", text) if os.path.basename(os.path.dirname(path)) == "shims" else text
+    if os.path.basename(folder := os.path.dirname(os.path.normpath(path))) != "shims":
+        return text, scope
+    # Its manager looks past the shims for that program, or the shim would run itself.
+    others = [each for each in scope.value("PATH").split(":") if os.path.normpath(each) != folder]
+    return _HAND_OVER.sub(":", text), scope.assign({"PATH": ":".join(others)}, export=True)
 
 
 def in_environment_of(call_path: str, scope: Scope, resolved: list[str]) -> Scope:

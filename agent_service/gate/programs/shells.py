@@ -14,9 +14,9 @@ from agent_service.gate.programs.catalog import SYSTEM_FOLDERS
 from agent_service.gate.programs.environments import (
     ACTIVATE,
     MANAGERS_SCRIPT,
+    as_shim,
     in_environment_of,
     judge_managers_script,
-    without_hand_over,
 )
 from agent_service.gate.programs.variables import assign, check_variable
 from agent_service.gate.texts import Version
@@ -71,8 +71,8 @@ def judge_executable(
                 judge.invoke([target, *words[1:]], scope, stdin)
         elif _SHELL_LINE.match(text) or not text.startswith(("#!", "\x7fELF")):
             for each in _versions(judge, path, scope, text):
-                each = each if written else without_hand_over(path, each)
-                judge.program_file(each, scope.for_new_shell(tuple(words)), stdin, path)
+                code, inside = (each, scope) if written else as_shim(path, each, scope)
+                judge.program_file(code, inside.for_new_shell(tuple(words)), stdin, path)
         elif written and text.startswith("#!"):
             judge.invoke([*text[2:].partition("\n")[0].split(), path, *words[1:]], scope, stdin)
         return
@@ -98,6 +98,8 @@ def _file(call: Call, path: str, scope: Scope) -> Outcome:
     ):
         # A command often makes one just before it reads it.
         judge.report(Risk.P2, f"{call.name}.environment", "sets up an environment")
+        if sourced and ACTIVATE.fullmatch(path):  # Else a version manager's shim of that name would be read.
+            scope = judge.script("deactivate() { unset VIRTUAL_ENV; }", scope, call.stdin).after or scope
     elif text and unwritten and MANAGERS_SCRIPT.fullmatch(path) and effects.files.is_untouched(places[0]):
         return judge_managers_script(call, path, text, scope)
     elif text is not None:
