@@ -9,8 +9,9 @@ import os
 import signal
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
+
+from agent_service.confine.process_table import process_ids, status_fields
 
 _STILL = (b"T", b"t", b"Z", b"X")
 # A parent that waits in vfork never stops, and a chain of processes can grow without end.
@@ -74,9 +75,9 @@ class Freezer:
     def _sweep(self, *, in_order: bool) -> bool:
         """Whether any process has yet to stop."""
         moving = {}
-        for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - {1}:
+        for pid in process_ids() - {1}:
             with contextlib.suppress(OSError, ValueError):  # It has ended.
-                state, parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:2]
+                state, parent = status_fields(pid)[:2]
                 # The other threads of a zombie may be running.
                 if state not in _STILL or (state == b"Z" and pid not in self._stopped):
                     moving[pid] = int(parent)

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_service.processes.lineage import process_ids
+from agent_service.confine.process_table import process_ids
 from sandward.wire.boot import ASKER_MARK
 
 _SHOWN_CHARACTERS = 1000

@@ -10,10 +10,10 @@ import os
 import resource
 import signal
 import struct
-from pathlib import Path
 from typing import NamedTuple
 
 from agent_service.confine import libc
+from agent_service.confine.process_table import process_ids, status_fields
 from agent_service.confine.syscalls import SYSCALLS
 
 # Far above any real count, for programs that look at the limit.
@@ -56,7 +56,7 @@ class Lineage:
         for pid in process_ids() - {os.getpid()}:
             with contextlib.suppress(OSError):  # It has ended.
                 if resource.prlimit(pid, self._limit)[0] == self._base + number:
-                    fields = _status_fields(pid)
+                    fields = status_fields(pid)
                     ready |= fields[:1] in ([b"R"], [b"D"])
                     ticks += sum(map(int, fields[11:15]))
         return Activity(ready, ticks / os.sysconf("SC_CLK_TCK"))
@@ -84,19 +84,10 @@ class Lineage:
             await asyncio.sleep(_DYING_SECONDS if settled else 0)
 
 
-def process_ids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-
-
 def _is_alive(pid: int) -> bool:
     try:
-        fields = _status_fields(pid)
+        fields = status_fields(pid)
     except OSError:
         return False
     # A process shows as a zombie once its first thread has ended, though others may run.
     return bool(fields) and (fields[0] != b"Z" or int(fields[17]) > 1)
-
-
-def _status_fields(pid: int) -> list[bytes]:
-    """Those of proc_pid_stat(5), from the state on."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()

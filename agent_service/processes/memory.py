@@ -8,7 +8,7 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent_service.processes.lineage import process_ids
+from agent_service.confine.process_table import process_ids
 from sandward.wire.boot import Boot
 
 _CGROUP_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
