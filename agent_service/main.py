@@ -22,9 +22,10 @@ from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
 from agent_service.confine import libc
+from agent_service.confine.hidden import Hidden, open_for_image, open_store
+from agent_service.confine.own_libraries import load_no_others
 from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import RLIMIT_LOCKS, install_filter
-from agent_service.confine.store import open_store
 from agent_service.files.paths import mount_points
 from agent_service.network.namespace import open_low_ports
 from agent_service.network.ports import Ports
@@ -44,6 +45,7 @@ from agent_service.tools.catalog import Catalog
 from agent_service.work.entrypoint import Entrypoint
 from agent_service.work.proposals import Proposals
 from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2
+from sandward.wire.accounts import Account
 from sandward.wire.boot import (
     AGENT_PORT,
     BOOT_VARIABLE,
@@ -61,6 +63,7 @@ from sandward.wire.serving import build_server
 
 if TYPE_CHECKING:
     from agent_service.confine.notifications import Notifications
+    from agent_service.processes.users import Users
 
 _WORKER_THREADS = 4
 _OVERLAY_MAGIC = 0x794C7630
@@ -77,15 +80,20 @@ def main(inner_user_fd: int | None = None) -> None:
     except Refusal as refusal:
         sys.exit(str(refusal))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if boot.in_container:
+        load_no_others()
     workspace.path = boot.workspace
     _prepare_network(boot)
+    hidden = open_for_image(boot)
     if inner_user_fd:
         libc.call("setns", inner_user_fd, 0)
-    _close_inherited(keep={boot.socket_folder_fd, boot.tether_fd, boot.proc_fd, boot.memory_events_fd})
+    _close_inherited(
+        keep={boot.socket_folder_fd, boot.tether_fd, boot.proc_fd, boot.memory_events_fd, *hidden}
+    )
     os.umask(0o022)
     socket_folder = boot.socket_folder_fd or (None if boot.tcp else os.open(SOCKET_FOLDER, os.O_PATH))
     listener = Path(TLS_FILE).read_bytes() if socket_folder is None else socket_folder
-    memory, store_fd = memory_guard(boot), open_store(boot)
+    memory, hidden = memory_guard(boot), hidden._replace(store=open_store(boot))
     if boot.in_pod:
         boot = settle_in_pod(boot)
 
@@ -94,15 +102,16 @@ def main(inner_user_fd: int | None = None) -> None:
     if boot.in_container and not os.access(WORKSPACE, os.W_OK | os.X_OK, effective_ids=True):
         sys.exit(f"user {os.geteuid()} can't write the workspace: give it an owner other than root")
     mark = resource.RLIMIT_RSS if boot.guest else RLIMIT_LOCKS
-    notifications = _for_renames() if _is_overlay(WORKSPACE) and not boot.in_pod else None
-    calls = install_filter(filter_key, mark, may_notify=not boot.guest, renames=notifications is not None)
+    renames = bool(boot.writable_root_time) or (_is_overlay(WORKSPACE) and not boot.in_pod)
+    notifications, users = _for_renames() if renames else None, _users(boot, hidden, filter_key)
+    calls = install_filter(filter_key, mark, may_notify=not boot.guest, renames=renames, users=bool(users))
     child_signals = open_child_signals()
     with asyncio.Runner() as runner:
         if calls is not None and notifications:
             threading.Thread(target=notifications(calls, filter_key).answer_all, daemon=True).start()
         elif calls is not None:
             runner.get_loop().add_reader(calls, _answer_calls, calls, filter_key)
-        runner.run(_serve(boot, listener, Lineage(filter_key, mark), child_signals, memory, store_fd))
+        runner.run(_serve(boot, listener, Lineage(filter_key, mark), child_signals, memory, hidden, users))
 
 
 def _is_overlay(folder: str) -> bool:
@@ -114,6 +123,14 @@ def _for_renames() -> "type[Notifications]":
     from agent_service.confine.notifications import Notifications
 
     return Notifications
+
+
+def _users(boot: Boot, hidden: Hidden, filter_key: int) -> "Users | None":
+    if not (boot.user and hidden.proc):
+        return None
+    from agent_service.processes.users import Users
+
+    return Users(hidden.proc, filter_key, Account(*boot.user))
 
 
 def _answer_calls(calls: int, filter_key: int) -> None:
@@ -160,7 +177,8 @@ async def _serve(
     lineage: Lineage,
     child_signals: int,
     memory: MemoryGuard,
-    store_fd: int | None,
+    hidden: Hidden,
+    users: "Users | None",
 ) -> None:
     """`listener` is the folder for its socket, or else its key and certificate."""
     if boot.processes:
@@ -168,13 +186,17 @@ async def _serve(
     memory.start()
     access = Access()
     outbox = Outbox(boot.settings.audit_buffer_bytes)
-    checkpointer, freezer = Checkpointer(store_fd, mount_points), Freezer()
-    provenance = Provenance(store_fd, birth_times=not boot.guest)
-    gatekeeper = Gatekeeper(outbox, provenance, checkpointer)
+    checkpointer, freezer = Checkpointer(hidden, mount_points), Freezer()
+    provenance = Provenance(hidden.store, birth_times=not boot.guest)
+    gatekeeper = Gatekeeper(outbox, provenance, checkpointer, boot.writable_root_time)
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, freezer)
-    start = ForkSpawn(boot.processes) if boot.guest else PosixSpawn(lineage.continue_newest)
-    profile = Profile(workload_environment(boot.image_environment))
-    spawner = Spawner(start, lineage, child_signals, memory, profile.policy, freezer, store_fd)
+    start = (
+        ForkSpawn(boot.processes)
+        if boot.guest
+        else PosixSpawn(lineage.continue_newest, [*filter(None, hidden[1:])])
+    )
+    profile = Profile(workload_environment(boot))
+    spawner = Spawner(start, lineage, child_signals, memory, profile.policy, freezer, users)
     ports = Ports(profile)
     catalog = Catalog(profile)
     reporter = Reporter(boot.settings)
@@ -218,4 +240,8 @@ async def _serve(
     if boot.tether_fd is not None:
         asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)
     os.write(sys.stdout.fileno(), READY_LINE)
+    if hidden.sudo and users:
+        from agent_service.processes.sudo_server import serve_sudo
+
+        await serve_sudo(hidden.sudo, spawner, users)
     await asyncio.Event().wait()

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from agent_service.confine import libc
+from agent_service.confine import libc, own_libraries
 from agent_service.gate.offline import OfflineGate
 from agent_service.main import main
 from sandward.policy.v1.policy_pb2 import Policy
@@ -27,7 +27,7 @@ _CLONE_NEWPID = 0x20000000
 _SEALED = libc.MS_RDONLY | libc.MS_NOSUID | libc.MS_NODEV | libc.MS_NOEXEC
 
 
-def serve(requests: socket.socket, places: Mapping[str, str], for_many: bool) -> NoReturn:
+def serve(requests: socket.socket, places: Mapping[str, str], for_many: bool, bundle: str) -> NoReturn:
     """Until its master has gone. `places` says where each folder of code is inside a sandbox.
 
     What lets agents share more memory is done only `for_many`, as `sandward run` would wait for it.
@@ -38,6 +38,11 @@ def serve(requests: socket.socket, places: Mapping[str, str], for_many: bool) ->
     if for_many:
         for module in ("network.egress", "confine.notifications"):  # Else each agent that needs one would.
             importlib.import_module(f"agent_service.{module}")
+    if bundle:
+        for module in ("processes.sudo_server", "confine.notifications"):
+            importlib.import_module(f"agent_service.{module}")
+        own_libraries.load_all(bundle)
+        own_libraries.load_no_others()
     _move_imports(places)
     os.chdir("/")
     # A collection would write to every object, and so give each agent its own copy of them.

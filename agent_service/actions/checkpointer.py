@@ -8,6 +8,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, TypeVar
 
+from agent_service.actions.workspace import workspace
+from agent_service.confine.hidden import Hidden
 from sandward.agent.v1.control_pb2 import SyncRequest
 from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire.boot import NO_CHECKPOINTS, RESTORING
@@ -25,9 +27,9 @@ logger = logging.getLogger(__name__)
 
 
 class Checkpointer:
-    def __init__(self, store_fd: int | None, mount_points: Callable[[], list[str]]) -> None:
+    def __init__(self, hidden: Hidden, mount_points: Callable[[], list[str]]) -> None:
         self._mount_points = mount_points
-        self._store_fd = store_fd
+        self._hidden, self._store_fd = hidden, hidden.store
         self.automatic = False
         self._settings = SyncRequest()
         self._history: History | None = None
@@ -121,17 +123,19 @@ class Checkpointer:
     def _opened(self) -> "History":
         if self._history is None:
             from agent_service.checkpoints.history import History
+            from agent_service.checkpoints.layered import Image
             from agent_service.checkpoints.places import Places
             from sandward.wire.checkpoints.shelves import FolderShelf
 
             settings, folder = self._settings, self._settings.volume_host_path
-            places, watching = (
-                Places(settings.policy.filesystem, folder, self._mount_points()),
-                self.automatic,
+            places = Places(settings.policy.filesystem, workspace.path, folder, self._mount_points())
+            image = (
+                Image(self._hidden.image, self._hidden.layer)
+                if self._hidden.image and self._hidden.layer
+                else None
             )
-            self._history = History(
-                FolderShelf(self.require_store()), places, settings.retention, folder, watching=watching
-            )
+            shelf = FolderShelf(self.require_store())
+            self._history = History(shelf, places, settings.retention, folder, image, watching=self.automatic)
         return self._history
 
     def _tidy(self) -> None:

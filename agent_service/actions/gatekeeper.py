@@ -39,7 +39,10 @@ _SHORTEST_SECRET = 4
 
 
 class Gatekeeper:
-    def __init__(self, outbox: Outbox, provenance: Provenance, checkpointer: Checkpointer) -> None:
+    def __init__(
+        self, outbox: Outbox, provenance: Provenance, checkpointer: Checkpointer, root_time: float
+    ) -> None:
+        self._root_time = root_time
         self._checkpointer = checkpointer
         self.provenance = provenance
         self._outbox = outbox
@@ -128,6 +131,7 @@ class Gatekeeper:
             self._folders,
             checkpointed=checkpointed,
             is_untouched=provenance.is_untouched,
+            root_time=self._root_time,
         )
         # With checkpoints to count on, it may search whole folders for a socket.
         if action.work.size() <= _QUICK_CHARACTERS and not checkpointed:

@@ -6,16 +6,17 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from agent_service.checkpoints.layered import Image, LayeredScanner
 from agent_service.checkpoints.places import Places
 from agent_service.checkpoints.scanning import Scanner
 from agent_service.gate.file_view import within
 from sandward.agent.v1.control_pb2 import Retention
+from sandward.wire.checkpoints.layers import changes_since
 from sandward.wire.checkpoints.objects import EMPTY
 from sandward.wire.checkpoints.records import ACTION, FOUND, REQUEST, Record
 from sandward.wire.checkpoints.shelves import FolderShelf
 from sandward.wire.checkpoints.store import Store
 from sandward.wire.checkpoints.trees import (
-    ROOTS,
     Entry,
     differences,
     is_folder,
@@ -36,11 +37,21 @@ _HOLDS_COMPARED, _REMEMBERED_PATHS = 10, 10_000
 
 class History:
     def __init__(
-        self, shelf: FolderShelf, places: Places, retention: Retention, folder: str, *, watching: bool
+        self,
+        shelf: FolderShelf,
+        places: Places,
+        retention: Retention,
+        folder: str,
+        image: Image | None,
+        *,
+        watching: bool,
     ) -> None:
         shelf.remove_drafts()
         self.shelf, self.places, self.folder = shelf, places, folder
-        self.store = Store(shelf)
+        self.store, self.image, self.base = Store(shelf), image, image.base if image else EMPTY
+        if image and not self.store.objects.has(image.base):
+            image.add_listing(shelf)
+            self.store = Store(shelf)
         self.store.objects.check_room = self._check_room
         self._retention, self._watching = retention, watching
         self._scanner: Scanner | None = None
@@ -54,6 +65,10 @@ class History:
     @property
     def has_failed(self) -> bool:
         return self._scanner is None
+
+    def is_here(self, record: Record) -> bool:
+        """An earlier sandbox of the chat may have had another folder, or another root."""
+        return (record.folder, record.base) == (self.folder, self.base)
 
     def note(self, thoroughly: Iterable[str] = (), *, exactly: bool = False) -> Record:
         """The checkpoint of the files as they are: the newest, if at most folders' times have changed."""
@@ -92,9 +107,9 @@ class History:
         self._unlimited = whatever_the_size
         try:
             if only_if_changed:
-                return self.note(ROOTS, exactly=True)
+                return self.note(self.places.roots, exactly=True)
             with self.writing():
-                self.scan(ROOTS)
+                self.scan(self.places.roots)
                 return self.add(REQUEST, name=name, request_id=request_id)
         finally:
             self._unlimited = False
@@ -144,16 +159,19 @@ class History:
 
     def scan(self, thoroughly: Iterable[str] = ()) -> None:
         if self._scanner is None:
-            denied = self.places.denied.__contains__
-            self._scanner = Scanner(self.store.objects, self.places.roots, denied, watching=self._watching)
+            what = (self.store.objects, self.places.roots, self.places.denied.__contains__)
+            self._scanner = (
+                LayeredScanner(*what, self.image, watching=self._watching)
+                if self.image
+                else Scanner(*what, watching=self._watching)
+            )
         self.tree = self._scanner.scan(thoroughly)
 
     def add(self, cause: str, *, summary: str = "", **facts: Any) -> Record:
         assert self._scanner
         newest, counts, paths = self._newest_here(), collections.Counter[str](), list[str]()
-        old = root_entry(newest.tree if newest else EMPTY)
-        for change in differences(self.store.objects, old, root_entry(self.tree)):
-            if change.is_of_substance and change.path not in ROOTS:
+        for change in changes_since(self.store.objects, newest, self.tree, self.base):
+            if "/" in change.path:
                 counts["modified" if change.old and change.new else "added" if change.new else "deleted"] += 1
                 if len(paths) < _SHOWN_PATHS:
                     paths.append(shown_path(change.path)[:_SHOWN_CHARACTERS])
@@ -167,6 +185,8 @@ class History:
             summary=summary[:_SHOWN_CHARACTERS].encode(errors="backslashreplace").decode(),
             paths=tuple(paths),
             omitted=len(self._scanner.omitted),
+            image=self.image.key if self.image else "",
+            base=self.base,
             **{**counts, **facts},
         )
         self.store.add(record)
@@ -195,8 +215,7 @@ class History:
             raise
 
     def _newest_here(self) -> Record | None:
-        """The chat's last sandbox may have had another folder."""
-        return newest if (newest := self.store.newest) and newest.folder == self.folder else None
+        return newest if (newest := self.store.newest) and self.is_here(newest) else None
 
     def _differs_from(self, record: Record) -> bool:
         found = differences(
@@ -240,5 +259,5 @@ class History:
     def _collect(self, waste: float) -> None:
         self._dropped, self._collected_size = 0, self.store.size
         with self.writing():
-            self.store.collect([self.tree], waste=waste, flush=self.shelf.flush)
+            self.store.collect([self.tree, self.base], waste=waste, flush=self.shelf.flush)
         self._collected_size = self.store.size

@@ -8,12 +8,21 @@ from collections.abc import Iterable
 from agent_service.gate.file_view import within
 from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire.boot import HOME, WORKSPACE
+from sandward.wire.checkpoints.trees import LAYER
 
 
 class Places:
-    def __init__(self, filesystem: Filesystem, host_folder: str, mount_points: Iterable[str]) -> None:
-        self.roots = {"chat": HOME, "workspace": os.path.realpath(WORKSPACE)}
+    def __init__(
+        self, filesystem: Filesystem, workspace: str, host_folder: str, mount_points: Iterable[str]
+    ) -> None:
+        # In a writable root, /workspace may be a link that the workload has changed.
+        self.roots = {
+            "chat": HOME,
+            "workspace": workspace if filesystem.writable_root else os.path.realpath(WORKSPACE),
+        }
         self._names = {HOME: "chat", WORKSPACE: "workspace", self.roots["workspace"]: "workspace"}
+        if filesystem.writable_root:
+            self.roots[LAYER], self._names[""] = "/.", LAYER
         self._host_folder = host_folder
         self.denied = self._all_of(filesystem.denied.values)
         self._protected = self._all_of(filesystem.read_only.values) | self.denied
@@ -21,10 +30,11 @@ class Places:
         # Restrictions are mounts, under whichever name the policy gave them; and so is Sandward's own code.
         for point in mount_points:
             with contextlib.suppress(OSError):
-                if "/" in (path := self.stored_as(point) or "") and _is_restricted(point):
+                path = self.stored_as(point) or ""
+                if point != "/" and "/" in path and (path.startswith(f"{LAYER}/") or _is_restricted(point)):
                     self._protected.add(path)
                     self._mounted.add(path)
-                    self.denied.update([path] * _is_mask(point))
+                    self.denied.update([path] * (_is_restricted(point) and _is_mask(point)))
 
     def stored_as(self, inside: str) -> str | None:
         for place, name in self._names.items():

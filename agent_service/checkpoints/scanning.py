@@ -27,15 +27,17 @@ _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ESTALE, errno.ENXIO, er
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
-class _Folder:
-    __slots__ = ("entries", "folders", "inode", "name", "parent", "tree", "visits", "whole")
+class Folder:
+    __slots__ = ("below", "entries", "folders", "inode", "name", "parent", "tree", "visits", "whole")
 
-    def __init__(self, parent: "_Folder | None", name: str, inode: int) -> None:
+    def __init__(self, parent: "Folder | None", name: str, inode: int) -> None:
         self.parent, self.name, self.inode = parent, name, inode
         # By name: a signature, and then the entry as it is encoded.
         self.entries: dict[str, bytes] = {}
-        self.folders: dict[str, _Folder] = {}
+        self.folders: dict[str, Folder] = {}
         self.tree = EMPTY
+        # In a writable root: the image's folder that shows through this one.
+        self.below = EMPTY
         # The names to look at, and whether to read each whatever its signature. Or all, and all below.
         self.visits: dict[str, bool] = {}
         self.whole = True
@@ -52,8 +54,8 @@ class Scanner:
         self, objects: Objects, roots: Mapping[str, str], is_denied: Callable[[str], bool], *, watching: bool
     ) -> None:
         self._objects, self._roots, self._is_denied = objects, roots, is_denied
-        self._top = _Folder(None, "", 0)
-        self._watches: Watches[_Folder] | None = None
+        self._top = Folder(None, "", 0)
+        self._watches: Watches[Folder] | None = None
         if watching:
             with contextlib.suppress(OSError):
                 self._watches = Watches()
@@ -106,7 +108,7 @@ class Scanner:
                     self._update(top, None, place, name, name, whole=whole, reread=False)
             top.tree = self._put_tree(top)
 
-    def _scan_folder(self, folder: _Folder, path: str, whole: bool, fd: int) -> None:
+    def _scan_folder(self, folder: Folder, path: str, whole: bool, fd: int) -> None:
         whole, visits, folder.visits, folder.whole = whole or folder.whole, folder.visits, {}, False
         if whole:
             self._watch(fd, folder)  # Before the listing, so that nothing falls between them.
@@ -118,7 +120,7 @@ class Scanner:
             folder.tree = self._put_tree(folder)
 
     def _update(
-        self, folder: _Folder, fd: int | None, place: str, name: str, path: str, *, whole: bool, reread: bool
+        self, folder: Folder, fd: int | None, place: str, name: str, path: str, *, whole: bool, reread: bool
     ) -> bool:
         """Whether its entry has changed."""
         known, signature, entry = folder.entries.get(name), _UNSIGNED, None
@@ -149,12 +151,12 @@ class Scanner:
         return not known or known[len(signature) :] != encoded
 
     def _folder_entry(
-        self, parent: _Folder, fd: int | None, place: str, path: str, status: os.stat_result, *, whole: bool
+        self, parent: Folder, fd: int | None, place: str, path: str, status: os.stat_result, *, whole: bool
     ) -> Entry:
         name = path.rpartition("/")[2]
         if name not in parent.folders or parent.folders[name].inode != status.st_ino:
             self._forget_folder(parent, name)
-            parent.folders[name] = _Folder(parent, name, status.st_ino)
+            parent.folders[name] = Folder(parent, name, status.st_ino)
         folder = parent.folders[name]
         if whole or folder.whole or folder.visits:
             _reading(fd, place, status, functools.partial(self._scan_folder, folder, path, whole))
@@ -198,18 +200,21 @@ class Scanner:
             if len(chunk) < CHUNK_BYTES:
                 return self._objects.join(size, digests)
 
-    def _put_tree(self, folder: _Folder) -> Blob:
-        ordered = sorted(folder.entries, key=os.fsencode)
-        return self._objects.put(b"".join([folder.entries[name][len(_UNSIGNED) :] for name in ordered]))
+    def _put_tree(self, folder: Folder) -> Blob:
+        entries = self._encoded_entries(folder)
+        return self._objects.put(b"".join([entries[name] for name in sorted(entries, key=os.fsencode)]))
 
-    def _watch(self, fd: int, folder: _Folder) -> None:
+    def _encoded_entries(self, folder: Folder) -> dict[str, bytes]:
+        return {name: each[len(_UNSIGNED) :] for name, each in folder.entries.items()}
+
+    def _watch(self, fd: int, folder: Folder) -> None:
         try:
             if self._watches:
                 self._watches.add(fd, folder)
         except OSError:
             self.close()
 
-    def _forget_folder(self, parent: _Folder, name: str) -> None:
+    def _forget_folder(self, parent: Folder, name: str) -> None:
         if (folder := parent.folders.pop(name, None)) is None:
             return
         names, above = [name], parent

@@ -12,7 +12,16 @@ from sandward.wire.boot import FILLED, RESTORING
 from sandward.wire.checkpoints.objects import Blob
 from sandward.wire.checkpoints.records import ACTION, UNDO, Record
 from sandward.wire.checkpoints.restoring import Restoration
-from sandward.wire.checkpoints.trees import ROOTS, differences, root_entry, shown_path
+from sandward.wire.checkpoints.trees import (
+    LAYER,
+    OMITTED,
+    ROOTS,
+    differences,
+    entries_of,
+    put_tree,
+    root_entry,
+    shown_path,
+)
 from sandward.wire.errors import Reason, Refusal
 
 _NAMED = 10
@@ -32,8 +41,12 @@ def undo(history: History, to: str, action_id: str, is_callers: Callable[[str], 
             folder = target.folder or "the kept workspace"
             problem = f"checkpoint {target.id} is of {folder}, which this sandbox lacks"
             raise Refusal(Reason.WRONG_STATE, f"{problem}; fork from it instead")
-        before = history.note(ROOTS, exactly=True)
-        wanted, summary, undoes = target.tree, f"undo --to {target.name or target.id}", ""
+        before = history.note(history.places.roots, exactly=True)
+        wanted, summary, undoes = (
+            _as_far_as_here(history, target),
+            f"undo --to {target.name or target.id}",
+            "",
+        )
     else:
         last = _last_change(history)
         changed = differences(objects, root_entry(last.before), root_entry(last.tree))
@@ -53,7 +66,9 @@ def undo(history: History, to: str, action_id: str, is_callers: Callable[[str], 
     if to and any(map(is_callers, lost)):
         history.secure(ROOTS)
     intent = Record(0, time.time(), UNDO, wanted, folder=history.folder, before=before.tree)
-    intent = dataclasses.replace(intent, action_id=action_id, summary=summary[:200], undoes=undoes)
+    intent = dataclasses.replace(
+        intent, action_id=action_id, summary=summary[:200], undoes=undoes, base=history.base
+    )
     with history.writing():
         history.store.objects.commit()
         history.shelf.write(RESTORING, intent.encoded())
@@ -64,7 +79,7 @@ def undo(history: History, to: str, action_id: str, is_callers: Callable[[str], 
 def finish_interrupted(history: History) -> None:
     with contextlib.suppress(FileNotFoundError):
         intent = Record.decoded(history.shelf.read(RESTORING), RESTORING)
-        if intent.folder != history.folder:
+        if not history.is_here(intent):
             history.shelf.remove(RESTORING)
             return
         # Someone may have worked in a caller's folder since the crash, so that is stored too.
@@ -89,7 +104,7 @@ def _last_change(history: History) -> Record:
     records = history.store.records
     undone = {each.undoes for each in records.values()}
     for record in reversed(records.values()):
-        if record.folder != history.folder:
+        if not history.is_here(record):
             break
         if record.id not in undone and (
             record.cause == ACTION or (record.cause == UNDO and not record.undoes)
@@ -105,8 +120,20 @@ def _last_change(history: History) -> Record:
 
 
 def _restoration(history: History, wanted: Blob) -> Restoration:
-    places = history.places
-    return Restoration(history.store.objects, places.roots, (history.tree, wanted), places.is_protected)
+    places, objects = history.places, history.store.objects
+    restoration = Restoration(objects, places.roots, (history.tree, wanted), places.is_protected)
+    if history.image:
+        history.image.fetch(objects, restoration.steps)
+    return restoration
+
+
+def _as_far_as_here(history: History, record: Record) -> Blob:
+    """A root is left as it is by a checkpoint that had none, or had one on another image."""
+    if record.base == history.base:
+        return record.tree
+    with history.writing():
+        roots = entries_of(history.store.objects, root_entry(record.tree))
+        return put_tree(history.store.objects, {**roots, LAYER: OMITTED})
 
 
 def _carry_out(history: History, restoration: Restoration, intent: Record) -> Record:

@@ -13,6 +13,7 @@ import threading
 from dataclasses import dataclass, field
 
 from agent_service.confine import libc
+from agent_service.confine.modes import CHMODS, change_mode
 from agent_service.confine.opening import Caller, Opener
 from agent_service.confine.renaming import Renamer
 from agent_service.confine.seccomp import RLIMIT_LOCKS, set_id_bits
@@ -61,6 +62,8 @@ class Notifications:
                         thread, syscall, arguments, check
                     )
                     flags = 0 if done else _CONTINUE
+                elif syscall in CHMODS:
+                    change_mode(self._key, thread, syscall, arguments, functools.partial(self._check, call))
                 elif mark in self._restricted:
                     error = errno.ENOSYS
                 else:

@@ -29,12 +29,7 @@ def drop_privileges(boot: Boot) -> None:
     if not boot.in_container and os.path.isdir(CGROUPS):
         # The launcher has since moved it to groups of its own, which programs expect to find at "/".
         libc.call("unshare", _CLONE_NEWCGROUP)
-    for capability in range(64):
-        try:
-            libc.prctl(_PR_CAPBSET_DROP, capability)
-        except OSError as error:
-            if error.errno != errno.EINVAL:  # That one is past this kernel's last.
-                raise
+    _empty_bounding_set()
     if boot.owner:
         if not boot.in_container:
             _seal_devices()
@@ -50,11 +45,30 @@ def drop_privileges(boot: Boot) -> None:
     effective = (1 << _CAP_SYS_RESOURCE | 1 << _CAP_SYS_PTRACE) if boot.guest else 0
     # One capability stays permitted but never effective, and exec drops it. The kernel lets no process
     # trace, renice or reschedule another that holds a capability which it lacks.
-    header = struct.pack("II", _CAPABILITY_VERSION_3, 0)
-    libc.call("capset", header, struct.pack("6I", effective, effective | 1 << _CAP_SETPCAP, 0, 0, 0, 0))
+    _set_capabilities(effective, effective | 1 << _CAP_SETPCAP)
     libc.prctl(_PR_SET_NO_NEW_PRIVS, 1)
     libc.prctl(_PR_SET_DUMPABLE, 0)
     _hide_abstract_sockets()
+
+
+def drop_all_capabilities() -> None:
+    """For a child that has entered a user namespace, and so has them all there."""
+    _empty_bounding_set()
+    _set_capabilities(0, 0)
+
+
+def _empty_bounding_set() -> None:
+    for capability in range(64):
+        try:
+            libc.prctl(_PR_CAPBSET_DROP, capability)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # That one is past this kernel's last.
+                raise
+
+
+def _set_capabilities(effective: int, permitted: int) -> None:
+    header = struct.pack("II", _CAPABILITY_VERSION_3, 0)
+    libc.call("capset", header, struct.pack("6I", effective, permitted, 0, 0, 0, 0))
 
 
 def _seal_devices() -> None:

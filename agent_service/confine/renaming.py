@@ -42,7 +42,7 @@ class Renamer:
                     return False
                 target, new_name = stack.enter_context(self._parent(thread, memory, *arguments[2:4]))
                 check()
-                if _mount_of(source) != _mount_of(target) or (flags and new_name in _names(target)):
+                if mount_of(source) != mount_of(target) or (flags and new_name in _names(target)):
                     return False
             except (OSError, OverflowError):
                 return False
@@ -111,5 +111,5 @@ def _names(folder: int) -> list[bytes]:
     return os.listdir(b"/proc/self/fd/%d" % folder)
 
 
-def _mount_of(fd: int) -> bytes:
+def mount_of(fd: int) -> bytes:
     return bytes(re.findall(rb"mnt_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{fd}").read_bytes())[0])

@@ -46,6 +46,10 @@ _MODE_ARGUMENT = {
     "mknod": 1,
     "mknodat": 2,
 }
+_PRETENDED = """
+    capset chown fchown fchownat lchown setfsgid setfsuid setgid setgroups setregid setresgid setresuid
+    setreuid setuid
+"""
 _OPEN_FLAGS_ARGUMENT = {"open": 1, "openat": 2}
 
 
@@ -71,16 +75,16 @@ class _Program(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 
 
-def install_filter(key: int, mark: int, *, may_notify: bool, renames: bool) -> int | None:
+def install_filter(key: int, mark: int, *, may_notify: bool, renames: bool, users: bool) -> int | None:
     """`mark` is the limit that only the holder of `key`, a secret 64-bit number, may change.
 
     Gives the descriptor for notifications.py, if the kernel has what that needs. With `renames`, it gets
-    each of those too, and must be answered by a thread of its own, as the agent's come to it as well.
+    each of those too, and must be answered by a thread of its own, as the agent's come to it as well. With
+    `users`, the holder of the key may make and enter user namespaces, and modes.py gets its calls.
     """
 
     def program(notifying: bool) -> object:
-        code = b"".join(_compile(_rules(key, mark, notifying, renames)))
-        return ctypes.byref(_Program(len(code) // 8, code))
+        return _program(_rules(key, mark, notifying, renames, users))
 
     if may_notify:
         # Before Linux 5.19 a signal would restart a call that the agent had already made. And of all the
@@ -92,16 +96,42 @@ def install_filter(key: int, mark: int, *, may_notify: bool, renames: bool) -> i
     return None
 
 
+def pretend_to_be_root() -> None:
+    """A second filter, under which a change of owner or user, or a new device, succeeds and does nothing."""
+    rules = [_Rule(name, verdict=_ERRNO) for name in _PRETENDED.split()]
+    for name in (
+        "mknod",
+        "mknodat",
+    ):  # The bit is in both kinds of device, and in nothing else that it makes.
+        rules.append(_Rule(name, (_Test(_MODE_ARGUMENT[name], _HAS_BITS, stat.S_IFCHR),), _ERRNO))
+    libc.prctl(_PR_SET_SECCOMP, _MODE_FILTER, _program(iter(rules)))
+
+
+def _program(rules: Iterator[_Rule]) -> object:
+    code = b"".join(_compile(rules))
+    return ctypes.byref(_Program(len(code) // 8, code))
+
+
 def set_id_bits() -> int:
     """A setuid file left in a workspace would lend its owner's rights to anyone on the host.
 
     Shared folders are setgid, and tools copy that bit, so only root's group is guarded.
     """
-    return stat.S_ISUID | (stat.S_ISGID if os.getegid() in (0, ROOT_STAND_IN) else 0)
+    # An image shows the group by a number of its own. A master that is root maps them all, and no other does.
+    may_be_roots = os.getegid() in (0, ROOT_STAND_IN) or _shown_for_roots_group() == os.getegid()
+    return stat.S_ISUID | (stat.S_ISGID if may_be_roots else 0)
 
 
-def _rules(key: int, mark: int, notifying: bool, renames: bool) -> Iterator[_Rule]:
+def _shown_for_roots_group() -> int | None:
+    with contextlib.suppress(OSError), open("/proc/self/gid_map") as gid_map:
+        lines = [each.split() for each in gid_map]
+        return next((int(shown) for shown, real, _ in lines if real == "0" and len(lines) > 1), None)
+    return None
+
+
+def _rules(key: int, mark: int, notifying: bool, renames: bool, users: bool) -> Iterator[_Rule]:
     has_key = (_Test(4, _EQUALS, key & 0xFFFFFFFF), _Test(4, _EQUALS, key >> 32, high=True))
+    yield from (_Rule(name, has_key, _ALLOW) for name in ("setns", "unshare") if users)
     yield from (_Rule(name) for name in _FORBIDDEN.split())
     yield from (_Rule(name, verdict=_ERRNO | errno.ENOSYS) for name in _ABSENT.split())
     yield _Rule("clone", (_Test(0, _HAS_BITS, _CLONE_NEW_ANY),))
@@ -114,7 +144,9 @@ def _rules(key: int, mark: int, notifying: bool, renames: bool) -> Iterator[_Rul
         yield _Rule("socket", (_Test(0, _EQUALS, family),), _ERRNO | errno.EAFNOSUPPORT)
 
     set_id = set_id_bits()
-    yield from (_Rule(name, (_Test(mode, _HAS_BITS, set_id),)) for name, mode in _MODE_ARGUMENT.items())
+    for name, mode in _MODE_ARGUMENT.items():
+        verdict = _NOTIFY if notifying and users and "chmod" in name else _ERRNO | errno.EPERM
+        yield _Rule(name, (_Test(mode, _HAS_BITS, set_id),), verdict)
     for name, flags in _OPEN_FLAGS_ARGUMENT.items():
         creates = _Test(flags, _HAS_BITS, CREATING_FLAGS)
         yield _Rule(name, (creates, _Test(flags + 1, _HAS_BITS, set_id)))

@@ -45,7 +45,8 @@ def judge_program(judge: Judging, words: list[str], scope: Scope, stdin: str | N
     program = find_program(name)
     # Bash looks for no file of a function's name, and pyenv has one named as a venv's `deactivate`.
     is_file = words[0] not in scope.functions or bool(folder)
-    if is_file and folder not in SYSTEM_FOLDERS and not (program and "launcher" in program.details):
+    may_be_own = folder not in SYSTEM_FOLDERS or judge.effects.files.folders.root
+    if is_file and may_be_own and not (program and "launcher" in program.details):
         shells.judge_executable(judge, words, scope, stdin, known=program is not None)
     if program is None:
         # Some wrapper that the rules don't know may be about to run it.

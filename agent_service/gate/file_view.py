@@ -36,6 +36,8 @@ class Folders(NamedTuple):
     granted: Sequence[str]
     # What is done to these is kept from the host's own, and so can be undone.
     staged: Sequence[str]
+    # Whether all else is a layer of the sandbox's own over its image.
+    root: bool = False
 
     @classmethod
     def of(cls, filesystem: Filesystem, workspace: str, resolve: Callable[[str], str] = str) -> "Folders":
@@ -43,7 +45,7 @@ class Folders(NamedTuple):
             list(map(resolve, each.values)) for each in (filesystem.read_write, filesystem.copy_on_write)
         )
         (staged if filesystem.staged else granted).extend({WORKSPACE, workspace})
-        return cls(workspace, granted, staged)
+        return cls(workspace, granted, staged, filesystem.writable_root)
 
     @property
     def in_checkpoints(self) -> tuple[str, ...]:
@@ -69,6 +71,8 @@ class FileView:
     relied_on_staging: bool = False
     # Whether the entry at a resolved path is as it was before the sandbox first ran.
     is_untouched: Callable[[str], bool] = bool
+    # With a writable root: when its image was stored.
+    root_time: float = 0
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         reached, remaining, links = "/", path.split("/"), 0
@@ -100,7 +104,27 @@ class FileView:
 
     def is_temporary(self, path: str) -> bool:
         overlaps_grant = any(within(path, each) or within(each, path) for each in self.folders.granted)
-        return any(within(path, folder) for folder in _TEMPORARY) and not overlaps_grant
+        return (
+            any(within(path, folder) for folder in _TEMPORARY) and not overlaps_grant
+        ) or self.is_in_own_root(path)
+
+    def is_in_own_root(self, path: str) -> bool:
+        """Whether it, and all below it, is in a writable root and in no other mount."""
+        if not self.folders.root:
+            return False
+        known = re.split("[\0-\3]", path)[0]
+        others = (HOME, "/proc", "/dev", *self.folders.granted, *self.folders.staged)
+        return not any(
+            within(path, each) or (within(each, path) if known == path else each.startswith(known))
+            for each in others
+        )
+
+    def is_newer_than_root(self, path: str) -> bool:
+        """Whether the workload wrote it there. A package's files keep the time of its making."""
+        try:
+            return bool(self.root_time) and os.stat(self.locate(path)).st_mtime > self.root_time
+        except (OSError, ValueError):
+            return False
 
     def is_staged(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.folders.staged)
@@ -119,7 +143,7 @@ class FileView:
 
     def is_system(self, path: str) -> bool:
         writable = (HOME, *_TEMPORARY, *self.folders.granted, *self.folders.staged)
-        return not any(within(path, folder) for folder in writable)
+        return not (any(within(path, folder) for folder in writable) or self.is_in_own_root(path))
 
     def is_read_only(self, path: str) -> bool:
         """Whether nothing at or below it can be written."""

@@ -24,6 +24,8 @@ class Harm(StrEnum):
     PROCESSES = auto()
     # The system's packages, settings and services.
     SYSTEM = auto()
+    # Packages that were installed for all projects: in the sandbox's home, or its root.
+    PACKAGES = auto()
     # A container engine's containers and volumes.
     ENGINE = auto()
     # The data of a server that is not a web server, or of the sandbox's own.

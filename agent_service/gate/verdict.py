@@ -40,7 +40,10 @@ class Verdict:
         """For one that allows, thanks to checkpoints, what that one asks about."""
         held = asked.finding
         for finding in self.covered:
-            if (finding.rule, finding.words) == (held.rule, held.words) and finding.harm != Harm.FILES:
+            if (finding.rule, finding.words) == (held.rule, held.words) and finding.harm not in (
+                Harm.FILES,
+                Harm.PACKAGES,
+            ):
                 return replace(self, finding=finding)
         reason = f"{held.reason}, which a checkpoint can bring back"
         return replace(
@@ -94,7 +97,9 @@ class Gate:
             )
 
         findings = list(dict.fromkeys(judge.findings))
-        if files.checkpointed:
+        if any(self._walls.may_cover(each, files) for each in findings):
+            if steps < MAX_STEPS:
+                raise OutOfLooks  # It may search whole folders for a socket.
             findings = self._walls.covering(findings, files)
         decided = [(self._decide(each, approved, self._least_asked), each) for each in findings]
         decided = decided or [("allow", _NOTHING)]

@@ -1,7 +1,8 @@
 """What a sandbox's policy itself keeps from doing lasting harm, so that nobody need be asked about it.
 
 This counts only where the sandbox is undoable: where a checkpoint is taken before the action runs. Until then
-the classes stand, whatever the policy shuts out.
+the classes stand, whatever the policy shuts out; but for changes to a writable root, which is the sandbox's
+own.
 """
 
 import contextlib
@@ -29,10 +30,12 @@ _URL = re.compile(r"(?:(\w+)://)?(?:[^/@]*@)?(\[[^\]]*\]|[^/:?#]*)(?::([^/?#]*))
 _LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\]|")
 _BECAUSE = {
     Harm.FILES: (Wall.CHECKPOINTS, "which a checkpoint can bring back"),
+    Harm.PACKAGES: (Wall.CHECKPOINTS, "which a checkpoint can bring back"),
     Harm.PROCESSES: (Wall.ISOLATION, "and reaches only the sandbox's own"),
     Harm.SERVER: (Wall.ISOLATION, "and reaches only the sandbox's own servers"),
     Harm.CODE: (Wall.CHECKPOINTS, "but reaches nothing that can't be undone"),
 }
+_OF_THE_ROOT = (Harm.SYSTEM, Harm.PACKAGES)
 _FAILS = (Wall.ISOLATION, "which can only fail here")
 
 
@@ -66,14 +69,22 @@ class Walls:
             return self._asks_for_hosts
         return int(port) == EGRESS_PORT and bool(self._unguarded)
 
+    def may_cover(self, finding: Finding, files: FileView) -> bool:
+        in_reach = bool(files.checkpointed) or (
+            self._filesystem.writable_root and finding.harm in _OF_THE_ROOT
+        )
+        return in_reach and finding.risk <= Risk.P1 and not finding.decision
+
     def covering(self, findings: list[Finding], files: FileView) -> list[Finding]:
         """The same, with each that a wall covers as P2."""
-        grave = {each for each in findings if each.risk <= Risk.P1 and not each.decision}
+        grave = {each for each in findings if self.may_cover(each, files)}
         covered = {harm for harm in {each.harm for each in grave} if self._covers(harm, files)}
         return [self._covered(each) if each in grave and each.harm in covered else each for each in findings]
 
     def _covered(self, finding: Finding) -> Finding:
         wall, because = _BECAUSE.get(finding.harm, _FAILS)
+        if finding.harm in _OF_THE_ROOT and self._filesystem.writable_root:
+            wall, because = Wall.ISOLATION, "in a root that is the sandbox's own"
         if finding.harm == Harm.CODE and self._has_proxy:
             wall = Wall.PROXY
         return replace(finding, risk=Risk.P2, reason=f"{finding.reason}, {because}", wall=wall)
@@ -85,6 +96,10 @@ class Walls:
                 return True
             case Harm.FILES:
                 return files.can_let_all_go()
+            case Harm.PACKAGES:
+                return (
+                    self._filesystem.writable_root and not self._filesystem.read_write.values
+                ) or files.can_let_all_go()
             case Harm.PROCESSES:
                 return not self._has_entrypoint
             case Harm.SYSTEM:

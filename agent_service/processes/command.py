@@ -187,7 +187,13 @@ class Command(Work):
                 self._outputs.append(OutputPipe(output_fd, stream, action.output))
                 streams.append(child_fd)
             self._child = self._spawner.spawn(
-                action, launch.argv, launch.cwd, launch.env, streams, as_leader=_may_lead(launch.argv)
+                action,
+                launch.argv,
+                launch.cwd,
+                launch.env,
+                streams,
+                as_leader=_may_lead(launch.argv),
+                user=launch.user,
             )
         return self._child.status
 

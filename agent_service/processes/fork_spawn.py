@@ -1,7 +1,7 @@
 """Starts a process in the ways that posix_spawn can't.
 
-One is for an agent whose real user is not the workload's. The other is for a program that makes a
-session of its own, which the leader of a process group may not.
+One is for an agent whose real user is not the workload's. One is for a program that makes a session of its
+own, which the leader of a process group may not. And one is for a program that is shown as another user.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import select
 import signal
 import sys
 import termios
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -27,6 +27,9 @@ class ForkSpawn:
     max_processes: int | None
     # Otherwise its session is made by a parent that ends at once, and the agent, as PID 1, adopts it.
     as_leader: bool = True
+    # Called in the child.
+    prepare: Callable[[], None] | None = None
+    umask: int | None = None
 
     def __call__(
         self, program: str, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int | str]
@@ -57,6 +60,10 @@ class ForkSpawn:
     ) -> NoReturn:
         try:
             os.setsid()
+            if self.prepare:
+                self.prepare()
+            if self.umask is not None:
+                os.umask(self.umask)
             if not self.as_leader:
                 if os.fork():
                     os._exit(0)
@@ -72,7 +79,8 @@ class ForkSpawn:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             if self.max_processes:  # The agent is one, though not of this user.
                 resource.setrlimit(resource.RLIMIT_NPROC, (self.max_processes - 1,) * 2)
-            os.setresuid(*[os.geteuid()] * 3)
+            if os.getuid() != os.geteuid():
+                os.setresuid(*[os.geteuid()] * 3)
             os.execve(program, list(argv), env)
         except OSError as error:
             os.write(failure_end, bytes([error.errno or errno.EIO]))

@@ -7,6 +7,7 @@ from agent_service.actions.path_text import absolute
 from agent_service.actions.workspace import workspace
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.wire import fields
+from sandward.wire.accounts import Account
 from sandward.wire.boot import MAX_COMMAND_BYTES
 from sandward.wire.errors import field_refusal
 
@@ -26,12 +27,14 @@ class Launch:
     # What `argv` hands to bash, if the request was a script; and the request's part of `env`.
     script: str = ""
     given_env: Mapping[str, str] = field(default_factory=dict)
+    # If it is not the sandbox's own.
+    user: Account | None = None
 
     def with_script(self, script: str) -> "Launch":
         return replace(self, argv=_bash(script), script=script)
 
 
-def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launch:
+def launch_for(request: ExecuteRequest, environment: Mapping[str, str], user: Account | None) -> Launch:
     if bool(request.argv) == bool(request.script):
         raise field_refusal("argv", "give either argv or script, or a tool")
     if request.argv and not request.argv[0]:
@@ -55,6 +58,7 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str]) -> Launc
         terminal=terminal,
         script=request.script,
         given_env=dict(request.env),
+        user=user,
     )
 
 

@@ -25,7 +25,9 @@ _DISARMED = bytes(len(_ARMED))
 
 
 class PosixSpawn:
-    def __init__(self, continue_child: Callable[[], None]) -> None:
+    def __init__(self, continue_child: Callable[[], None], hidden: Sequence[int]) -> None:
+        """`hidden` descriptors are closed before the exec, or its path could lead through one."""
+        self._hidden = hidden
         self._attributes = ctypes.create_string_buffer(_OPAQUE_BYTES)
         libc.call("posix_spawnattr_init", self._attributes)
         libc.call("posix_spawnattr_setflags", self._attributes, _SETSIGDEF | _SETSIGMASK | _SETSID)
@@ -49,6 +51,8 @@ class PosixSpawn:
                     libc.call(
                         "posix_spawn_file_actions_addopen", actions, target, source.encode(), os.O_RDWR, 0
                     )
+            for fd in self._hidden:
+                libc.call("posix_spawn_file_actions_addclose", actions, fd)
             variables = _strings(f"{name}={value}" for name, value in env.items())
             libc.call("timerfd_settime", self._timer, 0, _ARMED, None)
             stack.callback(libc.call, "timerfd_settime", self._timer, 0, _DISARMED, None)

@@ -11,6 +11,7 @@ from agent_service.gate.bash.scope import fresh_scope
 from agent_service.processes import bash_driver
 from agent_service.processes.pipes import InputPipe
 from agent_service.processes.spawner import Spawner
+from sandward.wire.accounts import Account
 from sandward.wire.errors import Reason, Refusal
 
 MAX_SHELLS = 16
@@ -19,7 +20,10 @@ MAX_SHELLS = 16
 class Bash:
     """One process, and the conversation with it."""
 
-    def __init__(self, action: Action, spawner: Spawner, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, action: Action, spawner: Spawner, environment: Mapping[str, str], user: Account | None
+    ) -> None:
+        self.user = user
         self.last_status = 0
         # What the gate knows of its variables and functions.
         self.scope = fresh_scope(environment, workspace.path)
@@ -33,7 +37,7 @@ class Bash:
                 for fd in fds:
                     stack.callback(os.close, fd)
             self.child = spawner.spawn(
-                action, bash_driver.ARGV, workspace.path, environment, (stdin, stdout, os.devnull)
+                action, bash_driver.ARGV, workspace.path, environment, (stdin, stdout, os.devnull), user=user
             )
             unless_started.pop_all()
         self.orders = InputPipe(orders, bash_driver.PROLOGUE.encode(), close=False)

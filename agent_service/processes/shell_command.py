@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import itertools
 import os
 import re
@@ -22,7 +23,7 @@ from agent_service.processes.command import GRACE_SECONDS, Command
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe
 from agent_service.processes.shell import Bash, Shells
-from agent_service.processes.spawner import Spawner
+from agent_service.processes.spawner import Spawner, StartFailure
 from agent_service.processes.syntax_check import syntax_error
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.agent_pb2 import ExecuteRequest
@@ -168,7 +169,12 @@ class ShellCommand(Command):
         await super()._end(action, status, gently=False, spare=bash.child.pid)
 
     def _start(self, action: Action) -> "asyncio.Future[int]":
-        bash = self._shell.bash = self._shell.bash or Bash(action, self._spawner, self._environment)
+        bash = self._shell.bash = self._shell.bash or Bash(
+            action, self._spawner, self._environment, self.launch.user
+        )
+        if self.launch.user not in (None, bash.user):
+            problem = "is another user's; leave out the user, or use sudo in it"
+            raise StartFailure(f"shell {self._name!r}", OSError(errno.EPERM, problem))
         self._spawner.lineage.mark(bash.child.pid, action.number)
         stdin, stdout, stderr = (f"{_PIPE_FOLDER}/.sandward-{action.id}-{fd}" for fd in range(3))
         for path, stream in ((stdout, Stream.STREAM_STDOUT), (stderr, Stream.STREAM_STDERR)):

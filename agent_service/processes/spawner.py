@@ -8,6 +8,7 @@ import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from agent_service.actions.action import Action, State
 from agent_service.actions.freezer import Freezer
@@ -18,7 +19,13 @@ from agent_service.processes.lineage import Lineage
 from agent_service.processes.memory import MemoryGuard
 from agent_service.processes.processors import as_many_processors_as
 from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.accounts import Account
 from sandward.wire.boot import BASE_ENVIRONMENT
+
+if TYPE_CHECKING:
+    from agent_service.processes.users import Users
+
+_BASH = CHECK_ARGV[0]
 
 # Starts a program with its argv, environment and standard streams, and gives its id.
 Start = Callable[[str, Sequence[str], Mapping[str, str], Sequence[int | str]], int]
@@ -55,16 +62,15 @@ class Spawner:
         memory: MemoryGuard,
         policy: Policy,
         freezer: Freezer,
-        store_fd: int | None,
+        users: "Users | None",
     ) -> None:
         self.freezer = freezer
-        self._store = None if store_fd is None else os.fstat(store_fd)
+        self.users = users
         self._policy = policy
         self.lineage = lineage
         self.memory = memory
         self._start = start
-        forking = start if isinstance(start, ForkSpawn) else ForkSpawn(max_processes=None)
-        self._start_as_member = replace(forking, as_leader=False)
+        self._forking = start if isinstance(start, ForkSpawn) else ForkSpawn(max_processes=None)
         self._children: dict[int, Child] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(child_signals, self._reap, child_signals)
@@ -78,22 +84,46 @@ class Spawner:
         streams: Sequence[int | str],
         *,
         as_leader: bool = True,
+        user: Account | None = None,
     ) -> Child:
         """It gets a new session and process group, which it leads unless told otherwise. That is slower."""
         if action.state != State.STATE_EXECUTING:
             raise RuntimeError(f"action {action.id} may not start a process in state {action.state}")
-        start = self._start if as_leader else self._start_as_member
-        return self._spawn(start, action, argv, cwd, env, streams)
+        return self._spawn(self._starter(user, as_leader=as_leader), action.number, argv, cwd, env, streams)
+
+    def spawn_for(
+        self,
+        number: int,
+        user: Account,
+        umask: int,
+        argv: list[str],
+        cwd: str,
+        env: Mapping[str, str],
+        streams: Sequence[int],
+    ) -> Child:
+        """For a process of the workload's, whose action has that number."""
+        return self._spawn(self._starter(user, umask=umask), number, argv, cwd, env, streams)
 
     def spawn_parser(self, action: Action, script: str, stderr: int) -> Child:
         """The one process that may start before a verdict: a bash that parses a script, and runs nothing."""
         argv = [*CHECK_ARGV, "-c", "--", script, "bash"]
-        return self._spawn(self._start, action, argv, "/", BASE_ENVIRONMENT, (os.devnull, os.devnull, stderr))
+        return self._spawn(
+            self._start, action.number, argv, "/", BASE_ENVIRONMENT, (os.devnull, os.devnull, stderr)
+        )
+
+    def _starter(self, user: Account | None, *, as_leader: bool = True, umask: int | None = None) -> Start:
+        try:
+            prepare = self.users.entering(user or self.users.default) if self.users else None
+        except OSError as error:
+            raise StartFailure("its user can't be shown", error) from None
+        if as_leader and not prepare and umask is None:
+            return self._start
+        return replace(self._forking, as_leader=as_leader, prepare=prepare, umask=umask)
 
     def _spawn(
         self,
         start: Start,
-        action: Action,
+        number: int,
         argv: list[str],
         cwd: str,
         env: Mapping[str, str],
@@ -102,8 +132,9 @@ class Spawner:
         try:
             # posix_spawn has no directory of its own. The agent's threads use no relative path.
             os.chdir(cwd)
-            # By way of /proc/self/fd, a path can lead to the checkpoints, which only the agent may have.
-            if self._store and os.path.samestat(os.stat("."), self._store):
+            # By way of /proc/self/fd, a path can lead to a folder that is covered, as only the agent may have
+            # it.
+            if not _is_in_sight():
                 os.chdir("/")
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         except OSError as error:
@@ -112,11 +143,15 @@ class Spawner:
             program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=env["PATH"])
             if program is None:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
-            self.lineage.mark(0, action.number)
+            self.lineage.mark(0, number)
             cpus = self._policy.limits.cpus
             with self.memory.spawning(), as_many_processors_as(cpus) if cpus else contextlib.nullcontext():
                 pid = start(program, argv, env, streams)
         except OSError as error:
+            if error.errno == errno.ENOENT and argv[0] == _BASH:
+                error.strerror = (
+                    "the image has no bash, which a script or a shell needs; a program can run as argv"
+                )
             raise StartFailure(argv[0], error) from None
         finally:
             os.chdir("/")
@@ -134,3 +169,10 @@ class Spawner:
                 # A stop is reported too, if the child made the agent its tracer.
                 if not os.WIFSTOPPED(status) and (child := self._children.pop(pid, None)):
                     child.status.set_result(os.waitstatus_to_exitcode(status))
+
+
+def _is_in_sight() -> bool:
+    """Whether the working directory is the one that its own path leads to."""
+    with contextlib.suppress(OSError):
+        return os.path.samestat(os.stat("."), os.stat(os.getcwd()))
+    return False

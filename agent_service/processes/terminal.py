@@ -49,5 +49,7 @@ class TerminalCommand(Command):
         self._outputs.append(OutputPipe(os.dup(ours), Stream.STREAM_STDOUT, action.output))
         # Opened by name in the new session, it becomes the controlling terminal.
         streams = (os.ttyname(theirs), 0, 0)
-        self._child = self._spawner.spawn(action, launch.argv, launch.cwd, launch.env, streams)
+        self._child = self._spawner.spawn(
+            action, launch.argv, launch.cwd, launch.env, streams, user=launch.user
+        )
         return self._child.status

@@ -2,14 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agent_service.files.paths import mount_points
 from agent_service.shims import git_shim
 from agent_service.startup.installs import install_variables
 from sandward.policy.v1.policy_pb2 import Policy
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE
+from sandward.wire.accounts import Account
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE, Boot
 from sandward.wire.variables import filled_in
 
 
@@ -31,8 +31,15 @@ class Profile:
             own["PATH"] = f"{os.path.dirname(git_shim())}:{own['PATH']}"
 
 
-def workload_environment(of_image: Mapping[str, str]) -> dict[str, str]:
-    environment = {**BASE_ENVIRONMENT, **of_image, "HOME": HOME, "USER": BASE_ENVIRONMENT["USER"]}
+def workload_environment(boot: Boot) -> dict[str, str]:
+    user = boot.user[0] if boot.user else BASE_ENVIRONMENT["USER"]
+    environment = {**BASE_ENVIRONMENT, **boot.image_environment, "HOME": HOME, "USER": user}
+    if boot.user and boot.writable_root_time:
+        from agent_service.processes.users import variables_of
+
+        environment |= variables_of(Account(*boot.user))
+    if boot.user and not os.path.exists(environment["SHELL"]):
+        environment["SHELL"] = "/bin/sh"
     if os.geteuid() == 0:
         # tar would take the workload for root, and fail to give each file to its owner in the archive.
         environment.setdefault("TAR_OPTIONS", "--no-same-owner")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from agent_service.actions.action import Kind, Work
@@ -27,7 +28,9 @@ from agent_service.work.undo import TakeCheckpoint, Undo
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.agent.v1.file_pb2 import EditFileRequest
 from sandward.wire import fields
+from sandward.wire.accounts import Account
 from sandward.wire.boot import AgentSettings
+from sandward.wire.errors import Reason, field_refusal
 
 _MODELS_TERMINAL = TerminalSize(rows=50, columns=200)
 # A pager would wait for a key that a model doesn't know to press.
@@ -54,19 +57,22 @@ class Proposals:
     ) -> None:
         self._checkpointer = checkpointer
         self._spawner = spawner
-        self._environment = profile.environment
+        self._environment, self._policy = profile.environment, profile.policy
         self._report_bytes = settings.report_bytes
         self._shells = Shells()
         self._provenance = provenance
 
     def command(self, request: ExecuteRequest) -> Work:
-        launch = launch_for(request, self._environment)
+        user, environment = self._user(request.user) if request.user else (None, self._environment)
+        launch = launch_for(request, environment, user)
         if request.shell:
-            return ShellCommand(request, launch, self._shells, self._spawner, self._environment)
+            return ShellCommand(request, launch, self._shells, self._spawner, environment)
         kind = TerminalCommand if launch.terminal else Command
         return kind(launch, request.script or shlex.join(request.argv), self._spawner)
 
     def tool_call(self, tool: ToolDefinition, arguments: dict[str, Any], request: ExecuteRequest) -> Work:
+        if request.user:
+            raise field_refusal("user", "a tool runs as the sandbox's own user")
         limits = (
             fields.seconds("timeout", request.timeout),
             tool.timeout,
@@ -102,6 +108,15 @@ class Proposals:
             list(tool.command), workspace.path, self._environment, stdin=given.encode(), timeout=timeout
         )
         return _ToolCommand(tool, launch, f"{tool.name} {given}", self._spawner)
+
+    def _user(self, name: str) -> tuple[Account, Mapping[str, str]]:
+        if not ((users := self._spawner.users) and self._policy.filesystem.writable_root):
+            problem = "only a sandbox with filesystem.writable_root has other users"
+            raise field_refusal("user", problem, Reason.POLICY_UNENFORCEABLE)
+        from agent_service.processes.users import variables_of
+
+        account = users.find(fields.label("user", name, 128))
+        return account, self._environment | ({} if account == users.default else variables_of(account))
 
 
 def _timed(request: ExecuteRequest, seconds: float | None) -> ExecuteRequest:

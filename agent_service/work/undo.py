@@ -70,11 +70,14 @@ class Undo(_OnHistory):
 
     def _work(self, history: "History", action: Action) -> tuple[str, str]:
         from agent_service.checkpoints.undoing import undo
+        from sandward.wire.checkpoints.trees import LAYER
 
         def is_callers(path: str) -> bool:
             root, _, rest = path.partition("/")
-            return bool(history.folder) and not self._provenance.is_own(
-                f"{history.places.roots[root]}/{rest}"
+            return (
+                bool(history.folder)
+                and root != LAYER
+                and not self._provenance.is_own(f"{history.places.roots[root]}/{rest}")
             )
 
         before, after = self.undone = undo(history, self._to, action.id, is_callers)

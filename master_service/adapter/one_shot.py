@@ -27,6 +27,7 @@ from master_service.adapter.runtime.backends import build_runtimes
 from master_service.adapter.runtime.process.runtime import ProcessRuntime
 from master_service.adapter.settings.local import local_settings
 from master_service.adapter.volumes.folders import ChatStorage
+from master_service.adapter.volumes.images.folders import image_finder
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.changes import Stage
 from master_service.domain.identity import DEFAULT_TENANT, new_id
@@ -146,9 +147,9 @@ def _with_link(mint: TokenMint, use: Callable[[GrpcAgentLink], Awaitable[T]]) ->
 
 @contextlib.contextmanager
 def one_shot_sandbox(
-    home: Path, config_path: Path | None, policy: Policy, workspace: str
+    home: Path, config_path: Path | None, policy: Policy, workspace: str, pull: Callable[[str], object]
 ) -> Iterator[AgentAccess]:
-    """Enter before this process has used gRPC or started a thread, as it forks."""
+    """Enter before this process has used gRPC or started a thread, as it forks. `pull` gets an image."""
     setup, tenants = local_settings(home, config_path)
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
@@ -159,18 +160,25 @@ def one_shot_sandbox(
     effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
     if not (
         effective.isolation
+        or effective.image
         or effective.backend
         or unenforceable(ProcessRuntime(scratch, "", setup), effective)
     ):
         setup = replace(setup, backends=setup.backends or ("process",))  # Saves loading the others.
     with _janitor(scratch, lambda: build_runtimes(scratch, installation, setup)) as tether:
         runtimes = {each.name: each for each in build_runtimes(scratch, installation, setup, tether)}
-        admission = Admission(tenants, [*runtimes.values()], LocalPaths(), setup.private_paths)
+        admission = Admission(
+            tenants, [*runtimes.values()], LocalPaths(), setup.private_paths, image_finder(home)
+        )
         plan = admission.admit(DEFAULT_TENANT, policy_from_message(policy), workspace, admin=True)
+        if (name := plan.policy.image) and runtimes[plan.policy.backend or ""].mounts_images:
+            if not admission.find_image(DEFAULT_TENANT, name):
+                pull(name)
+            plan = admission.with_image(DEFAULT_TENANT, plan)
         scratch.mkdir(mode=0o700)
         placement, mint = Placement(new_id(), "only", plan), TokenMint(secrets.token_hex(32))
         link = GrpcAgentLink(mint)
-        volumes = LocalVolumes(scratch, 0)
+        volumes = LocalVolumes(scratch, 0, images_home=home)
         backends = Backends(
             [*runtimes.values()], volumes, Proxies(scratch, setup.parent_proxy, link), link, mint
         )

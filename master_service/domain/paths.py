@@ -1,10 +1,9 @@
 """Comparisons of absolute, normalised paths."""
 
-from sandward.wire.boot import EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
+from sandward.wire.boot import AGENT_CODE, EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
 
 DEPS = "/opt/deps"
-AGENT_CODE = "/run/sandward"
-# deploy/bundle_agent.py makes it. It has its own C library and Python, and so runs in any image.
+# In a container: the agent, with its own C library and Python.
 BUNDLE = "/opt/sandward"
 ESSENTIAL_FOLDERS = ("/tmp", "/usr", "/usr/bin", "/usr/lib", "/bin", "/lib", "/lib64")
 # A host path is mounted at its own name, so it can't be one that the sandbox uses itself.

@@ -92,6 +92,8 @@ class Plan:
     # For a fork: what its files are made from, and the path at which its parent had them inside.
     seed: str | None = None
     parents_path: str | None = None
+    # On a backend that runs stored images: the one that the policy's name stood for.
+    image_key: str | None = None
 
     @property
     def working_directory(self) -> str:

@@ -2,11 +2,13 @@
 
 import collections
 import dataclasses
-import functools
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from master_service.domain.identity import Tenant
+from master_service.domain.images import Image
 from master_service.domain.paths import BUNDLE, ESSENTIAL_FOLDERS, RESERVED, is_chat_path, overlap, within
 from master_service.domain.policy import (
     DECLARATIONS,
@@ -22,6 +24,8 @@ from master_service.usecase.ports import HostPaths, Runtime
 from sandward.wire import fields
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal
+
+T = TypeVar("T")
 
 _WORKSPACE_FIELD = "volume_host_path"
 _GRANTS = ("read_only", "read_write", "copy_on_write")
@@ -49,19 +53,33 @@ class Admission:
     host: HostPaths
     # Sandward's own state and secrets, with links resolved.
     private_paths: Sequence[str]
+    # Is given a tenant and a name.
+    find_image: Callable[[str, str], Image | None] = lambda tenant, name: None
     # By tenant.
     _threads: Mapping[str, Threads] = dataclasses.field(
         default_factory=lambda: collections.defaultdict(lambda: Threads("admission", _LOOKS_AT_ONCE))
     )
 
-    async def admit_in_time(self, tenant: str, requested: Policy, workspace: str, *, admin: bool) -> Plan:
-        """A path, the caller's or its profile's, may be on a file system that hangs."""
-        admit = functools.partial(self.admit, tenant, requested, workspace, admin=admin)
+    async def admit_in_time(
+        self, tenant: str, requested: Policy, workspace: str, *, admin: bool, image_key: str | None = None
+    ) -> Plan:
+        """With an `image_key`, the policy's image is that one, whatever its name now stands for."""
+
+        def admit() -> Plan:
+            plan = self.admit(tenant, requested, workspace, admin=admin)
+            return (
+                dataclasses.replace(plan, image_key=image_key) if image_key else self.with_image(tenant, plan)
+            )
+
         profile = self.tenants[tenant].profile(requested.checked().profile)
         if not (workspace or any(getattr(each, name) for each in (requested, profile) for name in _GRANTS)):
             return admit()
+        return await self.in_time(tenant, admit)
+
+    async def in_time(self, tenant: str, check: Callable[[], T]) -> T:
+        """A path, the caller's or its profile's, may be on a file system that hangs."""
         try:
-            return await self._threads[tenant].run(admit, seconds=_LOOK_SECONDS)
+            return await self._threads[tenant].run(check, seconds=_LOOK_SECONDS)
         except TimeoutError as error:
             problem = f"the workspace or a path in the policy can't be checked: {error.strerror}"
             raise Refusal(Reason.BACKEND_UNAVAILABLE, problem) from None
@@ -80,6 +98,28 @@ class Admission:
         }
         _check_mounts_fit(Plan(policy, workspace, host_paths))
         return Plan(self._placed(policy, bool(workspace)), workspace, host_paths)
+
+    def with_image(self, tenant: str, plan: Plan) -> Plan:
+        """The plan that `admit` gave, with the stored image that its policy's name stands for now."""
+        name = plan.policy.image
+        if not (
+            name and any(each.mounts_images for each in self.runtimes if each.name == plan.policy.backend)
+        ):
+            return plan
+        if (image := self.find_image(tenant, name)) is None:
+            problem = (
+                f"there is no image {name}; an admin can get it with `sandward images pull "
+                f"{shlex.quote(name)}`"
+            )
+            raise policy_refusal("image", problem, Reason.POLICY_UNENFORCEABLE)
+        return dataclasses.replace(plan, image_key=image.key)
+
+    def readable(self, tenant: str, field: str, path: str) -> str:
+        """A path on the host that an admin of the tenant may have read, with its links resolved."""
+        if not fields.path(field, path).startswith("/"):
+            raise field_refusal(field, f"{path!r} is not an absolute path", Reason.INVALID_HOST_PATH)
+        self._check_mountable(tenant, field, path, resolved := self.host.resolve(path), folder=False)
+        return resolved
 
     def effective(self, tenant: str, requested: Policy, *, admin: bool) -> Policy:
         """With its profile filled in, if the caller may have it."""
@@ -126,7 +166,11 @@ class Admission:
             raise field_refusal(_WORKSPACE_FIELD, problem, Reason.POLICY_UNENFORCEABLE)
         closest, problems = min(
             ((offer, unenforceable(runtimes[offer.backend or ""], offer)) for offer in offers),
-            key=lambda judged: len(judged[1]),
+            # An image is a container's wherever one can run it.
+            key=lambda judged: (
+                len(judged[1]),
+                bool(policy.image) and runtimes[judged[0].backend or ""].mounts_images,
+            ),
         )
         for attribute, why in problems.items():
             problem = f"the {closest.backend} backend can't enforce this: {why}"

@@ -37,7 +37,7 @@ class Forks:
             raise Refusal(Reason.SANDBOX_NOT_FOUND, problem)
         admin = caller.may(Permission.WIDEN_POLICY)
         plan = await self.sandboxes.admission.admit_in_time(
-            caller.tenant, _policy(parent.plan), "", admin=admin
+            caller.tenant, _policy(parent.plan), "", admin=admin, image_key=parent.plan.image_key
         )
         _require_apart(plan, parent.plan)
         parts.volumes.room.require()

@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class _Pool:
+    tenant: str
+    # With the image of the spares that are ready.
     plan: Plan
     size: int
     # With the time at which each is too old.
@@ -38,6 +40,7 @@ class _Pool:
 class Pools:
     def __init__(self, store: SpareStore, admission: Admission, parts: Parts) -> None:
         self._store = store
+        self._admission = admission
         self._parts = parts
         self._taken = asyncio.Event()
         self._spoiled: list[Spare] = []
@@ -45,7 +48,7 @@ class Pools:
         for name, tenant in admission.tenants.items():
             for profile, size in tenant.pools.items():
                 plan = _poolable(admission, name, profile)
-                self._pools[name, _launched_as(plan)] = _Pool(plan, size)
+                self._pools[name, _launched_as(plan)] = _Pool(name, plan, size)
 
     def take(self, tenant: str, plan: Plan) -> Spare | None:
         """It is the caller's alone, who must record it as a sandbox or give it up."""
@@ -53,7 +56,7 @@ class Pools:
         if not (pool and pool.ready):
             return None
         self._taken.set()
-        return pool.ready.popleft()[0]
+        return pool.ready.popleft()[0] if plan.image_key == pool.plan.image_key else None
 
     def give_up(self, spare: Spare) -> None:
         self._spoiled.append(spare)
@@ -78,15 +81,30 @@ class Pools:
                 await self._drop_spoiled()
 
     async def _tend(self) -> None:
-        for pool in self._pools.values():
+        fillable = [pool for pool in self._pools.values() if self._follow_image(pool)]
+        for pool in fillable:
             if pool.ready and pool.ready[0][1] < self._parts.clock():
                 self._spoiled.append(pool.ready.popleft()[0])
         self._spoiled += [each for each in await self._store.abandoned() if each not in self._spoiled]
         try:
-            while short := [pool for pool in self._pools.values() if len(pool.ready) < pool.size]:
+            while short := [pool for pool in fillable if len(pool.ready) < pool.size]:
                 await self._add(min(short, key=lambda pool: len(pool.ready)))
         finally:
             await self._drop_spoiled()
+
+    def _follow_image(self, pool: _Pool) -> bool:
+        """Whether it has what it needs. A profile may name an image that is yet to be saved."""
+        try:
+            plan = self._admission.with_image(pool.tenant, pool.plan)
+        except Refusal:
+            plan = replace(pool.plan, image_key=None)
+        else:
+            if plan == pool.plan:
+                return True
+        while pool.ready:
+            self._spoiled.append(pool.ready.pop()[0])
+        pool.plan = plan
+        return plan.image_key is not None
 
     async def _add(self, pool: _Pool) -> None:
         self._parts.volumes.room.require()
@@ -138,4 +156,4 @@ def _poolable(admission: Admission, tenant: str, profile: str) -> Plan:
 
 def _launched_as(plan: Plan) -> Policy:
     """These reach an agent only with its chat, or never."""
-    return replace(plan.policy, commands=None, rules=None, checkpoints=None, on_expiry=None)
+    return replace(plan.policy, commands=None, rules=None, checkpoints=None, on_expiry=None, images=None)

@@ -12,6 +12,7 @@ from master_service.domain.policy import Isolation, Policy
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import KeptFiles, Placement, Plan, Sandbox, Spare
 from master_service.domain.tickets import AgentEvent, AuditEntry, Cursor, EventBatch, Ticket
+from sandward.wire.accounts import Account
 
 if TYPE_CHECKING:  # `sandward run` would wait for it.
     from sandward.wire.checkpoints.records import Record
@@ -21,6 +22,23 @@ T = TypeVar("T")
 # Seconds since the epoch.
 Clock: TypeAlias = Callable[[], float]
 SandboxEvent: TypeAlias = Literal["created", "reused", "conflicting", "deleted", "expired", "failed"]
+
+
+class RootMount(NamedTuple):
+    """A stored image, as a sandbox's root."""
+
+    # It holds `files`, and what an agent needs for checkpoints.
+    folder: str
+    files: str
+    # If set, writes go here.
+    upper: str
+    environment: Mapping[str, str]
+    # Who the agent is shown as, and who commands are. They differ only if the image's USER has an id of
+    # root's.
+    agents_user: Account
+    user: Account
+    # When `files` was written.
+    time: float
 
 
 class HostMounts(NamedTuple):
@@ -38,6 +56,7 @@ class HostMounts(NamedTuple):
     layers: Mapping[str, str]
     # For the agent alone.
     checkpoints: str
+    root: RootMount | None = None
 
 
 class ClaimMount(NamedTuple):
@@ -87,6 +106,8 @@ class Runtime(Protocol):
     isolations: tuple[Isolation, ...]
     # Its sandboxes are on the master's host: they can have its folders, and no other master can have them.
     local: bool
+    # It has no images of its own, and is handed a stored one as a mount.
+    mounts_images: bool
     # The user and group that a workload has in place of root's.
     root_stand_in: int
     # The attributes of a policy that it can enforce. A policy that demands any other is refused.

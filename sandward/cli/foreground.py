@@ -38,6 +38,7 @@ def run_in_foreground(
             keep_stdin_open=forward_stdin,
             terminal=terminal_size() if arguments.tty else None,
             shell=arguments.shell,
+            user=arguments.user,
             lossless=decide is not None,  # It has no other reader to hold up.
         )
         interrupted: list[int] = []

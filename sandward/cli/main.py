@@ -31,7 +31,8 @@ def main() -> NoReturn:
         from master_service.adapter.runtime.process.parent import agents_parent
 
         agents_parent().for_many = False
-        agents_parent().start()  # The agent's imports then run beside this command's own.
+        if "--image" not in sys.argv:
+            agents_parent().start()  # The agent's imports then run beside this command's own.
         gc.set_threshold(_OBJECTS_OF_A_START)
         _import_asyncio_without_tls()
 

@@ -44,6 +44,12 @@ def run(arguments: Namespace) -> int:
         )
 
 
+def _pull(source: str) -> None:
+    from sandward.cli.images import pull_with_no_master
+
+    pull_with_no_master(source)
+
+
 def _effective(policy: Policy) -> Policy:
     from master_service.adapter.settings.local import effective_policy
 
@@ -103,7 +109,7 @@ def throwaway_sandbox(policy: Policy, workspace: str = "") -> Iterator[tuple[San
 
     folder = workspace and os.path.join(os.getcwd(), workspace)
     with (
-        one_shot_sandbox(sandward_home(), config_file(), policy, folder) as agent,
+        one_shot_sandbox(sandward_home(), config_file(), policy, folder, _pull) as agent,
         sandbox_at(agent.address, agent.token, agent.tls) as sandbox,
     ):
         yield sandbox, agent

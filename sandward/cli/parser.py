@@ -119,6 +119,28 @@ def _sandbox_options(parser: _Parser) -> None:
     parser.add_argument("--profile", metavar="NAME", help="the profile that the policy inherits from")
 
 
+def _image_options(parser: _Parser) -> None:
+    parser.add_argument(
+        "--image", metavar="REF", type=_not_empty, help="run on this image, pulled if need be"
+    )
+    parser.add_argument("--writable-root", action="store_true", help="with a private layer over it, and sudo")
+
+
+def _image_commands(commands: Any) -> None:
+    images = _group(commands, "images", "the images that the process backend runs")
+    summary = "get one from a registry, from oci:FOLDER:TAG, or from an archive; and print its name"
+    pull = _command(images, "pull", "images:pull", summary, "ref", json=True)
+    pull.add_argument("--name", metavar="NAME", default="", help="what a policy calls it; default: REF")
+    _command(images, "list", "images:ls", "list them", json=True)
+    _command(
+        images, "save", "images:save", "make one of a sandbox's writable root", "chat", "name", json=True
+    )
+    _command(
+        images, "export", "images:export", "write one to a new folder, as an OCI layout", "ref", "folder"
+    )
+    _command(images, "rm", "images:rm", "remove a name, and what nothing else needs", "ref")
+
+
 def _dev_option(parser: _Parser) -> None:
     meaning = "this folder as you work in it: staged, at its own path, with your toolchains and caches"
     parser.add_argument("--dev", action="store_true", help=meaning)
@@ -130,6 +152,9 @@ def _execution_options(parser: _Parser, *, shells: bool) -> None:
         "--timeout", metavar="SECONDS", type=_seconds, help="then it is killed, with exit code 124"
     )
     parser.add_argument("--cwd", metavar="DIR", default="", help="default: /workspace")
+    parser.add_argument(
+        "--user", metavar="NAME", default="", help="with a writable root: root, user, or another"
+    )
     parser.add_argument("-e", "--env", metavar="NAME=VALUE", type=_variable, action="append", default=[])
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--tty", action="store_true", help="give it a terminal; with no command, start bash")
@@ -343,6 +368,7 @@ def _build() -> _Parser:
     run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
     _sandbox_options(run)
     _dev_option(run)
+    _image_options(run)
     run.add_argument("--staged", action="store_true", help="keep changes apart from the folder, and then ask")
     outcome = run.add_mutually_exclusive_group()
     outcome.add_argument("--apply", action="store_true", help="write staged changes to the folder at the end")
@@ -355,6 +381,7 @@ def _build() -> _Parser:
     create.add_argument("--agent-id", metavar="ID", default="", help="its AGENT_ID variable")
     _sandbox_options(create)
     _dev_option(create)
+    _image_options(create)
     create.add_argument("--staged", action="store_true", help="keep changes apart from the folder")
     create.add_argument("--ttl", metavar="SECONDS", type=_seconds, help="how long its lease lasts")
     listing = _command(commands, "ls", "sandboxes:ls", "list live sandboxes", json=True)
@@ -407,6 +434,7 @@ def _build() -> _Parser:
     _command(workspaces, "rm", "workspaces:rm", "remove a chat's files for good", "chat")
 
     _checkpoint_commands(commands)
+    _image_commands(commands)
     _policy_commands(commands)
     _approval_commands(commands)
     _task_commands(commands)

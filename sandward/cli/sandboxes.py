@@ -8,6 +8,7 @@ from sandward.cli.printing import local_time, print_json, print_list, print_rows
 from sandward.client import Client
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from sandward.policy.v1.policy_pb2 import Commands, Filesystem, Isolation, Network, Policy
+from sandward.wire.image_sources import with_whole_path
 from sandward.wire.text import enum_word, visible
 
 _COLUMNS: dict[str, Callable[[Sandbox], str]] = {
@@ -34,6 +35,12 @@ def requested_policy(arguments: Namespace) -> Policy:
 def with_dev(arguments: Namespace, effective: Callable[[Policy], Policy]) -> tuple[Policy, str]:
     """The policy and the workspace, for a command that has --dev. `effective` fills in a policy's profile."""
     policy = requested_policy(arguments)
+    if image := getattr(arguments, "image", None):
+        policy.image = with_whole_path(image)
+        if not (policy.backend or policy.isolation):
+            policy.backend = "process"
+    if getattr(arguments, "writable_root", False):
+        policy.filesystem.writable_root = True
     if not arguments.dev:
         return policy, arguments.workspace
     from sandward.cli.dev.policy import dev_policy
@@ -49,6 +56,10 @@ def create(arguments: Namespace) -> None:
         policy, workspace = with_dev(arguments, lambda given: client.explain_policy(given).policy)
         if arguments.staged:
             policy.filesystem.staged = True
+        if arguments.image and policy.backend == "process":
+            from sandward.cli.images import pull_if_missing
+
+            pull_if_missing(client, policy.image)
         sandbox = client.create(
             arguments.chat,
             agent_id=arguments.agent_id,
@@ -88,6 +99,7 @@ def show(arguments: Namespace) -> None:
         "allowed": ", ".join(policy.network.allow.values),
         "unlisted": "ask" if policy.network.unlisted == Network.UNLISTED_ASK else "",
         "limits": ", ".join(f"{field.name}={value}" for field, value in policy.limits.ListFields()),
+        "root": "writable" if policy.filesystem.writable_root else "",
         "staged": "yes" if policy.filesystem.staged else "no",
         "review": "git" if policy.filesystem.review == Filesystem.REVIEW_GIT else "",
         "checkpoints": enum_word(

@@ -14,6 +14,7 @@ from sandward.client.checkpoints import LONG_CALL_SECONDS, CheckpointMethods
 from sandward.client.connection import duration, enum_values
 from sandward.client.discovery import connect_to_master
 from sandward.client.errors import error_of
+from sandward.client.images import ImageMethods
 from sandward.client.keys import KeyMethods
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.tasks import TaskMethods
@@ -30,7 +31,13 @@ PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
 
 
 class AsyncClient(
-    ApprovalMethods, ArtifactMethods, CheckpointMethods, KeyMethods, TaskMethods, WorkspaceMethods
+    ApprovalMethods,
+    ArtifactMethods,
+    CheckpointMethods,
+    ImageMethods,
+    KeyMethods,
+    TaskMethods,
+    WorkspaceMethods,
 ):
     """A connection to a master.
 

@@ -22,6 +22,7 @@ class CommandOptions(TypedDict, total=False):
     # Rows and columns.
     terminal: tuple[int, int] | None
     shell: str
+    user: str
     request_id: str
     lossless: bool
 

@@ -26,7 +26,7 @@ from sandward.client.process import AsyncProcess
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.wire.endpoint import Endpoint
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.text import enum_word
 
 _RENEWAL_SECONDS = 10
@@ -117,6 +117,7 @@ class AsyncSandbox:
 
     async def execute(self, command: Command, **options: Unpack[CommandOptions]) -> AsyncProcess:
         """Start a bash script (a string), a program (a list) or a ToolCall. Doesn't wait for it."""
+        self._check_user(options)
         request = execute_request(self.info.chat_id, command, **options)
         return await AsyncProcess.open(await self._agent(), "Execute", request)
 
@@ -132,6 +133,7 @@ class AsyncSandbox:
 
         With `yield_after_quiet`, also once it has printed nothing for that many seconds.
         """
+        self._check_user(options)
         request = agent_pb2.RunRequest(
             chat_id=self.info.chat_id,
             command=execute_request("", command, **options),
@@ -190,6 +192,12 @@ class AsyncSandbox:
         request = agent_pb2.ListActionsRequest(chat_id=self.info.chat_id, live_only=live_only)
         pages = (await self._agent()).pages("ListActions", request, agent_pb2.ListActionsResponse)
         return [action async for page in pages for action in page.actions]
+
+    def _check_user(self, options: CommandOptions) -> None:
+        """An agent from before that field would ignore it."""
+        if options.get("user") and self.info.sandbox_id and not self.info.policy.filesystem.writable_root:
+            problem = "only a sandbox with filesystem.writable_root has other users"
+            raise error_of(field_refusal("user", problem, Reason.POLICY_UNENFORCEABLE))
 
     async def _agent(self) -> Connection:
         if not self.info.address:

@@ -29,7 +29,20 @@ BOOT_VARIABLE = "SANDWARD_BOOT"
 SOCKET_FOLDER = "/run/sandward/socket"
 # Where the agent finds the chat's checkpoints as it starts. The workload can reach neither place.
 CHECKPOINTS, POD_CHECKPOINTS = "/run/sandward/checkpoints", "/opt/sandward/private/checkpoints"
-# Files among those: while an undo is unfinished; and once a new pod's files have been filled in.
+# The agent's own code.
+AGENT_CODE = "/run/sandward"
+# On a stored image: what the agent opens as it starts, and then covers. See agent_service/confine/hidden.py.
+HIDDEN = f"{AGENT_CODE}/hidden"
+HIDDEN_IMAGE, HIDDEN_LAYER, HIDDEN_PROC = HIDDEN_PLACES = (
+    f"{HIDDEN}/image",
+    f"{HIDDEN}/layer",
+    f"{HIDDEN}/proc",
+)
+IMAGES_FILES = "files"
+SUDO, SUDO_SOCKET = f"{AGENT_CODE}/bin/sudo", f"{HIDDEN}/sudo.sock"
+WRITABLE_ROOTS_USER = "user"
+PYTHON_FLAGS = ("-I", "-S", "-B", "-X", "utf8")
+# Files among the checkpoints: while an undo is unfinished; and once a new pod's files have been filled in.
 RESTORING, FILLED = "restoring", "filled"
 NO_CHECKPOINTS = "with virtualized isolation, checkpoints can't be kept from the workload"
 AGENT_PORT = 7410
@@ -109,8 +122,14 @@ class Boot:
     # With a network of its own: a writable /proc/sys.
     sysctl_fd: int | None = None
 
-    # In a container.
+    # On an image.
     image_environment: dict[str, str] = field(default_factory=dict)
+    # On a stored image: who commands are shown as, as an Account; and with a writable root, when it was
+    # written.
+    user: tuple[str, int, int, str] | None = None
+    writable_root_time: float = 0
+
+    # In a container.
     tcp: bool = False
     # Nobody could prepare its folders, or read its image's variables, beforehand.
     in_pod: bool = False
@@ -139,6 +158,11 @@ class Boot:
             problem = f"the image's agent is too old to enforce {', '.join(unknown)}; rebuild the image"
             raise Refusal(Reason.AGENT_OUTDATED, problem)
         return cls(**{**values, "settings": AgentSettings(**settings)})
+
+
+def bundled(bundle: str, program: str) -> list[str]:
+    """Runs one of the bundle's programs, with its own loader and libraries."""
+    return [f"{bundle}/lib/ld.so", "--library-path", f"{bundle}/lib", f"{bundle}/bin/{program}"]
 
 
 def _changed(given: Boot | AgentSettings, default: Boot | AgentSettings) -> dict[str, Any]:

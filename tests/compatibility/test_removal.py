@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from master_service.adapter.runtime.process.agent_code import UNUSED_OF_PYTHON
+from master_service.adapter.runtime.agent_code import UNUSED_OF_PYTHON
 from sandward.client import ToolCall
 from tests.compatibility.releases import serve_with
 from tests.gate.waiting import hold

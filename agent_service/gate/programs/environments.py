@@ -74,7 +74,12 @@ def _uninstall(call: Call) -> None:
     if environment and not elsewhere and call.judge.effects.is_scratch(environment, call.scope, follow=True):
         call.judge.report(Risk.P2, f"{call.name}.uninstall", "removes packages that can be discarded")
     else:
-        call.judge.report(Risk.P1, f"{call.name}.uninstall", "removes packages", Harm.FILES)
+        harm = (
+            Harm.FILES
+            if environment or call.arguments.has("--python", "--prefix", "--target", "--root")
+            else Harm.PACKAGES
+        )
+        call.judge.report(Risk.P1, f"{call.name}.uninstall", "removes packages", harm)
 
 
 HANDLERS: dict[str, Handler] = {"settings": _prints_settings, "which": _which, "uninstall": _uninstall}

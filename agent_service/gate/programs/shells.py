@@ -7,6 +7,7 @@ import shlex
 from dataclasses import replace
 
 from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
+from agent_service.gate.file_view import FileView
 from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.judging import Judging
 from agent_service.gate.programs.call import Call, Handler
@@ -44,13 +45,12 @@ def judge_executable(
 ) -> None:
     """Read a program that is not the system's, if it is a shell script."""
     effects, candidates = judge.effects, [words[0]]
+    fixed = () if effects.files.folders.root else SYSTEM_FOLDERS
     if "/" not in words[0]:
         folders = scope.value("PATH").split(":")
         if known:  # Only a folder before the system's can take a known program's place.
-            folders = list(itertools.takewhile(lambda each: each not in SYSTEM_FOLDERS, folders))
-        candidates = [
-            os.path.join(each, words[0]) for each in folders if each not in (UNKNOWN, *SYSTEM_FOLDERS)
-        ]
+            folders = list(itertools.takewhile(lambda each: each not in fixed, folders))
+        candidates = [os.path.join(each, words[0]) for each in folders if each not in (UNKNOWN, *fixed)]
     for path in candidates:
         if path == git_shim():  # It only runs the next git on PATH.
             continue
@@ -62,11 +62,14 @@ def judge_executable(
         # A search of PATH passes over folders, such as the one that `.` names in each.
         if "/" not in words[0] and not written and effects.is_folder(path, scope):
             continue
+        target = effects.paths(path, scope)[0]
+        own = written or (effects.files.is_in_own_root(target) and effects.files.is_newer_than_root(target))
+        if not own and os.path.dirname(path) in SYSTEM_FOLDERS and _is_packaged(effects.files, target):
+            return
         text = effects.content(path, scope)
         if text is None:
             continue
-        target = effects.paths(path, scope)[0]
-        if os.path.dirname(target) in SYSTEM_FOLDERS and not written:
+        if os.path.dirname(target) in SYSTEM_FOLDERS and not own:
             if os.path.basename(target) != os.path.basename(path):
                 judge.invoke([target, *words[1:]], scope, stdin)
         elif _SHELL_LINE.match(text) or not text.startswith(("#!", "\x7fELF")):
@@ -76,6 +79,10 @@ def judge_executable(
         elif written and text.startswith("#!"):
             judge.invoke([*text[2:].partition("\n")[0].split(), path, *words[1:]], scope, stdin)
         return
+
+
+def _is_packaged(files: FileView, path: str) -> bool:
+    return files.is_in_own_root(path) and bool(files.mode(path))
 
 
 def _versions(judge: Judging, path: str, scope: Scope, text: str) -> list[str]:

@@ -4,12 +4,9 @@ import asyncio
 
 from master_service.domain.paths import BUNDLE
 from master_service.domain.policy import CheckpointMode, Isolation, Policy
-from sandward.wire.boot import NO_CHECKPOINTS, Boot
+from sandward.wire.boot import NO_CHECKPOINTS, PYTHON_FLAGS, Boot, bundled
 
-BUNDLED_PYTHON = [
-    *(f"{BUNDLE}/lib/ld.so", "--library-path", f"{BUNDLE}/lib"),
-    *(f"{BUNDLE}/bin/python", "-I", "-S", "-B", "-X", "utf8"),
-]
+BUNDLED_PYTHON = [*bundled(BUNDLE, "python"), *PYTHON_FLAGS]
 AGENT_COMMAND = [*BUNDLED_PYTHON, f"{BUNDLE}/start.py"]
 # A guest's kernel is charged to its container, and the host would answer a shortage by ending all of it.
 _GUEST_HEADROOM_BYTES = 192 * 2**20
@@ -36,10 +33,6 @@ def container_memory(policy: Policy) -> int | None:
 def guest_objections(policy: Policy) -> dict[str, str]:
     automatic = policy.isolation == Isolation.VIRTUALIZED and policy.checkpoints == CheckpointMode.AUTO
     return {"checkpoints": NO_CHECKPOINTS} if automatic else {}
-
-
-def lacks_agent(image: str) -> str:
-    return f"image {image} has no agent; docs/deployment.md shows how to add it"
 
 
 async def answers(address: str) -> bool:

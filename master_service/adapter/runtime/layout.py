@@ -18,6 +18,9 @@ from sandward.wire.errors import Reason
 from sandward.wire.variables import GIT_IDENTITY, filled_in
 
 HOSTNAME = "sandbox"
+HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"
+# All that a process sandbox sees of /sys.
+HOSTS_PROCESSORS = "/sys/devices/system/cpu"
 # What a backend enforces by mounting a layout in a network namespace of its own.
 LAID_OUT = (
     "read_only",

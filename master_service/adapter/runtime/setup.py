@@ -27,7 +27,7 @@ class DockerSettings:
 
 @dataclass(frozen=True)
 class HostSetup:
-    # Sandward's own state and secrets.
+    # Sandward's own state and secrets, the state folder first.
     state_paths: tuple[str, ...]
     # Read-only in every sandbox: the place inside, and the folder on the host.
     shared_folders: dict[str, str] = field(default_factory=dict)
@@ -41,6 +41,10 @@ class HostSetup:
     docker: DockerSettings | None = None
     # A URL, which may hold a password.
     parent_proxy: str | None = field(default=None, repr=False)
+
+    @property
+    def home(self) -> Path:
+        return Path(self.state_paths[0])
 
     @property
     def private_paths(self) -> tuple[str, ...]:

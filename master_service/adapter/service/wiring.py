@@ -27,6 +27,7 @@ from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.artifacts import ArtifactServicer
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.checkpoints import CheckpointServicer
+from master_service.adapter.grpc.images import ImageServicer
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
@@ -46,6 +47,7 @@ from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
 from master_service.adapter.volumes.history.remote import open_bucket
+from master_service.adapter.volumes.images.store import StoredImages
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.adapter.volumes.reserve import Reserve
 from master_service.domain.sandbox import Lifetimes
@@ -70,6 +72,7 @@ from master_service.usecase.changes import Changes
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.forks import Forks
+from master_service.usecase.images import Images
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.offloading import Offloading
@@ -90,6 +93,7 @@ from sandward.master.v1 import (
     artifact_pb2,
     backend_pb2,
     checkpoint_pb2,
+    image_pb2,
     key_pb2,
     sandbox_pb2,
     workspace_pb2,
@@ -212,7 +216,8 @@ async def _master(
     )
     supervisors, chats = Supervisors(parts), SqlChatStore(common.database)
     leases = Leases(store, supervisors, mint, Lifetimes(**config.leases.model_dump()), clock)
-    admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths)
+    images = StoredImages(common.home, storage.min_free_bytes, setup.parent_proxy, volumes.history)
+    admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths, images.find)
     changes = Changes(chats, volumes.stages, ledger, supervisors, leases, clock, config.ticket_ttl)
     spares = SqlSpareStore(common.database, replicas)
     pools = Pools(spares, admission, parts)
@@ -242,6 +247,7 @@ async def _master(
         await jobs.repeat(f"orphans of {name}", sweep, interval)
     await jobs.repeat("idle files", workspaces.expire, interval)
     await jobs.repeat("trash", volumes.purge, interval)
+    await jobs.repeat("unused images", images.collect, interval)
     await jobs.repeat("collection", reconciler.collect, _COLLECT_INTERVAL_SECONDS)
     await jobs.repeat("tickets", approvals.sweep, _COLLECT_INTERVAL_SECONDS)
     await jobs.repeat("idle connections", agents.disconnect_idle, interval)
@@ -274,6 +280,9 @@ async def _master(
             callers, checkpoints
         ),
         artifact_pb2.DESCRIPTOR.services_by_name["ArtifactService"]: ArtifactServicer(callers, artifacts),
+        image_pb2.DESCRIPTOR.services_by_name["ImageService"]: ImageServicer(
+            callers, Images(images, admission, checkpoints)
+        ),
         backend_pb2.DESCRIPTOR.services_by_name["PolicyService"]: PolicyServicer(callers, admission),
         key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
             callers, Keys(keys, tenants, reconciler, clock)

@@ -7,6 +7,7 @@ from pathlib import Path
 from master_service.adapter.grpc.policy_message import policy_from_message, policy_to_message
 from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.runtime.setup import HostSetup
+from master_service.adapter.volumes.images.folders import image_finder
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from master_service.usecase.admission import Admission
 from sandward.policy.v1.policy_pb2 import Policy
@@ -44,4 +45,6 @@ def local_admission(home: Path, config_path: Path | None) -> Admission:
     from master_service.adapter.runtime.backends import build_runtimes
 
     setup, tenants = local_settings(home, config_path)
-    return Admission(tenants, build_runtimes(home, "", setup), LocalPaths(), setup.private_paths)
+    return Admission(
+        tenants, build_runtimes(home, "", setup), LocalPaths(), setup.private_paths, image_finder(home)
+    )

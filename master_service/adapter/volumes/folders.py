@@ -44,6 +44,11 @@ class ChatStorage:
         return self.layers / hashlib.sha256(host_path.encode()).hexdigest()[:16]
 
     @property
+    def roots(self) -> Path:
+        """By an image's key: what was written over that image."""
+        return self.folder / "roots"
+
+    @property
     def checkpoints(self) -> Path:
         return self.folder / "checkpoints"
 
@@ -64,7 +69,7 @@ class ChatStorage:
 
     @property
     def writable(self) -> tuple[Path, ...]:
-        return self.home, self.workspace, self.upper, self.layers, self.forked, self.checkpoints
+        return self.home, self.workspace, self.upper, self.layers, self.roots, self.forked, self.checkpoints
 
     @property
     def quota_mark(self) -> Path:

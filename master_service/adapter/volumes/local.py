@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from master_service.adapter.host.state_folder import write_private
 from master_service.adapter.host.trees import give_tree
 from master_service.adapter.volumes.folders import ChatStorage, make_upper
+from master_service.adapter.volumes.images.holding import hold, root_mount
 from master_service.adapter.volumes.quota import set_quota
 from master_service.adapter.volumes.room import DiskRoom
 from master_service.adapter.volumes.trash import Trash
@@ -39,8 +40,10 @@ class LocalVolumes:
         min_free_bytes: int,
         agents: "GrpcAgentLink | None" = None,
         bucket: "Bucket | None" = None,
+        images_home: Path | None = None,
     ) -> None:
-        """With no `agents`, as for `sandward run`, chats have no checkpoints."""
+        """For `sandward run` there are no `agents`, and so no checkpoints; and images are in another home."""
+        self._images_home = images_home or home
         self._home, self._agents, self._bucket = home, agents, bucket
         self.room = DiskRoom(home, min_free_bytes)
         self._trash = Trash(home / "trash")
@@ -70,6 +73,8 @@ class LocalVolumes:
     async def provision(self, placement: Placement) -> None:
         storage = self._chat(placement.storage_id)
         try:
+            if key := placement.plan.image_key:
+                hold(self._images_home, key, placement.id, while_this_runs=self._images_home != self._home)
             if (
                 placement.plan.seed or (self._bucket and not placement.is_new)
             ) and not storage.folder.exists():
@@ -152,15 +157,14 @@ class LocalVolumes:
         plan = placement.plan
         outside = (*plan.writable_host_paths, *plan.copied_host_paths, *(plan.policy.read_write or ()))
         places = [WORKSPACE, plan.working_directory, HOME, *outside]
-        return deleted_but_open(self._chat(placement.storage_id).home, places)
+        home = self._chat(placement.storage_id).home
+        return deleted_but_open(home, places, in_root=bool(plan.policy.writable_root))
 
     def _limit(self, placement: Placement) -> None:
         policy, storage = placement.plan.policy, self._chat(placement.storage_id)
         # An overlay moves files between its layers, which the kernel refuses across projects.
-        set_quota(
-            storage,
-            None if policy.staged or policy.copy_on_write or storage.seed_pin.exists() else policy.disk,
-        )
+        layered = policy.staged or policy.copy_on_write or policy.writable_root or storage.seed_pin.exists()
+        set_quota(storage, None if layered else policy.disk)
         if policy.disk and (outside := placement.plan.writable_host_paths):
             record = storage.outside_record
             if not (record.exists() and record.read_text().startswith(f"{placement.id} ")):
@@ -192,4 +196,10 @@ class LocalVolumes:
         for lower in layers:
             make_upper(storage.layer(lower), lower, uid, gid)
         checkpoints = str(storage.checkpoints) if self._agents else ""
-        return HostMounts(source, str(storage.home), upper, tuple(kept), owner, layers, checkpoints)
+        root = None
+        if key := plan.image_key:
+            root_layer = str(storage.roots / key) if plan.policy.writable_root else ""
+            root = root_mount(self._images_home, key, (uid, gid), root_layer)
+            if root_layer:
+                make_upper(Path(root_layer), root.files, uid, gid)
+        return HostMounts(source, str(storage.home), upper, tuple(kept), owner, layers, checkpoints, root)

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import errno
 import os
+import re
 import shutil
 import threading
 import time
@@ -15,6 +16,7 @@ from master_service.adapter.host.trees import run_tool
 from sandward.wire.boot import HOME
 
 _BLOCK_BYTES = 512
+_ON_ROOT = re.compile("/(?!tmp/|dev/|memfd:[^/]*$)")
 _AS_OWNER = ("--unshare-user", "--cap-add", "CAP_DAC_READ_SEARCH", "--ro-bind", "/", "/")
 # One scan of /proc serves all who ask while it is fresh, or a look at many sandboxes would take minutes.
 _FRESH_FOR_EACH_SECOND = 4
@@ -49,14 +51,16 @@ def changed_since(
     return sizes[0], sizes[1]
 
 
-def deleted_but_open(home: Path, places: Sequence[str]) -> int:
-    """The size of the files without a name that a sandbox holds, below those places inside it."""
+def deleted_but_open(home: Path, places: Sequence[str], *, in_root: bool) -> int:
+    """The size of the files without a name that a sandbox holds, below those places, or in its root."""
     sizes, below = {}, tuple(f"{each}/" for each in places)
     for process in _processes_with(home):
         with contextlib.suppress(OSError), os.scandir(f"{process}/fd") as descriptors:
             for each in descriptors:
                 with contextlib.suppress(OSError):  # It was closed this moment.
-                    if os.readlink(each).startswith(below) and not (status := each.stat()).st_nlink:
+                    path = os.readlink(each)
+                    counts = path.startswith(below) or (in_root and _ON_ROOT.match(path))
+                    if counts and not (status := each.stat()).st_nlink:
                         sizes[status.st_dev, status.st_ino] = status.st_blocks * _BLOCK_BYTES
     return sum(sizes.values())
 

@@ -60,7 +60,10 @@ class Policy:
     profile: str | None = _declared("profile", values.label, on_any_backend=True)
     isolation: Isolation | None = _declared("isolation", narrows=narrowing.isolation, on_any_backend=True)
     backend: str | None = _declared("backend", values.label, narrowing.backend, on_any_backend=True)
-    image: str | None = _declared("image", values.label, narrowing.fixed("is not the image of"))
+    image: str | None = _declared("image", values.label, narrowing.image)
+    images: tuple[str, ...] | None = _declared(
+        "images", values.image_patterns, narrowing.images, default=(), on_any_backend=True
+    )
     read_only: tuple[str, ...] | None = _declared(
         "filesystem.read_only", values.paths, narrowing.read_only, default=()
     )
@@ -88,6 +91,11 @@ class Policy:
     )
     review: Review | None = _declared(
         "filesystem.review", narrows=narrowing.free, default=Review.ALL, on_any_backend=True
+    )
+    writable_root: bool | None = _declared(
+        "filesystem.writable_root",
+        narrows=narrowing.no_higher("quiets the gate, which is not allowed by"),
+        default=False,
     )
     network: NetworkMode | None = _declared(
         "network.mode", narrows=narrowing.no_higher("is wider than that of"), default=NetworkMode.NONE

@@ -7,6 +7,7 @@ ends with the profile's name.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from master_service.domain.images import is_among, normal_name
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy.values import Decision, Isolation, NetworkMode
 from sandward.wire.boot import HOME, WORKSPACE
@@ -53,6 +54,17 @@ def isolation(field: Comparison) -> str | None:
 
 def backend(field: Comparison) -> str | None:
     return "is not the one pinned by" if field.granted not in (None, field.asked) else None
+
+
+def image(field: Comparison) -> str | None:
+    if normal_name(field.asked or "") == normal_name(field.granted or ""):
+        return None
+    listed = field.asked and is_among(field.asked, field.profile.images)
+    return None if listed else "is not the image, nor among the images, of"
+
+
+def images(field: Comparison) -> str | None:
+    return next((f"{each} is not among those of" for each in field.asked if each not in field.granted), None)
 
 
 def staged(field: Comparison) -> str | None:

@@ -142,6 +142,10 @@ def tools(field: str, entries: tuple[str, ...]) -> tuple[str, ...]:
     return _sorted_set(field, entries, normal)
 
 
+def image_patterns(field: str, entries: tuple[str, ...]) -> tuple[str, ...]:
+    return _sorted_set(field, entries, lambda pattern: fields.label(field, pattern, 512))
+
+
 def variables(field: str, entries: tuple[Variable, ...]) -> tuple[Variable, ...]:
     def normal(variable: Variable) -> Variable:
         if not re.fullmatch(VARIABLE_NAME, variable.name):

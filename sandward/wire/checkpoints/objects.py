@@ -37,6 +37,20 @@ class Blob(NamedTuple):
 EMPTY = Blob(0, hashlib.sha256().digest())
 
 
+def blob_of(data: bytes) -> Blob:
+    """What `Objects.put` would give."""
+    starts = range(0, len(data), CHUNK_BYTES)
+    return Blob(
+        len(data), digest_of_chunks([hashlib.sha256(data[at:][:CHUNK_BYTES]).digest() for at in starts])
+    )
+
+
+def digest_of_chunks(digests: list[bytes]) -> bytes:
+    if len(digests) > 1:
+        return blob_of(b"".join(digests)).digest
+    return digests[0] if digests else EMPTY.digest
+
+
 class _Place(NamedTuple):
     pack: str
     offset: int
@@ -72,6 +86,9 @@ class Objects:
     def join(self, size: int, digests: list[bytes]) -> Blob:
         """Each chunk but the last is whole."""
         return Blob(size, digests[0] if size <= CHUNK_BYTES else self.put(b"".join(digests)).digest)
+
+    def has(self, blob: Blob) -> bool:
+        return not blob.size or blob.digest in self._places or blob.digest in self._pending
 
     def commit(self) -> None:
         self._write_pack(self.check_room)

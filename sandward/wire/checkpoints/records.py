@@ -17,6 +17,8 @@ RECORD, HOLD = ".checkpoint", ".hold"
 REQUEST, ACTION, FOUND, UNDO = CAUSES = ("request", "action", "found", "undo")
 _MAGIC = b"sandward-checkpoint 1"
 _ID = re.compile("[0-9a-f]{12}")
+_IMAGE_KEY = re.compile("([0-9a-f]{16}-[0-9a-f]{64})?")
+_WITH_NO_ROOT = {"image": "", "base": [0, EMPTY.digest.hex()]}
 _MAX_RECORD_BYTES = 64 * 1024
 
 
@@ -44,6 +46,9 @@ class Record:
     deleted: int = 0
     paths: tuple[str, ...] = ()
     omitted: int = 0
+    # With a writable root: its image's key, and the root as that image has it. See layers.py.
+    image: str = ""
+    base: Blob = EMPTY
 
     @property
     def file_name(self) -> str:
@@ -66,11 +71,13 @@ class Record:
         if magic != _MAGIC:
             raise Refusal(Reason.WRONG_STATE, f"{name} is in the format of a newer version of Sandward")
         try:
-            values = json.loads(body)
+            values = _WITH_NO_ROOT | json.loads(body)
             record = cls(
                 **{each.name: _read(each.type, values[each.name]) for each in dataclasses.fields(cls)}
             )
             if not (_ID.fullmatch(record.id) and record.cause in CAUSES and 0 <= record.time < 2**33):
+                raise ValueError
+            if not _IMAGE_KEY.fullmatch(record.image):  # A folder is named after it.
                 raise ValueError
         except (ValueError, TypeError, LookupError, RecursionError):
             raise damaged(f"{name} is malformed") from None

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from sandward.wire.checkpoints.objects import CHUNK_BYTES, Blob, Objects
+from sandward.wire.checkpoints.objects import CHUNK_BYTES, EMPTY, Blob, Objects
 from sandward.wire.checkpoints.shelves import damaged
 from sandward.wire.checkpoints.trees import Difference, Entry, differences, is_folder, root_entry, shown_path
 from sandward.wire.errors import Reason, failure_reason
@@ -15,6 +15,8 @@ from sandward.wire.errors import Reason, failure_reason
 _DRAFT = ".sandward-restoring"
 _PLACE = os.O_PATH | os.O_NOFOLLOW
 _MAX_LINK_BYTES = 4096
+# How an overlay's upper layer marks one. No stored tree can hold it.
+DELETION = Entry(stat.S_IFCHR, 0, EMPTY)
 
 
 class Restoration:
@@ -44,7 +46,7 @@ class Restoration:
 
     def verify(self) -> None:
         """So that a damaged store is found before anything is removed."""
-        for blob in {step.new.content for step in self.steps if step.new and _needs_writing(step)}:
+        for blob in {step.new.content for step in self.steps if step.new and needs_writing(step)}:
             for _ in self._objects.chunks(blob):
                 pass
 
@@ -102,10 +104,15 @@ class Restoration:
 
     def _find_links(self) -> None:
         """A file may have been a hard link of one that has not changed since."""
-        if any(step.new and step.new.group for step in self.steps):
+        if any(step.new and step.new.is_linked for step in self.steps):
             changing = {step.path for step in self.steps}
             for path, _, entry in differences(self._objects, None, self._wanted):
-                if entry and entry.group and path not in changing and path.partition("/")[0] in self._roots:
+                if (
+                    entry
+                    and entry.is_linked
+                    and path not in changing
+                    and path.partition("/")[0] in self._roots
+                ):
                     self._linked[entry.group, entry.content] = path
 
     def _unlock(self, folder: int, name: str, step: Difference) -> None:
@@ -133,18 +140,18 @@ class Restoration:
             if not is_folder(step.old):
                 os.mkdir(name, 0o700, dir_fd=folder)
             return
-        if not _needs_writing(step):
+        if not needs_writing(step):
             self._set_attributes(folder, name, step)
         else:
             with _drafting(folder, name):
                 if not self._link(folder, entry):
                     self._write(folder, entry)
                     self._set_attributes(folder, _DRAFT, step)
-        if entry.group:
+        if entry.is_linked:
             self._linked.setdefault((entry.group, entry.content), step.path)
 
     def _link(self, folder: int, entry: Entry) -> bool:
-        if not (entry.group and (other := self._linked.get((entry.group, entry.content)))):
+        if not (entry.is_linked and (other := self._linked.get((entry.group, entry.content)))):
             return False
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # Else a copy will do.
             stack.callback(os.close, source := self._open_folder(os.path.dirname(other)))
@@ -157,6 +164,8 @@ class Restoration:
     def _write(self, folder: int, entry: Entry) -> None:
         if entry.kind == stat.S_IFIFO:
             os.mkfifo(_DRAFT, 0o600, dir_fd=folder)
+        elif entry == DELETION:
+            os.mknod(_DRAFT, entry.mode, dir_fd=folder)
         elif entry.kind == stat.S_IFLNK:
             if entry.content.size > _MAX_LINK_BYTES or b"\0" in (target := self._objects.read(entry.content)):
                 raise damaged(f"object {entry.content.digest.hex()} is not a link's target")
@@ -183,7 +192,7 @@ class Restoration:
                 os.utime(name, ns=(status.st_atime_ns, entry.mtime_ns), dir_fd=folder, follow_symlinks=False)
 
 
-def _needs_writing(step: Difference) -> bool:
+def needs_writing(step: Difference) -> bool:
     assert step.new
     same = step.old and (step.old.kind, step.old.content) == (step.new.kind, step.new.content)
     return not (is_folder(step.new) or same)

@@ -91,7 +91,7 @@ class Store:
         """Free what no checkpoint needs. While it can't tell what one needs, it frees nothing."""
         for problem in self.unreadable.values():
             raise problem
-        trees = [*also_needed, *(each.tree for each in self.records.values())]
+        trees = [*also_needed, *(tree for each in self.records.values() for tree in (each.tree, each.base))]
         trees += [each.before for each in self.records.values() if each.parent in self.records]
         needed, seen = set[bytes](), set[Blob]()
         for tree in trees:

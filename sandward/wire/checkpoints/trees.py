@@ -10,6 +10,10 @@ from sandward.wire.checkpoints.objects import EMPTY, Blob, Objects
 from sandward.wire.checkpoints.shelves import damaged
 
 ROOTS = ("chat", "workspace")
+# The third, in a sandbox with a writable root. See layers.py.
+LAYER = "root"
+# In place of a link group: the file is the image's at that path, and its bytes are not stored.
+IN_IMAGE = 2**64 - 1
 # A scan takes six of Python's thousand frames for each level.
 MAX_DEPTH, MAX_ENTRIES = 120, 1_000_000
 _MAX_TREE_BYTES = 2**27
@@ -31,6 +35,10 @@ class Entry(NamedTuple):
     @property
     def kind(self) -> int:
         return self.mode & 0o170000
+
+    @property
+    def is_linked(self) -> bool:
+        return self.group not in (0, IN_IMAGE)
 
     def encoded(self, name: str) -> bytes:
         raw = os.fsencode(name)
@@ -134,10 +142,12 @@ def mark_needed(objects: Objects, tree: Blob, needed: set[bytes], seen: set[Blob
                 continue
             seen.add(entry.content)
             pending += entries_of(objects, entry).values()
-        needed.update(objects.digests(entry.content))
+        if entry.group != IN_IMAGE:
+            needed.update(objects.digests(entry.content))
 
 
 def shown_path(path: str) -> str:
     """As text: below the workspace, or else a whole path."""
-    relative = path.removeprefix("workspace/") if path.startswith("workspace/") else f"/{path}"
+    root, _, rest = path.partition("/")
+    relative = rest if root == "workspace" and rest else f"/{rest if root == LAYER else path}"
     return os.fsencode(relative).decode(errors="backslashreplace")

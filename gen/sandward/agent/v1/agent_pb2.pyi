@@ -65,6 +65,7 @@ class ExecuteRequest(_message.Message):
     TOOL_FIELD_NUMBER: _builtins.int
     LOSSLESS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     script: _builtins.str
     """Run by bash."""
@@ -85,6 +86,10 @@ class ExecuteRequest(_message.Message):
     """For Execute: the command waits for this stream however long it stalls, as it would for a pipe."""
     cursor: _builtins.str
     """For Execute, from an ActionEvent: runs nothing, and goes on with that stream."""
+    user: _builtins.str
+    """With a writable root: who the command appears to be, as a name or UID[:GID]. It gains no privilege. A named
+    shell keeps the user of its first command.
+    """
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A program, looked up in PATH, and its arguments. No shell reads them."""
@@ -124,10 +129,11 @@ class ExecuteRequest(_message.Message):
         tool: Global___ToolCall | None = ...,
         lossless: _builtins.bool = ...,
         cursor: _builtins.str = ...,
+        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cursor", b"cursor", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cursor", b"cursor", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

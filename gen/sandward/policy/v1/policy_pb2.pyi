@@ -102,6 +102,7 @@ class Policy(_message.Message):
     COMMANDS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     ON_EXPIRY_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """One of the tenant's profiles. Default: "default"."""
     isolation: Global___Isolation.ValueType
@@ -109,7 +110,9 @@ class Policy(_message.Message):
     backend: _builtins.str
     """Pins a backend, where several offer the isolation."""
     image: _builtins.str
-    """The image to run, for container and virtualized isolation."""
+    """The image to run. A container's backend is chosen for it where there is one. The process backend takes it
+    from ImageService.
+    """
     on_expiry: Global___Policy.OnExpiry.ValueType
     @_builtins.property
     def filesystem(self) -> Global___Filesystem: ...
@@ -133,6 +136,10 @@ class Policy(_message.Message):
         own value of NAME, never the master's, and $${ is a plain ${. Only a profile or an admin may set one.
         """
 
+    @_builtins.property
+    def images(self) -> Global___StringList:
+        """In a profile: the other images that a service key may use or save. In a name, * is any text."""
+
     def __init__(
         self,
         *,
@@ -148,10 +155,11 @@ class Policy(_message.Message):
         commands: Global___Commands | None = ...,
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         on_expiry: Global___Policy.OnExpiry.ValueType = ...,
+        images: Global___StringList | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "filesystem", b"filesystem", "image", b"image", "images", b"images", "limits", b"limits", "network", b"network", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "environment", b"environment", "filesystem", b"filesystem", "image", b"image", "isolation", b"isolation", "limits", b"limits", "network", b"network", "on_expiry", b"on_expiry", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_backend", b"_backend", "_image", b"_image", "backend", b"backend", "commands", b"commands", "entrypoint", b"entrypoint", "environment", b"environment", "filesystem", b"filesystem", "image", b"image", "images", b"images", "isolation", b"isolation", "limits", b"limits", "network", b"network", "on_expiry", b"on_expiry", "profile", b"profile", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__backend: _TypeAlias = _typing.Literal["backend"]  # noqa: Y015
     _WhichOneofArgType__backend: _TypeAlias = _typing.Literal["_backend", b"_backend"]  # noqa: Y015
@@ -263,12 +271,15 @@ class Filesystem(_message.Message):
     COPY_ON_WRITE_FIELD_NUMBER: _builtins.int
     CHECKPOINTS_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
+    WRITABLE_ROOT_FIELD_NUMBER: _builtins.int
     staged: _builtins.bool
     """Keeps the workload's changes apart from the caller's folder until they are applied."""
     workspace_path: Global___Filesystem.WorkspacePath.ValueType
     """It has no effect on a workspace that is kept for the chat."""
     checkpoints: Global___Filesystem.Checkpoints.ValueType
     review: Global___Filesystem.Review.ValueType
+    writable_root: _builtins.bool
+    """A private layer over the image, kept with the chat's files, in which the workload may be "root"."""
     @_builtins.property
     def read_only(self) -> Global___StringList:
         """Host paths, visible at the same place. A path below /workspace or /chat grants nothing: it makes
@@ -300,14 +311,20 @@ class Filesystem(_message.Message):
         copy_on_write: Global___StringList | None = ...,
         checkpoints: Global___Filesystem.Checkpoints.ValueType = ...,
         review: Global___Filesystem.Review.ValueType = ...,
+        writable_root: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "_writable_root", b"_writable_root", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged", "writable_root", b"writable_root"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "review", b"review", "staged", b"staged", "workspace_path", b"workspace_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "_writable_root", b"_writable_root", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "review", b"review", "staged", b"staged", "workspace_path", b"workspace_path", "writable_root", b"writable_root"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__staged: _TypeAlias = _typing.Literal["staged"]  # noqa: Y015
     _WhichOneofArgType__staged: _TypeAlias = _typing.Literal["_staged", b"_staged"]  # noqa: Y015
+    _WhichOneofReturnType__writable_root: _TypeAlias = _typing.Literal["writable_root"]  # noqa: Y015
+    _WhichOneofArgType__writable_root: _TypeAlias = _typing.Literal["_writable_root", b"_writable_root"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__staged) -> _WhichOneofReturnType__staged | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__writable_root) -> _WhichOneofReturnType__writable_root | None: ...
 
 Global___Filesystem: _TypeAlias = Filesystem  # noqa: Y015
 

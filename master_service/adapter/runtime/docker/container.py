@@ -12,9 +12,8 @@ from master_service.adapter.runtime.containers import (
 from master_service.adapter.runtime.layout import HOSTNAME
 from master_service.adapter.runtime.limits import CPU_PERIOD_MICROSECONDS, cpu_quota, scratch_sizes
 from master_service.adapter.runtime.setup import DockerSettings
-from master_service.domain.paths import AGENT_CODE
 from master_service.domain.policy import Policy
-from sandward.wire.boot import AGENT_ENVIRONMENT, BOOT_VARIABLE, Boot
+from sandward.wire.boot import AGENT_CODE, AGENT_ENVIRONMENT, BOOT_VARIABLE, Boot
 
 
 def container_config(
@@ -76,9 +75,11 @@ def container_config(
     }
 
 
-def cleaner_config(image: str, mount: dict[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
-    """Empties an overlay's work folder."""
-    emptying = f"import pathlib, shutil; [*map(shutil.rmtree, pathlib.Path('{mount['Target']}').iterdir())]"
+def cleaner_config(image: str, mounts: list[dict[str, Any]], labels: Mapping[str, str]) -> dict[str, Any]:
+    """Empties an overlay's work folder, which is the first mount."""
+    emptying = (
+        f"import pathlib, shutil; [*map(shutil.rmtree, pathlib.Path('{mounts[0]['Target']}').iterdir())]"
+    )
     return {
         "Image": image,
         "Entrypoint": [*BUNDLED_PYTHON, "-c", emptying],
@@ -89,6 +90,6 @@ def cleaner_config(image: str, mount: dict[str, Any], labels: Mapping[str, str])
             "NetworkMode": "none",
             "CapDrop": ["ALL"],
             "CapAdd": ["DAC_OVERRIDE"],
-            "Mounts": [mount],
+            "Mounts": mounts,
         },
     }

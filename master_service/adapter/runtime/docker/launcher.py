@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from master_service.adapter.host.trees import remove_tree
-from master_service.adapter.runtime.containers import lacks_agent
+from master_service.adapter.runtime.agent_code import agent_code
+from master_service.adapter.runtime.bundle import kept_bundle
+from master_service.adapter.runtime.containers import AGENT_COMMAND
 from master_service.adapter.runtime.docker import id_mapping
 from master_service.adapter.runtime.docker.container import cleaner_config, container_config
 from master_service.adapter.runtime.docker.engine import Engine, Rejected
 from master_service.adapter.runtime.docker.mounts import RunFolder, masked, mount_config
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.overlay import prepare_overlays
-from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.paths import BUNDLE, within
@@ -42,6 +43,8 @@ class Launcher:
     engine: Engine
     setup: HostSetup
     settings: DockerSettings
+    # By an image's id.
+    _has_agent: dict[str, bool] = field(default_factory=dict)
     _threads: Threads = field(default_factory=lambda: Threads("containers", _AT_ONCE))
 
     async def launch(
@@ -53,6 +56,7 @@ class Launcher:
         policy, owner = spec.plan.policy, given.owner
         uid, gid = (each or ROOT_STAND_IN for each in owner)
         await self._require_limits(spec)
+        image = await self._inspected(policy.image or self.settings.image)
         boot = Boot(
             spec.control_token_hash,
             (uid, gid),
@@ -60,7 +64,7 @@ class Launcher:
             policy.memory,
             policy.processes,
             spec.plan.working_directory,
-            image_environment=await self._image_environment(policy.image or self.settings.image),
+            image_environment=dict(entry.partition("=")[::2] for entry in image["Config"].get("Env") or ()),
             tcp=policy.network == NetworkMode.OPEN,
             guest=policy.isolation == Isolation.VIRTUALIZED,
         )
@@ -70,6 +74,7 @@ class Launcher:
         in_image = [path for path in policy.denied or () if not layout.mount_of(path)]
         masks = layout.masks | await self._image_masks(in_image, name, labels, policy.image)
         binds = masked(layout.binds | folder.fill(layout, uid, gid), masks, folder)
+        binds |= await self._agent_beside(image["Id"], name, labels, folder)
         if boot.tcp:
             binds[TLS_FILE] = folder.file("tls.pem", spec.issue_certificate())
         if given.upper:
@@ -95,14 +100,31 @@ class Launcher:
     async def remove_overlay_work(self, name: str, labels: Mapping[str, str], folder: RunFolder) -> None:
         """The engine mounted the overlay, so what the kernel left in there is root's."""
         if os.geteuid() and any(folder.overlay_work.glob("**/work")):
-            mount = mount_config(
-                "/work", Bind(str(folder.overlay_work), True), folder, await self._own_mounts()
+            image, own_mounts = (
+                (await self._inspected(folder.image_record.read_text()))["Id"],
+                await self._own_mounts(),
             )
-            await self._run(name, cleaner_config(folder.image_record.read_text(), mount, labels))
+            binds = {"/work": Bind(str(folder.overlay_work), True)} | await self._agent_beside(
+                image, name, labels, folder
+            )
+            mounts = [mount_config(inside, bind, folder, own_mounts) for inside, bind in binds.items()]
+            await self._run(name, cleaner_config(image, mounts, labels))
             await self.engine.call(lambda api: api.wait(name))
             await self.engine.call(lambda api: api.remove_container(name, v=True))
         if folder.overlay_work.exists():
             await self._threads.run(remove_tree, folder.overlay_work)
+
+    async def _agent_beside(
+        self, image_id: str, name: str, labels: Mapping[str, str], folder: RunFolder
+    ) -> dict[str, Bind]:
+        """The mount of this installation's agent, for an image that has none of its own."""
+        if image_id not in self._has_agent:
+            self._has_agent[image_id] = bool(
+                await self._image_masks([AGENT_COMMAND[-1]], name, labels, image_id)
+            )
+        if self._has_agent[image_id]:
+            return {}
+        return {BUNDLE: Bind(str(await self._threads.run(kept_bundle, self.setup.home, folder.path)))}
 
     async def _own_mounts(self) -> list[dict[str, Any]] | None:
         if not self.settings.in_container:
@@ -116,8 +138,7 @@ class Launcher:
         except Rejected as error:
             if error.conflict:
                 raise
-            problem = lacks_agent(config["Image"])
-            raise Refusal(Reason.LAUNCH_FAILED, problem if BUNDLE in str(error) else str(error)) from None
+            raise Refusal(Reason.LAUNCH_FAILED, str(error)) from None
 
     async def _require_limits(self, spec: SandboxSpec) -> None:
         """An engine that lacks a controller would drop the limit, with only a warning."""
@@ -129,14 +150,16 @@ class Launcher:
                         limit, "this Docker engine can't enforce it", Reason.POLICY_UNENFORCEABLE
                     )
 
-    async def _image_environment(self, image: str) -> dict[str, str]:
+    async def _inspected(self, image: str) -> dict[str, Any]:
         try:
-            found = await self.engine.call(lambda api: api.inspect_image(image))
+            return dict(await self.engine.call(lambda api: api.inspect_image(image)))
         except Rejected as error:
             remedy = "make image" if image == DockerSettings.image else f"docker pull {shlex.quote(image)}"
             problem = f"the Docker engine has no image {image}; run `{remedy}`"
+            problem += ", or set `backend: process` for one of `sandward images`" * (
+                image != DockerSettings.image
+            )
             raise Refusal(Reason.LAUNCH_FAILED, problem if error.missing else str(error)) from None
-        return dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ())
 
     async def _image_masks(
         self, paths: list[str], name: str, labels: Mapping[str, str], image: str | None

@@ -14,11 +14,11 @@ from master_service.adapter.runtime.endings import ON_STOP, how_it_ended, last_w
 from master_service.adapter.runtime.layout import LAID_OUT
 from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.domain.paths import AGENT_CODE, BUNDLE, overlap
+from master_service.domain.paths import BUNDLE, overlap
 from master_service.domain.policy import Isolation, NetworkMode, Policy, WorkspacePath
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
-from sandward.wire.boot import AGENT_PORT, ROOT_STAND_IN
+from sandward.wire.boot import AGENT_CODE, AGENT_PORT, ROOT_STAND_IN
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
 _INSTALLATION_LABEL, _SANDBOX_LABEL = "sandward.installation", "sandward.sandbox"
@@ -29,7 +29,7 @@ _RETRY_SECONDS = 5
 
 
 class DockerRuntime:
-    name, local, root_stand_in = "docker", True, ROOT_STAND_IN
+    name, local, mounts_images, root_stand_in = "docker", True, False, ROOT_STAND_IN
     enforces = frozenset(("image", *LAID_OUT, *CGROUP_LIMITS))
 
     def __init__(self, home: Path, installation: str, setup: HostSetup) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from master_service.adapter.runtime.containers import (
     AGENT_COMMAND,
+    BUNDLED_PYTHON,
     agent_capabilities,
     container_memory,
 )
@@ -35,6 +36,13 @@ INSTALLATION_LABEL, SANDBOX_LABEL, _NETWORK_LABEL = (
 )
 # What the scheduler sets aside where the policy has no limit: an idle agent's needs.
 _REQUESTS = {"memory": "64Mi", "cpu": "10m"}
+# With the mount points, which can't be made once it is read-only.
+_COPYING = """\
+import os, shutil, sys
+shutil.copytree(*sys.argv[1:], symlinks=True, dirs_exist_ok=True)
+os.makedirs(sys.argv[2] + "/private/checkpoints", exist_ok=True)
+open(sys.argv[2] + "/private/termination-log", "w")
+"""
 _IDENTITY = identity_files(ROOT_STAND_IN, ROOT_STAND_IN)
 
 
@@ -135,6 +143,26 @@ def pod(
             ],
         },
     }
+
+
+def with_agent_beside(pod: Object, settings: KubernetesConfig) -> Object:
+    """For an image that has no agent: an init container copies it out of the default image."""
+    container, volume = pod["spec"]["containers"][0], {"name": "agent"}
+    copying = {
+        **{key: container[key] for key in ("imagePullPolicy", "resources", "terminationMessagePolicy")},
+        "name": "bring-agent",
+        "image": settings.image,
+        "command": [*BUNDLED_PYTHON, "-c", _COPYING, BUNDLE, "/agent"],
+        "securityContext": container["securityContext"] | {"capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [volume | {"mountPath": "/agent"}],
+    }
+    mounts = [volume | {"mountPath": BUNDLE, "readOnly": True}, *container["volumeMounts"]]
+    spec = {
+        "initContainers": [copying],
+        "containers": [container | {"volumeMounts": mounts}],
+        "volumes": [*pod["spec"]["volumes"], volume | {"emptyDir": {}}],
+    }
+    return pod | {"spec": pod["spec"] | spec}
 
 
 def secret(name: str, owner: Mapping[str, str], certificate: bytes) -> Object:

@@ -7,7 +7,6 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from master_service.adapter.runtime.containers import lacks_agent
 from master_service.adapter.runtime.endings import how_it_ended, last_words
 from master_service.adapter.runtime.kubernetes.cluster import Cluster, Object
 from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL, SANDBOX_LABEL
@@ -32,12 +31,21 @@ class Pending:
 
 
 State = Running | NotRunning | Pending
+NO_AGENT = NotRunning("the image that `kubernetes.image` names has no agent; `make image` builds one")
 
 
 def state_of(pod: Object) -> State:
     status = pod["status"]
     conditions = {each["type"]: each for each in status.get("conditions", ())}
-    container = (status.get("containerStatuses") or [{}])[0].get("state", {})
+    states = [
+        each.get("state", {})
+        for kind in ("initContainer", "container")
+        for each in status.get(f"{kind}Statuses") or ()
+    ]
+    # An init container's, until it has succeeded.
+    container: Object = next(
+        (each for each in states[:-1] if each.get("terminated", {}).get("exitCode") != 0), [{}, *states][-1]
+    )
     if (disruption := conditions.get("DisruptionTarget", {})).get("status") == "True":
         return NotRunning(f"its pod was evicted: {_said(status if status.get('reason') else disruption)}")
     if status.get("reason") and status["phase"] == "Failed":
@@ -46,13 +54,13 @@ def state_of(pod: Object) -> State:
         return NotRunning("its pod was deleted")
     if ended := container.get("terminated"):
         if ended.get("reason") == "StartError" and BUNDLE in ended.get("message", ""):
-            return NotRunning(lacks_agent(pod["spec"]["containers"][0]["image"]))
+            return NO_AGENT
         reason = (
             "it ran out of memory" if ended.get("reason") == "OOMKilled" else how_it_ended(ended["exitCode"])
         )
         words = last_words(ended.get("message", "").encode()).removeprefix("ready")
         return NotRunning(": ".join(filter(None, (reason, words))))
-    if "running" in container and (ip := status.get("podIP")):
+    if "running" in container and container is states[-1] and (ip := status.get("podIP")):
         return Running(f"[{ip}]:{AGENT_PORT}" if ":" in ip else f"{ip}:{AGENT_PORT}")
     if (waiting := container.get("waiting", {})).get("reason") in _HOPELESS:
         return NotRunning(f"its pod can't start: {_said(waiting)}")

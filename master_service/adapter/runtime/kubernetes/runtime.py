@@ -6,7 +6,7 @@ import time
 from master_service.adapter.runtime.containers import answers, guest_objections
 from master_service.adapter.runtime.kubernetes import objects
 from master_service.adapter.runtime.kubernetes.cluster import Cluster, Rejected
-from master_service.adapter.runtime.kubernetes.pods import Pending, Pods, State, state_of
+from master_service.adapter.runtime.kubernetes.pods import NO_AGENT, Pending, Pods, State, state_of
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import HostSetup
@@ -22,13 +22,14 @@ _RETRY_SECONDS = 5
 _NO_PATHS = "a pod has only its image and its chat's volume, whole"
 _LACKS = {
     **dict.fromkeys(("read_only", "read_write", "copy_on_write", "denied", "workspace_path"), _NO_PATHS),
+    "writable_root": "a pod's root is read-only",
     "staged": "it does not stage a workspace",
     "processes": "Kubernetes limits processes only for all pods of a node, by podPidsLimit",
 }
 
 
 class KubernetesRuntime:
-    name, local, root_stand_in = "kubernetes", False, ROOT_STAND_IN
+    name, local, mounts_images, root_stand_in = "kubernetes", False, False, ROOT_STAND_IN
     enforces = frozenset(("image", "network", "memory", "cpus"))
 
     def __init__(
@@ -41,6 +42,7 @@ class KubernetesRuntime:
         self._installation = installation
         self._settings = settings
         self._setup = setup
+        self._without_agent: set[str] = set()
 
     def objections(self, policy: Policy) -> dict[str, str]:
         problems = (
@@ -75,14 +77,26 @@ class KubernetesRuntime:
         """Its pod is all that it has, and bears the label itself."""
 
     async def start(self, spec: SandboxSpec) -> str:
+        """Only a pod can tell whether an image has an agent, so one that lacks it first starts twice."""
+        image = spec.plan.policy.image
+        try:
+            return await self._start(spec)
+        except Refusal as refusal:
+            if not image or str(refusal) != NO_AGENT.reason:
+                raise
+        self._without_agent.add(image)
+        return await self._start(spec)
+
+    async def _start(self, spec: SandboxSpec) -> str:
         await self.stop(spec.id)
         await self._cluster.apply(
             "networkpolicies", objects.network_policy(spec.plan.policy.network or NetworkMode.NONE)
         )
         secret = f"{objects.pod_name(spec.id)}-{os.urandom(4).hex()}"
-        pod = await self._cluster.create(
-            "pods", objects.pod(spec, secret, self._installation, self._settings, self._setup)
-        )
+        pod = objects.pod(spec, secret, self._installation, self._settings, self._setup)
+        if spec.plan.policy.image in self._without_agent:
+            pod = objects.with_agent_beside(pod, self._settings)
+        pod = await self._cluster.create("pods", pod)
         self.pods.ended.pop(spec.id, None)
         await self._cluster.create(
             "secrets", objects.secret(secret, pod["metadata"], spec.issue_certificate())

@@ -15,16 +15,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly
 from master_service.adapter.host.trees import run_tool
-from master_service.adapter.runtime.layout import HOSTNAME, Bind, Layout, file_mask, identity_files
-from master_service.adapter.runtime.process.agent_code import agent_code
+from master_service.adapter.runtime.agent_code import agent_code
+from master_service.adapter.runtime.layout import HOSTNAME, HOSTS, Bind, Layout, file_mask, identity_files
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.resolver import resolver_files
+from master_service.usecase.ports import RootMount
 
 _PROBE_SECONDS = 10
 _PREMOUNTER = os.path.join(os.path.dirname(__file__), "premounter.py")
 _FIRST_LINUX_WITH_USER_OVERLAYS = [5, 11]
 _NAME_FILES = {
-    "/etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+    "/etc/hosts": HOSTS,
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
 
@@ -39,6 +40,7 @@ class Arguments:
         self.fds: list[int] = []
         self._stack = stack
         self._folders: set[str] = set()
+        self._root: RootMount | None = None
 
     def add(self, *words: str) -> None:
         self._words += words
@@ -77,6 +79,11 @@ class Arguments:
         if not share_network:  # See agent_service/network/namespace.py.
             self.add("--cap-add", "CAP_NET_ADMIN")
 
+    def mount_root(self, root: RootMount) -> None:
+        """Call before any other mount. See image_root.py."""
+        self._root, points = root, os.path.realpath(self._run.mount_points)
+        self.add(*self._overlay((root.files, points), root.upper), "/")
+
     def mount_proc(self, masked: Iterable[str]) -> None:
         self.add("--proc", "/proc")
         for path in masked:
@@ -91,16 +98,20 @@ class Arguments:
                 self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
             else:
                 self.add("--bind", self._premounted("tmpfs", str(size)), folder)
-        written = identity_files(uid, gid) | _NAME_FILES | resolver_files(layout) | layout.files
-        for path, text in written.items():
-            if layout.has_room_for(path):
-                self._make_parents(path, layout)
-                self.add(*self._mode("0644"), "--file", self.data(text.encode()), path)
+        of_the_host = {} if self._root else identity_files(uid, gid) | _NAME_FILES
+        for path, text in small_files(layout, of_the_host).items():
+            self._make_parents(path, layout)
+            self.add(
+                *self._mode("0644"),
+                "--ro-bind-data" if self._root else "--file",
+                self.data(text.encode()),
+                path,
+            )
         for inside, bind in sorted(layout.binds.items()):
             self._make_parents(inside, layout)
-            self.add(*(self._overlay(bind) if bind.upper else self._bind(bind)), inside)
+            self.add(*(self._overlay((bind.source,), bind.upper) if bind.upper else self._bind(bind)), inside)
         linked = tuple(f"{each}/" for each in layout.links)
-        for inside, target in layout.links.items():
+        for inside, target in () if self._root else layout.links.items():
             if not layout.mount_of(inside) and not (os.path.dirname(inside) + "/").startswith(linked):
                 self._make_parents(inside, layout)
                 self.add("--symlink", target, inside)
@@ -109,7 +120,7 @@ class Arguments:
                 self.add(*self._mode("0555"), "--tmpfs", inside, "--remount-ro", inside)
             else:
                 self.add("--ro-bind", file_mask(self._run.path), inside)
-        self.add("--remount-ro", "/dev", "--remount-ro", "/")
+        self.add("--remount-ro", "/dev", *(() if self._root and self._root.upper else ("--remount-ro", "/")))
 
     def _bind(self, bind: Bind) -> tuple[str, ...]:
         option, source = "--bind" if bind.writable else "--ro-bind", open_exactly(bind.source)
@@ -119,11 +130,13 @@ class Arguments:
         # Given the path, bubblewrap would follow a link that was swapped into it meanwhile.
         return option, self._premounted("bind", bind.source)
 
-    def _overlay(self, bind: Bind) -> tuple[str, ...]:
-        work = os.path.realpath(bind.work_in(self._run.overlay_work))
-        if "--overlay" in self._options:
-            return "--overlay-src", bind.source, "--overlay", bind.upper, work
-        return "--bind", self._premounted("overlay", bind.source, bind.upper, work)
+    def _overlay(self, lowers: Sequence[str], upper: str) -> tuple[str, ...]:
+        """The lowest first. With no `upper` it is read-only."""
+        work = upper and os.path.realpath(Bind("", upper=upper).work_in(self._run.overlay_work))
+        if "--overlay" not in self._options:
+            return "--bind", self._premounted("overlay", str(len(lowers)), *lowers[::-1], upper, work)
+        sources = (word for each in lowers for word in ("--overlay-src", each))
+        return *sources, *(("--overlay", upper, work) if upper else ("--ro-overlay",))
 
     def _premounted(self, *words: str) -> str:
         self._premounts.append(words)
@@ -136,9 +149,14 @@ class Arguments:
     def _make_parents(self, inside: str, layout: Layout) -> None:
         """bubblewrap would make them 0700, closed to a workload that is not the user who launched it."""
         parent = os.path.dirname(inside)
-        if parent not in self._folders and not layout.mount_of(parent):
+        if not self._root and parent not in self._folders and not layout.mount_of(parent):
             self._folders.add(parent)
             self.add("--dir", parent)
+
+
+def small_files(layout: Layout, others: Mapping[str, str]) -> dict[str, str]:
+    written = {**others, **resolver_files(layout), **layout.files}
+    return {path: text for path, text in written.items() if layout.has_room_for(path)}
 
 
 @functools.cache

@@ -17,10 +17,10 @@ def shown_owner(owner: tuple[int, int]) -> tuple[int, int]:
     return uid, gid
 
 
-def map_all_ids(pid: int, owner: tuple[int, int]) -> None:
+def map_all_ids(pid: int, owner: tuple[int, int], shown: tuple[int, int]) -> None:
     """Left alone, bubblewrap maps only root, and the agent could become no other user."""
-    for name, own in zip(_MAPS, owner, strict=True):
-        swapped = {0: ROOT_STAND_IN, ROOT_STAND_IN: 0} if _swaps(name, own) else {}
+    for name, own, other in zip(_MAPS, owner, shown, strict=True):
+        swapped = {own: other, other: own}
         lines = []
         for ids in _ranges(name):
             cuts = sorted({ids.start, ids.stop, *(n + k for n in swapped if n in ids for k in (0, 1))})

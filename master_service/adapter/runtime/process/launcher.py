@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from master_service.adapter.host import handle, kernel
+from master_service.adapter.runtime.agent_code import agent_code, bundled_code
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.process import cgroups
-from master_service.adapter.runtime.process.agent_code import agent_code
 from master_service.adapter.runtime.process.bubblewrap import Arguments, privileged_proc_files
 from master_service.adapter.runtime.process.id_maps import map_all_ids, shown_owner
 from master_service.adapter.runtime.process.kept_code import kept_code
@@ -26,8 +26,8 @@ from master_service.adapter.runtime.process.system import add_public_config, bes
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.policy import NetworkMode, Policy
-from master_service.usecase.ports import HostMounts, SandboxSpec
-from sandward.wire.boot import PASSED_FD, READY_LINE, Boot
+from master_service.usecase.ports import HostMounts, RootMount, SandboxSpec
+from sandward.wire.boot import AGENT_CODE, PASSED_FD, READY_LINE, Boot, bundled
 from sandward.wire.errors import Reason, Refusal
 
 _READY_SECONDS, _EXIT_SECONDS = 60, 2
@@ -69,17 +69,25 @@ class Launcher:
         mounts = spec.mounts
         assert isinstance(mounts, HostMounts)
         policy, code, owner = spec.plan.policy, agent_code(), mounts.owner
-        if not self._tether:
+        if root := mounts.root:
+            from master_service.adapter.runtime.bundle import kept_bundle
+            from master_service.adapter.runtime.process import image_root
+
+            bundle = kept_bundle(self._setup.home, folder.path)
+            code = agents_parent(for_images=True).code = bundled_code(str(bundle))
+            agents_parent(for_images=True).for_many = agents_parent().for_many
+        elif not self._tether:
             code = agents_parent().code = kept_code(folder.path)
         if os.geteuid() == 0:
             os.chown(folder.path, *owner)
-        layout = plan_layout(system_layout(spec.plan), spec, mounts, self._setup, code.host_paths)
+        layout = image_root.image_layout(spec.plan, root) if root else system_layout(spec.plan)
+        plan_layout(layout, spec, mounts, self._setup, code.host_paths)
         lowers = [each.source for each in layout.binds.values() if each.upper]
         if lowers:
             from master_service.adapter.runtime.overlay import prepare_overlays  # Seldom needed.
 
             prepare_overlays(layout, folder.overlay_work)
-        if self._setup.cache:
+        if self._setup.cache and not root:
             add_public_config(layout, self._setup.cache)
         layout.binds.update({inside: Bind(source) for inside, source in code.mounts.items()})
         memory_events = cgroups.make(f"sandward-{spec.id}", policy, folder.cgroups, layout)
@@ -92,9 +100,17 @@ class Launcher:
             spec.plan.working_directory,
         )
         scratch = scratch_sizes(policy, self._setup.tmp_bytes)
-        for each in beside_copies(mounts.layers, layout):
+        for each in () if root and root.upper else beside_copies(mounts.layers, layout):
             scratch[each] = _LIMITED_SCRATCH_BYTES if policy.memory else scratch["/tmp"]
-        launch = _Launch(policy, layout, folder, owner, scratch, boot)
+        if root:
+            image_root.prepare(layout, policy, mounts, folder, scratch)
+            boot = replace(
+                boot,
+                image_environment=dict(root.environment),
+                user=root.user,
+                writable_root_time=root.time if root.upper else 0,
+            )
+        launch = _Launch(policy, layout, folder, owner, scratch, boot, root)
 
         with contextlib.ExitStack() as stack:
             if lowers:
@@ -109,6 +125,8 @@ class Launcher:
             descriptors = {name: fd for name, fd in opened.items() if fd}
             for fd in descriptors.values():
                 stack.callback(os.close, fd)
+            if root:  # A cold agent's loader would look at the image's files while it had capabilities.
+                return launch.forked(descriptors)
             if not self._forks_left:
                 return launch.cold(descriptors)
             try:
@@ -129,6 +147,13 @@ class _Launch:
     owner: tuple[int, int]
     scratch_sizes: Mapping[str, int]
     boot: Boot
+    root: RootMount | None
+
+    @property
+    def shown_owner(self) -> tuple[int, int]:
+        if self.root:
+            return self.root.agents_user.uid, self.root.agents_user.gid
+        return shown_owner(self.owner) if os.geteuid() == 0 else self.owner
 
     def cold(self, descriptors: Mapping[str, int]) -> Child:
         code = agent_code()
@@ -140,7 +165,9 @@ class _Launch:
 
     def forked(self, descriptors: Mapping[str, int]) -> Child:
         """bubblewrap runs only `cat`, which holds the namespaces until the agent is in them."""
-        with self._bubblewrap(["/bin/cat"], (), ()) as (holder, holder_pid), contextlib.ExitStack() as stack:
+        cat = bundled(AGENT_CODE, "cat") if self.root else ["/bin/cat"]
+        parent = agents_parent(for_images=True) if self.root else agents_parent()
+        with self._bubblewrap(cat, (), ()) as (holder, holder_pid), contextlib.ExitStack() as stack:
             assert holder.stdin and holder.stdout
             holder.stdin.write(READY_LINE)
             self._await_ready(holder.stdout)
@@ -149,9 +176,7 @@ class _Launch:
             with stdin_end, stdout_end, self.folder.log.open("ab") as log:
                 own = [stdin_end.fileno(), stdout_end.fileno(), log.fileno(), *descriptors.values()]
                 share_network = self.policy.network == NetworkMode.OPEN
-                pid = agents_parent().fork(
-                    holder_pid, own, privileged_proc_files(), share_network=share_network
-                )
+                pid = parent.fork(holder_pid, own, privileged_proc_files(), share_network=share_network)
             child = Child(pid, stdin)
             holder.stdin.close()
             try:
@@ -180,10 +205,14 @@ class _Launch:
                 arguments.add("--info-fd", str(info_end.fileno()))
                 arguments.add("--userns-block-fd" if as_root else "--block-fd", str(unblock_end.fileno()))
                 arguments.isolate(share_network=self.policy.network == NetworkMode.OPEN, as_root=as_root)
+                if self.root:
+                    uid, gid = map(str, self.shown_owner)
+                    arguments.add(*() if as_root else ("--uid", uid, "--gid", gid))
+                    arguments.mount_root(self.root)
                 arguments.mount_proc(masked)
-                owner = shown_owner(self.owner) if as_root else self.owner
-                arguments.mount(self.layout, self.scratch_sizes, *owner)
-                for name, value in agent_code().environment.items():
+                arguments.mount(self.layout, self.scratch_sizes, *self.shown_owner)
+                # With a locale, the C library would read the image's.
+                for name, value in () if self.root else agent_code().environment.items():
                     arguments.add("--setenv", name, value)
                 command = arguments.command(argv)
                 process = subprocess.Popen(
@@ -201,7 +230,7 @@ class _Launch:
             try:
                 pid = json.loads(_read_to_end(info))["child-pid"]
                 if as_root:
-                    map_all_ids(pid, self.owner)
+                    map_all_ids(pid, self.owner, self.shown_owner)
                 unblock.write(b"\n")
                 yield process, pid
             except BaseException as error:
@@ -218,7 +247,7 @@ class _Launch:
         # Recorded before the agent gets its boot line, without which it exits: so none is ever lost.
         handle.record(self.folder.handle, pid)
         cgroups.attach(self.folder.cgroups, pid)
-        owner = shown_owner(self.owner) if os.geteuid() == 0 else None
+        owner = self.shown_owner if os.geteuid() == 0 else None
         stdin.write(replace(self.boot, owner=owner, **descriptors).to_line())
         if "tether_fd" not in descriptors:
             stdin.close()

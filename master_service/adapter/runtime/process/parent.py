@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from master_service.adapter.runtime.process.agent_code import AgentCode, agent_code
+from master_service.adapter.runtime.agent_code import AgentCode, agent_code
 
 _PR_SET_CHILD_SUBREAPER = 36
 _NS_GET_USERNS = 0xB701
@@ -45,18 +45,19 @@ class _Process:
         self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.requests.setblocking(False)
         folder, python = os.path.split(code.host_python[0])
+        argv = code.host_python if code.bundle else [f"./{python}", *code.host_python[1:]]
         with theirs:
             self._process = subprocess.Popen(
-                [f"./{python}", *code.host_python[1:], "-c", _START, str(theirs.fileno()), "sandward-agent"],
+                [*argv, "-c", _START, str(theirs.fileno()), "sandward-agent"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                cwd=folder,
+                cwd=code.bundle or folder,
                 env=code.environment,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-            self.requests.send(json.dumps([code.search_path, code.places, for_many]).encode())
+            self.requests.send(json.dumps([code.search_path, code.places, for_many, code.bundle]).encode())
 
     def has_ended_or_stopped(self) -> bool:
         # It isn't reaped here, so its id can't become another group's before `end`.
@@ -136,6 +137,6 @@ class Parent:
 
 
 @functools.cache
-def agents_parent() -> Parent:
-    """One for this process, so that a command can start it before it imports anything slow."""
+def agents_parent(*, for_images: bool = False) -> Parent:
+    """One of each for this process, so that a command can start it before it imports anything slow."""
     return Parent()

@@ -4,7 +4,7 @@ It is a script, which an outer bubblewrap runs with capabilities in a mount name
 sees. The Nth mount is made at FOLDER/N, and the inner bubblewrap binds it from there into the sandbox.
 Each launch waits for it, so it imports next to nothing.
 
-Usage: premounter.py FOLDER [tmpfs BYTES | bind SOURCE | overlay LOWER UPPER WORK]... -- COMMAND...
+Usage: premounter.py FOLDER [tmpfs BYTES | bind SOURCE | overlay COUNT LOWER... UPPER WORK]... -- COMMAND...
 """
 
 import ctypes
@@ -31,9 +31,10 @@ def main(folder: str, *arguments: str) -> None:
         elif kind == "tmpfs":
             _mount(kind, place, f"mode=1777,size={next(words)}", "a tmpfs")
         else:
-            paths = {layer: next(words) for layer in ("lowerdir", "upperdir", "workdir")}
-            layers = "".join(f"{name}=/proc/self/fd/{_open_exactly(path)}," for name, path in paths.items())
-            _mount(kind, place, layers + _OVERLAY_OPTIONS, f"an overlay on {paths['lowerdir']}")
+            paths = [next(words) for _ in range(int(next(words)) + 2)]
+            *lowers, upper, work = (each and f"/proc/self/fd/{_open_exactly(each)}" for each in paths)
+            layers = f"lowerdir={':'.join(lowers)}," + (upper and f"upperdir={upper},workdir={work},")
+            _mount(kind, place, layers + _OVERLAY_OPTIONS, f"an overlay on {paths[0]}")
     # Only now, or the copy of a folder above this one would hold each copy before it.
     for place, tree in trees.items():
         (os.mkdir if os.path.isdir(f"/proc/self/fd/{tree}") else os.mknod)(place)

@@ -29,6 +29,10 @@ class RunFolder:
         return self.path / "work"
 
     @property
+    def mount_points(self) -> Path:
+        return self.overlay_work / "points"
+
+    @property
     def premounts(self) -> Path:
         return self.path / "premounts"
 

@@ -10,18 +10,19 @@ from master_service.adapter.host.sockets import socket_address
 from master_service.adapter.host.state_folder import make_run_folder
 from master_service.adapter.host.trees import remove_tree
 from master_service.adapter.runtime.endings import ON_STOP, how_it_ended
+from master_service.adapter.runtime.kept_copies import PIN
 from master_service.adapter.runtime.layout import LAID_OUT
 from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.process import cgroups
 from master_service.adapter.runtime.process.bubblewrap import launch_problem, overlay_problem
-from master_service.adapter.runtime.process.kept_code import PIN
 from master_service.adapter.runtime.process.launcher import Child, Launcher
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.setup import HostSetup
-from master_service.domain.paths import AGENT_CODE, ESSENTIAL_FOLDERS, overlap
+from master_service.domain.paths import ESSENTIAL_FOLDERS, overlap
 from master_service.domain.policy import Isolation, Policy
 from master_service.usecase.background import Threads
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from sandward.wire.boot import AGENT_CODE
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
 # Only a file system that hangs takes this long. A late launch is ended by the next stop or start.
@@ -30,8 +31,8 @@ _AT_ONCE = (os.cpu_count() or 1) + 4
 
 
 class ProcessRuntime:
-    name, local, root_stand_in = "process", True, 0
-    enforces = frozenset(("copy_on_write", *LAID_OUT, *CGROUP_LIMITS))
+    name, local, mounts_images, root_stand_in = "process", True, True, 0
+    enforces = frozenset(("copy_on_write", "image", "writable_root", *LAID_OUT, *CGROUP_LIMITS))
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
 
     def __init__(self, home: Path, installation: str, setup: HostSetup, tether: int | None = None) -> None:
@@ -48,9 +49,9 @@ class ProcessRuntime:
                 overlap(path, each) for each in ("/proc", "/dev", AGENT_CODE)
             ):
                 problems["denied"] = f"the sandbox has a {path} of its own, which it needs"
-        if policy.image:
-            problems["image"] = "it runs the host's own tools, not an image"
-        for attribute in ("staged", "copy_on_write"):
+        if policy.writable_root and not policy.image:
+            problems["writable_root"] = "it is a layer over an image, and the policy names none"
+        for attribute in ("staged", "copy_on_write", "image"):
             if getattr(policy, attribute) and (problem := overlay_problem()):
                 problems[attribute] = problem
         return problems

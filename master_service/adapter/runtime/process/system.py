@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from master_service.adapter.runtime.layout import Bind, Layout
+from master_service.adapter.runtime.layout import HOSTS_PROCESSORS, Bind, Layout
 from master_service.adapter.runtime.process.public_config import public_config
-from master_service.domain.paths import AGENT_CODE, RESERVED, overlap, within
+from master_service.domain.paths import RESERVED, overlap, within
 from master_service.domain.policy import NetworkMode
 from master_service.domain.sandbox import Plan
+from sandward.wire.boot import AGENT_CODE
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
 # What tools need though it is generated, or a host may have changed it. See public_config.py for the rest.
@@ -24,8 +25,6 @@ _NETWORK_CONFIG = "hosts resolv.conf"
 _OWN_CONFIG = "group hostname hosts localtime nsswitch.conf passwd resolv.conf"
 _VAR_TMP = "/var/tmp"
 _COPY = f"{AGENT_CODE}/etc"
-# All that it sees of /sys.
-_PROCESSORS = "/sys/devices/system/cpu"
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def system_layout(plan: Plan) -> Layout:
         layout.links["/etc/localtime"] = zone  # Programs read the zone's name from the link.
     else:
         names.append("localtime")
-    for path in filter(os.path.exists, (*(f"/etc/{name}" for name in names), _PROCESSORS)):
+    for path in filter(os.path.exists, (*(f"/etc/{name}" for name in names), HOSTS_PROCESSORS)):
         layout.binds[path] = Bind(os.path.realpath(path))
     return layout
 

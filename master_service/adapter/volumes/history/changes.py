@@ -7,9 +7,10 @@ import stat
 from master_service.adapter.volumes.staging.diffs import MAX_FILE_BYTES, NOT_SHOWN, unified_diff
 from master_service.domain import changes
 from master_service.domain.changes import Change, EntryType
+from sandward.wire.checkpoints.layers import changes_since
 from sandward.wire.checkpoints.objects import EMPTY, Objects
 from sandward.wire.checkpoints.store import Store
-from sandward.wire.checkpoints.trees import ROOTS, Difference, Entry, differences, root_entry, shown_path
+from sandward.wire.checkpoints.trees import Difference, Entry, shown_path
 
 _TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
 _MAX_PAGE_BYTES, _MAX_LINK_BYTES = 2**20, 4096
@@ -19,12 +20,9 @@ def changes_page(
     store: Store, checkpoint: str, base: str, skip: int, size: int, diffs: bool
 ) -> tuple[list[Change], bool]:
     new = store.find(checkpoint)
-    earlier = [each.tree for each in store.records.values() if each.sequence < new.sequence]
-    old = store.find(base).tree if base else [EMPTY, *earlier][-1]
-    found = differences(store.objects, root_entry(old), root_entry(new.tree))
-    shown = (
-        each for each in found if each.is_of_substance and (each.path not in ROOTS or (each.old and each.new))
-    )
+    earlier = [each for each in store.records.values() if each.sequence < new.sequence]
+    old = store.find(base) if base else earlier[-1] if earlier else None
+    shown = changes_since(store.objects, old, new.tree, new.base)
     page, page_bytes = list[Change](), 0
     for difference in itertools.islice(shown, skip, None):
         if len(page) == size or page_bytes > _MAX_PAGE_BYTES:
@@ -53,6 +51,7 @@ def _diff(objects: Objects, difference: Difference) -> str:
     blobs = [each.content if each and each.kind != stat.S_IFDIR else EMPTY for each in (old, new)]
     if blobs[0] == blobs[1]:
         return ""
-    if any(each.size > MAX_FILE_BYTES for each in blobs):
+    # An image's files are not in the store.
+    if any(each.size > MAX_FILE_BYTES or not objects.has(each) for each in blobs):
         return NOT_SHOWN
     return unified_diff(*map(objects.read, blobs))

@@ -22,6 +22,7 @@ from master_service.usecase.background import Threads
 from master_service.usecase.ports import Checkpoint, Site
 from sandward.agent.v1 import control_pb2 as pb
 from sandward.wire.boot import FILLED
+from sandward.wire.checkpoints.objects import Objects
 from sandward.wire.checkpoints.records import RECORD, Record
 from sandward.wire.checkpoints.shelves import FolderShelf, Shelf, damaged
 from sandward.wire.checkpoints.store import Store
@@ -111,6 +112,13 @@ class Histories:
         async with self.seeds.reserved(name, make):
             yield name
 
+    async def with_all_stored(self, site: Site, work: Callable[[Objects, Record], T]) -> T:
+        """On a thread, with a checkpoint of the files as they are."""
+        record = await self._take(
+            site, pb.TakeCheckpointRequest(only_if_changed=True, whatever_the_size=True)
+        )
+        return await self._reading(site, lambda shelf: work(Store(shelf).objects, record))
+
     async def bring_in(self, placement: Placement) -> None:
         """Makes the folder of a chat that has none on this disk, from the remote store or its seed."""
         storage = self._chat(placement.storage_id)
@@ -169,7 +177,8 @@ class Histories:
 
     async def offload(self, storage_id: str) -> None:
         def is_whole_there(storage: ChatStorage) -> bool:
-            if not storage.final_mark.exists() or any(storage.layers.glob("*/*")):
+            # A root's layer holds its image, which is on this disk alone.
+            if not storage.final_mark.exists() or any(storage.layers.glob("*/*")) or storage.roots.exists():
                 return False
             with FolderShelf.at(storage.checkpoints) as shelf:
                 mirror(shelf, remote := self._remote_shelf(storage_id))
@@ -203,7 +212,7 @@ class Histories:
                 newest = Store(shelf).require_newest()
             # Only a lost disk leaves a caller's folder as the newest, and the caller still has that.
             if newest and not newest.folder:
-                write_files(draft, newest.tree)
+                write_files(draft, newest)
                 write_private(draft.final_mark, newest.id)
             flush_file_system(draft.folder)
 

@@ -18,12 +18,13 @@ from master_service.adapter.host.trees import copy_tree, flush_file_system, give
 from master_service.adapter.volumes.folders import ChatStorage, make_upper
 from master_service.adapter.volumes.history.remote import copy_files
 from master_service.adapter.volumes.trash import Trash
-from sandward.wire.checkpoints.objects import EMPTY, Blob
+from sandward.wire.checkpoints.layers import layer_of
+from sandward.wire.checkpoints.objects import EMPTY
 from sandward.wire.checkpoints.records import FOUND, Record
-from sandward.wire.checkpoints.restoring import Restoration
+from sandward.wire.checkpoints.restoring import DELETION, Restoration
 from sandward.wire.checkpoints.shelves import FolderShelf, Shelf
 from sandward.wire.checkpoints.store import Store
-from sandward.wire.checkpoints.trees import ROOTS, mark_needed
+from sandward.wire.checkpoints.trees import LAYER, ROOTS, Difference, mark_needed
 from sandward.wire.errors import Reason, Refusal
 
 # Among the chats, so that a backup of those is whole.
@@ -57,16 +58,18 @@ class Seeds:
         seed, needed = seed_of(self._home, name), set[bytes]()
         remove_tree(seed.folder)
         seed.make()
-        mark_needed(store.objects, record.tree, needed, set())
+        for tree in (record.tree, record.base):
+            mark_needed(store.objects, tree, needed, set())
         with FolderShelf.at(seed.checkpoints) as shelf:
             share_files(source, shelf, sorted(store.objects.packs_of(needed)))
             first = Record(1, time.time(), FOUND, record.tree, summary="fork", omitted=record.omitted)
+            first = dataclasses.replace(first, image=record.image, base=record.base)
             shelf.write(first.file_name, first.encoded())
         if owner is not None:
-            write_files(seed, record.tree)
+            write_files(seed, record)
             if os.geteuid() == 0:
-                give_tree(seed.home, owner, owner)
-                give_tree(seed.workspace, owner, owner)
+                for folder in filter(Path.exists, (seed.home, seed.workspace, seed.roots)):
+                    give_tree(folder, owner, owner)
             flush_file_system(seed.folder)
         write_private(seed.folder / _PIN, name)
 
@@ -85,6 +88,8 @@ class Seeds:
                 copy_tree(seed.home, draft.home)
             else:
                 make_upper(draft.home, str(seed.home), status.st_uid, status.st_gid)
+            if seed.roots.exists():
+                copy_tree(seed.roots, draft.roots)
             if os.geteuid() == 0:
                 os.chown(draft.checkpoints, status.st_uid, status.st_gid)
 
@@ -131,14 +136,19 @@ def share_files(source: Shelf, target: FolderShelf, names: list[str]) -> None:
     return None
 
 
-def write_files(storage: ChatStorage, tree: Blob) -> None:
+def write_files(storage: ChatStorage, record: Record) -> None:
     """From its own store, into folders that are empty, and that no workload has yet."""
     with FolderShelf.at(storage.checkpoints) as shelf:
         places = {name: str(storage.folder / name) for name in ROOTS}
         for place in places.values():
             os.rmdir(place)
-        restoration = Restoration(Store(shelf).objects, places, (EMPTY, tree))
-        problems = restoration.run()
-    for problem in problems:
-        raise Refusal(restoration.reason, f"the checkpoint's files can't be written: {problem}")
+        restorations = [Restoration(objects := Store(shelf).objects, places, (EMPTY, record.tree))]
+        if record.image:
+            storage.roots.mkdir()
+            layer = Restoration(objects, {LAYER: str(storage.roots / record.image)}, (EMPTY, EMPTY))
+            layer.steps = [Difference(path, None, new or DELETION) for path, new in layer_of(objects, record)]
+            restorations.append(layer)
+        for restoration in restorations:
+            for problem in restoration.run():
+                raise Refusal(restoration.reason, f"the checkpoint's files can't be written: {problem}")
     storage.make()

@@ -6,10 +6,12 @@ import os
 import re
 import site
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from master_service.domain.paths import AGENT_CODE, within
-from sandward.wire.boot import AGENT_ENVIRONMENT
+from master_service.domain.paths import within
+from sandward.wire.boot import AGENT_CODE, AGENT_ENVIRONMENT, PYTHON_FLAGS, bundled
 
 AGENT_IMPORTS = (
     "agent_service",
@@ -29,10 +31,9 @@ AGENT_IMPORTS = (
 # The names of the standard library's files and folders that no agent loads.
 UNUSED_OF_PYTHON = re.compile(
     r"(site|dist)-packages|test|config-.*|ensurepip|idlelib|lib2to3|pydoc_data|tkinter|turtledemo"
-    r"|_tkinter.*|_test.*|sitecustomize\.py|.*\.opt-\d\.pyc"
+    r"|(_tkinter|_curses|_g?dbm|_sqlite3|_crypt|readline|nis)[._].*|_test.*|sitecustomize\.py|.*\.opt-\d\.pyc"
 )
 PYTHON_INSIDE = f"{AGENT_CODE}/python"
-_FLAGS = ("-I", "-S", "-B", "-X", "utf8")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class AgentCode:
     host_python: list[str]
     search_path: list[str]
     places: dict[str, str]
+    # If it is the bundle: where that is on the host.
+    bundle: str = ""
 
 
 @functools.cache
@@ -69,7 +72,7 @@ def agent_code() -> AgentCode:
 
     prefix = os.path.realpath(sys.base_prefix)
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    host_python, places = [python, *_FLAGS], dict(search_path)
+    host_python, places = [python, *PYTHON_FLAGS], dict(search_path)
     environment = dict(AGENT_ENVIRONMENT)
     own_code = [*mounts.values(), *map(os.path.realpath, locations("master_service"))]
     if sys.prefix != sys.base_prefix:
@@ -86,8 +89,25 @@ def agent_code() -> AgentCode:
         own_code.append(prefix)
 
     start = f"import sys; sys.path += {[*search_path.values()]}; from agent_service.main import main; main()"
-    argv = [python, *_FLAGS, "-c", start]
+    argv = [python, *PYTHON_FLAGS, "-c", start]
     return AgentCode(mounts, argv, environment, tuple(own_code), host_python, [*search_path], places)
+
+
+def bundled_code(bundle: str) -> AgentCode:
+    """For a sandbox on a stored image. Its agent is always forked."""
+    # Relative, so that it is right both in the bundle and at the sandbox's root.
+    host_python = [*bundled(AGENT_CODE.lstrip("/"), "python"), *PYTHON_FLAGS]
+    places = {bundle + AGENT_CODE: AGENT_CODE, bundle: AGENT_CODE}
+    paths, search_path = agent_code().host_paths, [f"{bundle}/packages"]
+    return AgentCode(
+        {AGENT_CODE: bundle}, [], AGENT_ENVIRONMENT, paths, host_python, search_path, places, bundle
+    )
+
+
+def package_paths() -> Iterator[Path]:
+    for location in (Path(each) for module in AGENT_IMPORTS for each in locations(module)):
+        # A wheel's own shared libraries are in a folder beside its package.
+        yield from (location, *location.parent.glob(f"{location.name}*.libs"))
 
 
 def locations(module: str) -> list[str]:
