@@ -73,14 +73,17 @@ test-kubernetes:  ## The conformance suite on pods; then, alone, the tests that 
 	  $(BIN)/pytest -n 2 -m "not long" -k "kubernetes and not (ordinary or postgresql or test_replicas)" && \
 	  $(BIN)/pytest tests/kubernetes/test_replicas.py'
 
-test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold or come from a pool
+test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold, come from a pool or run an image
 	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k "process and not (docker or gvisor)"
 	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" \
 	  -k "(process and not (docker or gvisor)) or (docker and isolation)"
+	TEST_LAUNCH=image $(BIN)/pytest -n 3 --dist worksteal $(CONFORMANCE) -m "not long" -k "image and not ordinary"
+	TEST_LAUNCH=image-as-root $(BIN)/pytest -n 2 tests/sandbox/test_isolation.py -k "image and ordinary"
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
-	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3 nginx pgbouncer
+	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3 nginx pgbouncer \
+	  busybox bash-static docker-registry skopeo umoci
 
 .tools/synapse/.installed: tests/bots/synapse.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)

@@ -55,6 +55,7 @@ install() {
     kubelet) from_conda_forge kubernetes kubelet etcd kubernetes-server kubernetes-node kubernetes-client ;;
     cni-plugins) from_system containernetworking-plugins ;;
     dockerd) from_system docker.io ;;
+    apt-ftparchive) from_system apt-utils ;;
     busybox) from_system busybox-static ;;
     ip) from_system iproute2 ;;
     cc) from_system gcc ;;

@@ -14,7 +14,7 @@ from hypothesis import settings
 from master_service.adapter.host.trees import remove_tree
 from sandward import handlers
 from tests.support.engine import BACKENDS, engine_address
-from tests.support.masters import CHECKOUT, DeployedMaster, Master
+from tests.support.masters import CHECKOUT, LAUNCH, DeployedMaster, Master
 from tests.support.postgres import IMAGE, new_database
 from tests.support.s3 import S3Server
 
@@ -30,6 +30,8 @@ def pytest_generate_tests(metafunc):
         on_pods = os.environ.get("KUBE_NETNS") and not metafunc.definition.get_closest_marker("on_host")
         every = (*BACKENDS, *["kubernetes"] * bool(on_pods))
         backends = marker.args or [each for each in every if each != marker.kwargs.get("but")]
+        if LAUNCH in ("image", "image-as-root"):  # What needs neither the host's tools nor an engine.
+            backends = ["image"] if {"process", "docker"} <= set(backends) else backends
         metafunc.parametrize("backend", backends, indirect=True)
 
 

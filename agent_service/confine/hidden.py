@@ -44,7 +44,7 @@ def open_for_image(boot: Boot) -> Hidden:
         os.open(each, os.O_PATH) if os.listdir(HIDDEN_IMAGE) else None
         for each in (HIDDEN_IMAGE, HIDDEN_LAYER)
     )
-    libc.call("mount", b"tmpfs", HIDDEN.encode(), b"tmpfs", _SEALED, b"mode=0755,size=4k")
+    libc.call("mount", b"tmpfs", HIDDEN.encode(), b"tmpfs", _SEALED, b"mode=0311,size=4k")
     sudo = None
     if boot.writable_root_time:
         (listener := socket.socket(socket.AF_UNIX)).bind(SUDO_SOCKET)

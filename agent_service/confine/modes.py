@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 from agent_service.confine import libc
 from agent_service.confine.renaming import mount_of
+from agent_service.confine.seccomp import set_id_bits
 from agent_service.confine.syscalls import SYSCALLS
 
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _NO_MAGICLINKS, _MAX_PATH_BYTES = -100, 0x100, 0x02, 4096
@@ -18,8 +19,8 @@ CHMODS = {SYSCALLS.get(name): name for name in ("chmod", "fchmod", "fchmodat", "
 
 def change_mode(
     key: int, thread: int, syscall: int, arguments: Sequence[int], check: Callable[[], object]
-) -> None:
-    """Anywhere but in the root's own mount it raises EPERM, as the filter does in other sandboxes."""
+) -> bool:
+    """False if the kernel should make the call as it is. Outside the root, all is as in any sandbox."""
     name = CHMODS[syscall]
     if name in ("chmod", "fchmod"):
         arguments = (_AT_FDCWD, *arguments) if name == "chmod" else (arguments[0], 0, arguments[1])
@@ -44,6 +45,10 @@ def change_mode(
             how = struct.pack("3Q", os.O_PATH | os.O_CLOEXEC | flags, 0, _NO_MAGICLINKS)
             target = closing(libc.call("syscall", SYSCALLS["openat2"], target, path, how, len(how), key))
         check()
-        if mount_of(target) != mount_of(closing(os.open("/", os.O_PATH))):
+        in_root = mount_of(target) == mount_of(closing(os.open("/", os.O_PATH)))
+        if not arguments[2] & set_id_bits() and not (in_root and os.path.isfile(f"/proc/self/fd/{target}")):
+            return False
+        if not in_root:
             raise OSError(errno.EPERM, os.strerror(errno.EPERM))
         os.chmod(f"/proc/self/fd/{target}", arguments[2] & 0o1777)
+        return True

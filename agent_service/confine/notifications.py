@@ -63,7 +63,8 @@ class Notifications:
                     )
                     flags = 0 if done else _CONTINUE
                 elif syscall in CHMODS:
-                    change_mode(self._key, thread, syscall, arguments, functools.partial(self._check, call))
+                    check = functools.partial(self._check, call)
+                    flags = 0 if change_mode(self._key, thread, syscall, arguments, check) else _CONTINUE
                 elif mark in self._restricted:
                     error = errno.ENOSYS
                 else:

@@ -145,8 +145,9 @@ def _rules(key: int, mark: int, notifying: bool, renames: bool, users: bool) -> 
 
     set_id = set_id_bits()
     for name, mode in _MODE_ARGUMENT.items():
-        verdict = _NOTIFY if notifying and users and "chmod" in name else _ERRNO | errno.EPERM
-        yield _Rule(name, (_Test(mode, _HAS_BITS, set_id),), verdict)
+        if notifying and users and "chmod" in name:
+            yield _Rule(name, (_Test(mode, _HAS_BITS, stat.S_ISUID | stat.S_ISGID),), _NOTIFY)
+        yield _Rule(name, (_Test(mode, _HAS_BITS, set_id),))
     for name, flags in _OPEN_FLAGS_ARGUMENT.items():
         creates = _Test(flags, _HAS_BITS, CREATING_FLAGS)
         yield _Rule(name, (creates, _Test(flags + 1, _HAS_BITS, set_id)))

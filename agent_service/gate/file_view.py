@@ -1,6 +1,7 @@
 """The gate's view of a sandbox's files: what exists, what it holds, and whose it is."""
 
 import hashlib
+import math
 import os
 import re
 import stat
@@ -72,7 +73,7 @@ class FileView:
     # Whether the entry at a resolved path is as it was before the sandbox first ran.
     is_untouched: Callable[[str], bool] = bool
     # With a writable root: when its image was stored.
-    root_time: float = 0
+    root_time: float = math.inf
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         reached, remaining, links = "/", path.split("/"), 0
@@ -112,19 +113,24 @@ class FileView:
         """Whether it, and all below it, is in a writable root and in no other mount."""
         if not self.folders.root:
             return False
-        known = re.split("[\0-\3]", path)[0]
+        known = re.split("[\0-\3*?[]", path)[0]
         others = (HOME, "/proc", "/dev", *self.folders.granted, *self.folders.staged)
         return not any(
             within(path, each) or (within(each, path) if known == path else each.startswith(known))
             for each in others
         )
 
-    def is_newer_than_root(self, path: str) -> bool:
-        """Whether the workload wrote it there. A package's files keep the time of its making."""
+    def is_packaged(self, path: str) -> bool:
+        """Whether it is a root's file that the workload didn't write. A package's keep their times."""
         try:
-            return bool(self.root_time) and os.stat(self.locate(path)).st_mtime > self.root_time
+            status = (
+                os.lstat(self.locate(path))
+                if self.is_in_own_root(path) and not within(path, "/tmp")
+                else None
+            )
         except (OSError, ValueError):
             return False
+        return bool(status and not stat.S_ISDIR(status.st_mode) and status.st_mtime <= self.root_time)
 
     def is_staged(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.folders.staged)

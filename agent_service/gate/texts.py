@@ -29,6 +29,9 @@ class Texts:
         # What was done to each since, worked out only if it is run. None is an edit that can't be.
         self._edits: dict[str, list[Rewrite | None]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._written or self._edits)
+
     def __contains__(self, path: str) -> bool:
         return path in self._written
 

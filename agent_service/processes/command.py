@@ -15,7 +15,7 @@ from agent_service.gate.programs.variables import check_variable
 from agent_service.gate.values import from_outside
 from agent_service.processes.launch import Launch
 from agent_service.processes.pipes import InputPipe, OutputPipe, drain
-from agent_service.processes.spawner import Child, Spawner, StartFailure
+from agent_service.processes.spawner import Child, Spawner, StartFailure, may_lead
 from agent_service.processes.syntax_check import syntax_error
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.verdict_pb2 import HeldAction
@@ -192,13 +192,7 @@ class Command(Work):
                 launch.cwd,
                 launch.env,
                 streams,
-                as_leader=_may_lead(launch.argv),
+                as_leader=may_lead(launch.argv),
                 user=launch.user,
             )
         return self._child.status
-
-
-def _may_lead(argv: list[str]) -> bool:
-    """As a group's leader, setsid would fork and exit with 0 at once. But `kill -- -$$` needs to be one."""
-    words = " ".join(argv)
-    return "setsid" not in words or "-$$" in words

@@ -102,7 +102,9 @@ class Spawner:
         streams: Sequence[int],
     ) -> Child:
         """For a process of the workload's, whose action has that number."""
-        return self._spawn(self._starter(user, umask=umask), number, argv, cwd, env, streams)
+        return self._spawn(
+            self._starter(user, as_leader=may_lead(argv), umask=umask), number, argv, cwd, env, streams
+        )
 
     def spawn_parser(self, action: Action, script: str, stderr: int) -> Child:
         """The one process that may start before a verdict: a bash that parses a script, and runs nothing."""
@@ -169,6 +171,12 @@ class Spawner:
                 # A stop is reported too, if the child made the agent its tracer.
                 if not os.WIFSTOPPED(status) and (child := self._children.pop(pid, None)):
                     child.status.set_result(os.waitstatus_to_exitcode(status))
+
+
+def may_lead(argv: list[str]) -> bool:
+    """As a group's leader, setsid would fork and exit with 0 at once. But `kill -- -$$` needs to be one."""
+    words = " ".join(argv)
+    return "setsid" not in words or "-$$" in words
 
 
 def _is_in_sight() -> bool:

@@ -99,7 +99,7 @@ async def _follow(connection: socket.socket, child: Child) -> int:
             raise ConnectionResetError
         elif not child.status.done():
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, numbers[0])
+                os.killpg(os.getpgid(child.pid), numbers[0])
     return child.status.result()
 
 

@@ -37,7 +37,7 @@ def workload_environment(boot: Boot) -> dict[str, str]:
     if boot.user and boot.writable_root_time:
         from agent_service.processes.users import variables_of
 
-        environment |= variables_of(Account(*boot.user))
+        environment["HOME"] = variables_of(Account(*boot.user))["HOME"]
     if boot.user and not os.path.exists(environment["SHELL"]):
         environment["SHELL"] = "/bin/sh"
     if os.geteuid() == 0:

@@ -28,6 +28,9 @@ TARGETS = [
     Target("create", "ms", 0.1, "swe-rex ready"),
     Target("create, pooled", "ms", 2, "bwrap"),
     Target("docker create, pooled", "ms", 0.1, "docker run"),
+    Target("create, image", "ms", 1.3, "create, no image"),
+    Target("create, writable root", "ms", 1.3, "create, no image"),
+    Target("create, writable root", "ms", 0.33, "docker run, same image"),
     Target("run true", "ms", 0.7, "swe-rex execute"),
     Target("run true, streamed", "ms", 0.7, "swe-rex execute"),
     Target("docker run true", "ms", 0.1, "docker exec"),
@@ -58,12 +61,15 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"))
     parser.add_argument("--scale", type=float, default=1, help="of the number of rounds")
     parser.add_argument(
-        "--only", choices=["latency", "docker", "density", "escalation", "checkpoints"], action="append"
+        "--only",
+        choices=["latency", "docker", "images", "density", "escalation", "checkpoints"],
+        action="append",
     )
     arguments = parser.parse_args()
     parts = {
         "latency": lambda scale: latency.measure(arguments.peers.resolve(), scale),
         "docker": latency.measure_docker,
+        "images": latency.measure_images,
         "density": density.measure,
         "escalation": escalation.measure,
         "checkpoints": checkpoints.measure,

@@ -100,10 +100,7 @@ def measure(peers: Path, scale: float) -> Samples:
 
 
 def measure_docker(scale: float) -> Samples:
-    if (
-        not shutil.which("docker")
-        or subprocess.run(["docker", "inspect", _IMAGE], capture_output=True).returncode
-    ):
+    if not _has_image():
         return {}
     bare = ["docker", "run", "--rm", "--network", "none"]
     container = subprocess.check_output([*bare, "--detach", _IMAGE, "sleep", "3600"], text=True).strip()
@@ -120,6 +117,31 @@ def measure_docker(scale: float) -> Samples:
             return interleaved(round(20 * scale) + 1, items)
     finally:
         spawn("docker", "rm", "--force", container)
+
+
+def measure_images(scale: float) -> Samples:
+    if not _has_image():
+        return {}
+    with master(backends=["process"]) as host:
+        spawn("docker", "save", "--output", archive := host.folder / "image.tar", _IMAGE)
+        on_image = {"image": host.client.pull_image(str(archive)).name}
+        writable = on_image | {"filesystem": {"writable_root": True}}
+        items = {
+            "create, image": lambda: first_output(host, policy=on_image),
+            "create, writable root": lambda: first_output(host, policy=writable),
+            "create, no image": lambda: first_output(host),
+            "docker run, same image": lambda: spawn(
+                "docker", "run", "--rm", "--network", "none", _IMAGE, "true"
+            ),
+        }
+        return interleaved(round(30 * scale) + 1, items)
+
+
+def _has_image() -> bool:
+    return (
+        bool(shutil.which("docker"))
+        and not subprocess.run(["docker", "inspect", _IMAGE], capture_output=True).returncode
+    )
 
 
 @contextlib.contextmanager

@@ -84,12 +84,32 @@ def test_the_documented_lines_add_the_agent_to_an_image_with_no_c_library(client
         assert sh(sandbox, "cat f", shell="s") == "x"
 
 
-@pytest.mark.parametrize(
-    ("image", "naming"), [("no/such:1", "run `docker pull no/such:1`"), ("local/bare:1", "has no agent")]
-)
-def test_an_unusable_image_is_refused_with_the_remedy(master, client, chat, image, naming):
-    with refused(FailedPreconditionError, "LAUNCH_FAILED", naming):
-        client.create(chat, policy={"image": image})
+def test_an_image_is_dockers_unless_the_policy_needs_the_process_backend(new_master):
+    with new_master({"backends": ["process", "docker"]}).client() as client:
+        for more, backend in [
+            ({}, "docker"),
+            ({"isolation": "process"}, "process"),
+            ({"filesystem": {"writable_root": True}}, "process"),
+        ]:
+            offers = client.explain_policy({"image": "local/bare:1", **more})
+            assert (
+                offers.policy.backend == "docker"
+                if backend == "docker"
+                else "images pull" in str(offers.refusal)
+            )
+
+
+def test_an_ordinary_users_stage_on_an_unmodified_image_is_cleaned_up(shared_master, backend, chat, scratch):
+    master = shared_master(backend, ordinary_user=True)
+    with master.client() as client:
+        policy = {"image": "local/bare:1", "filesystem": {"staged": True}}
+        sh(client.create(chat, workspace=master.give(scratch), policy=policy), "touch a")
+        client.delete(chat)
+
+
+def test_a_missing_image_is_refused_with_the_remedy(master, client, chat):
+    with refused(FailedPreconditionError, "LAUNCH_FAILED", "run `docker pull no/such:1`"):
+        client.create(chat, policy={"image": "no/such:1"})
     name = f"/sandward-{client.get(chat).sandbox_id}"
     assert not [each for each in containers_of(master.home) if name in each.attrs["Names"]]
 

@@ -41,3 +41,16 @@ for name in python postgres bare; do
   tar -C "$work/$name" --numeric-owner -cf "$work/$name.tar" .
   mv "$work/$name.tar" "$state/images/"
 done
+
+# What the Python image lacks for the packages that the tests install in it.
+if [ ! -d "$state/mirror" ]; then
+  echo "Making a small package mirror" >&2
+  mkdir -p "$work"/{root,mirror}
+  tar -C "$work/root" -xf "$state/images/python.tar"
+  apt=(apt-get -qq -o Dir="$work/root" -o Dir::State::status="$work/root/var/lib/dpkg/status" -o APT::Sandbox::User=root)
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --no-install-recommends jq openssh-client redis-server
+  mv "$work"/root/var/cache/apt/archives/*.deb "$work/mirror/"
+  (cd "$work/mirror" && apt-ftparchive packages . >Packages)
+  mv "$work/mirror" "$state/"
+fi

@@ -5,10 +5,11 @@
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 checkout=$here/../..
-state=${TEST_HOSTS_STATE:-/var/tmp/sandward-hosts}
+export TEST_HOSTS_STATE=${TEST_HOSTS_STATE:-/var/tmp/sandward-hosts}
+state=$TEST_HOSTS_STATE
 export PATH=$PATH:$checkout/.tools/bin
 
-"$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap busybox bash-static runsc docker-compose \
+"$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap apt-ftparchive runsc docker-compose \
   openssl weed kubelet cni-plugins javac node psql \
   npm cargo cmake chromium postgresql mvn junit5 libmaven-{compiler,resources}-plugin-java
 make -s -C "$checkout" test-setup wheels

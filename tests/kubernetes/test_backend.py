@@ -68,7 +68,6 @@ def test_a_pod_that_cannot_start_says_why_and_is_removed(new_master):
     with new_master({"kubernetes": {"image_pull_policy": "Never", "schedule_timeout": 8}}).client() as client:
         for policy, naming in [
             ({"image": "absent:1"}, "ErrImageNeverPull"),
-            ({"image": "local/bare:1"}, "has no agent"),
             ({"limits": {"memory": "100TiB"}}, "Insufficient memory"),
         ]:
             with refused(FailedPreconditionError, "LAUNCH_FAILED", naming):

@@ -95,13 +95,13 @@ def test_editing(sandbox):
     assert files.read("a") == b"1\r\n2\r\n\xff1\r\n"
 
 
-def test_moving(sandbox):
+def test_moving(backend, sandbox):
     files = sandbox.files
     sh(sandbox, "mkdir -p /tmp/tree/sub; echo 1 > /tmp/tree/sub/f; echo 2 > a; echo 3 > b")
     assert files.move("/tmp/tree", "into/tree").type == FileInfo.TYPE_DIRECTORY
     with refused(AlreadyExistsError, "FILE_EXISTS"):
         files.move("a", "b")
-    for fixed in ("/workspace", "/usr/bin/env"):
+    for fixed in ("/workspace", "/dev/null" if backend == "image" else "/usr/bin/env"):
         with refused(PermissionDeniedError, "PATH_FORBIDDEN"):
             files.move(fixed, "/tmp/gone")
     files.move("a", "b", overwrite=True)
@@ -130,7 +130,7 @@ def test_listing_pages_through_a_tree(sandbox):
     assert [info.path for info in sandbox.files.list_folder("a")] == ["/workspace/a/b", "/workspace/a/z"]
 
 
-def test_errors_name_the_path_and_the_cause(sandbox):
+def test_errors_name_the_path_and_the_cause(backend, sandbox):
     files = sandbox.files
     sh(sandbox, "mkfifo pipe; ln -s loop loop; echo x > locked; chmod 400 locked")
     with refused(NotFoundError, "FILE_NOT_FOUND", "missing: No such file"):
@@ -140,7 +140,7 @@ def test_errors_name_the_path_and_the_cause(sandbox):
             files.read(path)
         with refused(FailedPreconditionError, "FILE_UNSUITABLE", path):
             files.write(path, "x")
-    for path in ("/usr/bin/new", "/new", "locked"):
+    for path in ("/dev/new", "locked", *("/usr/bin/new", "/new") * (backend != "image")):
         with refused(PermissionDeniedError, "PATH_FORBIDDEN", path):
             files.write(path, "x")
     for path in ("", "a\0b", "folder/", "x" * 5000, "y" * 300):

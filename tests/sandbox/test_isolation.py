@@ -53,7 +53,10 @@ def test_it_holds_no_capability(sandbox):
     assert errno_of(sandbox, "assert libc.prctl(39, 0, 0, 0, 0) == 1") == "ok"  # PR_GET_NO_NEW_PRIVS
 
 
-def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(sandbox):
+def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(backend, host, sandbox):
+    is_roots_group = (
+        host.home.stat().st_gid == 0 if backend == "image" else int(sh(sandbox, "id -g")) in (0, 65532)
+    )
     assert fails(sandbox, "unshare --user true")
     for statement, expected in {
         "c('syscall', 435, 0, 0)": "ENOSYS",  # clone3
@@ -65,7 +68,7 @@ def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(sandbox):
         "socket.socket(socket.AF_VSOCK)": "EAFNOSUPPORT",
         "os.open('/workspace/a', os.O_CREAT, 0o4755)": "EPERM",
         "os.open('/workspace/b', os.O_CREAT, 0o755)": "ok",
-        "os.chmod('/workspace/b', 0o2755)": "EPERM" if int(sh(sandbox, "id -g")) in (0, 65532) else "ok",
+        "os.chmod('/workspace/b', 0o2755)": "EPERM" if is_roots_group else "ok",
         "fcntl.fcntl(os.open('/workspace/b', 0), fcntl.F_SETLEASE, fcntl.F_RDLCK)": "EPERM",
         "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))": "ok",
     }.items():
@@ -74,7 +77,7 @@ def test_it_cannot_gain_one_or_reach_risky_kernel_interfaces(sandbox):
 
 @pytest.mark.backends("process", "docker")
 def test_it_has_namespaces_of_its_own(backend, sandbox):
-    for name in ("cgroup", "ipc", "mnt", "net", "pid", "uts", *["user"] * (backend == "process")):
+    for name in ("cgroup", "ipc", "mnt", "net", "pid", "uts", *["user"] * (backend != "docker")):
         assert sh(sandbox, f"readlink /proc/self/ns/{name}").strip() != os.readlink(f"/proc/self/ns/{name}")
 
 
@@ -97,8 +100,13 @@ def test_it_sees_no_secret_state_or_other_sandbox(backend, host, client, sandbox
     ]
 
 
-def test_only_its_own_folders_are_writable(sandbox):
-    for path in ("/", "/usr", "/etc", "/dev", "/run/sandward", "/proc/sys/kernel/core_pattern"):
+def test_only_its_own_folders_are_writable(backend, sandbox):
+    for path in (
+        *("/", "/usr", "/etc") * (backend != "image"),
+        "/dev",
+        "/run/sandward",
+        "/proc/sys/kernel/core_pattern",
+    ):
         assert fails(sandbox, f"test -w {path}"), path
     sh(sandbox, "touch /workspace/a /chat/a /tmp/a /dev/shm/a; echo > /dev/null")
     # Its mode is unchanged even if this succeeds.
@@ -208,7 +216,7 @@ def test_network_none_and_open(backend, client, chat):
         with client.create(chat) as sandbox:
             assert errno_of(sandbox, connect) in ("ECONNREFUSED", "EADDRNOTAVAIL")
             assert sh(sandbox, "tail -n +2 /proc/net/route") == ""
-        if backend == "process":  # A container's open network is not the host's.
+        if backend in ("process", "image"):  # A container's open network is not the host's.
             with client.create(chat, policy={"network": {"mode": "open"}}) as sandbox:
                 assert errno_of(sandbox, connect) == "ok"
 

@@ -1,20 +1,25 @@
 """A real master in a process of its own, as the tests' user or as an ordinary one."""
 
+import atexit
 import contextlib
+import functools
 import os
 import re
 import signal
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import yaml
 from docker.errors import NotFound
 
+from master_service.adapter.host.trees import remove_tree
 from sandward.client import Client
 from tests.support import cluster
 from tests.support.engine import containers_of, engine, engine_address, engine_socket
+from tests.support.images import Layout, debian
 from tests.support.processes import end_agents
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -49,6 +54,22 @@ def clean_environment(**extra):
     return {**kept, **{name: str(value) for name, value in extra.items()}}
 
 
+def link_debian(home, *, ordinary_user):
+    """Gives a state folder the image `debian`, by hard links to one that is pulled once."""
+    home.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["cp", "-al", _home_with_debian(ordinary_user) / "images", home], check=True)
+
+
+@functools.cache
+def _home_with_debian(ordinary_user):
+    master = Master(folder := Path(tempfile.mkdtemp(prefix="sw-")), ordinary_user=ordinary_user)
+    atexit.register(remove_tree, folder)
+    user = "root" if LAUNCH == "image-as-root" else ""
+    source = Layout(folder / "layout").add("1", debian().read_bytes(), compression="", User=user)
+    master.cli("images", "pull", source, "--name", "debian").check_returncode()
+    return master.home
+
+
 class Master:
     key_name = "first"
 
@@ -68,8 +89,13 @@ class Master:
         self.folder = folder
         self.home = folder / home
         self.config = {"listen": ["127.0.0.1:0"], **(config or {})}
-        self.backend, self.backend_name = backend, "docker" if backend == "gvisor" else backend
-        self.isolation = {"process": "process", "gvisor": "virtualized"}.get(backend, "container")
+        self.backend, self.backend_name = (
+            backend,
+            {"gvisor": "docker", "image": "process"}.get(backend, backend),
+        )
+        self.isolation = {"process": "process", "image": "process", "gvisor": "virtualized"}.get(
+            backend, "container"
+        )
         profiles = self.config.setdefault("tenants", {}).setdefault("default", {}).setdefault("profiles", {})
         config_given_profiles = bool(profiles)
         # Most tests are about something else, and have nobody to approve their commands.
@@ -77,6 +103,12 @@ class Master:
         if backend == "kubernetes":
             own = {"kubeconfig": cluster.kubeconfig(), "enforces_network_policy": True}
             self.config["kubernetes"] = own | self.config.get("kubernetes", {})
+        elif backend == "image":
+            for profile in profiles.values():
+                profile.update(
+                    image="debian", filesystem={"writable_root": True, **profile.get("filesystem", {})}
+                )
+            link_debian(self.home, ordinary_user=ordinary_user)
         elif backend != "process":
             own = {"host": engine_address(), "virtualized_runtime": "runsc", "network": "bridge"}
             self.config["docker"] = own | self.config.get("docker", {})
@@ -188,7 +220,7 @@ class Master:
         """On gVisor, the process that is the whole sandbox."""
         if self.backend == "kubernetes":
             return cluster.pid_of(cluster.objects(f"pod/sandward-{sandbox_id}")[0])
-        if self.backend != "process":
+        if self.backend_name != "process":
             return engine().containers.get(f"sandward-{sandbox_id}").attrs["State"]["Pid"]
         return int(next(self.home.glob(f"run/*/{sandbox_id}/process")).read_text().split()[0])
 

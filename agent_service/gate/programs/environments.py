@@ -74,11 +74,8 @@ def _uninstall(call: Call) -> None:
     if environment and not elsewhere and call.judge.effects.is_scratch(environment, call.scope, follow=True):
         call.judge.report(Risk.P2, f"{call.name}.uninstall", "removes packages that can be discarded")
     else:
-        harm = (
-            Harm.FILES
-            if environment or call.arguments.has("--python", "--prefix", "--target", "--root")
-            else Harm.PACKAGES
-        )
+        is_global = call.arguments.has("--system") or (call.scope.is_unset("VIRTUAL_ENV") and not elsewhere)
+        harm = Harm.PACKAGES if is_global else Harm.FILES
         call.judge.report(Risk.P1, f"{call.name}.uninstall", "removes packages", harm)
 
 

@@ -7,7 +7,6 @@ import shlex
 from dataclasses import replace
 
 from agent_service.gate.bash.scope import ELSEWHERE, Outcome, Scope, unchanged
-from agent_service.gate.file_view import FileView
 from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.judging import Judging
 from agent_service.gate.programs.call import Call, Handler
@@ -54,6 +53,12 @@ def judge_executable(
     for path in candidates:
         if path == git_shim():  # It only runs the next git on PATH.
             continue
+        if not fixed and path.startswith("/") and not (effects.texts or scope.remote):
+            # As most commands are, and so with as few looks as can be.
+            if effects.files.is_packaged(path):
+                return
+            if "/" not in words[0] and not effects.files.mode(path):
+                continue
         written = effects.was_written(path, scope)
         if not written and (scope.remote or effects.paths(path, scope) == [UNKNOWN]):
             if "/" in words[0] and not known:
@@ -63,13 +68,12 @@ def judge_executable(
         if "/" not in words[0] and not written and effects.is_folder(path, scope):
             continue
         target = effects.paths(path, scope)[0]
-        own = written or (effects.files.is_in_own_root(target) and effects.files.is_newer_than_root(target))
-        if not own and os.path.dirname(path) in SYSTEM_FOLDERS and _is_packaged(effects.files, target):
+        if not written and effects.files.is_packaged(target):
             return
         text = effects.content(path, scope)
         if text is None:
             continue
-        if os.path.dirname(target) in SYSTEM_FOLDERS and not own:
+        if os.path.dirname(target) in fixed and not written:
             if os.path.basename(target) != os.path.basename(path):
                 judge.invoke([target, *words[1:]], scope, stdin)
         elif _SHELL_LINE.match(text) or not text.startswith(("#!", "\x7fELF")):
@@ -79,10 +83,6 @@ def judge_executable(
         elif written and text.startswith("#!"):
             judge.invoke([*text[2:].partition("\n")[0].split(), path, *words[1:]], scope, stdin)
         return
-
-
-def _is_packaged(files: FileView, path: str) -> bool:
-    return files.is_in_own_root(path) and bool(files.mode(path))
 
 
 def _versions(judge: Judging, path: str, scope: Scope, text: str) -> list[str]:

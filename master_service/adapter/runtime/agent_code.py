@@ -31,7 +31,7 @@ AGENT_IMPORTS = (
 # The names of the standard library's files and folders that no agent loads.
 UNUSED_OF_PYTHON = re.compile(
     r"(site|dist)-packages|test|config-.*|ensurepip|idlelib|lib2to3|pydoc_data|tkinter|turtledemo"
-    r"|(_tkinter|_curses|_g?dbm|_sqlite3|_crypt|readline|nis)[._].*|_test.*|sitecustomize\.py|.*\.opt-\d\.pyc"
+    r"|(_tkinter|_curses|_g?dbm|_crypt|readline|nis)[._].*|_test.*|sitecustomize\.py|.*\.opt-\d\.pyc"
 )
 PYTHON_INSIDE = f"{AGENT_CODE}/python"
 

@@ -47,6 +47,7 @@ from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
 from master_service.adapter.volumes.history.remote import open_bucket
+from master_service.adapter.volumes.images.folders import FOLDER as IMAGES_FOLDER
 from master_service.adapter.volumes.images.store import StoredImages
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.adapter.volumes.reserve import Reserve
@@ -216,6 +217,7 @@ async def _master(
     )
     supervisors, chats = Supervisors(parts), SqlChatStore(common.database)
     leases = Leases(store, supervisors, mint, Lifetimes(**config.leases.model_dump()), clock)
+    (common.home / IMAGES_FOLDER).mkdir(exist_ok=True)  # So that one command backs up any state folder.
     images = StoredImages(common.home, storage.min_free_bytes, setup.parent_proxy, volumes.history)
     admission = Admission(tenants, runtimes, LocalPaths(), setup.private_paths, images.find)
     changes = Changes(chats, volumes.stages, ledger, supervisors, leases, clock, config.ticket_ttl)

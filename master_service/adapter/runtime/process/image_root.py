@@ -64,7 +64,7 @@ def _hide_denied(layout: Layout, policy: Policy, root: RootMount) -> None:
     """Those that are the root's own. The image's links are followed as they would be inside."""
     for denied in policy.denied or ():
         path = _resolved(root.files, denied)
-        if not (layout.mount_of(denied) or layout.mount_of(path)):
+        if not (layout.mount_of(denied) or layout.mount_of(path) or path.startswith("/tmp/")):
             if path == "/" or any(overlap(path, each) for each in ("/proc", "/dev", "/tmp", AGENT_CODE)):
                 raise policy_refusal(
                     "denied", f"in the image, {denied} leads to {path}, which a sandbox needs"

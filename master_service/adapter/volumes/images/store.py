@@ -99,7 +99,7 @@ class StoredImages:
         return True
 
     async def collect(self) -> None:
-        if (self._home / FOLDER).exists():
+        if any((self._home / FOLDER).glob("*")):
             from master_service.adapter.volumes.images.collecting import collect
 
             await self._collecting.run(collect, self._home, time.time())
