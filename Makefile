@@ -4,6 +4,8 @@ INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 BASELINE := tests/compatibility/released.binpb
+# These extras are large, and go into their users' programs, never into a server.
+FRAMEWORKS := deepagents inspect openai-agents pydantic-ai
 MARKS ?= not long
 CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audit.py test_command_line.py)
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
@@ -121,7 +123,8 @@ baseline: lint  ## At a release: record the contracts that later ones must keep
 	$(BIN)/buf build protos --exclude-source-info --output $(BASELINE)
 
 lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
-	$(BIN)/uv export --quiet --all-extras --no-emit-project --no-header --output-file requirements.txt
+	$(BIN)/uv export --quiet --all-extras $(addprefix --no-extra ,$(FRAMEWORKS)) \
+	  --no-emit-project --no-header --output-file requirements.txt
 
 setup: $(INSTALLED)
 	@scripts/install-tools.sh bwrap

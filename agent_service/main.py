@@ -207,6 +207,7 @@ async def _serve(
         catalog,
         reporter,
         ports,
+        profile,
     )
     files = FileServicer(access, dispatcher, spawner, provenance)
     entrypoint = Entrypoint(profile, dispatcher, spawner, ports)

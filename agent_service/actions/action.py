@@ -14,6 +14,7 @@ from agent_service.gate.judge import Judge
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.verdict_pb2 import HeldAction
+from sandward.wire.boot import MAX_COMMAND_BYTES
 from sandward.wire.tracing import trace_parent
 
 Kind: TypeAlias = action_pb2.Action.Kind
@@ -31,6 +32,8 @@ TRANSITIONS: dict[State.ValueType, tuple[State.ValueType, ...]] = {
     State.STATE_DENIED: (),
 }
 _SUMMARY_CHARACTERS = 1000
+# In a ticket.
+SHOWN_COMMAND_BYTES = 3 * MAX_COMMAND_BYTES // 2
 
 
 def cancellation(message: str = "cancelled") -> Result:
@@ -65,6 +68,9 @@ class Work:
     def size(self) -> int:
         """Roughly how many characters the gate will have to read."""
         return len(self.summary)
+
+    def is_too_long_to_show(self) -> bool:
+        return False
 
     def as_held(self) -> HeldAction:
         return HeldAction(command=self.summary)

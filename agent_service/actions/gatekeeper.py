@@ -9,6 +9,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agent_service.actions.action import Action, State
 from agent_service.actions.checkpointer import Checkpointer
@@ -81,6 +82,9 @@ class Gatekeeper:
             undoable = await self._judge(action, self._folders.in_checkpoints)
             if undoable.decision == "allow" and await self._checkpointer.secure(undoable.let_go):
                 verdict, action.let_go = undoable.in_place_of(verdict), undoable.let_go
+        if verdict.decision == "ask" and action.work.is_too_long_to_show():
+            reason = f"{verdict.finding.reason}, and is too long for a person to be shown"
+            verdict = replace(verdict, decision="deny", finding=replace(verdict.finding, reason=reason))
         action.record.verdict.CopyFrom(_verdict_message(verdict))
         if verdict.decision == "ask":
             return await self._hold(action, verdict)

@@ -16,10 +16,8 @@ class Places:
         self, filesystem: Filesystem, workspace: str, host_folder: str, mount_points: Iterable[str]
     ) -> None:
         # In a writable root, /workspace may be a link that the workload has changed.
-        self.roots = {
-            "chat": HOME,
-            "workspace": workspace if filesystem.writable_root else os.path.realpath(WORKSPACE),
-        }
+        is_reliable = filesystem.writable_root or filesystem.home == Filesystem.HOME_USER
+        self.roots = {"chat": HOME, "workspace": workspace if is_reliable else os.path.realpath(WORKSPACE)}
         self._names = {HOME: "chat", WORKSPACE: "workspace", self.roots["workspace"]: "workspace"}
         if filesystem.writable_root:
             self.roots[LAYER], self._names[""] = "/.", LAYER

@@ -5,6 +5,7 @@ import errno
 import hashlib
 import io
 import os
+from collections.abc import Mapping
 
 from agent_service.files import paths
 
@@ -37,6 +38,10 @@ class Draft:
     def write(self, data: bytes) -> None:
         self._file.write(data)
         self._hash.update(data)
+
+    def set_attributes(self, attributes: Mapping[str, str]) -> None:
+        for name, value in attributes.items():
+            os.setxattr(self._file.fileno(), paths.ATTRIBUTE_PREFIX + name, value.encode())
 
     def describe(self) -> str:
         return f"{self._file.tell()} bytes, SHA-256 {self._hash.hexdigest()}"

@@ -8,14 +8,14 @@ from sandward.agent.v1.file_pb2 import FileInfo
 
 
 def walk(
-    root: str, *, recursive: bool, after: str = "", closed: Container[str] = ()
+    root: str, *, recursive: bool, after: str = "", closed: Container[str] = (), with_attributes: bool = False
 ) -> Iterator[tuple[str, FileInfo]]:
     """Each entry below a resolved folder, with its path relative to that folder.
 
     Folders with a name in `closed` are listed, but not entered.
     """
     resume = after.split("/") if after else []
-    stack = [_entries(root, [], resume)]
+    stack = [_entries(root, [], resume, with_attributes)]
     try:
         while stack:
             parts, info = next(stack[-1], ([], None))
@@ -30,12 +30,14 @@ def walk(
                 and info.path != "/proc"
                 and parts[-1] not in closed
             ):
-                stack.append(_entries(root, parts, resume))
+                stack.append(_entries(root, parts, resume, with_attributes))
     finally:
         stack.clear()  # Closes each open folder now, when the caller stops early.
 
 
-def _entries(root: str, parts: list[str], resume: list[str]) -> Iterator[tuple[list[str], FileInfo]]:
+def _entries(
+    root: str, parts: list[str], resume: list[str], with_attributes: bool
+) -> Iterator[tuple[list[str], FileInfo]]:
     path = os.path.join(root, *parts)
     try:
         folder = paths.open_resolved(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -48,7 +50,12 @@ def _entries(root: str, parts: list[str], resume: list[str]) -> Iterator[tuple[l
             entry = [*parts, name]
             if entry >= resume[: len(entry)]:
                 try:
-                    yield entry, paths.describe_entry(folder, name, os.path.join(path, name))
+                    yield (
+                        entry,
+                        paths.describe_entry(
+                            folder, name, os.path.join(path, name), with_attributes=with_attributes
+                        ),
+                    )
                 except (PermissionError, FileNotFoundError):
                     continue
     finally:

@@ -15,6 +15,7 @@ from agent_service.actions.path_text import absolute, as_text
 from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
+ATTRIBUTE_PREFIX, MAX_ATTRIBUTES_BYTES = "user.", 4096
 _FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _REASONS = {
     errno.ENOENT: Reason.FILE_NOT_FOUND,
@@ -63,7 +64,8 @@ def explained(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         reason = _REASONS.get(error.errno or 0, Reason.FILE_UNSUITABLE)
-        raise Refusal(reason, f"{path}: {error.strerror or error}") from None
+        named = {"errno": errno.errorcode[error.errno]} if error.errno else {}
+        raise Refusal(reason, f"{path}: {error.strerror or error}", **named) from None
     except RecursionError:
         raise Refusal(Reason.FILE_UNSUITABLE, f"{path}: is nested too deeply") from None
 
@@ -96,16 +98,22 @@ def open_regular(resolved: str, flags: int = os.O_RDONLY) -> int:
     mode = os.fstat(fd).st_mode
     if not stat.S_ISREG(mode):
         os.close(fd)
-        raise OSError(errno.EINVAL, "Is a directory" if stat.S_ISDIR(mode) else "Not a regular file")
+        raise OSError(
+            *(
+                (errno.EISDIR, "Is a directory")
+                if stat.S_ISDIR(mode)
+                else (errno.EINVAL, "Not a regular file")
+            )
+        )
     return fd
 
 
 def describe(resolved: str) -> FileInfo:
     with parent_of(resolved) as (folder, name):
-        return describe_entry(folder, name, resolved)
+        return describe_entry(folder, name, resolved, with_attributes=True)
 
 
-def describe_entry(folder: int, name: str, path: str) -> FileInfo:
+def describe_entry(folder: int, name: str, path: str, *, with_attributes: bool = False) -> FileInfo:
     status = os.lstat(name, dir_fd=folder)
     info = FileInfo(
         path=as_text(path),
@@ -119,7 +127,24 @@ def describe_entry(folder: int, name: str, path: str) -> FileInfo:
         info.locked = not os.access(name, os.R_OK | os.X_OK, dir_fd=folder, effective_ids=True)
     if info.type == FileInfo.TYPE_SYMLINK:
         info.link_target = as_text(os.readlink(name, dir_fd=folder))
+    if with_attributes and info.type == FileInfo.TYPE_FILE:
+        info.attributes.update(_attributes(f"/proc/self/fd/{folder}/{name}"))
     return info
+
+
+def _attributes(path: str) -> dict[str, str]:
+    """As many as a caller could have written."""
+    found, room = {}, MAX_ATTRIBUTES_BYTES
+    with contextlib.suppress(OSError):
+        for name in os.listxattr(path, follow_symlinks=False):
+            if name.startswith(ATTRIBUTE_PREFIX):
+                value, name = (
+                    os.getxattr(path, name, follow_symlinks=False),
+                    name.removeprefix(ATTRIBUTE_PREFIX),
+                )
+                if (room := room - len(name) - len(value)) >= 0:
+                    found[as_text(name)] = value.decode(errors="backslashreplace")
+    return found
 
 
 def mount_points() -> list[str]:

@@ -6,7 +6,7 @@ import os
 import shlex
 import signal
 
-from agent_service.actions.action import Action, Kind, Work, cancellation
+from agent_service.actions.action import SHOWN_COMMAND_BYTES, Action, Kind, Work, cancellation
 from agent_service.actions.output import Stream
 from agent_service.gate.bash.scanner import lines_before_error
 from agent_service.gate.bash.scope import Outcome, Scope, fresh_scope
@@ -19,7 +19,6 @@ from agent_service.processes.spawner import Child, Spawner, StartFailure, may_le
 from agent_service.processes.syntax_check import syntax_error
 from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.verdict_pb2 import HeldAction
-from sandward.wire.boot import MAX_COMMAND_BYTES
 from sandward.wire.errors import Reason, Refusal
 
 GRACE_SECONDS = 1.0
@@ -67,11 +66,14 @@ class Command(Work):
     def size(self) -> int:
         return len(self.summary) + len(self.launch.stdin) + sum(map(len, self.given_env.values()))
 
+    def is_too_long_to_show(self) -> bool:
+        return len(" ".join(self.launch.argv).encode()) > SHOWN_COMMAND_BYTES
+
     def as_held(self) -> HeldAction:
         stdin = self.launch.stdin[:_SHOWN_INPUT_BYTES].decode(errors="replace")
         names = [name[:100] for name in sorted(self.given_env)[:100]]
         return HeldAction(
-            command=self.summary.encode()[: 3 * MAX_COMMAND_BYTES // 2].decode(errors="ignore"),
+            command=self.summary.encode()[:SHOWN_COMMAND_BYTES].decode(errors="ignore"),
             cwd=self.launch.cwd,
             env_names=names,
             stdin=stdin,
@@ -105,6 +107,7 @@ class Command(Work):
                 outcome=Result.OUTCOME_FAILED_TO_START, exit_code=failure.exit_code, message=str(failure)
             )
 
+        action.record.pid = self._pid()
         ends = (status, self._cancelled)
         timed_out = not await self._spawner.freezer.wait(ends, self.launch.timeout)
         cancelled = self._cancelled.done()
@@ -158,6 +161,9 @@ class Command(Work):
         if self._child and not self._child.status.done():
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._foreground_group(self._child), number)
+
+    def _pid(self) -> int:
+        return self._child.pid if self._child else 0
 
     def _foreground_group(self, child: Child) -> int:
         return os.getpgid(child.pid)

@@ -1,5 +1,6 @@
 """Turns a request into the program, directory and environment to start."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from agent_service.actions.workspace import workspace
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.wire import fields
 from sandward.wire.accounts import Account
-from sandward.wire.boot import MAX_COMMAND_BYTES
+from sandward.wire.boot import MAX_ARGV_BYTES, MAX_COMMAND_BYTES
 from sandward.wire.errors import field_refusal
 
 MAX_INPUT_BYTES = 2 * 2**20
@@ -29,9 +30,11 @@ class Launch:
     given_env: Mapping[str, str] = field(default_factory=dict)
     # If it is not the sandbox's own.
     user: Account | None = None
+    # For a login shell: the PATH that it was given.
+    login_path: str | None = None
 
     def with_script(self, script: str) -> "Launch":
-        return replace(self, argv=_bash(script), script=script)
+        return replace(self, argv=_bash(script, self.login_path), script=script)
 
 
 def launch_for(request: ExecuteRequest, environment: Mapping[str, str], user: Account | None) -> Launch:
@@ -39,17 +42,18 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str], user: Ac
         raise field_refusal("argv", "give either argv or script, or a tool")
     if request.argv and not request.argv[0]:
         raise field_refusal("argv", "the program's name is empty")
-    _check_words("argv", list(request.argv))
-    _check_words("script", [request.script])
-    _check_words("env", [f"{name}={value}" for name, value in request.env.items()])
-    for name in request.env:
-        if not name or "=" in name:
-            raise field_refusal("env", f"{name!r} is not a variable's name")
+    if request.login and (request.argv or request.shell):
+        raise field_refusal("login", "is for a script that has no named shell")
+    fields.check_size("argv", len(" ".join(request.argv).encode()), MAX_ARGV_BYTES)
+    for name, word in (("script", request.script), *(("argv", each) for each in request.argv)):
+        _check_word(name, word)
+    fields.variables("env", request.env, MAX_COMMAND_BYTES)
     fields.check_size("stdin", len(request.stdin), MAX_INPUT_BYTES)
     cwd = absolute("cwd", request.cwd) if request.cwd else workspace.path
     terminal = terminal_size(request.terminal) if request.HasField("terminal") else None
+    login_path = request.env.get("PATH", environment["PATH"]) if request.login else None
     return Launch(
-        argv=list(request.argv) or _bash(request.script),
+        argv=list(request.argv) or _bash(request.script, login_path),
         cwd=cwd,
         env={**environment, "PWD": cwd, **({"TERM": "xterm-256color"} if terminal else {}), **request.env},
         stdin=request.stdin,
@@ -59,6 +63,7 @@ def launch_for(request: ExecuteRequest, environment: Mapping[str, str], user: Ac
         script=request.script,
         given_env=dict(request.env),
         user=user,
+        login_path=login_path,
     )
 
 
@@ -68,11 +73,13 @@ def terminal_size(size: TerminalSize) -> tuple[int, int]:
     return size.rows, size.columns
 
 
-def _check_words(name: str, words: list[str]) -> None:
-    fields.check_size(name, len(" ".join(words).encode()), MAX_COMMAND_BYTES)
-    if any("\0" in word for word in words):
+def _check_word(name: str, word: str) -> None:
+    fields.check_size(name, len(word.encode()), MAX_COMMAND_BYTES)
+    if "\0" in word:
         raise field_refusal(name, "holds a NUL character")
 
 
-def _bash(script: str) -> list[str]:
+def _bash(script: str, login_path: str | None) -> list[str]:
+    if login_path is not None:  # /etc/profile may have dropped the sandbox's own folders.
+        return ["/bin/bash", "-l", "-c", "--", f"PATH=$PATH:{shlex.quote(login_path)}; {script}", "bash"]
     return ["/bin/bash", "--norc", "-c", "--", script, "bash"]

@@ -93,6 +93,9 @@ class ShellCommand(Command):
         held.shell, held.cwd = self._name, as_text(self._directory())
         return held
 
+    def _pid(self) -> int:
+        return self._shell.bash.child.pid if self._shell.bash else 0
+
     def _directory(self) -> str:
         bash = self._shell.bash
         if self._cwd or not bash or not bash.alive:

@@ -33,8 +33,13 @@ class Access:
             raise Refusal(Reason.OTHER_SANDBOX, f"chat_id: this is not the sandbox of {chat_id!r}")
 
     @contextlib.asynccontextmanager
-    async def hold(self, context: Context, chat_id: str, *scopes: Scope.ValueType) -> AsyncIterator[str]:
-        """Run the body under the caller's lease, which needs any of the scopes. Gives the lease's id."""
+    async def hold(
+        self, context: Context, chat_id: str, *scopes: Scope.ValueType, for_one_file: bool = False
+    ) -> AsyncIterator[str]:
+        """Run the body under the caller's lease, which needs any of the scopes. Gives the lease's id.
+
+        With `for_one_file`, the body must itself hold such a lease to its path, or to its own actions.
+        """
         token = bearer_token(context)
         hashed = token_hash(token)
         seconds_left = self._seconds_left(hashed)
@@ -42,7 +47,9 @@ class Access:
             raise self._refusal(token)
         self.check_chat(chat_id)
         lease = self._leases[hashed]
-        self.require(context, *scopes)
+        self._require_scope(lease, scopes)
+        if not for_one_file:
+            self.check_path(context, "")
 
         call = asyncio.timeout(seconds_left)
         try:
@@ -58,7 +65,15 @@ class Access:
 
     def require(self, context: Context, *scopes: Scope.ValueType) -> None:
         """For a call that is already under a lease."""
-        if not any(scope in self._leases[token_hash(bearer_token(context))].scopes for scope in scopes):
+        self._require_scope(self._leases[token_hash(bearer_token(context))], scopes)
+        self.check_path(context, "")
+
+    def check_path(self, context: Context, path: str) -> None:
+        if (own := self._leases[token_hash(bearer_token(context))].path) not in ("", path):
+            raise Refusal(Reason.SCOPE_MISSING, f"the lease is only for {own}")
+
+    def _require_scope(self, lease: LeaseGrant, scopes: tuple[Scope.ValueType, ...]) -> None:
+        if not any(scope in lease.scopes for scope in scopes):
             needed = " or ".join(enum_word(Scope, scope) for scope in scopes)
             raise Refusal(Reason.SCOPE_MISSING, f"the lease lacks the {needed} scope")
 

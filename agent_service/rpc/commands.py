@@ -11,19 +11,21 @@ from google.protobuf.empty_pb2 import Empty
 
 from agent_service.actions.action import Action, State
 from agent_service.actions.dispatcher import Dispatcher
+from agent_service.files import paths
 from agent_service.network.ports import Ports
 from agent_service.processes.command import Command
 from agent_service.processes.launch import MAX_INPUT_BYTES, terminal_size
 from agent_service.processes.terminal import TerminalCommand
 from agent_service.reports.reporter import Reporter, parse_cursor
 from agent_service.rpc.access import Access
-from agent_service.rpc.follow import follow, position
+from agent_service.rpc.follow import completion, follow, position
 from agent_service.rpc.forwarding import forward
+from agent_service.startup.profile import Profile
 from agent_service.tools.catalog import Catalog
 from agent_service.work.proposals import Proposals
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1 import agent_pb2 as pb
-from sandward.policy.v1.scope_pb2 import SCOPE_EXECUTE, SCOPE_READ, SCOPE_WRITE
+from sandward.policy.v1.scope_pb2 import SCOPE_EXECUTE, SCOPE_PORTS, SCOPE_READ, SCOPE_WRITE
 from sandward.wire import fields
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context
@@ -51,6 +53,7 @@ class AgentServicer:
     catalog: Catalog
     reporter: Reporter
     ports: Ports
+    profile: Profile
 
     async def Execute(self, request: pb.ExecuteRequest, context: Context) -> None:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
@@ -62,9 +65,22 @@ class AgentServicer:
                 action, offset = step.action, step.since[0] if step.offset is None else step.offset
             await follow(action, offset, context, lossless=request.lossless)
 
+    async def Complete(self, request: pb.CompleteRequest, context: Context) -> pb.Completion:
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
+            if request.command.cursor:
+                raise field_refusal("cursor", "is for Execute")
+            return await completion((await self._begin(request.command, lease_id, None)).action)
+
+    async def GetUsage(self, request: pb.GetUsageRequest, context: Context) -> pb.Usage:
+        async with self.access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
+            from agent_service.rpc.usage import usage_now
+
+            with paths.explained("the sandbox's files"):
+                return await asyncio.to_thread(usage_now, self.profile.policy.limits)
+
     async def Attach(self, request: pb.AttachRequest, context: Context) -> None:
         async with self.access.hold(
-            context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE, SCOPE_WRITE
+            context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE, SCOPE_WRITE, for_one_file=True
         ) as lease_id:
             action = self.dispatcher.get(request.action_id)
             if action.record.lease_id != lease_id:
@@ -105,7 +121,12 @@ class AgentServicer:
             return Empty()
 
     async def Signal(self, request: pb.SignalRequest, context: Context) -> action_pb2.Action:
-        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE):
+        async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE, SCOPE_WRITE) as lease_id:
+            own = any(
+                each.id == request.action_id and each.record.lease_id == lease_id for each in self.dispatcher
+            )
+            if not own:
+                self.access.require(context, SCOPE_EXECUTE)
             name = "SIG" + (request.signal or "KILL").upper().removeprefix("SIG")
             if name not in signal.Signals.__members__:
                 raise field_refusal("signal", f"{request.signal!r} is not a signal's name, such as TERM")
@@ -135,7 +156,7 @@ class AgentServicer:
             )
 
     async def ForwardPort(self, requests: AsyncIterator[pb.ForwardPortRequest], context: Context) -> None:
-        async with self.access.hold(context, "", SCOPE_EXECUTE):
+        async with self.access.hold(context, "", SCOPE_EXECUTE, SCOPE_PORTS):
             first = await anext(requests, pb.ForwardPortRequest())
             self.access.check_chat(first.chat_id)
             await forward(self.ports, first, requests, context)
@@ -199,6 +220,8 @@ class AgentServicer:
             if number not in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 raise Refusal(Reason.WRONG_STATE, f"action {action.id} has not started")
             await self.dispatcher.withdraw(action)
+        elif number == signal.SIGTERM and not isinstance(action.work, Command):
+            return  # A change to a file that has begun can't be called back.
         elif number == signal.SIGKILL:
             await _command(action).cancel(action)
         else:

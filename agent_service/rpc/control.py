@@ -49,6 +49,7 @@ class ControlServicer(CheckpointMethods):
                         await open_egress(request.policy.network, self._action_of)
                     )
                 self._profile.adopt(request.policy)
+                self._profile.command_env.update(request.env)
                 await self._gatekeeper.configure(
                     request.policy, request.decision_public_key, request.volume_host_path
                 )

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from agent_service.actions.action import Action
@@ -26,10 +28,14 @@ from sandward.wire import fields
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context, write_first
 
+if TYPE_CHECKING:
+    from agent_service.files.watches import Watches
+
 Part = TypeVar("Part", pb.WriteFileRequest, pb.WriteFolderRequest)
 
 _CHUNK_BYTES = 512 * 1024
 _MAX_PAGE_BYTES = 2**20
+_MAX_WAIT_SECONDS = 300
 
 
 class FileServicer:
@@ -42,7 +48,8 @@ class FileServicer:
         self._provenance = provenance
 
     async def ReadFile(self, request: pb.ReadFileRequest, context: Context) -> None:
-        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+        async with self._access.hold(context, request.chat_id, SCOPE_READ, for_one_file=True):
+            self._access.check_path(context, request.path)
             path = paths.resolve("path", request.path)
             offset = fields.not_negative("offset", request.offset)
             limit = fields.not_negative("limit", request.limit)
@@ -63,9 +70,11 @@ class FileServicer:
                     response = pb.ReadFileResponse()
 
     async def WriteFile(self, requests: AsyncIterator[pb.WriteFileRequest], context: Context) -> Message:
-        async with self._access.hold(context, "", SCOPE_WRITE) as lease_id:
+        async with self._access.hold(context, "", SCOPE_WRITE, for_one_file=True) as lease_id:
             first = await anext(requests, pb.WriteFileRequest())
             self._access.check_chat(first.chat_id)
+            self._access.check_path(context, "" if first.directory or first.link_target else first.path)
+            attributes = fields.variables("attributes", first.attributes, paths.MAX_ATTRIBUTES_BYTES)
             if first.directory:
                 path = paths.resolve("path", first.path)
             else:
@@ -84,6 +93,7 @@ class FileServicer:
                 with self._provenance.running():
                     draft = Draft(path, mode)
                 unless_submitted.callback(draft.discard)
+                draft.set_attributes(attributes)
                 await _receive(draft.write, first, requests)
                 action = self._dispatcher.submit(lambda: Write(draft), lease_id, first)
                 unless_submitted.pop_all()
@@ -131,6 +141,34 @@ class FileServicer:
         async with self._access.hold(context, request.chat_id, SCOPE_READ):
             return await asyncio.to_thread(_list_page, request)
 
+    async def GetFileInfo(self, request: pb.GetFileInfoRequest, context: Context) -> pb.FileInfo:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            with paths.explained(request.path):
+                return paths.describe(paths.resolve("path", request.path, follow=not request.no_follow))
+
+    async def CreateWatch(self, request: pb.CreateWatchRequest, context: Context) -> pb.Watch:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            root = paths.resolve("path", request.path or workspace.path)
+            with paths.explained(request.path):
+                return pb.Watch(watch_id=await self._watches.create(root, recursive=request.recursive))
+
+    async def ReadWatch(self, request: pb.ReadWatchRequest, context: Context) -> pb.ReadWatchResponse:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            after = fields.whole_number("cursor", request.cursor) if request.cursor else None
+            seconds = min(fields.seconds("wait", request.wait) or 0, _MAX_WAIT_SECONDS)
+            return await self._watches.get(request.watch_id).read(after, seconds)
+
+    async def DeleteWatch(self, request: pb.DeleteWatchRequest, context: Context) -> Empty:
+        async with self._access.hold(context, request.chat_id, SCOPE_READ):
+            self._watches.delete(request.watch_id)
+            return Empty()
+
+    @functools.cached_property
+    def _watches(self) -> "Watches":
+        from agent_service.files.watches import Watches  # Few sandboxes need it.
+
+        return Watches()
+
     async def _perform(self, change: FileChange, lease_id: str, request: Message) -> Message:
         return await _answer(self._dispatcher.submit(lambda: change, lease_id, request))
 
@@ -165,7 +203,10 @@ def _list_page(request: pb.ListFilesRequest) -> pb.ListFilesResponse:
             return response
         page_bytes = 0
         for position, info in itertools.islice(
-            listing.walk(root, recursive=request.recursive, after=after), size + 1
+            listing.walk(
+                root, recursive=request.recursive, after=after, with_attributes=request.with_attributes
+            ),
+            size + 1,
         ):
             if len(response.files) == size or page_bytes > _MAX_PAGE_BYTES:
                 response.next_page_token = fields.page_token(after)

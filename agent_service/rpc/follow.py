@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable
 
 from agent_service.actions.action import Action, State
 from sandward.agent.v1 import action_pb2
-from sandward.agent.v1.agent_pb2 import ActionEvent
+from sandward.agent.v1.agent_pb2 import ActionEvent, Completion, Output
 from sandward.wire import fields
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import Context, write_first
+
+_COMPLETION_BYTES = 3 * 2**20
 
 
 def position(cursor: str) -> tuple[str, int]:
@@ -27,6 +29,24 @@ async def require_performed(action: Action) -> None:
         raise Refusal(Reason.APPROVAL_PENDING, problem, action_id=action.id, ticket_id=record.ticket_id)
     if action.state != State.STATE_FINISHED:
         raise Refusal(Reason.ACTION_REFUSED, record.result.message)
+
+
+async def completion(action: Action) -> Completion:
+    log, kept, missing = (
+        action.output,
+        {Output.STREAM_STDOUT: bytearray(), Output.STREAM_STDERR: bytearray()},
+        0,
+    )
+    with log.reader(0, lossless=True) as reader:
+        while not action.ended or reader.offset < log.end:
+            await action.until(lambda: action.ended or reader.offset < log.end)
+            if reader.offset < log.end:
+                event = log.read(reader, log.end)
+                data = event.output.data[: _COMPLETION_BYTES - sum(map(len, kept.values()))]
+                kept[event.output.stream or Output.STREAM_STDOUT] += data
+                missing += event.gap.size + len(event.output.data) - len(data)
+    stdout, stderr = map(bytes, kept.values())
+    return Completion(action=action.message(), stdout=stdout, stderr=stderr, missing_bytes=missing)
 
 
 async def follow(

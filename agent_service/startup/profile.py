@@ -5,11 +5,11 @@ import shutil
 from dataclasses import dataclass, field
 
 from agent_service.files.paths import mount_points
-from agent_service.shims import git_shim
+from agent_service.shims import git_shim, python_shims
 from agent_service.startup.installs import install_variables
-from sandward.policy.v1.policy_pb2 import Policy
+from sandward.policy.v1.policy_pb2 import Filesystem, Policy
 from sandward.wire.accounts import Account
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE, Boot
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME, USER_HOME, WORKSPACE, WRITABLE_ROOTS_USER, Boot
 from sandward.wire.variables import filled_in
 
 
@@ -17,10 +17,18 @@ from sandward.wire.variables import filled_in
 class Profile:
     environment: dict[str, str]
     policy: Policy = field(default_factory=Policy)
+    # The caller's, for each command. The gate judges them as it does a command's own.
+    command_env: dict[str, str] = field(default_factory=dict)
 
     def adopt(self, policy: Policy) -> None:
         self.policy.CopyFrom(policy)
         own = self.environment
+        if policy.filesystem.home == Filesystem.HOME_USER:
+            if own["USER"] in (BASE_ENVIRONMENT["USER"], WRITABLE_ROOTS_USER):
+                own.update(USER=WRITABLE_ROOTS_USER, HOME=USER_HOME)
+            own["PATH"] += f":{USER_HOME}/.local/bin"
+            if not shutil.which("python", path=own["PATH"]):
+                own["PATH"] += f":{python_shims()}"
         own.update(install_variables(own, filled_in(policy.environment, own)))
         own.update(filled_in(policy.environment, own))
         if (

@@ -1,5 +1,6 @@
 """Turns a request, for a command or a tool, into the work that it asks for."""
 
+import copy
 import json
 import shlex
 from collections.abc import Mapping
@@ -29,7 +30,7 @@ from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.agent.v1.file_pb2 import EditFileRequest
 from sandward.wire import fields
 from sandward.wire.accounts import Account
-from sandward.wire.boot import AgentSettings
+from sandward.wire.boot import USER_HOME, WRITABLE_ROOTS_USER, AgentSettings
 from sandward.wire.errors import Reason, field_refusal
 
 _MODELS_TERMINAL = TerminalSize(rows=50, columns=200)
@@ -58,12 +59,16 @@ class Proposals:
         self._checkpointer = checkpointer
         self._spawner = spawner
         self._environment, self._policy = profile.environment, profile.policy
+        self._command_env = profile.command_env
         self._report_bytes = settings.report_bytes
         self._shells = Shells()
         self._provenance = provenance
 
     def command(self, request: ExecuteRequest) -> Work:
         user, environment = self._user(request.user) if request.user else (None, self._environment)
+        if self._command_env:
+            request = copy.deepcopy(request)
+            request.env.update({**self._command_env, **request.env})
         launch = launch_for(request, environment, user)
         if request.shell:
             return ShellCommand(request, launch, self._shells, self._spawner, environment)
@@ -116,7 +121,13 @@ class Proposals:
         from agent_service.processes.users import variables_of
 
         account = users.find(fields.label("user", name, 128))
-        return account, self._environment | ({} if account == users.default else variables_of(account))
+        own = {} if account == users.default else variables_of(account)
+        if (
+            account.name == WRITABLE_ROOTS_USER
+            and self._policy.filesystem.home == self._policy.filesystem.HOME_USER
+        ):
+            own["HOME"] = USER_HOME
+        return account, self._environment | own
 
 
 def _timed(request: ExecuteRequest, seconds: float | None) -> ExecuteRequest:

@@ -32,7 +32,7 @@ from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.changes import Stage
 from master_service.domain.identity import DEFAULT_TENANT, new_id
 from master_service.domain.policy import Policy as EffectivePolicy
-from master_service.domain.sandbox import Lease, Placement, Sandbox, Scope, State
+from master_service.domain.sandbox import USUAL_SCOPES, Lease, Placement, Sandbox, State
 from master_service.domain.tickets import AgentEvent, Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission, unenforceable
@@ -223,7 +223,7 @@ async def _start(
     sandbox = Sandbox(
         sandbox_id, DEFAULT_TENANT, "", "", placement.storage_id, placement.plan, State.STARTING, now, end
     )
-    sandbox.add_lease(Lease(lease_id, "", token_hash(token), frozenset(Scope), _LEASE_SECONDS, now, end))
+    sandbox.add_lease(Lease(lease_id, "", token_hash(token), USUAL_SCOPES, _LEASE_SECONDS, now, end))
     async with contextlib.aclosing(link):
         # The signer's library takes a while to load, which costs nothing while the agent starts.
         address, _ = await asyncio.gather(backends.start(placement), asyncio.to_thread(lambda: link.signer))

@@ -1,8 +1,8 @@
 """A tenant's stored images, and the names that stand for them."""
 
 import fnmatch
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from sandward.wire.image_sources import DOCKER_HUB, reference_in
 
@@ -18,6 +18,7 @@ class Image:
     size: int
     create_time: float
     saved: bool
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 def normal_name(name: str) -> str:

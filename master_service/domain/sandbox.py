@@ -1,13 +1,14 @@
 """A sandbox with its leases, and the one table of its states."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 from master_service.domain.changes import Stage
-from master_service.domain.policy import OnExpiry, Policy, WorkspacePath
-from sandward.wire.boot import WORKSPACE
+from master_service.domain.policy import Home, OnExpiry, Policy, WorkspacePath
+from sandward.wire.boot import USER_HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal
 
 MAX_ACTIVE_LEASES = 1000
@@ -46,6 +47,10 @@ class Scope(IntEnum):
     READ = 1
     WRITE = 2
     EXECUTE = 3
+    PORTS = 4
+
+
+USUAL_SCOPES = frozenset((Scope.READ, Scope.WRITE, Scope.EXECUTE))
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Lease:
     expire_time: float
     request_id: str = ""
     revoked: bool = False
+    # If set, the one file that it is for.
+    path: str = ""
 
     def is_active(self, now: float) -> bool:
         return not self.revoked and now < self.expire_time
@@ -94,12 +101,17 @@ class Plan:
     parents_path: str | None = None
     # On a backend that runs stored images: the one that the policy's name stood for.
     image_key: str | None = None
+    # The caller's, for each command.
+    env: Mapping[str, str] | None = field(default=None, repr=False)
 
     @property
     def working_directory(self) -> str:
         """Where the workspace is inside. /workspace leads there too."""
         at_host_path = self.policy.workspace_path == WorkspacePath.HOST
-        return (at_host_path and (self.workspace or self.parents_path)) or WORKSPACE
+        is_home = self.policy.home == Home.USER and not self.policy.writable_root
+        return (at_host_path and (self.workspace or self.parents_path)) or (
+            USER_HOME if is_home else WORKSPACE
+        )
 
     @property
     def copied_host_paths(self) -> list[str]:
@@ -175,6 +187,10 @@ class Sandbox:
     master_id: str = ""
     # The fingerprint of the signing key from which its tokens come.
     signer: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    # When its timeout passes; and if a lease's holder may wake it, the timeout that it then gets.
+    deadline: float | None = None
+    wake_seconds: float | None = None
     # Counts changes to what the agent must know.
     grant_version: int = 0
     # Counts saves. A save from a stale copy is refused.
@@ -196,12 +212,16 @@ class Sandbox:
     @property
     def needs_no_lease(self) -> bool:
         at_rest = self.state in (State.PROVISIONED, State.STOPPED)
-        return self.state == State.PAUSED or (at_rest and self.plan.policy.on_expiry == OnExpiry.STOP)
+        return self.state == State.PAUSED or (
+            at_rest and self.plan.policy.on_expiry in (OnExpiry.STOP, OnExpiry.PAUSE)
+        )
 
     @property
     def due_time(self) -> float:
         """When it lapses, unless it is renewed or a ticket keeps it."""
-        return self.max_expire_time if self.needs_no_lease else self.expire_time
+        return (
+            self.max_expire_time if self.needs_no_lease else min(self.expire_time, self.deadline or math.inf)
+        )
 
     def is_dormant(self, now: float) -> bool:
         """Whether `on_expiry: stop` has left it for the chat's next call to start."""
@@ -223,6 +243,8 @@ class Sandbox:
         self.state = state
         # The reason for an end, or for a stop, is given when that begins.
         self.reason = reason or (self.reason if state in (State.STOPPED, State.DELETED) else "")
+        if state in (State.PAUSED, State.STOPPED) and self.needs_no_lease:
+            self.deadline = None
         if not self.is_up:
             self.address = ""
         if not self.live:
@@ -264,7 +286,11 @@ class Sandbox:
         """Why the sandbox should no longer live, if it shouldn't."""
         if now >= self.max_expire_time:
             return "it reached its maximum lifetime"
-        if now < self.kept_until or self.needs_no_lease or self.is_leased(now):
+        if now < self.kept_until or self.needs_no_lease:
+            return None
+        if self.deadline and now >= self.deadline:
+            return "its timeout passed"
+        if self.is_leased(now):
             return None
         last = max(self.leases, key=lambda lease: lease.expire_time)
         return "its last lease was revoked" if last.revoked else "its last lease expired"

@@ -1,7 +1,8 @@
 """The SandboxStore port."""
 
 import collections
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -47,6 +48,7 @@ class SqlSandboxStore:
     async def add(self, sandbox: Sandbox, quotas: Quotas) -> None:
         chat = {"tenant": sandbox.tenant, "chat_id": sandbox.chat_id, "storage_id": sandbox.storage_id}
         fixed = {**chat, "id": sandbox.id, "agent_id": sandbox.agent_id, "plan": plan_to_json(sandbox.plan)}
+        fixed["labels"] = json.dumps(dict(sandbox.labels))
         memory = {"memory": sandbox.plan.policy.memory}
         in_use = {
             "idle_since": None,
@@ -92,14 +94,49 @@ class SqlSandboxStore:
     async def latest(self, tenant: str, chat_id: str) -> Sandbox | None:
         return await self._one(_LATEST, tenant=tenant, chat_id=chat_id)
 
-    async def page(self, tenant: str, *, ended: bool, after: int, size: int) -> tuple[list[Sandbox], int]:
+    async def page(
+        self, tenant: str, labels: Mapping[str, str], *, ended: bool, after: int, size: int
+    ) -> tuple[list[Sandbox], int]:
         query = sandboxes.select().where(sandboxes.c.tenant == tenant, sa.true() if ended else _LIVE)
+        for name, value in labels.items():
+            query = query.where(sandboxes.c.labels.contains(json.dumps({name: value})[1:-1], autoescape=True))
 
         def page(connection: sa.Connection) -> tuple[list[Sandbox], int]:
             rows, position = page_of(connection, query, after, size)
-            return _with_leases(connection, rows), position
+            # SQLite's search ignores case.
+            return [
+                each for each in _with_leases(connection, rows) if labels.items() <= each.labels.items()
+            ], position
 
         return await self._transact(page)
+
+    async def versions(self, tenant: str, after: int | None) -> tuple[dict[str, int], int]:
+        columns, own = (
+            (sandboxes.c.id, sandboxes.c.version, sandboxes.c.position),
+            sandboxes.c.tenant == tenant,
+        )
+
+        def versions(connection: sa.Connection) -> tuple[dict[str, int], int]:
+            start = (
+                after
+                if after is not None
+                else connection.scalar(sa.select(sa.func.max(sandboxes.c.position))) or 0
+            )
+            both = (sa.select(*columns).where(own, each) for each in (_LIVE, sandboxes.c.position > start))
+            rows = sorted(connection.execute(sa.union(*both)), key=lambda row: row[2])
+            return {row[0]: row[1] for row in rows}, max([start, *(row[2] for row in rows)])
+
+        return await self._transact(versions)
+
+    async def requested_as(self, request_id: str, sandbox_id: str, now: float) -> list[tuple[str, str, str]]:
+        query = sa.select(leases.c.sandbox_id, leases.c.id, leases.c.key_id).join(sandboxes)
+        query = query.where(
+            _LIVE, leases.c.request_id == request_id, leases.c.expire_time > now, ~leases.c.revoked
+        )
+        query = query.where(sandboxes.c.id == sandbox_id) if sandbox_id else query
+        return await self._transact(
+            lambda connection: [(each[0], each[1], each[2]) for each in connection.execute(query)]
+        )
 
     async def live(self) -> list[Sandbox]:
         return await self._select(sandboxes.select().where(_LIVE))
@@ -165,6 +202,8 @@ def _changing(sandbox: Sandbox) -> dict[str, Any]:
         "master_id",
         "signer",
         "grant_version",
+        "deadline",
+        "wake_seconds",
     )
     values = {name: getattr(sandbox, name) for name in names}
     return {"state": sandbox.state.name, "expire_time": sandbox.due_time, **values}
@@ -189,6 +228,7 @@ def _with_leases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list
     found = []
     for row in rows:
         values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}
+        values["labels"] = json.loads(row.labels)
         del values["position"], values["expire_time"], values["memory"]
         found.append(Sandbox(**values, leases=held[row.id], kept_until=kept.get(row.id, 0)))
     return found

@@ -60,6 +60,10 @@ sandboxes = sa.Table(
     sa.Column("signer", sa.Text, nullable=False),
     sa.Column("grant_version", sa.BigInteger, nullable=False),
     sa.Column("version", sa.BigInteger, nullable=False),
+    # JSON, as text that can be searched alike in each database.
+    sa.Column("labels", sa.Text, nullable=False, server_default="{}"),
+    sa.Column("deadline", sa.Double),
+    sa.Column("wake_seconds", sa.Double),
     sa.Index(
         "one_live_sandbox_for_a_chat",
         "tenant",
@@ -90,6 +94,7 @@ leases = sa.Table(
     sa.Column("key_id", sa.Text, nullable=False),
     sa.Column("token_hash", sa.Text, nullable=False),
     sa.Column("scopes", sa.JSON, nullable=False),
+    sa.Column("path", sa.Text, nullable=False, server_default=""),
     sa.Column("ttl", sa.Double, nullable=False),
     sa.Column("create_time", sa.Double, nullable=False),
     sa.Column("expire_time", sa.Double, nullable=False),

@@ -126,6 +126,8 @@ class Admission:
         requested = requested.checked()
         profile = self.tenants[tenant].profile(requested.profile)
         policy = requested.inheriting(profile)
+        if not (policy.image or requested.writable_root):  # A profile may allow one for its `images` alone.
+            policy = dataclasses.replace(policy, writable_root=False)
         for attribute in policy.demands():
             if DECLARATIONS[attribute].for_allowlist and policy.network != NetworkMode.ALLOWLIST:
                 raise policy_refusal(attribute, "has no effect unless network.mode is allowlist")
@@ -230,7 +232,7 @@ def _check_mounts_fit(plan: Plan) -> None:
                     "copy_on_write", f"{path} contains or lies in {other}, which is writable too"
                 )
         writable.append(plan.host_paths[path])
-    if plan.working_directory != WORKSPACE and (
+    if plan.working_directory == workspace != WORKSPACE and (
         any(overlap(workspace, each) for each in (*RESERVED, BUNDLE))
         or any(within(each, workspace) for each in (*ESSENTIAL_FOLDERS, "/etc"))
     ):

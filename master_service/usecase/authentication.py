@@ -7,7 +7,7 @@ from master_service.domain.identity import DEFAULT_TENANT, Key, new_id
 from master_service.domain.roles import Permission, Role
 from master_service.usecase.ports import Clock, KeyStore
 from sandward.wire.errors import Reason, Refusal
-from sandward.wire.tokens import AS_SERVICE, claimed_sandbox_id, token_hash
+from sandward.wire.tokens import AS_SERVICE, claimed_sandbox_id, token_hash, usual_spellings
 
 FIRST_KEY_NAME = "first"
 HANDLER_KEY_NAME = "built-in agents"
@@ -33,9 +33,9 @@ class Authenticator:
         )
 
     async def authenticate(self, token: str) -> Key:
-        key = await self.store.by_token_hash(token_hash(token))
+        key = await self._find(token)
         if key is None and token.startswith(AS_SERVICE):
-            key = await self.store.by_token_hash(token_hash(token.removeprefix(AS_SERVICE)))
+            key = await self._find(token.removeprefix(AS_SERVICE))
             if key:
                 key.require(Permission.WORK)
                 key = replace(key, roles=frozenset([Role.SERVICE]))
@@ -49,3 +49,9 @@ class Authenticator:
                 Reason.TOKEN_INVALID, f"the key's tenant, {key.tenant!r}, is no longer in the config"
             )
         return key
+
+    async def _find(self, token: str) -> Key | None:
+        for spelling in usual_spellings(token):
+            if key := await self.store.by_token_hash(token_hash(spelling)):
+                return key
+        return None

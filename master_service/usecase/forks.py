@@ -37,7 +37,11 @@ class Forks:
             raise Refusal(Reason.SANDBOX_NOT_FOUND, problem)
         admin = caller.may(Permission.WIDEN_POLICY)
         plan = await self.sandboxes.admission.admit_in_time(
-            caller.tenant, _policy(parent.plan), "", admin=admin, image_key=parent.plan.image_key
+            caller.tenant,
+            replace(_policy(parent.plan), on_expiry=request.policy.on_expiry or parent.plan.policy.on_expiry),
+            "",
+            admin=admin,
+            image_key=parent.plan.image_key,
         )
         _require_apart(plan, parent.plan)
         parts.volumes.room.require()
@@ -54,7 +58,9 @@ class Forks:
             async with history.seed(
                 site, checkpoint, runtime.root_stand_in if runtime.local else None
             ) as seed:
-                seeded = replace(plan, seed=seed, parents_path=path)
+                seeded = replace(
+                    plan, seed=seed, parents_path=path, env={**(parent.plan.env or {}), **request.env} or None
+                )
                 try:
                     grant = await self.sandboxes.make(supervisor, caller, request, seeded)
                 except Refusal:

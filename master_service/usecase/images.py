@@ -1,7 +1,7 @@
 """Who may pull, save and remove a tenant's images."""
 
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -39,7 +39,7 @@ class ImageStore(Protocol):
     def pull(self, tenant: str, pull: Pull) -> AsyncGenerator[Progress | Image, None]:
         """The image comes last. What a pull that is closed sooner has fetched is kept for the next."""
 
-    async def save(self, site: Site, tenant: str, name: str) -> Image: ...
+    async def save(self, site: Site, tenant: str, name: str, labels: Mapping[str, str]) -> Image: ...
 
     def export(self, image: Image) -> AsyncGenerator[bytes, None]: ...
 
@@ -82,7 +82,7 @@ class Images:
                     await self._audit(caller, "", "pulled", step, source=source)
                 yield step
 
-    async def save(self, caller: Key, chat_id: str, name: str) -> Image:
+    async def save(self, caller: Key, chat_id: str, name: str, labels: Mapping[str, str]) -> Image:
         if checked_reference("name", name).digest:
             raise field_refusal("name", "can't hold a digest, which only a registry gives")
         parts = self.checkpoints.supervisors.parts
@@ -94,7 +94,9 @@ class Images:
                 "writable_root", "the sandbox has none, so nothing to save", Reason.WRONG_STATE
             )
         site = parts.backends.site(await self.checkpoints.awake(caller, chat_id))
-        await self._audit(caller, chat_id, "saved", image := await self.store.save(site, caller.tenant, name))
+        await self._audit(
+            caller, chat_id, "saved", image := await self.store.save(site, caller.tenant, name, labels)
+        )
         return image
 
     async def remove(self, caller: Key, name: str) -> None:

@@ -1,14 +1,15 @@
 """Granting, renewing and revoking leases."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from dataclasses import dataclass
 
 from master_service.domain.identity import Key, new_id
-from master_service.domain.sandbox import Lease, Lifetimes, Sandbox, Scope
+from master_service.domain.sandbox import USUAL_SCOPES, Lease, Lifetimes, Sandbox, Scope
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.ports import Clock, SandboxStore
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
+from sandward.wire.boot import NARROW_LEASES
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import claimed_sandbox_id, token_hash
 
@@ -41,10 +42,16 @@ class Leases:
     clock: Clock
 
     def issue(
-        self, sandbox: Sandbox, caller: Key, scopes: Iterable[Scope], ttl: float | None, request_id: str
+        self,
+        sandbox: Sandbox,
+        caller: Key,
+        scopes: Iterable[Scope],
+        ttl: float | None,
+        request_id: str,
+        path: str = "",
     ) -> Grant:
         """Add a lease to the sandbox in hand, unless this request already has one. Saves nothing."""
-        now, wanted = self.clock(), frozenset(scopes) or frozenset(Scope)
+        now, wanted = self.clock(), frozenset(scopes) or USUAL_SCOPES
         for lease in sandbox.leases if request_id else ():
             if (lease.request_id, lease.key_id) == (request_id, caller.id) and lease.is_active(now):
                 if lease.scopes != wanted:
@@ -53,7 +60,9 @@ class Leases:
                 return Grant(sandbox, lease, self.mint.lease_token(sandbox.id, lease.id), now)
         lease_id, ttl = new_id(), self.lifetimes.granted(ttl)
         token = self.mint.lease_token(sandbox.id, lease_id)
-        lease = Lease(lease_id, caller.id, token_hash(token), wanted, ttl, now, now + ttl, request_id)
+        lease = Lease(
+            lease_id, caller.id, token_hash(token), wanted, ttl, now, now + ttl, request_id, path=path
+        )
         sandbox.add_lease(lease)
         return Grant(sandbox, lease, token, now)
 
@@ -78,15 +87,29 @@ class Leases:
         return grant
 
     async def create(
-        self, caller: Key, chat_id: str, scopes: Iterable[Scope], ttl: float | None, request_id: str
+        self,
+        caller: Key,
+        chat_id: str,
+        scopes: Collection[Scope],
+        ttl: float | None,
+        request_id: str,
+        *,
+        path: str = "",
+        beside: str = "",
     ) -> Grant:
+        """A lease `beside` those of one sandbox doesn't start it, or keep it for longer than they do."""
         supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def create(latest: Sandbox | None) -> Grant:
             await supervisor.settle(sandbox := require_live(latest, chat_id))
+            if beside and (sandbox.id != beside or not sandbox.is_leased(self.clock())):
+                raise Refusal(Reason.SANDBOX_NOT_FOUND, f"sandbox {beside!r} was not found")
             if sandbox.is_dormant(self.clock()):
                 await self.wake(supervisor, sandbox, caller)
-            grant = self.issue(require_live(sandbox, chat_id), caller, scopes, ttl, request_id)
+            if sandbox.is_up and (path or Scope.PORTS in scopes):
+                await self.supervisors.parts.agents.require(sandbox, NARROW_LEASES)
+            granted = min(ttl or 0, sandbox.expire_time - self.clock()) if beside else ttl
+            grant = self.issue(require_live(sandbox, chat_id), caller, scopes, granted, request_id, path)
             await supervisor.publish(grant.sandbox)
             return await self.hand_out(supervisor, grant)
 
@@ -129,8 +152,8 @@ class Leases:
         sandbox = require_live(await self.store.latest(caller.tenant, chat_id), chat_id)
         return [lease for lease in sandbox.leases if lease.is_active(self.clock())]
 
-    async def sandbox_of(self, token: str, chat_id: str) -> Sandbox:
-        """The sandbox that a lease token opens, which must be this chat's."""
+    async def sandbox_of(self, token: str, chat_id: str = "") -> Sandbox:
+        """The sandbox that a lease token opens, which must be that chat's if one is given."""
         sandbox, hashed = await self.store.get(claimed_sandbox_id(token) or ""), token_hash(token)
         lease = (
             next((each for each in sandbox.leases if each.token_hash == hashed), None) if sandbox else None
@@ -141,6 +164,6 @@ class Leases:
             raise Refusal(Reason.TOKEN_REVOKED, "the lease was revoked")
         if not lease.is_active(self.clock()):
             raise Refusal(Reason.TOKEN_EXPIRED, "the lease has expired")
-        if sandbox.chat_id != chat_id:
+        if chat_id not in ("", sandbox.chat_id):
             raise Refusal(Reason.OTHER_SANDBOX, "the lease token is for another sandbox")
         return sandbox

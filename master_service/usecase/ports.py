@@ -456,8 +456,16 @@ class SandboxStore(Protocol):
 
     async def latest(self, tenant: str, chat_id: str) -> Sandbox | None: ...
 
-    async def page(self, tenant: str, *, ended: bool, after: int, size: int) -> tuple[list[Sandbox], int]:
-        """Sandboxes past a position, and the position to go on from: 0 at the end."""
+    async def page(
+        self, tenant: str, labels: Mapping[str, str], *, ended: bool, after: int, size: int
+    ) -> tuple[list[Sandbox], int]:
+        """Sandboxes past a position that have those labels, and the position to go on from: 0 at the end."""
+
+    async def versions(self, tenant: str, after: int | None) -> tuple[dict[str, int], int]:
+        """By id: of the live sandboxes, and of those past a position. And the newest one's position."""
+
+    async def requested_as(self, request_id: str, sandbox_id: str, now: float) -> list[tuple[str, str, str]]:
+        """The sandbox, id and key of each active lease with that request_id; in one sandbox, if given."""
 
     async def live(self) -> list[Sandbox]: ...
 

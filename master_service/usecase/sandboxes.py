@@ -1,8 +1,9 @@
 """Creating, finding, starting, stopping and deleting a chat's sandbox."""
 
+import dataclasses
 import functools
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
 
 from master_service.domain.identity import Key, new_id
 from master_service.domain.policy import OnExpiry, Policy
@@ -26,6 +27,10 @@ class SandboxRequest:
     ttl: float | None = None
     provision_only: bool = False
     request_id: str = ""
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    timeout: float | None = None
+    wake_on_use: bool = False
+    env: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
 
 def visible(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
@@ -50,6 +55,7 @@ class Sandboxes:
         plan = await self.admission.admit_in_time(
             caller.tenant, request.policy, request.workspace, admin=caller.may(Permission.WIDEN_POLICY)
         )
+        plan = replace(plan, env=request.env or None)
         supervisor = self.supervisors.of(caller.tenant, request.chat_id)
 
         async def create(latest: Sandbox | None) -> tuple[Grant, bool]:
@@ -69,11 +75,37 @@ class Sandboxes:
     async def get(self, caller: Key, chat_id: str) -> Sandbox:
         return visible(await self.store.latest(caller.tenant, chat_id), chat_id)
 
+    async def look_up(self, caller: Key, sandbox_id: str) -> Sandbox:
+        if (sandbox := await self.store.get(sandbox_id)) and sandbox.tenant == caller.tenant:
+            return sandbox
+        raise Refusal(Reason.SANDBOX_NOT_FOUND, f"sandbox {sandbox_id!r} was not found")
+
+    async def set_timeout(self, caller: Key, chat_id: str, seconds: float | None) -> Sandbox:
+        async def set_timeout(supervisor: Supervisor, sandbox: Sandbox) -> None:
+            require_live(sandbox, chat_id).deadline = None if seconds is None else self.clock() + seconds
+            await supervisor.publish(sandbox)
+
+        return await self._change(caller.tenant, chat_id, set_timeout)
+
+    async def wake_for_holder(self, token: str, chat_id: str) -> Sandbox:
+        held = await self.leases.sandbox_of(token, chat_id)
+
+        async def wake(supervisor: Supervisor, sandbox: Sandbox) -> None:
+            if not (sandbox.id == held.id and sandbox.wake_seconds):
+                raise Refusal(
+                    Reason.TOKEN_INVALID, "the token is a lease token; this method needs an API key"
+                )
+            if sandbox.state != State.RUNNING:
+                sandbox.deadline = self.clock() + sandbox.wake_seconds
+                await supervisor.start(sandbox)
+
+        return await self._change(held.tenant, chat_id, wake)
+
     async def start(self, caller: Key, chat_id: str) -> Sandbox:
-        return await self._change(caller, chat_id, functools.partial(self.leases.wake, caller=caller))
+        return await self._change(caller.tenant, chat_id, functools.partial(self.leases.wake, caller=caller))
 
     async def pause(self, caller: Key, chat_id: str) -> Sandbox:
-        return await self._change(caller, chat_id, Supervisor.pause)
+        return await self._change(caller.tenant, chat_id, Supervisor.pause)
 
     async def resume(self, caller: Key, chat_id: str) -> Sandbox:
         async def resume(supervisor: Supervisor, sandbox: Sandbox) -> None:
@@ -81,10 +113,10 @@ class Sandboxes:
                 raise Refusal(Reason.WRONG_STATE, f"the sandbox is {sandbox.state.name.lower()}, not paused")
             await self.leases.wake(supervisor, sandbox, caller)
 
-        return await self._change(caller, chat_id, resume)
+        return await self._change(caller.tenant, chat_id, resume)
 
     async def stop(self, caller: Key, chat_id: str) -> Sandbox:
-        return await self._change(caller, chat_id, Supervisor.stop)
+        return await self._change(caller.tenant, chat_id, Supervisor.stop)
 
     async def delete(self, caller: Key, chat_id: str) -> None:
         supervisor = self.supervisors.of(caller.tenant, chat_id)
@@ -95,9 +127,9 @@ class Sandboxes:
         await supervisor.change(delete)
 
     async def _change(
-        self, caller: Key, chat_id: str, step: Callable[[Supervisor, Sandbox], Awaitable[None]]
+        self, tenant: str, chat_id: str, step: Callable[[Supervisor, Sandbox], Awaitable[None]]
     ) -> Sandbox:
-        supervisor = self.supervisors.of(caller.tenant, chat_id)
+        supervisor = self.supervisors.of(tenant, chat_id)
 
         async def change(latest: Sandbox | None) -> Sandbox:
             sandbox = visible(latest, chat_id)
@@ -149,6 +181,9 @@ class Sandboxes:
             max_expire_time=now + self.leases.lifetimes.max_lifetime,
             master_id=self.supervisors.parts.replicas.own_id,
             signer=self.leases.mint.fingerprint,
+            labels=request.labels,
+            deadline=request.timeout and now + request.timeout,
+            wake_seconds=request.timeout if request.wake_on_use else None,
         )
         return self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
 
@@ -156,7 +191,11 @@ class Sandboxes:
         self, supervisor: Supervisor, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan
     ) -> Grant:
         names_nothing = not (request.agent_id or request.workspace) and request.policy == Policy()
-        if names_nothing and sandbox.plan.policy.on_expiry == OnExpiry.STOP:
+        if not request.labels.items() <= sandbox.labels.items():
+            field, current = "labels", "others"
+        elif plan.env not in (None, sandbox.plan.env):
+            field, current = "env", "another"
+        elif names_nothing and sandbox.plan.policy.on_expiry in (OnExpiry.STOP, OnExpiry.PAUSE):
             field = current = ""  # It comes back as it was.
         elif request.agent_id != sandbox.agent_id:
             field, current = "agent_id", repr(sandbox.agent_id)
@@ -168,6 +207,8 @@ class Sandboxes:
             self.telemetry.sandbox_event("conflicting", sandbox)
             problem = f"chat {sandbox.chat_id!r} has a live sandbox with {current}; delete it first"
             raise field_refusal(field, problem, Reason.SANDBOX_CONFLICT)
+        if request.timeout:
+            sandbox.deadline = self.clock() + request.timeout
         grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
         await supervisor.publish(sandbox)
         if not request.provision_only:

@@ -7,6 +7,7 @@ from sandward.cli.printing import local_time, print_json, print_list, warn
 from sandward.client import Client
 from sandward.master.v1.key_pb2 import Key, Role
 from sandward.wire.text import enum_word
+from sandward.wire.tokens import spelled_for_e2b
 
 _COLUMNS: dict[str, Callable[[Key], str]] = {
     "ID": lambda key: key.key_id,
@@ -26,7 +27,7 @@ def create(arguments: Namespace) -> None:
         print_json(key)
     else:
         warn(f"made key {key.key_id}; its token can't be shown again")
-        print(key.token)
+        print(spelled_for_e2b(key.token) if arguments.e2b else key.token)
 
 
 def ls(arguments: Namespace) -> None:

@@ -17,6 +17,7 @@ _EXTRAS = {
     "nio": "matrix",
     "obstore": "s3",
     "openai": "model",
+    "python_multipart": "e2b",
     "rich": "console",
     "textual": "console",
 }

@@ -385,8 +385,18 @@ def _build() -> _Parser:
     create.add_argument("--staged", action="store_true", help="keep changes apart from the folder")
     create.add_argument("--ttl", metavar="SECONDS", type=_seconds, help="how long its lease lasts")
     listing = _command(commands, "ls", "sandboxes:ls", "list live sandboxes", json=True)
-    listing.add_argument("--all", action="store_true", help="deleted and failed ones too")
-    _command(commands, "show", "sandboxes:show", "describe a sandbox", "chat", json=True)
+    which = listing.add_mutually_exclusive_group()
+    which.add_argument("--all", action="store_true", help="deleted and failed ones too")
+    which.add_argument("--watch", action="store_true", help="and then each that changes, a line at a time")
+    for each, meaning in ((create, "give it this label"), (listing, "only those with this label")):
+        each.add_argument(
+            "--label", metavar="NAME=VALUE", type=_variable, action="append", default=[], help=meaning
+        )
+    create.add_argument(
+        "--timeout", metavar="SECONDS", type=_seconds, help="then it expires, whatever its leases"
+    )
+    show = _command(commands, "show", "sandboxes:show", "describe a sandbox", "chat", json=True)
+    show.add_argument("--id", action="store_true", help="CHAT is a sandbox's id, such as E2B's SDKs show")
     _command(commands, "start", "sandboxes:start", "start a stopped sandbox", "chat", json=True)
     _command(
         commands, "stop", "sandboxes:stop", "end a sandbox's processes, and keep its files", "chat", json=True
@@ -448,6 +458,7 @@ def _build() -> _Parser:
         action="append",
         help="service (the default), operator, admin, viewer or reviewer; repeatable",
     )
+    new_key.add_argument("--e2b", action="store_true", help="print it as E2B's SDKs want it, for E2B_API_KEY")
     key_list = _command(keys, "list", "keys:ls", "list keys", json=True)
     key_list.add_argument("--all", action="store_true", help="revoked ones too")
     revoke = _command(

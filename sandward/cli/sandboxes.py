@@ -1,6 +1,7 @@
 """create, ls, show, start, stop, pause, resume and rm."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -66,6 +67,8 @@ def create(arguments: Namespace) -> None:
             workspace=workspace,
             policy=policy,
             ttl=arguments.ttl,
+            labels=dict(arguments.label),
+            timeout=arguments.timeout,
         )
     if arguments.json:
         print_json(sandbox.info)
@@ -76,12 +79,18 @@ def create(arguments: Namespace) -> None:
 
 def ls(arguments: Namespace) -> None:
     with Client() as client:
-        print_list(client.list_sandboxes(show_ended=arguments.all), _COLUMNS, as_json=arguments.json)
+        labels = dict(arguments.label)
+        for sandbox in client.watch_sandboxes(labels=labels) if arguments.watch else ():
+            _print_state(sandbox, arguments)
+            sys.stdout.flush()
+        print_list(
+            client.list_sandboxes(show_ended=arguments.all, labels=labels), _COLUMNS, as_json=arguments.json
+        )
 
 
 def show(arguments: Namespace) -> None:
     with Client() as client:
-        sandbox = client.get(arguments.chat)
+        sandbox = (client.look_up if arguments.id else client.get)(arguments.chat)
     if arguments.json:
         print_json(sandbox)
         return
@@ -89,6 +98,7 @@ def show(arguments: Namespace) -> None:
     details = {
         **{name.lower(): cell(sandbox) for name, cell in _COLUMNS.items()},
         "id": sandbox.sandbox_id,
+        "labels": ", ".join(map("=".join, sorted(sandbox.labels.items()))),
         "address": sandbox.address,
         "created": local_time(sandbox.create_time),
         "profile": policy.profile,

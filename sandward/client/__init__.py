@@ -1,7 +1,7 @@
 """The Python SDK. `Client` blocks; `AsyncClient` has the same methods for asyncio."""
 
 from sandward.agent.v1.agent_pb2 import ToolCall
-from sandward.client.blocking import Client, Files, Process, Sandbox
+from sandward.client.blocking import Client, Files, Process, Sandbox, Watch
 from sandward.client.client import AsyncClient
 from sandward.client.commands import Tools
 from sandward.client.errors import (
@@ -20,6 +20,7 @@ from sandward.client.files import AsyncFiles
 from sandward.client.forwarding import PortForward
 from sandward.client.process import AsyncProcess, Completed, exit_code_of
 from sandward.client.sandbox import AsyncSandbox
+from sandward.client.watches import AsyncWatch
 
 __all__ = [
     "AlreadyExistsError",
@@ -27,6 +28,7 @@ __all__ = [
     "AsyncFiles",
     "AsyncProcess",
     "AsyncSandbox",
+    "AsyncWatch",
     "Client",
     "Completed",
     "DeadlineExceededError",
@@ -44,5 +46,6 @@ __all__ = [
     "Tools",
     "UnauthenticatedError",
     "UnavailableError",
+    "Watch",
     "exit_code_of",
 ]

@@ -11,6 +11,7 @@ from sandward.client.files import AsyncFiles
 from sandward.client.process import AsyncProcess
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.transport import BlockingTransport, complete
+from sandward.client.watches import AsyncWatch
 from sandward.master.v1 import sandbox_pb2
 
 P = ParamSpec("P")
@@ -75,7 +76,26 @@ class Process(_Blocking[AsyncProcess]):
     detach = _calling(AsyncProcess.detach)
 
 
+class Watch(_Blocking[AsyncWatch]):
+    __doc__ = AsyncWatch.__doc__
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        complete(self._twin.__aexit__())
+
+    read = _calling(AsyncWatch.read)
+    close = _calling(AsyncWatch.close)
+
+
 class Files(_Blocking[AsyncFiles]):
+    @functools.wraps(AsyncFiles.within)
+    def within(self, seconds: float) -> "Files":
+        return Files(self._twin.within(seconds))
+
+    watch = _wrapping(Watch, AsyncFiles.watch)
+    lstat = _calling(AsyncFiles.lstat)
     read = _calling(AsyncFiles.read)
     stream = _iterating(AsyncFiles.stream)
     write = _calling(AsyncFiles.write)
@@ -120,6 +140,8 @@ class Sandbox(_Blocking[AsyncSandbox]):
     renew = _calling(AsyncSandbox.renew)
     ping = _calling(AsyncSandbox.ping)
     execute = _wrapping(Process, AsyncSandbox.execute)
+    complete = _calling(AsyncSandbox.complete)
+    usage = _calling(AsyncSandbox.usage)
     attach = _wrapping(Process, AsyncSandbox.attach)
     run = _calling(AsyncSandbox.run)
     resume = _calling(AsyncSandbox.resume)
@@ -164,6 +186,9 @@ class Client(_Blocking[AsyncClient]):
     connect = _wrapping(Sandbox, AsyncClient.connect)
     fork = _wrapping(Sandbox, AsyncClient.fork)
     get = _calling(AsyncClient.get)
+    look_up = _calling(AsyncClient.look_up)
+    set_timeout = _calling(AsyncClient.set_timeout)
+    watch_sandboxes = _iterating(AsyncClient.watch_sandboxes)
     list_sandboxes = _calling(AsyncClient.list_sandboxes)
     start = _calling(AsyncClient.start)
     stop = _calling(AsyncClient.stop)

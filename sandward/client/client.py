@@ -1,7 +1,8 @@
 """The client, and its methods for sandboxes, leases and policies."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -9,11 +10,12 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.client import outages
 from sandward.client.approvals import ApprovalMethods
+from sandward.client.arguments import message
 from sandward.client.artifacts import ArtifactMethods
 from sandward.client.checkpoints import LONG_CALL_SECONDS, CheckpointMethods
 from sandward.client.connection import duration, enum_values
 from sandward.client.discovery import connect_to_master
-from sandward.client.errors import error_of
+from sandward.client.errors import UnavailableError, error_of
 from sandward.client.images import ImageMethods
 from sandward.client.keys import KeyMethods
 from sandward.client.sandbox import AsyncSandbox
@@ -86,13 +88,21 @@ class AsyncClient(
         ttl: float | None = None,
         provision_only: bool = False,
         request_id: str = "",
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> AsyncSandbox:
         """Create the chat's sandbox or reuse its live one, and take a lease on it.
 
         `workspace` is a folder on the master's host. `policy` is the message, a policy file's path, or
-        what such a file holds.
+        what such a file holds. After `timeout` the sandbox expires, whatever its leases. `env` is added to
+        each command's.
         """
-        request = pb.CreateSandboxRequest(
+        request = message(
+            pb.CreateSandboxRequest,
+            labels=labels,
+            timeout=duration(timeout),
+            env=env,
             chat_id=chat_id,
             agent_id=agent_id,
             volume_host_path=os.path.join(os.getcwd(), workspace) if workspace else "",
@@ -116,9 +126,16 @@ class AsyncClient(
         checkpoint: str = "",
         ttl: float | None = None,
         request_id: str = "",
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> AsyncSandbox:
         """Start a new chat on a copy of this one's files, as they are or as in a checkpoint, with a lease."""
-        request = pb.ForkSandboxRequest(
+        request = message(
+            pb.ForkSandboxRequest,
+            labels=labels,
+            timeout=duration(timeout),
+            env=env,
             chat_id=chat_id,
             new_chat_id=new_chat_id,
             checkpoint=checkpoint,
@@ -147,40 +164,72 @@ class AsyncClient(
         return AsyncSandbox(self._transport, await self.get(chat_id), lease, self._master, reused=True)
 
     async def get(self, chat_id: str) -> pb.Sandbox:
-        return await self._master.call("GetSandbox", pb.GetSandboxRequest(chat_id=chat_id), pb.Sandbox)
+        return await self._master.call(
+            "GetSandbox", message(pb.GetSandboxRequest, chat_id=chat_id), pb.Sandbox
+        )
 
-    async def list_sandboxes(self, *, show_ended: bool = False) -> list[pb.Sandbox]:
-        request = pb.ListSandboxesRequest(show_ended=show_ended)
+    async def look_up(self, sandbox_id: str) -> pb.Sandbox:
+        """By its own id, ended or not."""
+        return await self._master.call(
+            "LookUpSandbox", message(pb.LookUpSandboxRequest, sandbox_id=sandbox_id), pb.Sandbox
+        )
+
+    async def set_timeout(self, chat_id: str, timeout: float | None) -> pb.Sandbox:
+        request = message(pb.SetSandboxTimeoutRequest, chat_id=chat_id, timeout=duration(timeout))
+        return await self._master.call("SetSandboxTimeout", request, pb.Sandbox)
+
+    async def watch_sandboxes(
+        self, *, labels: Mapping[str, str] | None = None
+    ) -> AsyncGenerator[pb.Sandbox, None]:
+        """The live ones, and then each that changes or ends. After an outage, the live ones again."""
+        request, patience = pb.WatchSandboxesRequest(labels=_pairs(labels)), outages.with_master(self._master)
+        while True:
+            try:
+                async with contextlib.aclosing(
+                    self._master.stream("WatchSandboxes", request, pb.Sandbox)
+                ) as changes:
+                    async for sandbox in changes:
+                        self._master.was_answered = True
+                        yield sandbox
+            except UnavailableError as error:
+                if not patience.covers(error):
+                    raise
+                await patience.outlast(error)
+
+    async def list_sandboxes(
+        self, *, show_ended: bool = False, labels: Mapping[str, str] | None = None
+    ) -> list[pb.Sandbox]:
+        request = pb.ListSandboxesRequest(show_ended=show_ended, labels=_pairs(labels))
         pages = self._master.pages("ListSandboxes", request, pb.ListSandboxesResponse)
         return [sandbox async for page in pages for sandbox in page.sandboxes]
 
     async def start(self, chat_id: str) -> pb.Sandbox:
-        request = pb.StartSandboxRequest(chat_id=chat_id)
+        request = message(pb.StartSandboxRequest, chat_id=chat_id)
         return await outages.with_master(self._master).finish(
             lambda: self._master.call("StartSandbox", request, pb.Sandbox)
         )
 
     async def stop(self, chat_id: str) -> pb.Sandbox:
-        request = pb.StopSandboxRequest(chat_id=chat_id)
+        request = message(pb.StopSandboxRequest, chat_id=chat_id)
         return await outages.with_master(self._master).finish(
             lambda: self._master.call("StopSandbox", request, pb.Sandbox)
         )
 
     async def pause(self, chat_id: str) -> pb.Sandbox:
         """Freeze its processes. It then needs no lease to live."""
-        request = pb.PauseSandboxRequest(chat_id=chat_id)
+        request = message(pb.PauseSandboxRequest, chat_id=chat_id)
         return await outages.with_master(self._master).finish(
             lambda: self._master.call("PauseSandbox", request, pb.Sandbox)
         )
 
     async def resume(self, chat_id: str) -> pb.Sandbox:
-        request = pb.ResumeSandboxRequest(chat_id=chat_id)
+        request = message(pb.ResumeSandboxRequest, chat_id=chat_id)
         return await outages.with_master(self._master).finish(
             lambda: self._master.call("ResumeSandbox", request, pb.Sandbox)
         )
 
     async def delete(self, chat_id: str, *, allow_missing: bool = False) -> None:
-        request = pb.DeleteSandboxRequest(chat_id=chat_id, allow_missing=allow_missing)
+        request = message(pb.DeleteSandboxRequest, chat_id=chat_id, allow_missing=allow_missing)
 
         async def attempt() -> None:
             try:
@@ -191,12 +240,12 @@ class AsyncClient(
         await outages.with_master(self._master).finish(attempt)
 
     async def list_leases(self, chat_id: str) -> list[pb.Lease]:
-        request = pb.ListLeasesRequest(chat_id=chat_id)
+        request = message(pb.ListLeasesRequest, chat_id=chat_id)
         pages = self._master.pages("ListLeases", request, pb.ListLeasesResponse)
         return [lease async for page in pages for lease in page.leases]
 
     async def revoke_lease(self, chat_id: str, lease_id: str) -> None:
-        request = pb.RevokeLeaseRequest(chat_id=chat_id, lease_id=lease_id)
+        request = message(pb.RevokeLeaseRequest, chat_id=chat_id, lease_id=lease_id)
         await self._master.call("RevokeLease", request, Empty)
 
     async def reconcile(self) -> pb.ReconcileResponse:
@@ -210,6 +259,10 @@ class AsyncClient(
         """What `create` would make of it, and what each backend can't enforce."""
         request = backend_pb2.ExplainPolicyRequest(policy=_policy(policy))
         return await self._master.call("ExplainPolicy", request, backend_pb2.ExplainPolicyResponse)
+
+
+def _pairs(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (labels or {}).items()]
 
 
 def _policy(source: PolicySource | None) -> Policy | None:

@@ -1,20 +1,22 @@
 """What can be run in a sandbox."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize, Tool, ToolCall
+from sandward.client.arguments import PathText, message
 from sandward.client.connection import duration
 from sandward.wire.json_values import from_message
 
-Command: TypeAlias = str | Sequence[str] | ToolCall
+Command: TypeAlias = str | Sequence[PathText] | ToolCall
 
 
 class CommandOptions(TypedDict, total=False):
     """The fields of ExecuteRequest."""
 
-    cwd: str
+    cwd: PathText
     env: Mapping[str, str] | None
     stdin: bytes | str
     keep_stdin_open: bool
@@ -23,6 +25,7 @@ class CommandOptions(TypedDict, total=False):
     terminal: tuple[int, int] | None
     shell: str
     user: str
+    login: bool
     request_id: str
     lossless: bool
 
@@ -53,5 +56,5 @@ def execute_request(chat_id: str, command: Command, **options: Unpack[CommandOpt
     if size := options.get("terminal"):
         fields["terminal"] = TerminalSize(rows=size[0], columns=size[1])
     kind = "script" if isinstance(command, str) else "tool" if isinstance(command, ToolCall) else "argv"
-    fields[kind] = command
-    return ExecuteRequest(chat_id=chat_id, **fields)
+    fields[kind] = [command] if isinstance(command, os.PathLike) else command
+    return message(ExecuteRequest, chat_id=chat_id, **fields)

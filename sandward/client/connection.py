@@ -1,6 +1,7 @@
 """One channel and its credentials. Methods are called by their names in the protos."""
 
 import contextlib
+import numbers
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -25,8 +26,8 @@ _MAX_REQUEST_BYTES = 4 * 2**20
 def duration(seconds: float | None) -> Duration | None:
     if seconds is None:
         return None
-    if not abs(seconds) < 1e10:
-        raise InvalidArgumentError(f"{seconds} is not a usable number of seconds", "INVALID_FIELD")
+    if not isinstance(seconds, numbers.Real) or not abs(seconds) < 1e10:
+        raise InvalidArgumentError(f"{seconds!r} is not a usable number of seconds", "INVALID_FIELD")
     message = Duration()
     message.FromNanoseconds(round(seconds * 1e9))
     return message
@@ -84,10 +85,15 @@ class Connection:
         return response
 
     async def stream(
-        self, name: str, request: Message, answer: type[M], requests: Iterator[Message] | None = None
+        self,
+        name: str,
+        request: Message,
+        answer: type[M],
+        requests: Iterator[Message] | None = None,
+        timeout: float | None = None,
     ) -> AsyncGenerator[M, None]:
         """For a method that also takes a stream, `request` is one of the `requests`. Hides heartbeats."""
-        call = self._start(name, request, requests or request, answer, None, heartbeats.request_header())
+        call = self._start(name, request, requests or request, answer, timeout, heartbeats.request_header())
         heartbeat = answer()
         try:
             async with self._typed_errors(), contextlib.aclosing(self.transport.messages(call)) as messages:
@@ -97,7 +103,7 @@ class Connection:
         except _Moved:
             if requests:
                 raise
-            async with contextlib.aclosing(self.stream(name, request, answer)) as messages:
+            async with contextlib.aclosing(self.stream(name, request, answer, timeout=timeout)) as messages:
                 async for message in messages:
                     yield message
         finally:

@@ -1,5 +1,6 @@
 """The SDK's errors: a class for each kind of status, and the server's stable `reason` on each."""
 
+import errno
 from collections.abc import Mapping
 
 from sandward.wire.errors import Refusal
@@ -11,6 +12,11 @@ class SandwardError(Exception):
         self.reason = reason
         # Has "field" if one field of the request was at fault.
         self.metadata = dict(metadata or {})
+
+    @property
+    def errno(self) -> int | None:
+        """For a file call that the sandbox's system refused, by this system's numbers."""
+        return getattr(errno, self.metadata.get("errno", "").upper(), None)
 
 
 class InvalidArgumentError(SandwardError):

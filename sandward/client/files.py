@@ -4,17 +4,20 @@ import contextlib
 import functools
 import io
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 from google.protobuf.empty_pb2 import Empty
 
 from sandward.agent.v1 import file_pb2 as pb
-from sandward.agent.v1.agent_pb2 import AttachRequest
+from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.agent_pb2 import ActionEvent, AttachRequest
 from sandward.client import outages, transfer
+from sandward.client.arguments import PathText, message, wrong_type
 from sandward.client.connection import Connection, M
 from sandward.client.errors import (
+    DeadlineExceededError,
     FailedPreconditionError,
     InvalidArgumentError,
     PermissionDeniedError,
@@ -22,20 +25,28 @@ from sandward.client.errors import (
     UnimplementedError,
 )
 from sandward.client.process import AsyncProcess
+from sandward.client.watches import AsyncWatch
 
 _CHUNK_BYTES = 2**20
 
 
 class AsyncFiles:
-    def __init__(self, agent: Callable[[], Awaitable[Connection]], chat_id: str) -> None:
+    def __init__(
+        self, agent: Callable[[], Awaitable[Connection]], chat_id: str, held_timeout: float | None = None
+    ) -> None:
         self._agent = agent
         self._chat_id = chat_id
+        self._held_timeout = held_timeout
 
-    async def read(self, path: str, *, offset: int = 0, limit: int = 0) -> bytes:
+    def within(self, seconds: float) -> "AsyncFiles":
+        """The same calls. One that is held for that long is withdrawn, and raises DeadlineExceededError."""
+        return AsyncFiles(self._agent, self._chat_id, seconds)
+
+    async def read(self, path: PathText, *, offset: int = 0, limit: int = 0) -> bytes:
         return b"".join([chunk async for chunk in self.stream(path, offset=offset, limit=limit)])
 
-    async def stream(self, path: str, *, offset: int = 0, limit: int = 0) -> AsyncGenerator[bytes, None]:
-        request = pb.ReadFileRequest(chat_id=self._chat_id, path=path, offset=offset, limit=limit)
+    async def stream(self, path: PathText, *, offset: int = 0, limit: int = 0) -> AsyncGenerator[bytes, None]:
+        request = message(pb.ReadFileRequest, chat_id=self._chat_id, path=path, offset=offset, limit=limit)
         async with contextlib.aclosing(
             (await self._agent()).stream("ReadFile", request, pb.ReadFileResponse)
         ) as parts:
@@ -44,16 +55,21 @@ class AsyncFiles:
 
     async def write(
         self,
-        path: str,
+        path: PathText,
         content: bytes | str | IO[bytes],
         *,
         mode: int | None = None,
+        attributes: Mapping[str, str] | None = None,
         on_bytes: Callable[[int], object] | None = None,
     ) -> pb.FileInfo:
         """The file appears whole or not at all. `on_bytes` is told the size of each part sent."""
         content = content.encode() if isinstance(content, str) else content
         source = io.BytesIO(content) if isinstance(content, bytes | bytearray | memoryview) else content
-        first = pb.WriteFileRequest(chat_id=self._chat_id, path=path, mode=mode)
+        first = message(
+            pb.WriteFileRequest, chat_id=self._chat_id, path=path, mode=mode, attributes=attributes
+        )
+        if not hasattr(source, "read"):
+            raise wrong_type("content", content, "it must be bytes, text or a binary file")
 
         def chunks() -> Iterator[bytes]:
             while data := source.read(_CHUNK_BYTES):
@@ -65,52 +81,83 @@ class AsyncFiles:
 
         return await self._send("WriteFile", first, chunks(), lambda: self._written(path))
 
-    async def make_folder(self, path: str, *, mode: int | None = None) -> None:
-        await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, directory=True, mode=mode))
+    async def make_folder(self, path: PathText, *, mode: int | None = None) -> None:
+        await self._make(
+            message(pb.WriteFileRequest, chat_id=self._chat_id, path=path, directory=True, mode=mode)
+        )
 
-    async def make_link(self, path: str, target: str) -> None:
-        await self._make(pb.WriteFileRequest(chat_id=self._chat_id, path=path, link_target=target))
+    async def make_link(self, path: PathText, target: PathText) -> None:
+        await self._make(message(pb.WriteFileRequest, chat_id=self._chat_id, path=path, link_target=target))
 
-    async def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
+    async def edit(self, path: PathText, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
         """Gives the number of replacements."""
-        request = pb.EditFileRequest(
-            chat_id=self._chat_id, path=path, old_text=old_text, new_text=new_text, replace_all=replace_all
+        request = message(
+            pb.EditFileRequest,
+            chat_id=self._chat_id,
+            path=path,
+            old_text=old_text,
+            new_text=new_text,
+            replace_all=replace_all,
         )
         return (await self._repeatable("EditFile", request, pb.EditFileResponse)).replacements
 
-    async def move(self, source: str, destination: str, *, overwrite: bool = False) -> pb.FileInfo:
-        request = pb.MoveFileRequest(
-            chat_id=self._chat_id, source=source, destination=destination, overwrite=overwrite
+    async def move(self, source: PathText, destination: PathText, *, overwrite: bool = False) -> pb.FileInfo:
+        request = message(
+            pb.MoveFileRequest,
+            chat_id=self._chat_id,
+            source=source,
+            destination=destination,
+            overwrite=overwrite,
         )
         return await self._repeatable("MoveFile", request, pb.FileInfo)
 
-    async def delete(self, path: str, *, recursive: bool = False, allow_missing: bool = False) -> None:
-        request = pb.DeleteFileRequest(
-            chat_id=self._chat_id, path=path, recursive=recursive, allow_missing=allow_missing
+    async def delete(self, path: PathText, *, recursive: bool = False, allow_missing: bool = False) -> None:
+        request = message(
+            pb.DeleteFileRequest,
+            chat_id=self._chat_id,
+            path=path,
+            recursive=recursive,
+            allow_missing=allow_missing,
         )
         await self._once_approved((await self._agent()).call("DeleteFile", request, Empty), _nothing)
 
-    async def stat(self, path: str) -> pb.FileInfo:
+    async def stat(self, path: PathText) -> pb.FileInfo:
         """What the path leads to, with links resolved."""
-        request = pb.ListFilesRequest(chat_id=self._chat_id, path=path, page_size=1)
+        request = message(pb.ListFilesRequest, chat_id=self._chat_id, path=path, page_size=1)
         return (await (await self._agent()).call("ListFiles", request, pb.ListFilesResponse)).root
 
-    async def list_folder(self, path: str = "", *, recursive: bool = False) -> list[pb.FileInfo]:
-        request = pb.ListFilesRequest(chat_id=self._chat_id, path=path, recursive=recursive)
+    async def lstat(self, path: PathText) -> pb.FileInfo:
+        """As `stat`, but a link is itself described."""
+        request = message(pb.GetFileInfoRequest, chat_id=self._chat_id, path=path, no_follow=True)
+        return await (await self._agent()).call("GetFileInfo", request, pb.FileInfo)
+
+    async def watch(self, path: PathText = "", *, recursive: bool = False) -> AsyncWatch:
+        request, agent = (
+            message(pb.CreateWatchRequest, chat_id=self._chat_id, path=path, recursive=recursive),
+            await self._agent(),
+        )
+        return AsyncWatch(agent, self._chat_id, (await agent.call("CreateWatch", request, pb.Watch)).watch_id)
+
+    async def list_folder(self, path: PathText = "", *, recursive: bool = False) -> list[pb.FileInfo]:
+        request = message(pb.ListFilesRequest, chat_id=self._chat_id, path=path, recursive=recursive)
         pages = (await self._agent()).pages("ListFiles", request, pb.ListFilesResponse)
         return [info async for page in pages for info in page.files]
 
     async def upload(
-        self, local: str | Path, remote: str, *, progress: transfer.Progress | None = None
+        self, local: str | Path, remote: PathText, *, progress: transfer.Progress | None = None
     ) -> list[str]:
         """Copy a file or a folder in. Gives a line for each entry that was left out."""
-        return await transfer.upload(self, _Archives(self), Path(local), remote, transfer.Meter(progress))
+        return await transfer.upload(
+            self, _Archives(self), Path(local), os.fspath(remote), transfer.Meter(progress)
+        )
 
     async def download(
-        self, remote: str, local: str | Path, *, progress: transfer.Progress | None = None
+        self, remote: PathText, local: str | Path, *, progress: transfer.Progress | None = None
     ) -> list[str]:
         """Copy a file or a folder out. Gives a line for each entry that was left out."""
-        return await transfer.download(self, _Archives(self), remote, local, transfer.Meter(progress))
+        return await transfer.download(
+            self, _Archives(self), os.fspath(remote), local, transfer.Meter(progress)
+        )
 
     async def _send(
         self,
@@ -122,17 +169,17 @@ class AsyncFiles:
         failures: list[Exception] = []
 
         def parts() -> Iterator[pb.WriteFileRequest | pb.WriteFolderRequest]:
-            message = first
+            part = first
             try:
                 for data in chunks:
-                    message.data = data
-                    yield message
-                    message = type(first)()
+                    part.data = data
+                    yield part
+                    part = type(first)()
             except Exception as failure:
                 failures.append(failure)  # gRPC would only log it.
                 return
-            message.finish = True
-            yield message
+            part.finish = True
+            yield part
 
         try:
             sending = (await self._agent()).send(method, first, parts(), pb.FileInfo)
@@ -142,11 +189,11 @@ class AsyncFiles:
                 raise failures[0] from None
             raise
 
-    async def _written(self, path: str) -> pb.FileInfo:
+    async def _written(self, path: PathText) -> pb.FileInfo:
         try:
             return await self.stat(path)
         except PermissionDeniedError:  # The lease may write, but not read.
-            return pb.FileInfo(path=path, type=pb.FileInfo.TYPE_FILE)
+            return pb.FileInfo(path=os.fspath(path), type=pb.FileInfo.TYPE_FILE)
 
     async def _make(self, request: pb.WriteFileRequest) -> None:
         request.finish = True
@@ -169,12 +216,32 @@ class AsyncFiles:
                 raise
             request = AttachRequest(chat_id=self._chat_id, action_id=error.metadata["action_id"])
         agent = await self._agent()
-        done = await (await AsyncProcess.attach(agent, request)).wait()
+        process = await AsyncProcess.attach(agent, request)
+        if self._held_timeout is not None:
+            await self._withdraw_if_late(agent, request, process)
+        done = await process.wait()
         if done.outcome == "failed":
             raise FailedPreconditionError(done.action.result.message, "FILE_UNSUITABLE")
         if done.exit_code:
             raise PermissionDeniedError(done.action.result.message, "ACTION_REFUSED")
         return await outages.with_agent(agent, self._chat_id).call(afterwards)
+
+    async def _withdraw_if_late(
+        self, agent: Connection, request: AttachRequest, process: AsyncProcess
+    ) -> None:
+        with contextlib.suppress(DeadlineExceededError):
+            async for event in agent.stream(
+                "Attach", request, ActionEvent, timeout=self._held_timeout or 1e-3
+            ):
+                if event.action.HasField("start_time") or event.action.HasField("result"):
+                    return
+        # It may have been approved this moment, and then goes on.
+        if (action := await process.signal("TERM")).result.outcome == Result.OUTCOME_CANCELLED:
+            await process.detach()
+            problem = (
+                f"ticket {action.ticket_id} was not decided in {self._held_timeout:g} s, so it was withdrawn"
+            )
+            raise DeadlineExceededError(problem, "APPROVAL_PENDING", {"ticket_id": action.ticket_id})
 
 
 class _Archives:

@@ -1,7 +1,7 @@
 """The client's methods for images."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -55,9 +55,11 @@ class ImageMethods:
         pages = self._master.pages("ListImages", pb.ListImagesRequest(), pb.ListImagesResponse)
         return [image async for page in pages for image in page.images]
 
-    async def save_image(self, chat_id: str, name: str) -> pb.Image:
+    async def save_image(
+        self, chat_id: str, name: str, *, labels: Mapping[str, str] | None = None
+    ) -> pb.Image:
         """Make an image of the chat's writable root."""
-        request = pb.SaveImageRequest(chat_id=chat_id, name=name)
+        request = pb.SaveImageRequest(chat_id=chat_id, name=name, labels=labels)
         return await self._master.call("SaveImage", request, pb.Image, LONG_CALL_SECONDS)
 
     async def export_image(self, name: str) -> AsyncGenerator[bytes, None]:

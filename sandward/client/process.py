@@ -61,6 +61,8 @@ class AsyncProcess:
     def __init__(self, agent: Connection, chat_id: str, action: Action, cursor: str, snapshot: bool) -> None:
         # As last seen. Has `result` once all the output has been read.
         self.action = action
+        # Keeps alive what writes a large stdin.
+        self._feeding: object = None
         self._agent = agent
         self._patience = outages.with_agent(agent, chat_id)
         self._chat_id = chat_id

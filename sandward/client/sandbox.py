@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 from collections.abc import Callable
 from typing import Self, Unpack
 
@@ -22,7 +23,7 @@ from sandward.client.errors import (
 )
 from sandward.client.files import AsyncFiles
 from sandward.client.forwarding import PortForward
-from sandward.client.process import AsyncProcess
+from sandward.client.process import AsyncProcess, Completed
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.wire.endpoint import Endpoint
@@ -31,6 +32,8 @@ from sandward.wire.text import enum_word
 
 _RENEWAL_SECONDS = 10
 _RETRY_SECONDS = 1
+# The most that a request holds.
+_STDIN_BYTES = 2 * 2**20
 
 logger = logging.getLogger("sandward.client")
 
@@ -119,7 +122,31 @@ class AsyncSandbox:
         """Start a bash script (a string), a program (a list) or a ToolCall. Doesn't wait for it."""
         self._check_user(options)
         request = execute_request(self.info.chat_id, command, **options)
-        return await AsyncProcess.open(await self._agent(), "Execute", request)
+        if len(stdin := request.stdin) <= _STDIN_BYTES:
+            return await AsyncProcess.open(await self._agent(), "Execute", request)
+        # The gate then can't read it. It goes beside the reading, as the command may print before it has all.
+        close, request.stdin, request.keep_stdin_open = not request.keep_stdin_open, b"", True
+        process = await AsyncProcess.open(await self._agent(), "Execute", request)
+
+        async def feed() -> None:
+            try:
+                await process.write(stdin, close=close)
+            except SandwardError as error:
+                if error.reason != "INPUT_CLOSED":  # It must not take a part of its input for the whole.
+                    with contextlib.suppress(SandwardError):
+                        await process.kill()
+
+        process._feeding = self._transport.repeat(feed, 0)
+        return process
+
+    async def complete(self, command: Command, **options: Unpack[CommandOptions]) -> Completed:
+        """Run it to its end, and give all its output, however much that is."""
+        options["lossless"] = True
+        return await (await self.execute(command, **options)).wait(capture_bytes=sys.maxsize)
+
+    async def usage(self) -> agent_pb2.Usage:
+        request = agent_pb2.GetUsageRequest(chat_id=self.info.chat_id)
+        return await (await self._agent()).call("GetUsage", request, agent_pb2.Usage)
 
     async def run(
         self,

@@ -82,7 +82,7 @@ class Relay:
             del self._connections[name]
 
     async def _relay(self, method: MethodDescriptor, request: Any, context: Context) -> Any:
-        caller = Caller.of(dict(context.invocation_metadata() or ()), context.time_remaining())
+        caller = Caller.of(method, dict(context.invocation_metadata() or ()), context.time_remaining())
         first, rest = request, None
         if method.client_streaming:
             rest = aiter(request)

@@ -82,9 +82,7 @@ class _Exchange:
 
     async def _relay(self, route: Route, variables: dict[str, str]) -> None:
         request = self._request
-        # A link is its own credential.
-        headers = {"authorization": "Bearer link"} if "link_token" in variables else request.headers
-        caller = Caller.of(headers, timeout_of(request))
+        caller = Caller.of(route.method, request.headers, timeout_of(request))
         first = await first_request(route, variables, request)
         rest = body_parts(route, request) if route.method.client_streaming else None
         with self._connection.in_use():

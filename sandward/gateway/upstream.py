@@ -56,8 +56,8 @@ class Caller:
     deadline: float | None = None
 
     @classmethod
-    def of(cls, headers: Mapping[str, Any], timeout: float | None) -> "Caller":
-        token = token_in(headers.get("authorization", ""))
+    def of(cls, method: MethodDescriptor, headers: Mapping[str, Any], timeout: float | None) -> "Caller":
+        token = "none" if _holds_its_proof(method) else token_in(headers.get("authorization", ""))
         if not _HEADER_VALUE.fullmatch(token):
             raise Refusal(Reason.TOKEN_INVALID, "the token is too long, or is not ASCII")
         trace = ((name, headers.get(name, "")) for name in ("traceparent", "tracestate"))
@@ -271,6 +271,11 @@ async def _started(
         yield answers
     finally:
         call.cancel()
+
+
+def _holds_its_proof(method: MethodDescriptor) -> bool:
+    """A link or a signature is its own credential."""
+    return not {"link_token", "signature"}.isdisjoint(method.input_type.fields_by_name)
 
 
 def _unavailable(package: str, problem: str, **metadata: str) -> Failed:

@@ -13,11 +13,14 @@ from sandward.wire.errors import Reason, Refusal
 
 PROTOCOL_VERSION = 1
 # What an agent can do that the first release's can't. See ListAbilities in control.proto.
-DISK_USAGE, ENVIRONMENT, CHECKPOINTING, PAUSE = ABILITIES = (
+DISK_USAGE, ENVIRONMENT, CHECKPOINTING, PAUSE, USERS_HOME, COMMAND_ENV, NARROW_LEASES = ABILITIES = (
     "disk_usage",
     "environment",
     "checkpoints",
     "pause",
+    "home",
+    "env",
+    "narrow_leases",
 )
 READY_LINE = b"ready\n"
 SOCKET_NAME = "agent.sock"
@@ -62,6 +65,8 @@ RESOLVER_ADDRESS = "127.0.0.53"
 ROOT_STAND_IN = 65532
 WORKSPACE = "/workspace"
 HOME = "/chat"
+# With `filesystem.home: user`.
+USER_HOME, CODE_FOLDER = "/home/user", "/code"
 TOOLS = "/opt/tools"
 # With a limit: the sandbox's own cgroups, read-only.
 CGROUPS = "/sys/fs/cgroup"
@@ -73,7 +78,7 @@ UNLISTED_RULE, UPSTREAM_RULE = "network.unlisted", "upstream.ask"
 STOPPED = "cancelled: the sandbox was stopped"
 TOOL_NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 # Linux takes at most 128 KiB in one argument.
-MAX_COMMAND_BYTES = 120 * 1024
+MAX_COMMAND_BYTES, MAX_ARGV_BYTES = 120 * 1024, 3 * 2**19
 AGENT_ENVIRONMENT = {
     "GRPC_ENABLE_FORK_SUPPORT": "0",
     "LANG": "C.UTF-8",
@@ -158,6 +163,11 @@ class Boot:
             problem = f"the image's agent is too old to enforce {', '.join(unknown)}; rebuild the image"
             raise Refusal(Reason.AGENT_OUTDATED, problem)
         return cls(**{**values, "settings": AgentSettings(**settings)})
+
+
+def home_of(user: str) -> str:
+    """With `filesystem.home: user`."""
+    return "/root" if user == "root" else f"/home/{user}" if user else USER_HOME
 
 
 def bundled(bundle: str, program: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sandward.wire.errors import Reason, field_refusal
@@ -9,6 +10,7 @@ from sandward.wire.errors import Reason, field_refusal
 if TYPE_CHECKING:
     from google.protobuf.duration_pb2 import Duration
 
+_MAX_LABELS, _MAX_LABELS_BYTES = 64, 16 * 1024
 MAX_ID_BYTES = 512
 MAX_PATH_BYTES = 4095
 MAX_REQUEST_ID_BYTES = MAX_CHECKPOINT_NAME_BYTES = 128
@@ -114,3 +116,31 @@ def check_cursor(position: int, head: int) -> None:
 def is_map(field: Any) -> bool:
     """Of a field's descriptor."""
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
+
+
+def labels(field: str, given: Mapping[str, str]) -> dict[str, str]:
+    if len(given) > _MAX_LABELS:
+        raise field_refusal(field, f"has more than {_MAX_LABELS} entries")
+    check_size(field, len("".join(map("".join, given.items())).encode()), _MAX_LABELS_BYTES)
+    for name, value in given.items():
+        if "=" in label(field, name, MAX_ID_BYTES) or "\0" in value:
+            raise field_refusal(field, f"{name!r} holds an equals sign, or its value a NUL character")
+    return dict(given)
+
+
+def label_filter(field: str, pairs: Iterable[str]) -> dict[str, str]:
+    wanted: dict[str, str] = {}
+    for name, equals, value in (each.partition("=") for each in pairs):
+        if not equals or wanted.setdefault(name, value) != value:
+            raise field_refusal(field, f"{name[:100]!r} must be given once, as NAME=VALUE")
+    return labels(field, wanted)
+
+
+def variables(field: str, given: Mapping[str, str], limit: int) -> dict[str, str]:
+    check_size(field, len(text := " ".join(map("=".join, given.items())).encode()), limit)
+    if b"\0" in text:
+        raise field_refusal(field, "holds a NUL character")
+    for name in given:
+        if not name or "=" in name:
+            raise field_refusal(field, f"{name!r} is not a variable's name")
+    return dict(given)

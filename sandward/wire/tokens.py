@@ -13,6 +13,15 @@ def token_hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
+def spelled_for_e2b(api_key: str) -> str:
+    """Some versions of E2B's SDKs take only this prefix."""
+    return re.sub("^swk_", "e2b_", api_key)
+
+
+def usual_spellings(token: str) -> list[str]:
+    return list(dict.fromkeys([token, re.sub("^e2b_", "swk_", token)]))
+
+
 def lease_token(sandbox_id: str, lease_id: str, secret: str) -> str:
     return f"swl_{sandbox_id}_{lease_id}_{secret}"
 

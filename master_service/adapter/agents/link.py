@@ -30,10 +30,10 @@ from sandward.agent.v1.control_pb2 import (
 )
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
 from sandward.master.v1.sandbox_pb2 import AgentTls
-from sandward.wire.boot import PROTOCOL_VERSION
+from sandward.wire.boot import COMMAND_ENV, PROTOCOL_VERSION
 from sandward.wire.decisions import DecisionSigner
 from sandward.wire.endpoint import Endpoint
-from sandward.wire.errors import Reason, Refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.status import error_info, status_in
 
 if TYPE_CHECKING:
@@ -105,7 +105,12 @@ class GrpcAgentLink:
                 if DECLARATIONS[name].ability not in abilities:
                     problem = f"the sandbox's agent is too old to enforce it; {_REMEDY}"
                     raise policy_refusal(name, problem, Reason.AGENT_OUTDATED)
+        if sandbox.plan.env and COMMAND_ENV not in await self._abilities(sandbox.id, address):
+            raise field_refusal(
+                "env", f"the sandbox's agent is too old for it; {_REMEDY}", Reason.AGENT_OUTDATED
+            )
         request = SyncRequest(
+            env=sandbox.plan.env,
             protocol_version=PROTOCOL_VERSION,
             version=sandbox.grant_version,
             sandbox_id=sandbox.id,
@@ -121,6 +126,7 @@ class GrpcAgentLink:
             request.retention.bytes = min(self._retention.bytes, limit // 2)
         for lease in sandbox.leases:
             grant = request.leases.add(lease_id=lease.id, token_hash=lease.token_hash, revoked=lease.revoked)
+            grant.path = lease.path
             grant.scopes.extend(numbers(lease.scopes))
             grant.expire_time.FromNanoseconds(int(lease.expire_time * 1e9))
         await self._call(sandbox.id, address, "Sync", request, _SYNC_SECONDS)

@@ -53,7 +53,12 @@ class ImageServicer:
     async def SaveImage(self, request: pb.SaveImageRequest, context: Context) -> pb.Image:
         caller = await self.callers.of(context, Permission.WORK)
         return image_message(
-            await self.images.save(caller, fields.chat_id(request.chat_id), _name(request.name))
+            await self.images.save(
+                caller,
+                fields.chat_id(request.chat_id),
+                _name(request.name),
+                fields.labels("labels", request.labels),
+            )
         )
 
     async def ExportImage(
@@ -79,6 +84,7 @@ def image_message(image: Image) -> pb.Image:
         size_bytes=image.size,
         create_time=timestamp(image.create_time),
         saved=image.saved,
+        labels=image.labels,
     )
 
 

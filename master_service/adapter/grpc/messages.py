@@ -52,6 +52,8 @@ def sandbox_message(sandbox: Sandbox, tls: sandbox_pb2.AgentTls | None) -> sandb
         ),
         max_expire_time=timestamp(sandbox.max_expire_time),
         end_time=timestamp(sandbox.end_time),
+        labels=sandbox.labels,
+        wake_on_use=bool(sandbox.wake_seconds),
     )
 
 
@@ -64,6 +66,7 @@ def lease_message(
         token=token,
         scopes=numbers(lease.scopes),
         key_id=lease.key_id,
+        path=lease.path,
         create_time=timestamp(lease.create_time),
         expire_time=timestamp(lease.expire_time),
     )

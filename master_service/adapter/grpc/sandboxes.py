@@ -1,7 +1,8 @@
 """SandboxService."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.empty_pb2 import Empty
@@ -14,17 +15,23 @@ from master_service.adapter.grpc.messages import (
     sandbox_message,
 )
 from master_service.adapter.grpc.policy_message import enum_member, policy_from_message
+from master_service.domain.policy import OnExpiry, Policy
 from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.usecase.forks import Forks
+from master_service.usecase.keyless import Keyless, SignedFile
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest, visible
+from master_service.usecase.watching import changed_sandboxes
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.wire import fields
+from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context, bearer_token
 from sandward.wire.tokens import claimed_sandbox_id
+
+_MAX_ENV_BYTES = 32 * 1024
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class SandboxServicer:
     sandboxes: Sandboxes
     forks: Forks
     leases: Leases
+    keyless: Keyless
     reconciler: Reconciler
     store: SandboxStore
     # From a sandbox's id and address.
@@ -49,9 +57,8 @@ class SandboxServicer:
                 agent_id=fields.label("agent_id", request.agent_id, fields.MAX_ID_BYTES, required=False),
                 workspace=request.volume_host_path,
                 policy=policy_from_message(request.policy),
-                ttl=fields.seconds("ttl", request.ttl),
                 provision_only=request.provision_only,
-                request_id=fields.request_id(request.request_id),
+                **_for_any_new_sandbox(request),
             ),
         )
         return pb.CreateSandboxResponse(
@@ -73,12 +80,41 @@ class SandboxServicer:
     ) -> pb.ListSandboxesResponse:
         found, position = await self.store.page(
             (await self.callers.of(context, Permission.READ)).tenant,
+            fields.label_filter("labels", request.labels),
             ended=request.show_ended,
             after=fields.page_number(request.page_token),
             size=fields.page_size(request.page_size),
         )
         return pb.ListSandboxesResponse(
             sandboxes=map(self._message, found), next_page_token=next_page_token(position)
+        )
+
+    async def LookUpSandbox(self, request: pb.LookUpSandboxRequest, context: Context) -> pb.Sandbox:
+        token, sandbox_id = (
+            bearer_token(context),
+            fields.label("sandbox_id", request.sandbox_id, fields.MAX_ID_BYTES),
+        )
+        if not claimed_sandbox_id(token):
+            return self._message(
+                await self.sandboxes.look_up(await self.callers.of(context, Permission.READ), sandbox_id)
+            )
+        if (sandbox := await self.leases.sandbox_of(token)).id != sandbox_id:
+            raise Refusal(Reason.OTHER_SANDBOX, "the lease token is for another sandbox")
+        return self._message(sandbox)
+
+    async def WatchSandboxes(
+        self, request: pb.WatchSandboxesRequest, context: Context
+    ) -> AsyncIterator[pb.Sandbox]:
+        caller = await self.callers.of(context, Permission.READ)
+        changes = changed_sandboxes(self.store, caller.tenant, fields.label_filter("labels", request.labels))
+        async for sandbox in self.callers.while_authorised(changes, context):
+            yield self._message(sandbox)
+
+    async def SetSandboxTimeout(self, request: pb.SetSandboxTimeoutRequest, context: Context) -> pb.Sandbox:
+        caller = await self.callers.of(context, Permission.WORK)
+        seconds = (fields.seconds("timeout", request.timeout) or 0) if request.HasField("timeout") else None
+        return self._message(
+            await self.sandboxes.set_timeout(caller, fields.chat_id(request.chat_id), seconds)
         )
 
     async def StartSandbox(self, request: pb.StartSandboxRequest, context: Context) -> pb.Sandbox:
@@ -94,6 +130,8 @@ class SandboxServicer:
         return self._message(await self.sandboxes.pause(caller, fields.chat_id(request.chat_id)))
 
     async def ResumeSandbox(self, request: pb.ResumeSandboxRequest, context: Context) -> pb.Sandbox:
+        if claimed_sandbox_id(token := bearer_token(context)):
+            return self._message(await self.sandboxes.wake_for_holder(token, fields.chat_id(request.chat_id)))
         caller = await self.callers.of(context, Permission.WORK)
         return self._message(await self.sandboxes.resume(caller, fields.chat_id(request.chat_id)))
 
@@ -101,8 +139,10 @@ class SandboxServicer:
         caller = await self.callers.of(context, Permission.WORK)
         new = SandboxRequest(
             fields.label("new_chat_id", request.new_chat_id, fields.MAX_ID_BYTES),
-            ttl=fields.seconds("ttl", request.ttl),
-            request_id=fields.request_id(request.request_id),
+            policy=Policy(
+                on_expiry=enum_member("on_expiry", OnExpiry, request.on_expiry) if request.on_expiry else None
+            ),
+            **_for_any_new_sandbox(request),
         )
         checkpoint = fields.checkpoint("checkpoint", request.checkpoint, required=False)
         grant = await self.forks.fork(caller, fields.chat_id(request.chat_id), checkpoint, new)
@@ -125,6 +165,23 @@ class SandboxServicer:
             fields.request_id(request.request_id),
         )
         return self._lease(grant.lease, request.chat_id, request.ttl, grant.token)
+
+    async def CreateKeylessLease(self, request: pb.CreateKeylessLeaseRequest, context: Context) -> pb.Lease:
+        sandbox_id = fields.label(
+            "sandbox_id", request.sandbox_id, fields.MAX_ID_BYTES, required=not request.signature
+        )
+        if request.signature:
+            names = ("operation", "user", "expiration", "signature")
+            texts = (
+                fields.label(each, getattr(request, each), fields.MAX_ID_BYTES, required=False)
+                for each in names
+            )
+            grant = await self.keyless.for_file(
+                sandbox_id, SignedFile(fields.path("path", request.path), *texts)
+            )
+        else:
+            grant = await self.keyless.for_ports(sandbox_id)
+        return lease_message(grant.lease, grant.sandbox.chat_id, self.clock(), grant.token)
 
     async def RenewLease(self, request: pb.RenewLeaseRequest, context: Context) -> pb.Lease:
         caller, chat_id = await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
@@ -168,3 +225,16 @@ class SandboxServicer:
 
     def _message(self, sandbox: Sandbox) -> pb.Sandbox:
         return sandbox_message(sandbox, self.tls_of(sandbox.id, sandbox.address))
+
+
+def _for_any_new_sandbox(request: pb.CreateSandboxRequest | pb.ForkSandboxRequest) -> dict[str, Any]:
+    if not (timeout := fields.seconds("timeout", request.timeout)) and request.wake_on_use:
+        raise field_refusal("wake_on_use", "needs a timeout")
+    return {
+        "ttl": fields.seconds("ttl", request.ttl),
+        "request_id": fields.request_id(request.request_id),
+        "labels": fields.labels("labels", request.labels),
+        "timeout": timeout,
+        "wake_on_use": request.wake_on_use,
+        "env": fields.variables("env", request.env, _MAX_ENV_BYTES),
+    }

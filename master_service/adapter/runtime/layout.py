@@ -11,9 +11,19 @@ from pathlib import Path, PurePosixPath
 
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import is_chat_path, within
-from master_service.domain.policy import Policy, policy_refusal
+from master_service.domain.policy import Home, Policy, policy_refusal
 from master_service.usecase.ports import HostMounts, SandboxSpec
-from sandward.wire.boot import CHECKPOINTS, EGRESS_FOLDER, HOME, TOOLS, WORKSPACE
+from sandward.wire.boot import (
+    BASE_ENVIRONMENT,
+    CHECKPOINTS,
+    CODE_FOLDER,
+    EGRESS_FOLDER,
+    HOME,
+    TOOLS,
+    USER_HOME,
+    WORKSPACE,
+    WRITABLE_ROOTS_USER,
+)
 from sandward.wire.errors import Reason
 from sandward.wire.variables import GIT_IDENTITY, filled_in
 
@@ -28,6 +38,7 @@ LAID_OUT = (
     "denied",
     "staged",
     "workspace_path",
+    "home",
     "network",
     "allow",
     "upstreams",
@@ -62,6 +73,7 @@ class Layout:
     withheld: tuple[str, ...] = ()
     # Whether the backend can make a link. If not, a path is mounted under the name that the policy gave.
     can_link: bool = True
+    home: Home = Home.CHAT
 
     def grant(self, name: str, source: str, *, writable: bool = False, upper: str = "") -> None:
         self.binds[source if self.can_link else name] = Bind(source, writable, upper)
@@ -161,6 +173,11 @@ def plan_layout(
     for path in setup.private_paths:
         layout.hide(path)
     layout.add_workspace(Bind(workspace, writable=True, upper=mounts.upper), plan.working_directory)
+    if plan.working_directory == USER_HOME and policy.home == Home.USER:
+        if layout.can_link:
+            layout.links[CODE_FOLDER] = USER_HOME
+        else:
+            layout.binds[CODE_FOLDER] = layout.binds[WORKSPACE]
     layout.binds[HOME] = Bind(home, writable=True)
     for path in (plan.working_directory, *(plan.host_paths.values() if layout.can_link else plan.host_paths)):
         layout.pin(path)
@@ -180,7 +197,7 @@ def plan_layout(
     for host_path in filter(None, (*read_only, *own_code, *setup.shared_folders.values())):
         layout.keep_read_only(host_path)
     for host_path in filter(None, denied):
-        layout.hide(host_path, but=(WORKSPACE, plan.working_directory, HOME))
+        layout.hide(host_path, but=(WORKSPACE, plan.working_directory, HOME, CODE_FOLDER))
     for mask in layout.masks:
         if plan.working_directory.startswith(f"{mask}/"):
             raise policy_refusal(
@@ -190,14 +207,16 @@ def plan_layout(
         layout.binds[CHECKPOINTS] = Bind(mounts.checkpoints, writable=True)
     if spec.proxy_folder:
         layout.binds[EGRESS_FOLDER] = Bind(spec.proxy_folder)
-    layout.files, layout.withheld = _git_config(policy), policy.denied or ()
+    layout.files, layout.withheld = layout.files | _git_config(policy), policy.denied or ()
+    layout.home = policy.home or Home.CHAT
     return layout
 
 
-def identity_files(uid: int, gid: int) -> dict[str, str]:
+def identity_files(uid: int, gid: int, home: Home | None) -> dict[str, str]:
+    name, folder = (WRITABLE_ROOTS_USER, USER_HOME) if home == Home.USER else (BASE_ENVIRONMENT["USER"], HOME)
     return {
-        "/etc/passwd": f"sandbox:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-        "/etc/group": f"sandbox:x:{gid}:\nnogroup:x:65534:\n",
+        "/etc/passwd": f"{name}:x:{uid}:{gid}::{folder}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+        "/etc/group": f"{name}:x:{gid}:\nnogroup:x:65534:\n",
     }
 
 

@@ -74,6 +74,7 @@ from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.forks import Forks
 from master_service.usecase.images import Images
+from master_service.usecase.keyless import Keyless
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.offloading import Offloading
@@ -273,7 +274,7 @@ async def _master(
     await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
-            callers, sandboxes, forks, leases, reconciler, store, agents.tls_of, clock
+            callers, sandboxes, forks, leases, Keyless(leases, keys), reconciler, store, agents.tls_of, clock
         ),
         workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(
             callers, workspaces, changes

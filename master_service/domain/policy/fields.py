@@ -19,6 +19,7 @@ from master_service.domain.policy.values import (
     CommandMode,
     CommandRule,
     Entrypoint,
+    Home,
     Isolation,
     NetworkMode,
     OnExpiry,
@@ -26,7 +27,7 @@ from master_service.domain.policy.values import (
     Unlisted,
     WorkspacePath,
 )
-from sandward.wire.boot import CHECKPOINTING, ENVIRONMENT
+from sandward.wire.boot import CHECKPOINTING, ENVIRONMENT, USERS_HOME
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 DEFAULT_PROFILE = "default"
@@ -97,6 +98,9 @@ class Policy:
         narrows=narrowing.no_higher("quiets the gate, which is not allowed by"),
         default=False,
     )
+    home: Home | None = _declared(
+        "filesystem.home", narrows=narrowing.free, default=Home.CHAT, ability=USERS_HOME
+    )
     network: NetworkMode | None = _declared(
         "network.mode", narrows=narrowing.no_higher("is wider than that of"), default=NetworkMode.NONE
     )
@@ -111,6 +115,12 @@ class Policy:
         narrows=narrowing.no_higher("is wider than that of"),
         default=Unlisted.DENY,
         for_allowlist=True,
+    )
+    public_ports: bool | None = _declared(
+        "network.public_ports",
+        narrows=narrowing.no_higher("is not allowed by"),
+        default=False,
+        on_any_backend=True,
     )
     memory: int | None = _declared("limits.memory", values.positive, narrowing.limit)
     cpus: float | None = _declared("limits.cpus", values.positive, narrowing.limit)

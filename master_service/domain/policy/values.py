@@ -48,6 +48,12 @@ class Unlisted(IntEnum):
 class OnExpiry(IntEnum):
     DELETE = 1
     STOP = 2
+    PAUSE = 3
+
+
+class Home(IntEnum):
+    CHAT = 1
+    USER = 2
 
 
 class WorkspacePath(IntEnum):

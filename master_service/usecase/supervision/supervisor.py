@@ -265,14 +265,15 @@ class Supervisor:
         await self.sync(sandbox)
 
     async def _expire(self, sandbox: Sandbox, reason: str) -> None:
-        stays = (
-            sandbox.plan.policy.on_expiry == OnExpiry.STOP and self._parts.clock() < sandbox.max_expire_time
-        )
+        on_expiry = sandbox.plan.policy.on_expiry
+        stays = on_expiry in (OnExpiry.STOP, OnExpiry.PAUSE) and self._parts.clock() < sandbox.max_expire_time
         try:
             if not stays:
                 await self.delete(sandbox, reason, expired=True)
             elif sandbox.state == State.PROVISIONING:
                 await self.launch(sandbox)
+            elif on_expiry == OnExpiry.PAUSE and sandbox.state == State.RUNNING:
+                await self._set_paused(sandbox, True)
             else:
                 await self.stop(sandbox, reason)
         except Refusal as refusal:

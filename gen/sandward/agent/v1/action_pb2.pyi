@@ -102,6 +102,7 @@ class Action(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     TICKET_ID_FIELD_NUMBER: _builtins.int
+    PID_FIELD_NUMBER: _builtins.int
     action_id: _builtins.str
     kind: Global___Action.Kind.ValueType
     summary: _builtins.str
@@ -113,6 +114,8 @@ class Action(_message.Message):
     request_id: _builtins.str
     ticket_id: _builtins.str
     """Set if it was held for approval."""
+    pid: _builtins.int
+    """Of a command that has started, as the sandbox's processes see it. In a named shell, it is the shell's."""
     @_builtins.property
     def result(self) -> Global___Result:
         """Set in a final state."""
@@ -143,10 +146,11 @@ class Action(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         verdict: _verdict_pb2.Verdict | None = ...,
         ticket_id: _builtins.str = ...,
+        pid: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "result", b"result", "start_time", b"start_time", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "create_time", b"create_time", "end_time", b"end_time", "kind", b"kind", "lease_id", b"lease_id", "output_bytes", b"output_bytes", "request_id", b"request_id", "result", b"result", "start_time", b"start_time", "state", b"state", "summary", b"summary", "ticket_id", b"ticket_id", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "create_time", b"create_time", "end_time", b"end_time", "kind", b"kind", "lease_id", b"lease_id", "output_bytes", b"output_bytes", "pid", b"pid", "request_id", b"request_id", "result", b"result", "start_time", b"start_time", "state", b"state", "summary", b"summary", "ticket_id", b"ticket_id", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

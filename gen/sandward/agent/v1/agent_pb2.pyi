@@ -25,8 +25,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class ExecuteRequest(_message.Message):
-    """The request of Execute. Exactly one of argv, script and tool is set. argv, script and env hold at
-    most 120 KiB each.
+    """The request of Execute. Exactly one of argv, script and tool is set. argv holds at most 1.5 MiB;
+    one argument, script and env hold at most 120 KiB each.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -66,6 +66,7 @@ class ExecuteRequest(_message.Message):
     LOSSLESS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
+    LOGIN_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     script: _builtins.str
     """Run by bash."""
@@ -90,6 +91,8 @@ class ExecuteRequest(_message.Message):
     """With a writable root: who the command appears to be, as a name or UID[:GID]. It gains no privilege. A named
     shell keeps the user of its first command.
     """
+    login: _builtins.bool
+    """For a script: bash first reads /etc/profile and the user's own, as at a login. The gate doesn't read those."""
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A program, looked up in PATH, and its arguments. No shell reads them."""
@@ -130,10 +133,11 @@ class ExecuteRequest(_message.Message):
         lossless: _builtins.bool = ...,
         cursor: _builtins.str = ...,
         user: _builtins.str = ...,
+        login: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terminal", b"terminal", "timeout", b"timeout", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cursor", b"cursor", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "chat_id", b"chat_id", "cursor", b"cursor", "cwd", b"cwd", "env", b"env", "keep_stdin_open", b"keep_stdin_open", "login", b"login", "lossless", b"lossless", "request_id", b"request_id", "script", b"script", "shell", b"shell", "stdin", b"stdin", "terminal", b"terminal", "timeout", b"timeout", "tool", b"tool", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -470,6 +474,129 @@ class Gap(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Gap: _TypeAlias = Gap  # noqa: Y015
+
+@_typing.final
+class CompleteRequest(_message.Message):
+    """The request of Complete."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    @_builtins.property
+    def command(self) -> Global___ExecuteRequest:
+        """Its own chat_id is ignored."""
+
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        command: Global___ExecuteRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "command", b"command"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompleteRequest: _TypeAlias = CompleteRequest  # noqa: Y015
+
+@_typing.final
+class Completion(_message.Message):
+    """The answer of Complete."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    STDOUT_FIELD_NUMBER: _builtins.int
+    STDERR_FIELD_NUMBER: _builtins.int
+    MISSING_BYTES_FIELD_NUMBER: _builtins.int
+    stdout: _builtins.bytes
+    stderr: _builtins.bytes
+    missing_bytes: _builtins.int
+    """Output past the limit, or that a repeat found no longer retained."""
+    @_builtins.property
+    def action(self) -> _action_pb2.Action:
+        """Has the result."""
+
+    def __init__(
+        self,
+        *,
+        action: _action_pb2.Action | None = ...,
+        stdout: _builtins.bytes = ...,
+        stderr: _builtins.bytes = ...,
+        missing_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "missing_bytes", b"missing_bytes", "stderr", b"stderr", "stdout", b"stdout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Completion: _TypeAlias = Completion  # noqa: Y015
+
+@_typing.final
+class GetUsageRequest(_message.Message):
+    """The request of GetUsage."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetUsageRequest: _TypeAlias = GetUsageRequest  # noqa: Y015
+
+@_typing.final
+class Usage(_message.Message):
+    """What a sandbox uses, its agent included. Where its policy sets no limit, the limit is what the host has."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CPUS_FIELD_NUMBER: _builtins.int
+    CPU_TIME_FIELD_NUMBER: _builtins.int
+    MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    MEMORY_LIMIT_BYTES_FIELD_NUMBER: _builtins.int
+    DISK_BYTES_FIELD_NUMBER: _builtins.int
+    DISK_LIMIT_BYTES_FIELD_NUMBER: _builtins.int
+    cpus: _builtins.float
+    memory_bytes: _builtins.int
+    """Its processes' resident memory together, so pages that they share count more than once."""
+    memory_limit_bytes: _builtins.int
+    disk_bytes: _builtins.int
+    """Of /workspace and /chat."""
+    disk_limit_bytes: _builtins.int
+    @_builtins.property
+    def cpu_time(self) -> _duration_pb2.Duration:
+        """Since it started."""
+
+    def __init__(
+        self,
+        *,
+        cpus: _builtins.float = ...,
+        cpu_time: _duration_pb2.Duration | None = ...,
+        memory_bytes: _builtins.int = ...,
+        memory_limit_bytes: _builtins.int = ...,
+        disk_bytes: _builtins.int = ...,
+        disk_limit_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cpu_time", b"cpu_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_time", b"cpu_time", "cpus", b"cpus", "disk_bytes", b"disk_bytes", "disk_limit_bytes", b"disk_limit_bytes", "memory_bytes", b"memory_bytes", "memory_limit_bytes", b"memory_limit_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Usage: _TypeAlias = Usage  # noqa: Y015
 
 @_typing.final
 class AttachRequest(_message.Message):

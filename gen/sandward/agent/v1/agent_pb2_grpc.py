@@ -46,6 +46,11 @@ class AgentServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ExecuteRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ActionEvent.FromString,
                 _registered_method=True)
+        self.Complete = channel.unary_unary(
+                '/sandward.agent.v1.AgentService/Complete',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.CompleteRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Completion.FromString,
+                _registered_method=True)
         self.Attach = channel.unary_stream(
                 '/sandward.agent.v1.AgentService/Attach',
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.AttachRequest.SerializeToString,
@@ -86,6 +91,11 @@ class AgentServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsResponse.FromString,
                 _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/sandward.agent.v1.AgentService/GetUsage',
+                request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Usage.FromString,
+                _registered_method=True)
         self.ForwardPort = channel.stream_stream(
                 '/sandward.agent.v1.AgentService/ForwardPort',
                 request_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortRequest.SerializeToString,
@@ -106,6 +116,14 @@ class AgentServiceServicer:
         the action with its result. The stream ends when the command's own process does; what it left in
         the background lives on, and that output is discarded. A repeat with the same request_id runs
         nothing, and streams the first call's action from offset 0. Needs the execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Complete(self, request, context):
+        """Starts a command, waits for its end, and returns its output: the first 3 MiB. A repeat with the same request_id
+        runs nothing. Needs the execute scope.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -160,7 +178,7 @@ class AgentServiceServicer:
         command itself has, and the answer has the result. Other signals go to its foreground processes,
         and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
         A repeat signals again. NOT_FOUND for an unknown action. Needs
-        the execute scope.
+        the execute scope, but for withdrawing this lease's own change to a file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -181,11 +199,18 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetUsage(self, request, context):
+        """Says what the sandbox is using now. Changes nothing. Needs the read or execute scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ForwardPort(self, request_iterator, context):
         """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
         answer is empty, and says that it is connected. Ending the requests half-closes the connection.
-        A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
-        scope. It has no HTTP rule, as it streams both ways.
+        A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute or
+        ports scope. It has no HTTP rule, as it streams both ways.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -198,6 +223,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.Execute,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ExecuteRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ActionEvent.SerializeToString,
+            ),
+            'Complete': grpc.unary_unary_rpc_method_handler(
+                    servicer.Complete,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.CompleteRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Completion.SerializeToString,
             ),
             'Attach': grpc.unary_stream_rpc_method_handler(
                     servicer.Attach,
@@ -239,6 +269,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsResponse.SerializeToString,
             ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.GetUsageRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_agent__pb2.Usage.SerializeToString,
+            ),
             'ForwardPort': grpc.stream_stream_rpc_method_handler(
                     servicer.ForwardPort,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_agent__pb2.ForwardPortRequest.FromString,
@@ -277,6 +312,33 @@ class AgentService:
             '/sandward.agent.v1.AgentService/Execute',
             sandward_dot_agent_dot_v1_dot_agent__pb2.ExecuteRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_agent__pb2.ActionEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Complete(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.AgentService/Complete',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.CompleteRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_agent__pb2.Completion.FromString,
             options,
             channel_credentials,
             insecure,
@@ -493,6 +555,33 @@ class AgentService:
             '/sandward.agent.v1.AgentService/ListTools',
             sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_agent__pb2.ListToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.AgentService/GetUsage',
+            sandward_dot_agent_dot_v1_dot_agent__pb2.GetUsageRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_agent__pb2.Usage.FromString,
             options,
             channel_credentials,
             insecure,

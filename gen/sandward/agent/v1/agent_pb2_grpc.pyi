@@ -46,6 +46,10 @@ class AgentServiceStub:
     the background lives on, and that output is discarded. A repeat with the same request_id runs
     nothing, and streams the first call's action from offset 0. Needs the execute scope.
     """
+    Complete: _grpc.UnaryUnaryMultiCallable[_agent_pb2.CompleteRequest, _agent_pb2.Completion]
+    """Starts a command, waits for its end, and returns its output: the first 3 MiB. A repeat with the same request_id
+    runs nothing. Needs the execute scope.
+    """
     Attach: _grpc.UnaryStreamMultiCallable[_agent_pb2.AttachRequest, _agent_pb2.ActionEvent]
     """Streams an action as Execute does, from an offset, during its run or after. Changes nothing.
     NOT_FOUND for an unknown action; OUT_OF_RANGE past the end of its output. Needs the read or
@@ -75,7 +79,7 @@ class AgentServiceStub:
     command itself has, and the answer has the result. Other signals go to its foreground processes,
     and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
     A repeat signals again. NOT_FOUND for an unknown action. Needs
-    the execute scope.
+    the execute scope, but for withdrawing this lease's own change to a file.
     """
     ListActions: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListActionsRequest, _agent_pb2.ListActionsResponse]
     """Lists actions, oldest first. Changes nothing. Needs the read or execute scope."""
@@ -83,11 +87,13 @@ class AgentServiceStub:
     """Lists the tools that the policy allows: the built-in ones, and those in /opt/tools. Changes nothing.
     Needs the read or execute scope.
     """
+    GetUsage: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetUsageRequest, _agent_pb2.Usage]
+    """Says what the sandbox is using now. Changes nothing. Needs the read or execute scope."""
     ForwardPort: _grpc.StreamStreamMultiCallable[_agent_pb2.ForwardPortRequest, _agent_pb2.ForwardPortResponse]
     """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
     answer is empty, and says that it is connected. Ending the requests half-closes the connection.
-    A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
-    scope. It has no HTTP rule, as it streams both ways.
+    A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute or
+    ports scope. It has no HTTP rule, as it streams both ways.
     """
 
 @_typing.type_check_only
@@ -105,6 +111,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     the action with its result. The stream ends when the command's own process does; what it left in
     the background lives on, and that output is discarded. A repeat with the same request_id runs
     nothing, and streams the first call's action from offset 0. Needs the execute scope.
+    """
+    Complete: _aio.UnaryUnaryMultiCallable[_agent_pb2.CompleteRequest, _agent_pb2.Completion]  # type: ignore[assignment]
+    """Starts a command, waits for its end, and returns its output: the first 3 MiB. A repeat with the same request_id
+    runs nothing. Needs the execute scope.
     """
     Attach: _aio.UnaryStreamMultiCallable[_agent_pb2.AttachRequest, _agent_pb2.ActionEvent]  # type: ignore[assignment]
     """Streams an action as Execute does, from an offset, during its run or after. Changes nothing.
@@ -135,7 +145,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     command itself has, and the answer has the result. Other signals go to its foreground processes,
     and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
     A repeat signals again. NOT_FOUND for an unknown action. Needs
-    the execute scope.
+    the execute scope, but for withdrawing this lease's own change to a file.
     """
     ListActions: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListActionsRequest, _agent_pb2.ListActionsResponse]  # type: ignore[assignment]
     """Lists actions, oldest first. Changes nothing. Needs the read or execute scope."""
@@ -143,11 +153,13 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Lists the tools that the policy allows: the built-in ones, and those in /opt/tools. Changes nothing.
     Needs the read or execute scope.
     """
+    GetUsage: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetUsageRequest, _agent_pb2.Usage]  # type: ignore[assignment]
+    """Says what the sandbox is using now. Changes nothing. Needs the read or execute scope."""
     ForwardPort: _aio.StreamStreamMultiCallable[_agent_pb2.ForwardPortRequest, _agent_pb2.ForwardPortResponse]  # type: ignore[assignment]
     """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
     answer is empty, and says that it is connected. Ending the requests half-closes the connection.
-    A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
-    scope. It has no HTTP rule, as it streams both ways.
+    A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute or
+    ports scope. It has no HTTP rule, as it streams both ways.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -168,6 +180,16 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         the action with its result. The stream ends when the command's own process does; what it left in
         the background lives on, and that output is discarded. A repeat with the same request_id runs
         nothing, and streams the first call's action from offset 0. Needs the execute scope.
+        """
+
+    @_abc_1.abstractmethod
+    def Complete(
+        self,
+        request: _agent_pb2.CompleteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.Completion, _abc.Awaitable[_agent_pb2.Completion]]:
+        """Starts a command, waits for its end, and returns its output: the first 3 MiB. A repeat with the same request_id
+        runs nothing. Needs the execute scope.
         """
 
     @_abc_1.abstractmethod
@@ -234,7 +256,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         command itself has, and the answer has the result. Other signals go to its foreground processes,
         and do nothing once it has ended. KILL, INT, TERM and HUP withdraw an action that has not started.
         A repeat signals again. NOT_FOUND for an unknown action. Needs
-        the execute scope.
+        the execute scope, but for withdrawing this lease's own change to a file.
         """
 
     @_abc_1.abstractmethod
@@ -256,6 +278,14 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def GetUsage(
+        self,
+        request: _agent_pb2.GetUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.Usage, _abc.Awaitable[_agent_pb2.Usage]]:
+        """Says what the sandbox is using now. Changes nothing. Needs the read or execute scope."""
+
+    @_abc_1.abstractmethod
     def ForwardPort(
         self,
         request_iterator: _MaybeAsyncIterator[_agent_pb2.ForwardPortRequest],
@@ -263,8 +293,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_agent_pb2.ForwardPortResponse], _abc.AsyncIterator[_agent_pb2.ForwardPortResponse]]:
         """Carries one TCP connection to a server of the workload's, on the sandbox's loopback. The first
         answer is empty, and says that it is connected. Ending the requests half-closes the connection.
-        A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute
-        scope. It has no HTTP rule, as it streams both ways.
+        A repeat makes another. FAILED_PRECONDITION if no such server listens there. Needs the execute or
+        ports scope. It has no HTTP rule, as it streams both ways.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -30,6 +30,26 @@ class SyncRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     SANDBOX_ID_FIELD_NUMBER: _builtins.int
@@ -41,6 +61,7 @@ class SyncRequest(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     RETENTION_FIELD_NUMBER: _builtins.int
     VOLUME_HOST_PATH_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     version: _builtins.int
     sandbox_id: _builtins.str
@@ -64,6 +85,10 @@ class SyncRequest(_message.Message):
     def retention(self) -> Global___Retention:
         """From the first Sync alone. Without it, no checkpoint is taken."""
 
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Added to each command's env."""
+
     def __init__(
         self,
         *,
@@ -78,10 +103,11 @@ class SyncRequest(_message.Message):
         paused: _builtins.bool = ...,
         retention: Global___Retention | None = ...,
         volume_host_path: _builtins.str = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "retention", b"retention"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "decision_public_key", b"decision_public_key", "leases", b"leases", "paused", b"paused", "policy", b"policy", "protocol_version", b"protocol_version", "retention", b"retention", "sandbox_id", b"sandbox_id", "version", b"version", "volume_host_path", b"volume_host_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "decision_public_key", b"decision_public_key", "env", b"env", "leases", b"leases", "paused", b"paused", "policy", b"policy", "protocol_version", b"protocol_version", "retention", b"retention", "sandbox_id", b"sandbox_id", "version", b"version", "volume_host_path", b"volume_host_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -126,10 +152,13 @@ class LeaseGrant(_message.Message):
     SCOPES_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     REVOKED_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
     lease_id: _builtins.str
     token_hash: _builtins.str
     """SHA-256, in hex."""
     revoked: _builtins.bool
+    path: _builtins.str
+    """If set, it can only read or write this one file."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_scope_pb2.Scope.ValueType]: ...
     @_builtins.property
@@ -142,10 +171,11 @@ class LeaseGrant(_message.Message):
         scopes: _abc.Iterable[_scope_pb2.Scope.ValueType] | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         revoked: _builtins.bool = ...,
+        path: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "lease_id", b"lease_id", "revoked", b"revoked", "scopes", b"scopes", "token_hash", b"token_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "lease_id", b"lease_id", "path", b"path", "revoked", b"revoked", "scopes", b"scopes", "token_hash", b"token_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,17 +23,22 @@ _sym_db = _symbol_database.Default()
 
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csandward/agent/v1/file.proto\x12\x11sandward.agent.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9d\x02\n\x08\x46ileInfo\x12\x0c\n\x04path\x18\x01 \x01(\t\x12.\n\x04type\x18\x02 \x01(\x0e\x32 .sandward.agent.v1.FileInfo.Type\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0c\n\x04mode\x18\x04 \x01(\r\x12/\n\x0bmodify_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0blink_target\x18\x06 \x01(\t\x12\x0e\n\x06locked\x18\x07 \x01(\x08\"a\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n\tTYPE_FILE\x10\x01\x12\x12\n\x0eTYPE_DIRECTORY\x10\x02\x12\x10\n\x0cTYPE_SYMLINK\x10\x03\x12\x0e\n\nTYPE_OTHER\x10\x04\"O\n\x0fReadFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\r\n\x05limit\x18\x04 \x01(\x03\"K\n\x10ReadFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x93\x01\n\x10WriteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\x04mode\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x11\n\tdirectory\x18\x04 \x01(\x08\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x06 \x01(\x08\x12\x13\n\x0blink_target\x18\x07 \x01(\tB\x07\n\x05_mode\"2\n\x11ReadFolderRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"H\n\x12ReadFolderResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\ntotal_size\x18\x02 \x01(\x03\x12\x10\n\x08left_out\x18\x03 \x03(\t\"Q\n\x12WriteFolderRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x04 \x01(\x08\"}\n\x0f\x45\x64itFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x10\n\x08old_text\x18\x03 \x01(\t\x12\x10\n\x08new_text\x18\x04 \x01(\t\x12\x13\n\x0breplace_all\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"S\n\x10\x45\x64itFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x14\n\x0creplacements\x18\x02 \x01(\x05\"k\n\x10ListFilesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"\x83\x01\n\x11ListFilesResponse\x12)\n\x04root\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12*\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"n\n\x0fMoveFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x03 \x01(\t\x12\x11\n\toverwrite\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\\\n\x11\x44\x65leteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x15\n\rallow_missing\x18\x04 \x01(\x08\x32\xd5\x08\n\x0b\x46ileService\x12\x8b\x01\n\x08ReadFile\x12\".sandward.agent.v1.ReadFileRequest\x1a#.sandward.agent.v1.ReadFileResponse\"4\x82\xd3\xe4\x93\x02.\x12&/api/v1/sandboxes/{chat_id}/files:readb\x04\x64\x61ta0\x01\x12\x86\x01\n\tWriteFile\x12#.sandward.agent.v1.WriteFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"5\x82\xd3\xe4\x93\x02/\"\'/api/v1/sandboxes/{chat_id}/files:write:\x04\x64\x61ta(\x01\x12\x97\x01\n\nReadFolder\x12$.sandward.agent.v1.ReadFolderRequest\x1a%.sandward.agent.v1.ReadFolderResponse\":\x82\xd3\xe4\x93\x02\x34\x12,/api/v1/sandboxes/{chat_id}/files:readFolderb\x04\x64\x61ta0\x01\x12\x90\x01\n\x0bWriteFolder\x12%.sandward.agent.v1.WriteFolderRequest\x1a\x1b.sandward.agent.v1.FileInfo\";\x82\xd3\xe4\x93\x02\x35\"-/api/v1/sandboxes/{chat_id}/files:writeFolder:\x04\x64\x61ta(\x01\x12\x86\x01\n\x08\x45\x64itFile\x12\".sandward.agent.v1.EditFileRequest\x1a#.sandward.agent.v1.EditFileResponse\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:edit:\x01*\x12\x81\x01\n\tListFiles\x12#.sandward.agent.v1.ListFilesRequest\x1a$.sandward.agent.v1.ListFilesResponse\")\x82\xd3\xe4\x93\x02#\x12!/api/v1/sandboxes/{chat_id}/files\x12~\n\x08MoveFile\x12\".sandward.agent.v1.MoveFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:move:\x01*\x12u\n\nDeleteFile\x12$.sandward.agent.v1.DeleteFileRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/api/v1/sandboxes/{chat_id}/filesb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csandward/agent/v1/file.proto\x12\x11sandward.agent.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\x03\n\x08\x46ileInfo\x12\x0c\n\x04path\x18\x01 \x01(\t\x12.\n\x04type\x18\x02 \x01(\x0e\x32 .sandward.agent.v1.FileInfo.Type\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0c\n\x04mode\x18\x04 \x01(\r\x12/\n\x0bmodify_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0blink_target\x18\x06 \x01(\t\x12\x0e\n\x06locked\x18\x07 \x01(\x08\x12?\n\nattributes\x18\x08 \x03(\x0b\x32+.sandward.agent.v1.FileInfo.AttributesEntry\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"a\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\r\n\tTYPE_FILE\x10\x01\x12\x12\n\x0eTYPE_DIRECTORY\x10\x02\x12\x10\n\x0cTYPE_SYMLINK\x10\x03\x12\x0e\n\nTYPE_OTHER\x10\x04\"F\n\x12GetFileInfoRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\tno_follow\x18\x03 \x01(\x08\"F\n\x12\x43reateWatchRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\"\x19\n\x05Watch\x12\x10\n\x08watch_id\x18\x01 \x01(\t\"n\n\x10ReadWatchRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08watch_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\"_\n\x11ReadWatchResponse\x12,\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1c.sandward.agent.v1.FileEvent\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0c\n\x04lost\x18\x03 \x01(\x08\"\xd1\x01\n\tFileEvent\x12\x0c\n\x04path\x18\x01 \x01(\t\x12/\n\x04kind\x18\x02 \x01(\x0e\x32!.sandward.agent.v1.FileEvent.Kind\"\x84\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n\x0cKIND_CREATED\x10\x01\x12\x10\n\x0cKIND_WRITTEN\x10\x02\x12\x10\n\x0cKIND_DELETED\x10\x03\x12\x13\n\x0fKIND_MOVED_AWAY\x10\x04\x12\x1b\n\x17KIND_ATTRIBUTES_CHANGED\x10\x05\"7\n\x12\x44\x65leteWatchRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x10\n\x08watch_id\x18\x02 \x01(\t\"O\n\x0fReadFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\r\n\x05limit\x18\x04 \x01(\x03\"K\n\x10ReadFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x8f\x02\n\x10WriteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\x04mode\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x11\n\tdirectory\x18\x04 \x01(\x08\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x06 \x01(\x08\x12\x13\n\x0blink_target\x18\x07 \x01(\t\x12G\n\nattributes\x18\x08 \x03(\x0b\x32\x33.sandward.agent.v1.WriteFileRequest.AttributesEntry\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_mode\"2\n\x11ReadFolderRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"H\n\x12ReadFolderResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\ntotal_size\x18\x02 \x01(\x03\x12\x10\n\x08left_out\x18\x03 \x03(\t\"Q\n\x12WriteFolderRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06\x66inish\x18\x04 \x01(\x08\"}\n\x0f\x45\x64itFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x10\n\x08old_text\x18\x03 \x01(\t\x12\x10\n\x08new_text\x18\x04 \x01(\t\x12\x13\n\x0breplace_all\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"S\n\x10\x45\x64itFileResponse\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x14\n\x0creplacements\x18\x02 \x01(\x05\"\x84\x01\n\x10ListFilesRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x17\n\x0fwith_attributes\x18\x06 \x01(\x08\"\x83\x01\n\x11ListFilesResponse\x12)\n\x04root\x18\x01 \x01(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12*\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1b.sandward.agent.v1.FileInfo\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"n\n\x0fMoveFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x03 \x01(\t\x12\x11\n\toverwrite\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"\\\n\x11\x44\x65leteFileRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\trecursive\x18\x03 \x01(\x08\x12\x15\n\rallow_missing\x18\x04 \x01(\x08\x32\xf9\x0c\n\x0b\x46ileService\x12\x8b\x01\n\x08ReadFile\x12\".sandward.agent.v1.ReadFileRequest\x1a#.sandward.agent.v1.ReadFileResponse\"4\x82\xd3\xe4\x93\x02.\x12&/api/v1/sandboxes/{chat_id}/files:readb\x04\x64\x61ta0\x01\x12\x86\x01\n\tWriteFile\x12#.sandward.agent.v1.WriteFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"5\x82\xd3\xe4\x93\x02/\"\'/api/v1/sandboxes/{chat_id}/files:write:\x04\x64\x61ta(\x01\x12\x97\x01\n\nReadFolder\x12$.sandward.agent.v1.ReadFolderRequest\x1a%.sandward.agent.v1.ReadFolderResponse\":\x82\xd3\xe4\x93\x02\x34\x12,/api/v1/sandboxes/{chat_id}/files:readFolderb\x04\x64\x61ta0\x01\x12\x90\x01\n\x0bWriteFolder\x12%.sandward.agent.v1.WriteFolderRequest\x1a\x1b.sandward.agent.v1.FileInfo\";\x82\xd3\xe4\x93\x02\x35\"-/api/v1/sandboxes/{chat_id}/files:writeFolder:\x04\x64\x61ta(\x01\x12\x86\x01\n\x08\x45\x64itFile\x12\".sandward.agent.v1.EditFileRequest\x1a#.sandward.agent.v1.EditFileResponse\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:edit:\x01*\x12\x81\x01\n\tListFiles\x12#.sandward.agent.v1.ListFilesRequest\x1a$.sandward.agent.v1.ListFilesResponse\")\x82\xd3\xe4\x93\x02#\x12!/api/v1/sandboxes/{chat_id}/files\x12\x81\x01\n\x0bGetFileInfo\x12%.sandward.agent.v1.GetFileInfoRequest\x1a\x1b.sandward.agent.v1.FileInfo\".\x82\xd3\xe4\x93\x02(\x12&/api/v1/sandboxes/{chat_id}/files:info\x12~\n\x0b\x43reateWatch\x12%.sandward.agent.v1.CreateWatchRequest\x1a\x18.sandward.agent.v1.Watch\".\x82\xd3\xe4\x93\x02(\"#/api/v1/sandboxes/{chat_id}/watches:\x01*\x12\x96\x01\n\tReadWatch\x12#.sandward.agent.v1.ReadWatchRequest\x1a$.sandward.agent.v1.ReadWatchResponse\">\x82\xd3\xe4\x93\x02\x38\"3/api/v1/sandboxes/{chat_id}/watches/{watch_id}:read:\x01*\x12\x84\x01\n\x0b\x44\x65leteWatch\x12%.sandward.agent.v1.DeleteWatchRequest\x1a\x16.google.protobuf.Empty\"6\x82\xd3\xe4\x93\x02\x30*./api/v1/sandboxes/{chat_id}/watches/{watch_id}\x12~\n\x08MoveFile\x12\".sandward.agent.v1.MoveFileRequest\x1a\x1b.sandward.agent.v1.FileInfo\"1\x82\xd3\xe4\x93\x02+\"&/api/v1/sandboxes/{chat_id}/files:move:\x01*\x12u\n\nDeleteFile\x12$.sandward.agent.v1.DeleteFileRequest\x1a\x16.google.protobuf.Empty\")\x82\xd3\xe4\x93\x02#*!/api/v1/sandboxes/{chat_id}/filesb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.agent.v1.file_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_FILEINFO_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_FILEINFO_ATTRIBUTESENTRY']._serialized_options = b'8\001'
+  _globals['_WRITEFILEREQUEST_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_WRITEFILEREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
   _globals['_FILESERVICE'].methods_by_name['ReadFile']._loaded_options = None
   _globals['_FILESERVICE'].methods_by_name['ReadFile']._serialized_options = b'\202\323\344\223\002.\022&/api/v1/sandboxes/{chat_id}/files:readb\004data'
   _globals['_FILESERVICE'].methods_by_name['WriteFile']._loaded_options = None
@@ -46,38 +51,66 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FILESERVICE'].methods_by_name['EditFile']._serialized_options = b'\202\323\344\223\002+\"&/api/v1/sandboxes/{chat_id}/files:edit:\001*'
   _globals['_FILESERVICE'].methods_by_name['ListFiles']._loaded_options = None
   _globals['_FILESERVICE'].methods_by_name['ListFiles']._serialized_options = b'\202\323\344\223\002#\022!/api/v1/sandboxes/{chat_id}/files'
+  _globals['_FILESERVICE'].methods_by_name['GetFileInfo']._loaded_options = None
+  _globals['_FILESERVICE'].methods_by_name['GetFileInfo']._serialized_options = b'\202\323\344\223\002(\022&/api/v1/sandboxes/{chat_id}/files:info'
+  _globals['_FILESERVICE'].methods_by_name['CreateWatch']._loaded_options = None
+  _globals['_FILESERVICE'].methods_by_name['CreateWatch']._serialized_options = b'\202\323\344\223\002(\"#/api/v1/sandboxes/{chat_id}/watches:\001*'
+  _globals['_FILESERVICE'].methods_by_name['ReadWatch']._loaded_options = None
+  _globals['_FILESERVICE'].methods_by_name['ReadWatch']._serialized_options = b'\202\323\344\223\0028\"3/api/v1/sandboxes/{chat_id}/watches/{watch_id}:read:\001*'
+  _globals['_FILESERVICE'].methods_by_name['DeleteWatch']._loaded_options = None
+  _globals['_FILESERVICE'].methods_by_name['DeleteWatch']._serialized_options = b'\202\323\344\223\0020*./api/v1/sandboxes/{chat_id}/watches/{watch_id}'
   _globals['_FILESERVICE'].methods_by_name['MoveFile']._loaded_options = None
   _globals['_FILESERVICE'].methods_by_name['MoveFile']._serialized_options = b'\202\323\344\223\002+\"&/api/v1/sandboxes/{chat_id}/files:move:\001*'
   _globals['_FILESERVICE'].methods_by_name['DeleteFile']._loaded_options = None
   _globals['_FILESERVICE'].methods_by_name['DeleteFile']._serialized_options = b'\202\323\344\223\002#*!/api/v1/sandboxes/{chat_id}/files'
-  _globals['_FILEINFO']._serialized_start=144
-  _globals['_FILEINFO']._serialized_end=429
-  _globals['_FILEINFO_TYPE']._serialized_start=332
-  _globals['_FILEINFO_TYPE']._serialized_end=429
-  _globals['_READFILEREQUEST']._serialized_start=431
-  _globals['_READFILEREQUEST']._serialized_end=510
-  _globals['_READFILERESPONSE']._serialized_start=512
-  _globals['_READFILERESPONSE']._serialized_end=587
-  _globals['_WRITEFILEREQUEST']._serialized_start=590
-  _globals['_WRITEFILEREQUEST']._serialized_end=737
-  _globals['_READFOLDERREQUEST']._serialized_start=739
-  _globals['_READFOLDERREQUEST']._serialized_end=789
-  _globals['_READFOLDERRESPONSE']._serialized_start=791
-  _globals['_READFOLDERRESPONSE']._serialized_end=863
-  _globals['_WRITEFOLDERREQUEST']._serialized_start=865
-  _globals['_WRITEFOLDERREQUEST']._serialized_end=946
-  _globals['_EDITFILEREQUEST']._serialized_start=948
-  _globals['_EDITFILEREQUEST']._serialized_end=1073
-  _globals['_EDITFILERESPONSE']._serialized_start=1075
-  _globals['_EDITFILERESPONSE']._serialized_end=1158
-  _globals['_LISTFILESREQUEST']._serialized_start=1160
-  _globals['_LISTFILESREQUEST']._serialized_end=1267
-  _globals['_LISTFILESRESPONSE']._serialized_start=1270
-  _globals['_LISTFILESRESPONSE']._serialized_end=1401
-  _globals['_MOVEFILEREQUEST']._serialized_start=1403
-  _globals['_MOVEFILEREQUEST']._serialized_end=1513
-  _globals['_DELETEFILEREQUEST']._serialized_start=1515
-  _globals['_DELETEFILEREQUEST']._serialized_end=1607
-  _globals['_FILESERVICE']._serialized_start=1610
-  _globals['_FILESERVICE']._serialized_end=2719
+  _globals['_FILEINFO']._serialized_start=176
+  _globals['_FILEINFO']._serialized_end=577
+  _globals['_FILEINFO_ATTRIBUTESENTRY']._serialized_start=429
+  _globals['_FILEINFO_ATTRIBUTESENTRY']._serialized_end=478
+  _globals['_FILEINFO_TYPE']._serialized_start=480
+  _globals['_FILEINFO_TYPE']._serialized_end=577
+  _globals['_GETFILEINFOREQUEST']._serialized_start=579
+  _globals['_GETFILEINFOREQUEST']._serialized_end=649
+  _globals['_CREATEWATCHREQUEST']._serialized_start=651
+  _globals['_CREATEWATCHREQUEST']._serialized_end=721
+  _globals['_WATCH']._serialized_start=723
+  _globals['_WATCH']._serialized_end=748
+  _globals['_READWATCHREQUEST']._serialized_start=750
+  _globals['_READWATCHREQUEST']._serialized_end=860
+  _globals['_READWATCHRESPONSE']._serialized_start=862
+  _globals['_READWATCHRESPONSE']._serialized_end=957
+  _globals['_FILEEVENT']._serialized_start=960
+  _globals['_FILEEVENT']._serialized_end=1169
+  _globals['_FILEEVENT_KIND']._serialized_start=1037
+  _globals['_FILEEVENT_KIND']._serialized_end=1169
+  _globals['_DELETEWATCHREQUEST']._serialized_start=1171
+  _globals['_DELETEWATCHREQUEST']._serialized_end=1226
+  _globals['_READFILEREQUEST']._serialized_start=1228
+  _globals['_READFILEREQUEST']._serialized_end=1307
+  _globals['_READFILERESPONSE']._serialized_start=1309
+  _globals['_READFILERESPONSE']._serialized_end=1384
+  _globals['_WRITEFILEREQUEST']._serialized_start=1387
+  _globals['_WRITEFILEREQUEST']._serialized_end=1658
+  _globals['_WRITEFILEREQUEST_ATTRIBUTESENTRY']._serialized_start=429
+  _globals['_WRITEFILEREQUEST_ATTRIBUTESENTRY']._serialized_end=478
+  _globals['_READFOLDERREQUEST']._serialized_start=1660
+  _globals['_READFOLDERREQUEST']._serialized_end=1710
+  _globals['_READFOLDERRESPONSE']._serialized_start=1712
+  _globals['_READFOLDERRESPONSE']._serialized_end=1784
+  _globals['_WRITEFOLDERREQUEST']._serialized_start=1786
+  _globals['_WRITEFOLDERREQUEST']._serialized_end=1867
+  _globals['_EDITFILEREQUEST']._serialized_start=1869
+  _globals['_EDITFILEREQUEST']._serialized_end=1994
+  _globals['_EDITFILERESPONSE']._serialized_start=1996
+  _globals['_EDITFILERESPONSE']._serialized_end=2079
+  _globals['_LISTFILESREQUEST']._serialized_start=2082
+  _globals['_LISTFILESREQUEST']._serialized_end=2214
+  _globals['_LISTFILESRESPONSE']._serialized_start=2217
+  _globals['_LISTFILESRESPONSE']._serialized_end=2348
+  _globals['_MOVEFILEREQUEST']._serialized_start=2350
+  _globals['_MOVEFILEREQUEST']._serialized_end=2460
+  _globals['_DELETEFILEREQUEST']._serialized_start=2462
+  _globals['_DELETEFILEREQUEST']._serialized_end=2554
+  _globals['_FILESERVICE']._serialized_start=2557
+  _globals['_FILESERVICE']._serialized_end=4214
 # @@protoc_insertion_point(module_scope)

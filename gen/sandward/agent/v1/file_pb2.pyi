@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -49,6 +50,26 @@ class FileInfo(_message.Message):
     TYPE_OTHER: FileInfo.Type.ValueType  # 4
     """A socket, a pipe or a device."""
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PATH_FIELD_NUMBER: _builtins.int
     TYPE_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
@@ -56,6 +77,7 @@ class FileInfo(_message.Message):
     MODIFY_TIME_FIELD_NUMBER: _builtins.int
     LINK_TARGET_FIELD_NUMBER: _builtins.int
     LOCKED_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Absolute. Bytes that aren't UTF-8 are shown as \\xNN."""
     type: Global___FileInfo.Type.ValueType
@@ -67,6 +89,10 @@ class FileInfo(_message.Message):
     """A folder that the workload may not read, so a listing has none of its contents."""
     @_builtins.property
     def modify_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """From GetFileInfo, WriteFile, MoveFile, and a listing that asks: its extended attributes named user.NAME, by NAME."""
+
     def __init__(
         self,
         *,
@@ -77,14 +103,229 @@ class FileInfo(_message.Message):
         modify_time: _timestamp_pb2.Timestamp | None = ...,
         link_target: _builtins.str = ...,
         locked: _builtins.bool = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["modify_time", b"modify_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["link_target", b"link_target", "locked", b"locked", "mode", b"mode", "modify_time", b"modify_time", "path", b"path", "size", b"size", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "link_target", b"link_target", "locked", b"locked", "mode", b"mode", "modify_time", b"modify_time", "path", b"path", "size", b"size", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FileInfo: _TypeAlias = FileInfo  # noqa: Y015
+
+@_typing.final
+class GetFileInfoRequest(_message.Message):
+    """The request of GetFileInfo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    NO_FOLLOW_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    path: _builtins.str
+    no_follow: _builtins.bool
+    """If the path is a link, describes that, as lstat does."""
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        no_follow: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "no_follow", b"no_follow", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFileInfoRequest: _TypeAlias = GetFileInfoRequest  # noqa: Y015
+
+@_typing.final
+class CreateWatchRequest(_message.Message):
+    """The request of CreateWatch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    RECURSIVE_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    path: _builtins.str
+    recursive: _builtins.bool
+    """The folders below it too, up to 10,000."""
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        recursive: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "path", b"path", "recursive", b"recursive"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateWatchRequest: _TypeAlias = CreateWatchRequest  # noqa: Y015
+
+@_typing.final
+class Watch(_message.Message):
+    """A folder that is being watched."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WATCH_ID_FIELD_NUMBER: _builtins.int
+    watch_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        watch_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["watch_id", b"watch_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Watch: _TypeAlias = Watch  # noqa: Y015
+
+@_typing.final
+class ReadWatchRequest(_message.Message):
+    """The request of ReadWatch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    WATCH_ID_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    watch_id: _builtins.str
+    cursor: _builtins.str
+    """From an answer. Default: where the last read ended."""
+    @_builtins.property
+    def wait(self) -> _duration_pb2.Duration:
+        """Default: not at all. At most five minutes."""
+
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        watch_id: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        wait: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "cursor", b"cursor", "wait", b"wait", "watch_id", b"watch_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadWatchRequest: _TypeAlias = ReadWatchRequest  # noqa: Y015
+
+@_typing.final
+class ReadWatchResponse(_message.Message):
+    """The answer of ReadWatch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
+    lost: _builtins.bool
+    """Some are missing, as they came faster than they were read."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___FileEvent]: ...
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[Global___FileEvent] | None = ...,
+        cursor: _builtins.str = ...,
+        lost: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "events", b"events", "lost", b"lost"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadWatchResponse: _TypeAlias = ReadWatchResponse  # noqa: Y015
+
+@_typing.final
+class FileEvent(_message.Message):
+    """One change in a watched folder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[FileEvent._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        KIND_UNSPECIFIED: FileEvent._Kind.ValueType  # 0
+        KIND_CREATED: FileEvent._Kind.ValueType  # 1
+        """Or moved here. A file that WriteFile replaces is created, and then written."""
+        KIND_WRITTEN: FileEvent._Kind.ValueType  # 2
+        KIND_DELETED: FileEvent._Kind.ValueType  # 3
+        KIND_MOVED_AWAY: FileEvent._Kind.ValueType  # 4
+        KIND_ATTRIBUTES_CHANGED: FileEvent._Kind.ValueType  # 5
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
+        """What became of the path."""
+
+    KIND_UNSPECIFIED: FileEvent.Kind.ValueType  # 0
+    KIND_CREATED: FileEvent.Kind.ValueType  # 1
+    """Or moved here. A file that WriteFile replaces is created, and then written."""
+    KIND_WRITTEN: FileEvent.Kind.ValueType  # 2
+    KIND_DELETED: FileEvent.Kind.ValueType  # 3
+    KIND_MOVED_AWAY: FileEvent.Kind.ValueType  # 4
+    KIND_ATTRIBUTES_CHANGED: FileEvent.Kind.ValueType  # 5
+
+    PATH_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Relative to the folder."""
+    kind: Global___FileEvent.Kind.ValueType
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        kind: Global___FileEvent.Kind.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FileEvent: _TypeAlias = FileEvent  # noqa: Y015
+
+@_typing.final
+class DeleteWatchRequest(_message.Message):
+    """The request of DeleteWatch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    WATCH_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    watch_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        watch_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "watch_id", b"watch_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteWatchRequest: _TypeAlias = DeleteWatchRequest  # noqa: Y015
 
 @_typing.final
 class ReadFileRequest(_message.Message):
@@ -150,6 +391,26 @@ class WriteFileRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CHAT_ID_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
@@ -157,6 +418,7 @@ class WriteFileRequest(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
     LINK_TARGET_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     path: _builtins.str
     mode: _builtins.int
@@ -169,6 +431,10 @@ class WriteFileRequest(_message.Message):
     """Marks the last message, so that a broken upload can't pass for a short one."""
     link_target: _builtins.str
     """Makes a symbolic link to this, in place of a file. There is then no data."""
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For a file: its extended attributes, as in FileInfo. Up to 4 KiB. A checkpoint doesn't keep them."""
+
     def __init__(
         self,
         *,
@@ -179,10 +445,11 @@ class WriteFileRequest(_message.Message):
         data: _builtins.bytes = ...,
         finish: _builtins.bool = ...,
         link_target: _builtins.str = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "mode", b"mode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "chat_id", b"chat_id", "data", b"data", "directory", b"directory", "finish", b"finish", "link_target", b"link_target", "mode", b"mode", "path", b"path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "attributes", b"attributes", "chat_id", b"chat_id", "data", b"data", "directory", b"directory", "finish", b"finish", "link_target", b"link_target", "mode", b"mode", "path", b"path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mode: _TypeAlias = _typing.Literal["mode"]  # noqa: Y015
     _WhichOneofArgType__mode: _TypeAlias = _typing.Literal["_mode", b"_mode"]  # noqa: Y015
@@ -357,6 +624,7 @@ class ListFilesRequest(_message.Message):
     RECURSIVE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WITH_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     path: _builtins.str
     """Default: /workspace."""
@@ -365,6 +633,7 @@ class ListFilesRequest(_message.Message):
     page_size: _builtins.int
     """Default 100, at most 1000."""
     page_token: _builtins.str
+    with_attributes: _builtins.bool
     def __init__(
         self,
         *,
@@ -373,10 +642,11 @@ class ListFilesRequest(_message.Message):
         recursive: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        with_attributes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "page_size", b"page_size", "page_token", b"page_token", "path", b"path", "recursive", b"recursive"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "page_size", b"page_size", "page_token", b"page_token", "path", b"path", "recursive", b"recursive", "with_attributes", b"with_attributes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -31,7 +31,8 @@ class FileServiceStub:
     credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
     /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
     holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
-    goes on waiting: Attach to it for the result.
+    goes on waiting: Attach to it for the result. An error that the system gave has its name, such as ENOENT, as
+    `errno` in its metadata.
     """
 
     def __init__(self, channel):
@@ -70,6 +71,26 @@ class FileServiceStub:
                 request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.ListFilesRequest.SerializeToString,
                 response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.ListFilesResponse.FromString,
                 _registered_method=True)
+        self.GetFileInfo = channel.unary_unary(
+                '/sandward.agent.v1.FileService/GetFileInfo',
+                request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.GetFileInfoRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.FromString,
+                _registered_method=True)
+        self.CreateWatch = channel.unary_unary(
+                '/sandward.agent.v1.FileService/CreateWatch',
+                request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.CreateWatchRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.Watch.FromString,
+                _registered_method=True)
+        self.ReadWatch = channel.unary_unary(
+                '/sandward.agent.v1.FileService/ReadWatch',
+                request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadWatchRequest.SerializeToString,
+                response_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadWatchResponse.FromString,
+                _registered_method=True)
+        self.DeleteWatch = channel.unary_unary(
+                '/sandward.agent.v1.FileService/DeleteWatch',
+                request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.DeleteWatchRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
         self.MoveFile = channel.unary_unary(
                 '/sandward.agent.v1.FileService/MoveFile',
                 request_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.MoveFileRequest.SerializeToString,
@@ -87,7 +108,8 @@ class FileServiceServicer:
     credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
     /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
     holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
-    goes on waiting: Attach to it for the result.
+    goes on waiting: Attach to it for the result. An error that the system gave has its name, such as ENOENT, as
+    `errno` in its metadata.
     """
 
     def ReadFile(self, request, context):
@@ -135,6 +157,36 @@ class FileServiceServicer:
     def ListFiles(self, request, context):
         """Lists a folder in order of name, or the one file that the path names. Links inside the folder are
         listed, not followed. Changes nothing. NOT_FOUND if the path is missing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFileInfo(self, request, context):
+        """Describes one path. Changes nothing. NOT_FOUND if it is missing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateWatch(self, request, context):
+        """Begins to keep the changes in a folder, for ReadWatch. A sandbox has at most 16 watches, and one that goes
+        unread for ten minutes ends. A repeat makes another. NOT_FOUND if the folder is missing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadWatch(self, request, context):
+        """Returns the changes since the cursor, waiting for one if there is none. A repeat with the same cursor gives them
+        again. NOT_FOUND for an unknown watch.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteWatch(self, request, context):
+        """Ends a watch. NOT_FOUND if it is unknown, as on a repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -190,6 +242,26 @@ def add_FileServiceServicer_to_server(servicer, server):
                     request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.ListFilesRequest.FromString,
                     response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.ListFilesResponse.SerializeToString,
             ),
+            'GetFileInfo': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFileInfo,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.GetFileInfoRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.SerializeToString,
+            ),
+            'CreateWatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateWatch,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.CreateWatchRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.Watch.SerializeToString,
+            ),
+            'ReadWatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadWatch,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadWatchRequest.FromString,
+                    response_serializer=sandward_dot_agent_dot_v1_dot_file__pb2.ReadWatchResponse.SerializeToString,
+            ),
+            'DeleteWatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteWatch,
+                    request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.DeleteWatchRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
             'MoveFile': grpc.unary_unary_rpc_method_handler(
                     servicer.MoveFile,
                     request_deserializer=sandward_dot_agent_dot_v1_dot_file__pb2.MoveFileRequest.FromString,
@@ -213,7 +285,8 @@ class FileService:
     credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
     /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
     holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
-    goes on waiting: Attach to it for the result.
+    goes on waiting: Attach to it for the result. An error that the system gave has its name, such as ENOENT, as
+    `errno` in its metadata.
     """
 
     @staticmethod
@@ -368,6 +441,114 @@ class FileService:
             '/sandward.agent.v1.FileService/ListFiles',
             sandward_dot_agent_dot_v1_dot_file__pb2.ListFilesRequest.SerializeToString,
             sandward_dot_agent_dot_v1_dot_file__pb2.ListFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFileInfo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.FileService/GetFileInfo',
+            sandward_dot_agent_dot_v1_dot_file__pb2.GetFileInfoRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_file__pb2.FileInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateWatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.FileService/CreateWatch',
+            sandward_dot_agent_dot_v1_dot_file__pb2.CreateWatchRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_file__pb2.Watch.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadWatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.FileService/ReadWatch',
+            sandward_dot_agent_dot_v1_dot_file__pb2.ReadWatchRequest.SerializeToString,
+            sandward_dot_agent_dot_v1_dot_file__pb2.ReadWatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteWatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.agent.v1.FileService/DeleteWatch',
+            sandward_dot_agent_dot_v1_dot_file__pb2.DeleteWatchRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

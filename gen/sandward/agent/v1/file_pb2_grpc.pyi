@@ -32,7 +32,8 @@ class FileServiceStub:
     credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
     /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
     holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
-    goes on waiting: Attach to it for the result.
+    goes on waiting: Attach to it for the result. An error that the system gave has its name, such as ENOENT, as
+    `errno` in its metadata.
     """
 
     @_typing.overload
@@ -64,6 +65,18 @@ class FileServiceStub:
     """Lists a folder in order of name, or the one file that the path names. Links inside the folder are
     listed, not followed. Changes nothing. NOT_FOUND if the path is missing.
     """
+    GetFileInfo: _grpc.UnaryUnaryMultiCallable[_file_pb2.GetFileInfoRequest, _file_pb2.FileInfo]
+    """Describes one path. Changes nothing. NOT_FOUND if it is missing."""
+    CreateWatch: _grpc.UnaryUnaryMultiCallable[_file_pb2.CreateWatchRequest, _file_pb2.Watch]
+    """Begins to keep the changes in a folder, for ReadWatch. A sandbox has at most 16 watches, and one that goes
+    unread for ten minutes ends. A repeat makes another. NOT_FOUND if the folder is missing.
+    """
+    ReadWatch: _grpc.UnaryUnaryMultiCallable[_file_pb2.ReadWatchRequest, _file_pb2.ReadWatchResponse]
+    """Returns the changes since the cursor, waiting for one if there is none. A repeat with the same cursor gives them
+    again. NOT_FOUND for an unknown watch.
+    """
+    DeleteWatch: _grpc.UnaryUnaryMultiCallable[_file_pb2.DeleteWatchRequest, _empty_pb2.Empty]
+    """Ends a watch. NOT_FOUND if it is unknown, as on a repeat."""
     MoveFile: _grpc.UnaryUnaryMultiCallable[_file_pb2.MoveFileRequest, _file_pb2.FileInfo]
     """Moves a file, link or folder, and makes missing folders above the destination. ALREADY_EXISTS if
     that exists, unless overwrite is set. NOT_FOUND if the source is missing, as on a repeat without
@@ -80,7 +93,8 @@ class FileServiceAsyncStub(FileServiceStub):
     credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
     /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
     holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
-    goes on waiting: Attach to it for the result.
+    goes on waiting: Attach to it for the result. An error that the system gave has its name, such as ENOENT, as
+    `errno` in its metadata.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -109,6 +123,18 @@ class FileServiceAsyncStub(FileServiceStub):
     """Lists a folder in order of name, or the one file that the path names. Links inside the folder are
     listed, not followed. Changes nothing. NOT_FOUND if the path is missing.
     """
+    GetFileInfo: _aio.UnaryUnaryMultiCallable[_file_pb2.GetFileInfoRequest, _file_pb2.FileInfo]  # type: ignore[assignment]
+    """Describes one path. Changes nothing. NOT_FOUND if it is missing."""
+    CreateWatch: _aio.UnaryUnaryMultiCallable[_file_pb2.CreateWatchRequest, _file_pb2.Watch]  # type: ignore[assignment]
+    """Begins to keep the changes in a folder, for ReadWatch. A sandbox has at most 16 watches, and one that goes
+    unread for ten minutes ends. A repeat makes another. NOT_FOUND if the folder is missing.
+    """
+    ReadWatch: _aio.UnaryUnaryMultiCallable[_file_pb2.ReadWatchRequest, _file_pb2.ReadWatchResponse]  # type: ignore[assignment]
+    """Returns the changes since the cursor, waiting for one if there is none. A repeat with the same cursor gives them
+    again. NOT_FOUND for an unknown watch.
+    """
+    DeleteWatch: _aio.UnaryUnaryMultiCallable[_file_pb2.DeleteWatchRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Ends a watch. NOT_FOUND if it is unknown, as on a repeat."""
     MoveFile: _aio.UnaryUnaryMultiCallable[_file_pb2.MoveFileRequest, _file_pb2.FileInfo]  # type: ignore[assignment]
     """Moves a file, link or folder, and makes missing folders above the destination. ALREADY_EXISTS if
     that exists, unless overwrite is set. NOT_FOUND if the source is missing, as on a repeat without
@@ -124,7 +150,8 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     credentials are those of AgentService. A relative path is relative to /workspace, and a leading ~/ is
     /chat. Reading needs the read scope. Each change needs the write scope, and is an action. If the gate
     holds it, the call fails with the reason APPROVAL_PENDING and an action_id and ticket_id, and the action
-    goes on waiting: Attach to it for the result.
+    goes on waiting: Attach to it for the result. An error that the system gave has its name, such as ENOENT, as
+    `errno` in its metadata.
     """
 
     @_abc_1.abstractmethod
@@ -187,6 +214,42 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists a folder in order of name, or the one file that the path names. Links inside the folder are
         listed, not followed. Changes nothing. NOT_FOUND if the path is missing.
         """
+
+    @_abc_1.abstractmethod
+    def GetFileInfo(
+        self,
+        request: _file_pb2.GetFileInfoRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_file_pb2.FileInfo, _abc.Awaitable[_file_pb2.FileInfo]]:
+        """Describes one path. Changes nothing. NOT_FOUND if it is missing."""
+
+    @_abc_1.abstractmethod
+    def CreateWatch(
+        self,
+        request: _file_pb2.CreateWatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_file_pb2.Watch, _abc.Awaitable[_file_pb2.Watch]]:
+        """Begins to keep the changes in a folder, for ReadWatch. A sandbox has at most 16 watches, and one that goes
+        unread for ten minutes ends. A repeat makes another. NOT_FOUND if the folder is missing.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadWatch(
+        self,
+        request: _file_pb2.ReadWatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_file_pb2.ReadWatchResponse, _abc.Awaitable[_file_pb2.ReadWatchResponse]]:
+        """Returns the changes since the cursor, waiting for one if there is none. A repeat with the same cursor gives them
+        again. NOT_FOUND for an unknown watch.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteWatch(
+        self,
+        request: _file_pb2.DeleteWatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Ends a watch. NOT_FOUND if it is unknown, as on a repeat."""
 
     @_abc_1.abstractmethod
     def MoveFile(

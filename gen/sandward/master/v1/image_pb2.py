@@ -27,13 +27,17 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esandward/master/v1/image.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n\x05Image\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08image_id\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05saved\x18\x05 \x01(\x08\"T\n\x10PullImageRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08username\x18\x03 \x01(\t\x12\x10\n\x08password\x18\x04 \x01(\t\"f\n\x11PullImageResponse\x12\x12\n\ndone_bytes\x18\x01 \x01(\x03\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x03\x12(\n\x05image\x18\x03 \x01(\x0b\x32\x19.sandward.master.v1.Image\"\x1f\n\x0fGetImageRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\":\n\x11ListImagesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"X\n\x12ListImagesResponse\x12)\n\x06images\x18\x01 \x03(\x0b\x32\x19.sandward.master.v1.Image\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"1\n\x10SaveImageRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\"\n\x12\x45xportImageRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13\x45xportImageResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"9\n\x12\x44\x65leteImageRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\x32\xce\x05\n\x0cImageService\x12z\n\tPullImage\x12$.sandward.master.v1.PullImageRequest\x1a%.sandward.master.v1.PullImageResponse\"\x1e\x82\xd3\xe4\x93\x02\x18\"\x13/api/v1/images:pull:\x01*0\x01\x12\x66\n\x08GetImage\x12#.sandward.master.v1.GetImageRequest\x1a\x19.sandward.master.v1.Image\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/api/v1/images:get\x12s\n\nListImages\x12%.sandward.master.v1.ListImagesRequest\x1a&.sandward.master.v1.ListImagesResponse\"\x16\x82\xd3\xe4\x93\x02\x10\x12\x0e/api/v1/images\x12l\n\tSaveImage\x12$.sandward.master.v1.SaveImageRequest\x1a\x19.sandward.master.v1.Image\"\x1e\x82\xd3\xe4\x93\x02\x18\"\x13/api/v1/images:save:\x01*\x12\x85\x01\n\x0b\x45xportImage\x12&.sandward.master.v1.ExportImageRequest\x1a\'.sandward.master.v1.ExportImageResponse\"#\x82\xd3\xe4\x93\x02\x1d\x12\x15/api/v1/images:exportb\x04\x64\x61ta0\x01\x12o\n\x0b\x44\x65leteImage\x12&.sandward.master.v1.DeleteImageRequest\x1a\x16.google.protobuf.Empty\" \x82\xd3\xe4\x93\x02\x1a\"\x15/api/v1/images:delete:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esandward/master/v1/image.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x01\n\x05Image\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08image_id\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05saved\x18\x05 \x01(\x08\x12\x35\n\x06labels\x18\x06 \x03(\x0b\x32%.sandward.master.v1.Image.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"T\n\x10PullImageRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08username\x18\x03 \x01(\t\x12\x10\n\x08password\x18\x04 \x01(\t\"f\n\x11PullImageResponse\x12\x12\n\ndone_bytes\x18\x01 \x01(\x03\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x03\x12(\n\x05image\x18\x03 \x01(\x0b\x32\x19.sandward.master.v1.Image\"\x1f\n\x0fGetImageRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\":\n\x11ListImagesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"X\n\x12ListImagesResponse\x12)\n\x06images\x18\x01 \x03(\x0b\x32\x19.sandward.master.v1.Image\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa2\x01\n\x10SaveImageRequest\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12@\n\x06labels\x18\x03 \x03(\x0b\x32\x30.sandward.master.v1.SaveImageRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\"\n\x12\x45xportImageRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13\x45xportImageResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"9\n\x12\x44\x65leteImageRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\x32\xce\x05\n\x0cImageService\x12z\n\tPullImage\x12$.sandward.master.v1.PullImageRequest\x1a%.sandward.master.v1.PullImageResponse\"\x1e\x82\xd3\xe4\x93\x02\x18\"\x13/api/v1/images:pull:\x01*0\x01\x12\x66\n\x08GetImage\x12#.sandward.master.v1.GetImageRequest\x1a\x19.sandward.master.v1.Image\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/api/v1/images:get\x12s\n\nListImages\x12%.sandward.master.v1.ListImagesRequest\x1a&.sandward.master.v1.ListImagesResponse\"\x16\x82\xd3\xe4\x93\x02\x10\x12\x0e/api/v1/images\x12l\n\tSaveImage\x12$.sandward.master.v1.SaveImageRequest\x1a\x19.sandward.master.v1.Image\"\x1e\x82\xd3\xe4\x93\x02\x18\"\x13/api/v1/images:save:\x01*\x12\x85\x01\n\x0b\x45xportImage\x12&.sandward.master.v1.ExportImageRequest\x1a\'.sandward.master.v1.ExportImageResponse\"#\x82\xd3\xe4\x93\x02\x1d\x12\x15/api/v1/images:exportb\x04\x64\x61ta0\x01\x12o\n\x0b\x44\x65leteImage\x12&.sandward.master.v1.DeleteImageRequest\x1a\x16.google.protobuf.Empty\" \x82\xd3\xe4\x93\x02\x1a\"\x15/api/v1/images:delete:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.master.v1.image_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_IMAGE_LABELSENTRY']._loaded_options = None
+  _globals['_IMAGE_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_SAVEIMAGEREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_SAVEIMAGEREQUEST_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_IMAGESERVICE'].methods_by_name['PullImage']._loaded_options = None
   _globals['_IMAGESERVICE'].methods_by_name['PullImage']._serialized_options = b'\202\323\344\223\002\030\"\023/api/v1/images:pull:\001*'
   _globals['_IMAGESERVICE'].methods_by_name['GetImage']._loaded_options = None
@@ -46,26 +50,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_IMAGESERVICE'].methods_by_name['ExportImage']._serialized_options = b'\202\323\344\223\002\035\022\025/api/v1/images:exportb\004data'
   _globals['_IMAGESERVICE'].methods_by_name['DeleteImage']._loaded_options = None
   _globals['_IMAGESERVICE'].methods_by_name['DeleteImage']._serialized_options = b'\202\323\344\223\002\032\"\025/api/v1/images:delete:\001*'
-  _globals['_IMAGE']._serialized_start=146
-  _globals['_IMAGE']._serialized_end=269
-  _globals['_PULLIMAGEREQUEST']._serialized_start=271
-  _globals['_PULLIMAGEREQUEST']._serialized_end=355
-  _globals['_PULLIMAGERESPONSE']._serialized_start=357
-  _globals['_PULLIMAGERESPONSE']._serialized_end=459
-  _globals['_GETIMAGEREQUEST']._serialized_start=461
-  _globals['_GETIMAGEREQUEST']._serialized_end=492
-  _globals['_LISTIMAGESREQUEST']._serialized_start=494
-  _globals['_LISTIMAGESREQUEST']._serialized_end=552
-  _globals['_LISTIMAGESRESPONSE']._serialized_start=554
-  _globals['_LISTIMAGESRESPONSE']._serialized_end=642
-  _globals['_SAVEIMAGEREQUEST']._serialized_start=644
-  _globals['_SAVEIMAGEREQUEST']._serialized_end=693
-  _globals['_EXPORTIMAGEREQUEST']._serialized_start=695
-  _globals['_EXPORTIMAGEREQUEST']._serialized_end=729
-  _globals['_EXPORTIMAGERESPONSE']._serialized_start=731
-  _globals['_EXPORTIMAGERESPONSE']._serialized_end=766
-  _globals['_DELETEIMAGEREQUEST']._serialized_start=768
-  _globals['_DELETEIMAGEREQUEST']._serialized_end=825
-  _globals['_IMAGESERVICE']._serialized_start=828
-  _globals['_IMAGESERVICE']._serialized_end=1546
+  _globals['_IMAGE']._serialized_start=147
+  _globals['_IMAGE']._serialized_end=372
+  _globals['_IMAGE_LABELSENTRY']._serialized_start=327
+  _globals['_IMAGE_LABELSENTRY']._serialized_end=372
+  _globals['_PULLIMAGEREQUEST']._serialized_start=374
+  _globals['_PULLIMAGEREQUEST']._serialized_end=458
+  _globals['_PULLIMAGERESPONSE']._serialized_start=460
+  _globals['_PULLIMAGERESPONSE']._serialized_end=562
+  _globals['_GETIMAGEREQUEST']._serialized_start=564
+  _globals['_GETIMAGEREQUEST']._serialized_end=595
+  _globals['_LISTIMAGESREQUEST']._serialized_start=597
+  _globals['_LISTIMAGESREQUEST']._serialized_end=655
+  _globals['_LISTIMAGESRESPONSE']._serialized_start=657
+  _globals['_LISTIMAGESRESPONSE']._serialized_end=745
+  _globals['_SAVEIMAGEREQUEST']._serialized_start=748
+  _globals['_SAVEIMAGEREQUEST']._serialized_end=910
+  _globals['_SAVEIMAGEREQUEST_LABELSENTRY']._serialized_start=327
+  _globals['_SAVEIMAGEREQUEST_LABELSENTRY']._serialized_end=372
+  _globals['_EXPORTIMAGEREQUEST']._serialized_start=912
+  _globals['_EXPORTIMAGEREQUEST']._serialized_end=946
+  _globals['_EXPORTIMAGERESPONSE']._serialized_start=948
+  _globals['_EXPORTIMAGERESPONSE']._serialized_end=983
+  _globals['_DELETEIMAGEREQUEST']._serialized_start=985
+  _globals['_DELETEIMAGEREQUEST']._serialized_end=1042
+  _globals['_IMAGESERVICE']._serialized_start=1045
+  _globals['_IMAGESERVICE']._serialized_end=1763
 # @@protoc_insertion_point(module_scope)

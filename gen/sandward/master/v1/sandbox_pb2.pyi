@@ -62,6 +62,26 @@ class Sandbox(_message.Message):
     STATE_FAILED: Sandbox.State.ValueType  # 9
     STATE_PAUSED: Sandbox.State.ValueType  # 10
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SANDBOX_ID_FIELD_NUMBER: _builtins.int
     CHAT_ID_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
@@ -77,6 +97,8 @@ class Sandbox(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     RELAYED_FIELD_NUMBER: _builtins.int
     TLS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    WAKE_ON_USE_FIELD_NUMBER: _builtins.int
     sandbox_id: _builtins.str
     """Tells this sandbox from the chat's earlier and later ones."""
     chat_id: _builtins.str
@@ -93,6 +115,7 @@ class Sandbox(_message.Message):
     backend: _builtins.str
     relayed: _builtins.bool
     """This answer came through a gateway, which also takes calls for the agent. `address` may be out of reach."""
+    wake_on_use: _builtins.bool
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy:
         """The effective policy: the request's, with the profile's and the defaults filled in."""
@@ -101,7 +124,7 @@ class Sandbox(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When the last lease ends, unless it is renewed or a ticket keeps the sandbox longer.
+        """When the last lease ends or the timeout passes, unless it is renewed or a ticket keeps the sandbox longer.
         Unset once the sandbox has ended.
         """
 
@@ -115,6 +138,8 @@ class Sandbox(_message.Message):
     def tls(self) -> Global___AgentTls:
         """Set if `address` is on TCP, where the agent takes only TLS."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
         self,
         *,
@@ -133,10 +158,12 @@ class Sandbox(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         relayed: _builtins.bool = ...,
         tls: Global___AgentTls | None = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        wake_on_use: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "tls", b"tls"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "agent_id", b"agent_id", "backend", b"backend", "chat_id", b"chat_id", "create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "max_expire_time", b"max_expire_time", "policy", b"policy", "reason", b"reason", "relayed", b"relayed", "sandbox_id", b"sandbox_id", "state", b"state", "tls", b"tls", "volume_host_path", b"volume_host_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "agent_id", b"agent_id", "backend", b"backend", "chat_id", b"chat_id", "create_time", b"create_time", "end_time", b"end_time", "expire_time", b"expire_time", "labels", b"labels", "max_expire_time", b"max_expire_time", "policy", b"policy", "reason", b"reason", "relayed", b"relayed", "sandbox_id", b"sandbox_id", "state", b"state", "tls", b"tls", "volume_host_path", b"volume_host_path", "wake_on_use", b"wake_on_use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -183,12 +210,15 @@ class Lease(_message.Message):
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
     TTL_CUT_TO_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
     lease_id: _builtins.str
     chat_id: _builtins.str
     token: _builtins.str
     """The bearer token for the agent. Set only in the answer that grants the lease."""
     key_id: _builtins.str
     """The API key that asked for it. Revoking that key ends the lease."""
+    path: _builtins.str
+    """If set, it can only read or write this one file."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_scope_pb2.Scope.ValueType]: ...
     @_builtins.property
@@ -215,10 +245,11 @@ class Lease(_message.Message):
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         ttl: _duration_pb2.Duration | None = ...,
         ttl_cut_to: _duration_pb2.Duration | None = ...,
+        path: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "expire_time", b"expire_time", "key_id", b"key_id", "lease_id", b"lease_id", "scopes", b"scopes", "token", b"token", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "expire_time", b"expire_time", "key_id", b"key_id", "lease_id", b"lease_id", "path", b"path", "scopes", b"scopes", "token", b"token", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -230,6 +261,46 @@ class CreateSandboxRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CHAT_ID_FIELD_NUMBER: _builtins.int
     AGENT_ID_FIELD_NUMBER: _builtins.int
     VOLUME_HOST_PATH_FIELD_NUMBER: _builtins.int
@@ -237,6 +308,10 @@ class CreateSandboxRequest(_message.Message):
     TTL_FIELD_NUMBER: _builtins.int
     PROVISION_ONLY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    WAKE_ON_USE_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     """Opaque text: 1 to 512 bytes, with no control characters."""
     agent_id: _builtins.str
@@ -249,11 +324,27 @@ class CreateSandboxRequest(_message.Message):
     """Leaves a new sandbox PROVISIONED, for StartSandbox."""
     request_id: _builtins.str
     """Up to 128 bytes. A repeat by the same key returns the same lease, while that is active."""
+    wake_on_use: _builtins.bool
+    """With a timeout: a lease's holder may resume it, which starts that timeout again."""
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy: ...
     @_builtins.property
     def ttl(self) -> _duration_pb2.Duration:
         """How long the lease lasts. Default: the master's default_ttl."""
+
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """To find it by. Up to 64, and 16 KiB in all. A sandbox that is reused must have those that are given."""
+
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """When it passes, the sandbox expires as its policy's on_expiry says, whatever leases it has. A pause or a
+        stop ends it. Default: none.
+        """
+
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Added to the `env` of each command, up to 32 KiB. The master stores them, and gives them to no caller."""
 
     def __init__(
         self,
@@ -265,10 +356,14 @@ class CreateSandboxRequest(_message.Message):
         ttl: _duration_pb2.Duration | None = ...,
         provision_only: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        timeout: _duration_pb2.Duration | None = ...,
+        wake_on_use: _builtins.bool = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "ttl", b"ttl"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "timeout", b"timeout", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "policy", b"policy", "provision_only", b"provision_only", "request_id", b"request_id", "ttl", b"ttl", "volume_host_path", b"volume_host_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "env", b"env", "labels", b"labels", "policy", b"policy", "provision_only", b"provision_only", "request_id", b"request_id", "timeout", b"timeout", "ttl", b"ttl", "volume_host_path", b"volume_host_path", "wake_on_use", b"wake_on_use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -289,7 +384,7 @@ class CreateSandboxResponse(_message.Message):
     def sandbox(self) -> Global___Sandbox: ...
     @_builtins.property
     def lease(self) -> Global___Lease:
-        """Has every scope."""
+        """May read, write and execute."""
 
     def __init__(
         self,
@@ -328,6 +423,116 @@ class GetSandboxRequest(_message.Message):
 Global___GetSandboxRequest: _TypeAlias = GetSandboxRequest  # noqa: Y015
 
 @_typing.final
+class LookUpSandboxRequest(_message.Message):
+    """The request of LookUpSandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SANDBOX_ID_FIELD_NUMBER: _builtins.int
+    sandbox_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        sandbox_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sandbox_id", b"sandbox_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LookUpSandboxRequest: _TypeAlias = LookUpSandboxRequest  # noqa: Y015
+
+@_typing.final
+class WatchSandboxesRequest(_message.Message):
+    """The request of WatchSandboxes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in ListSandboxes."""
+
+    def __init__(
+        self,
+        *,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchSandboxesRequest: _TypeAlias = WatchSandboxesRequest  # noqa: Y015
+
+@_typing.final
+class SetSandboxTimeoutRequest(_message.Message):
+    """The request of SetSandboxTimeout."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """Unset for none."""
+
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        timeout: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "timeout", b"timeout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetSandboxTimeoutRequest: _TypeAlias = SetSandboxTimeoutRequest  # noqa: Y015
+
+@_typing.final
+class CreateKeylessLeaseRequest(_message.Message):
+    """The request of CreateKeylessLease."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SANDBOX_ID_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    OPERATION_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    EXPIRATION_FIELD_NUMBER: _builtins.int
+    sandbox_id: _builtins.str
+    """May be left out with a signature."""
+    signature: _builtins.str
+    """These are as the URL has them. The operation is "read" or "write"."""
+    path: _builtins.str
+    operation: _builtins.str
+    user: _builtins.str
+    expiration: _builtins.str
+    def __init__(
+        self,
+        *,
+        sandbox_id: _builtins.str = ...,
+        signature: _builtins.str = ...,
+        path: _builtins.str = ...,
+        operation: _builtins.str = ...,
+        user: _builtins.str = ...,
+        expiration: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expiration", b"expiration", "operation", b"operation", "path", b"path", "sandbox_id", b"sandbox_id", "signature", b"signature", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateKeylessLeaseRequest: _TypeAlias = CreateKeylessLeaseRequest  # noqa: Y015
+
+@_typing.final
 class ListSandboxesRequest(_message.Message):
     """The request of ListSandboxes."""
 
@@ -336,21 +541,27 @@ class ListSandboxesRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     SHOW_ENDED_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """Default 100, at most 1000."""
     page_token: _builtins.str
     show_ended: _builtins.bool
     """Includes deleted and failed sandboxes."""
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only those that have all of these, each as NAME=VALUE."""
+
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         show_ended: _builtins.bool = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "show_ended", b"show_ended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "show_ended", b"show_ended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -471,20 +682,76 @@ class ForkSandboxRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CHAT_ID_FIELD_NUMBER: _builtins.int
     NEW_CHAT_ID_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    WAKE_ON_USE_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    ON_EXPIRY_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     new_chat_id: _builtins.str
     checkpoint: _builtins.str
     """An id or a name. Default: the files as they are now, which needs a live sandbox."""
     request_id: _builtins.str
+    wake_on_use: _builtins.bool
+    on_expiry: _policy_pb2.Policy.OnExpiry.ValueType
+    """In place of the parent's."""
     @_builtins.property
     def ttl(self) -> _duration_pb2.Duration:
         """As in CreateSandbox."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """A fork has its parent's env, but not its labels or timeout."""
+
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration: ...
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
         self,
         *,
@@ -493,10 +760,15 @@ class ForkSandboxRequest(_message.Message):
         checkpoint: _builtins.str = ...,
         ttl: _duration_pb2.Duration | None = ...,
         request_id: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        timeout: _duration_pb2.Duration | None = ...,
+        wake_on_use: _builtins.bool = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        on_expiry: _policy_pb2.Policy.OnExpiry.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ttl", b"ttl"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "checkpoint", b"checkpoint", "new_chat_id", b"new_chat_id", "request_id", b"request_id", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "checkpoint", b"checkpoint", "env", b"env", "labels", b"labels", "new_chat_id", b"new_chat_id", "on_expiry", b"on_expiry", "request_id", b"request_id", "timeout", b"timeout", "ttl", b"ttl", "wake_on_use", b"wake_on_use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -514,7 +786,7 @@ class ForkSandboxResponse(_message.Message):
     def sandbox(self) -> Global___Sandbox: ...
     @_builtins.property
     def lease(self) -> Global___Lease:
-        """Has every scope."""
+        """May read, write and execute."""
 
     def __init__(
         self,
@@ -569,7 +841,7 @@ class CreateLeaseRequest(_message.Message):
     """Up to 128 bytes. A repeat by the same key returns the same lease, while that is active."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_scope_pb2.Scope.ValueType]:
-        """Default: every scope."""
+        """Default: read, write and execute."""
 
     @_builtins.property
     def ttl(self) -> _duration_pb2.Duration:

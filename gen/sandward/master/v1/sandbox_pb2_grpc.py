@@ -53,6 +53,21 @@ class SandboxServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ListSandboxesRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ListSandboxesResponse.FromString,
                 _registered_method=True)
+        self.LookUpSandbox = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/LookUpSandbox',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.LookUpSandboxRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+                _registered_method=True)
+        self.WatchSandboxes = channel.unary_stream(
+                '/sandward.master.v1.SandboxService/WatchSandboxes',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.WatchSandboxesRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+                _registered_method=True)
+        self.SetSandboxTimeout = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/SetSandboxTimeout',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.SetSandboxTimeoutRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+                _registered_method=True)
         self.StartSandbox = channel.unary_unary(
                 '/sandward.master.v1.SandboxService/StartSandbox',
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.StartSandboxRequest.SerializeToString,
@@ -86,6 +101,11 @@ class SandboxServiceStub:
         self.CreateLease = channel.unary_unary(
                 '/sandward.master.v1.SandboxService/CreateLease',
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateLeaseRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Lease.FromString,
+                _registered_method=True)
+        self.CreateKeylessLease = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/CreateKeylessLease',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateKeylessLeaseRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Lease.FromString,
                 _registered_method=True)
         self.RenewLease = channel.unary_unary(
@@ -141,6 +161,31 @@ class SandboxServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LookUpSandbox(self, request, context):
+        """Returns the sandbox that has this id, ended or not; otherwise NOT_FOUND. Also accepts a lease token of that
+        sandbox. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchSandboxes(self, request, context):
+        """Streams the tenant's live sandboxes, and then each whose state, reason or expire_time changes, its end included.
+        States that follow each other within a moment may come as one. A repeat begins again with the live ones. Changes
+        nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetSandboxTimeout(self, request, context):
+        """Gives the sandbox a new timeout, from now, which may be sooner than its old one. A repeat counts from then.
+        NOT_FOUND if the chat has no live sandbox.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StartSandbox(self, request, context):
         """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
         the chat has none; FAILED_PRECONDITION if it has failed.
@@ -168,7 +213,8 @@ class SandboxServiceServicer:
 
     def ResumeSandbox(self, request, context):
         """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
-        if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+        if the chat has none; FAILED_PRECONDITION if it is neither paused nor running. With wake_on_use, also accepts
+        a lease token of that sandbox.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -194,6 +240,15 @@ class SandboxServiceServicer:
     def CreateLease(self, request, context):
         """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
         unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateKeylessLease(self, request, context):
+        """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
+        the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
+        NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -249,6 +304,21 @@ def add_SandboxServiceServicer_to_server(servicer, server):
                     request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ListSandboxesRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.ListSandboxesResponse.SerializeToString,
             ),
+            'LookUpSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.LookUpSandbox,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.LookUpSandboxRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.SerializeToString,
+            ),
+            'WatchSandboxes': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchSandboxes,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.WatchSandboxesRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.SerializeToString,
+            ),
+            'SetSandboxTimeout': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetSandboxTimeout,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.SetSandboxTimeoutRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.SerializeToString,
+            ),
             'StartSandbox': grpc.unary_unary_rpc_method_handler(
                     servicer.StartSandbox,
                     request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.StartSandboxRequest.FromString,
@@ -282,6 +352,11 @@ def add_SandboxServiceServicer_to_server(servicer, server):
             'CreateLease': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateLease,
                     request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateLeaseRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Lease.SerializeToString,
+            ),
+            'CreateKeylessLease': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateKeylessLease,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateKeylessLeaseRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.Lease.SerializeToString,
             ),
             'RenewLease': grpc.unary_unary_rpc_method_handler(
@@ -389,6 +464,87 @@ class SandboxService:
             '/sandward.master.v1.SandboxService/ListSandboxes',
             sandward_dot_master_dot_v1_dot_sandbox__pb2.ListSandboxesRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_sandbox__pb2.ListSandboxesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LookUpSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/LookUpSandbox',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.LookUpSandboxRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchSandboxes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/WatchSandboxes',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.WatchSandboxesRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetSandboxTimeout(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/SetSandboxTimeout',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.SetSandboxTimeoutRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.Sandbox.FromString,
             options,
             channel_credentials,
             insecure,
@@ -577,6 +733,33 @@ class SandboxService:
             target,
             '/sandward.master.v1.SandboxService/CreateLease',
             sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateLeaseRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.Lease.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateKeylessLease(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/CreateKeylessLease',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateKeylessLeaseRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_sandbox__pb2.Lease.FromString,
             options,
             channel_credentials,

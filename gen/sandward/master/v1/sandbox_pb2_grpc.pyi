@@ -49,6 +49,19 @@ class SandboxServiceStub:
     """
     ListSandboxes: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ListSandboxesRequest, _sandbox_pb2.ListSandboxesResponse]
     """Lists the tenant's sandboxes, oldest first. Changes nothing."""
+    LookUpSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.LookUpSandboxRequest, _sandbox_pb2.Sandbox]
+    """Returns the sandbox that has this id, ended or not; otherwise NOT_FOUND. Also accepts a lease token of that
+    sandbox. Changes nothing.
+    """
+    WatchSandboxes: _grpc.UnaryStreamMultiCallable[_sandbox_pb2.WatchSandboxesRequest, _sandbox_pb2.Sandbox]
+    """Streams the tenant's live sandboxes, and then each whose state, reason or expire_time changes, its end included.
+    States that follow each other within a moment may come as one. A repeat begins again with the live ones. Changes
+    nothing.
+    """
+    SetSandboxTimeout: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.SetSandboxTimeoutRequest, _sandbox_pb2.Sandbox]
+    """Gives the sandbox a new timeout, from now, which may be sooner than its old one. A repeat counts from then.
+    NOT_FOUND if the chat has no live sandbox.
+    """
     StartSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.StartSandboxRequest, _sandbox_pb2.Sandbox]
     """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
     the chat has none; FAILED_PRECONDITION if it has failed.
@@ -64,7 +77,8 @@ class SandboxServiceStub:
     """
     ResumeSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ResumeSandboxRequest, _sandbox_pb2.Sandbox]
     """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
-    if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+    if the chat has none; FAILED_PRECONDITION if it is neither paused nor running. With wake_on_use, also accepts
+    a lease token of that sandbox.
     """
     ForkSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.ForkSandboxRequest, _sandbox_pb2.ForkSandboxResponse]
     """Starts a new chat on a copy of this one's files, and grants a lease on it. It has this chat's agent_id and
@@ -78,6 +92,11 @@ class SandboxServiceStub:
     CreateLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.CreateLeaseRequest, _sandbox_pb2.Lease]
     """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
     unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
+    """
+    CreateKeylessLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.CreateKeylessLeaseRequest, _sandbox_pb2.Lease]
+    """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
+    the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
+    NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
     """
     RenewLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.RenewLeaseRequest, _sandbox_pb2.Lease]
     """Moves the lease's expiry to ttl from now, never earlier than it was and never past the sandbox's
@@ -115,6 +134,19 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     """
     ListSandboxes: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ListSandboxesRequest, _sandbox_pb2.ListSandboxesResponse]  # type: ignore[assignment]
     """Lists the tenant's sandboxes, oldest first. Changes nothing."""
+    LookUpSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.LookUpSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
+    """Returns the sandbox that has this id, ended or not; otherwise NOT_FOUND. Also accepts a lease token of that
+    sandbox. Changes nothing.
+    """
+    WatchSandboxes: _aio.UnaryStreamMultiCallable[_sandbox_pb2.WatchSandboxesRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
+    """Streams the tenant's live sandboxes, and then each whose state, reason or expire_time changes, its end included.
+    States that follow each other within a moment may come as one. A repeat begins again with the live ones. Changes
+    nothing.
+    """
+    SetSandboxTimeout: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.SetSandboxTimeoutRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
+    """Gives the sandbox a new timeout, from now, which may be sooner than its old one. A repeat counts from then.
+    NOT_FOUND if the chat has no live sandbox.
+    """
     StartSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.StartSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
     """Starts a provisioned or stopped sandbox, or resumes a paused one. A repeat changes nothing. NOT_FOUND if
     the chat has none; FAILED_PRECONDITION if it has failed.
@@ -130,7 +162,8 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     """
     ResumeSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ResumeSandboxRequest, _sandbox_pb2.Sandbox]  # type: ignore[assignment]
     """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
-    if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+    if the chat has none; FAILED_PRECONDITION if it is neither paused nor running. With wake_on_use, also accepts
+    a lease token of that sandbox.
     """
     ForkSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ForkSandboxRequest, _sandbox_pb2.ForkSandboxResponse]  # type: ignore[assignment]
     """Starts a new chat on a copy of this one's files, and grants a lease on it. It has this chat's agent_id and
@@ -144,6 +177,11 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     CreateLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.CreateLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
     unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
+    """
+    CreateKeylessLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.CreateKeylessLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
+    """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
+    the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
+    NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
     """
     RenewLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.RenewLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Moves the lease's expiry to ttl from now, never earlier than it was and never past the sandbox's
@@ -198,6 +236,37 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists the tenant's sandboxes, oldest first. Changes nothing."""
 
     @_abc_1.abstractmethod
+    def LookUpSandbox(
+        self,
+        request: _sandbox_pb2.LookUpSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
+        """Returns the sandbox that has this id, ended or not; otherwise NOT_FOUND. Also accepts a lease token of that
+        sandbox. Changes nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def WatchSandboxes(
+        self,
+        request: _sandbox_pb2.WatchSandboxesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_sandbox_pb2.Sandbox], _abc.AsyncIterator[_sandbox_pb2.Sandbox]]:
+        """Streams the tenant's live sandboxes, and then each whose state, reason or expire_time changes, its end included.
+        States that follow each other within a moment may come as one. A repeat begins again with the live ones. Changes
+        nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def SetSandboxTimeout(
+        self,
+        request: _sandbox_pb2.SetSandboxTimeoutRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
+        """Gives the sandbox a new timeout, from now, which may be sooner than its old one. A repeat counts from then.
+        NOT_FOUND if the chat has no live sandbox.
+        """
+
+    @_abc_1.abstractmethod
     def StartSandbox(
         self,
         request: _sandbox_pb2.StartSandboxRequest,
@@ -235,7 +304,8 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_sandbox_pb2.Sandbox, _abc.Awaitable[_sandbox_pb2.Sandbox]]:
         """Lets a paused sandbox go on, under a new lease if it has none left. A repeat changes nothing. NOT_FOUND
-        if the chat has none; FAILED_PRECONDITION if it is neither paused nor running.
+        if the chat has none; FAILED_PRECONDITION if it is neither paused nor running. With wake_on_use, also accepts
+        a lease token of that sandbox.
         """
 
     @_abc_1.abstractmethod
@@ -267,6 +337,17 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_sandbox_pb2.Lease, _abc.Awaitable[_sandbox_pb2.Lease]]:
         """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
         unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
+        """
+
+    @_abc_1.abstractmethod
+    def CreateKeylessLease(
+        self,
+        request: _sandbox_pb2.CreateKeylessLeaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.Lease, _abc.Awaitable[_sandbox_pb2.Lease]]:
+        """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
+        the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
+        NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
         """
 
     @_abc_1.abstractmethod

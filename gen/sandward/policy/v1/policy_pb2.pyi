@@ -60,15 +60,19 @@ class Policy(_message.Message):
         """It ends, and the chat's files stay. The default."""
         ON_EXPIRY_STOP: Policy._OnExpiry.ValueType  # 2
         """It is stopped, until the chat's next call starts it with the same folder and policy."""
+        ON_EXPIRY_PAUSE: Policy._OnExpiry.ValueType  # 3
+        """It is paused, until it is resumed."""
 
     class OnExpiry(_OnExpiry, metaclass=_OnExpiryEnumTypeWrapper):
-        """What becomes of the sandbox when it has no lease left."""
+        """What becomes of the sandbox when it has no lease left, or its timeout has passed."""
 
     ON_EXPIRY_UNSPECIFIED: Policy.OnExpiry.ValueType  # 0
     ON_EXPIRY_DELETE: Policy.OnExpiry.ValueType  # 1
     """It ends, and the chat's files stay. The default."""
     ON_EXPIRY_STOP: Policy.OnExpiry.ValueType  # 2
     """It is stopped, until the chat's next call starts it with the same folder and policy."""
+    ON_EXPIRY_PAUSE: Policy.OnExpiry.ValueType  # 3
+    """It is paused, until it is resumed."""
 
     @_typing.final
     class EnvironmentEntry(_message.Message):
@@ -263,6 +267,31 @@ class Filesystem(_message.Message):
     REVIEW_GIT: Filesystem.Review.ValueType  # 2
     """Those that git would see: not what is ignored, and nothing in .git."""
 
+    class _Home:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _HomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Filesystem._Home.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        HOME_UNSPECIFIED: Filesystem._Home.ValueType  # 0
+        HOME_CHAT: Filesystem._Home.ValueType  # 1
+        """/chat. The default."""
+        HOME_USER: Filesystem._Home.ValueType  # 2
+        """/home/user, as programs written for E2B expect: the user is `user`, /code can be written, and `python` is
+        on PATH. Without a writable root, both folders are the workspace.
+        """
+
+    class Home(_Home, metaclass=_HomeEnumTypeWrapper):
+        """Whose home the workload has."""
+
+    HOME_UNSPECIFIED: Filesystem.Home.ValueType  # 0
+    HOME_CHAT: Filesystem.Home.ValueType  # 1
+    """/chat. The default."""
+    HOME_USER: Filesystem.Home.ValueType  # 2
+    """/home/user, as programs written for E2B expect: the user is `user`, /code can be written, and `python` is
+    on PATH. Without a writable root, both folders are the workspace.
+    """
+
     READ_ONLY_FIELD_NUMBER: _builtins.int
     READ_WRITE_FIELD_NUMBER: _builtins.int
     DENIED_FIELD_NUMBER: _builtins.int
@@ -272,6 +301,7 @@ class Filesystem(_message.Message):
     CHECKPOINTS_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
     WRITABLE_ROOT_FIELD_NUMBER: _builtins.int
+    HOME_FIELD_NUMBER: _builtins.int
     staged: _builtins.bool
     """Keeps the workload's changes apart from the caller's folder until they are applied."""
     workspace_path: Global___Filesystem.WorkspacePath.ValueType
@@ -280,6 +310,7 @@ class Filesystem(_message.Message):
     review: Global___Filesystem.Review.ValueType
     writable_root: _builtins.bool
     """A private layer over the image, kept with the chat's files, in which the workload may be "root"."""
+    home: Global___Filesystem.Home.ValueType
     @_builtins.property
     def read_only(self) -> Global___StringList:
         """Host paths, visible at the same place. A path below /workspace or /chat grants nothing: it makes
@@ -312,10 +343,11 @@ class Filesystem(_message.Message):
         checkpoints: Global___Filesystem.Checkpoints.ValueType = ...,
         review: Global___Filesystem.Review.ValueType = ...,
         writable_root: _builtins.bool | None = ...,
+        home: Global___Filesystem.Home.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "_writable_root", b"_writable_root", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "staged", b"staged", "writable_root", b"writable_root"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "_writable_root", b"_writable_root", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "read_only", b"read_only", "read_write", b"read_write", "review", b"review", "staged", b"staged", "workspace_path", b"workspace_path", "writable_root", b"writable_root"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_staged", b"_staged", "_writable_root", b"_writable_root", "checkpoints", b"checkpoints", "copy_on_write", b"copy_on_write", "denied", b"denied", "home", b"home", "read_only", b"read_only", "read_write", b"read_write", "review", b"review", "staged", b"staged", "workspace_path", b"workspace_path", "writable_root", b"writable_root"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__staged: _TypeAlias = _typing.Literal["staged"]  # noqa: Y015
     _WhichOneofArgType__staged: _TypeAlias = _typing.Literal["_staged", b"_staged"]  # noqa: Y015
@@ -384,9 +416,12 @@ class Network(_message.Message):
     ALLOW_FIELD_NUMBER: _builtins.int
     UPSTREAMS_FIELD_NUMBER: _builtins.int
     UNLISTED_FIELD_NUMBER: _builtins.int
+    PUBLIC_PORTS_FIELD_NUMBER: _builtins.int
     mode: Global___Network.Mode.ValueType
     unlisted: Global___Network.Unlisted.ValueType
     """For MODE_ALLOWLIST."""
+    public_ports: _builtins.bool
+    """Anyone who knows the sandbox's id may reach the workload's servers, through a gateway's E2B endpoint."""
     @_builtins.property
     def allow(self) -> Global___StringList:
         """"host:port" entries, for MODE_ALLOWLIST. "*.example.com:443" stands for every subdomain."""
@@ -402,12 +437,15 @@ class Network(_message.Message):
         allow: Global___StringList | None = ...,
         upstreams: Global___Upstreams | None = ...,
         unlisted: Global___Network.Unlisted.ValueType = ...,
+        public_ports: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "upstreams", b"upstreams"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_public_ports", b"_public_ports", "allow", b"allow", "public_ports", b"public_ports", "upstreams", b"upstreams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "mode", b"mode", "unlisted", b"unlisted", "upstreams", b"upstreams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_public_ports", b"_public_ports", "allow", b"allow", "mode", b"mode", "public_ports", b"public_ports", "unlisted", b"unlisted", "upstreams", b"upstreams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__public_ports: _TypeAlias = _typing.Literal["public_ports"]  # noqa: Y015
+    _WhichOneofArgType__public_ports: _TypeAlias = _typing.Literal["_public_ports", b"_public_ports"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__public_ports) -> _WhichOneofReturnType__public_ports | None: ...
 
 Global___Network: _TypeAlias = Network  # noqa: Y015
 

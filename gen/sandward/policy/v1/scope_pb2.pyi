@@ -29,6 +29,10 @@ class _ScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Scope.ValueType
     """Write, edit, move and delete files."""
     SCOPE_EXECUTE: _Scope.ValueType  # 3
     """Run commands and control them. A command can do all that the other two scopes can."""
+    SCOPE_PORTS: _Scope.ValueType  # 4
+    """Reach the workload's servers, and manage the interpreter's contexts. The execute scope can too, so a lease
+    has this one only if it asks for it.
+    """
 
 class Scope(_Scope, metaclass=_ScopeEnumTypeWrapper):
     """What a lease lets its holder ask of the agent."""
@@ -40,4 +44,8 @@ SCOPE_WRITE: Scope.ValueType  # 2
 """Write, edit, move and delete files."""
 SCOPE_EXECUTE: Scope.ValueType  # 3
 """Run commands and control them. A command can do all that the other two scopes can."""
+SCOPE_PORTS: Scope.ValueType  # 4
+"""Reach the workload's servers, and manage the interpreter's contexts. The execute scope can too, so a lease
+has this one only if it asks for it.
+"""
 Global___Scope: _TypeAlias = Scope  # noqa: Y015

@@ -49,7 +49,9 @@ class RunFolder:
         self.socket.parent.mkdir(0o700)
         os.chown(self.socket.parent, uid, gid)
         binds = {SOCKET_FOLDER: Bind(str(self.socket.parent), writable=True)}
-        for inside, text in (identity_files(uid, gid) | resolver_files(layout) | layout.files).items():
+        for inside, text in (
+            identity_files(uid, gid, layout.home) | resolver_files(layout) | layout.files
+        ).items():
             if layout.has_room_for(inside):
                 binds[inside] = self.file(os.path.basename(inside), text.encode())
         return binds

@@ -15,7 +15,7 @@ from master_service.adapter.runtime.layout import LAID_OUT
 from master_service.adapter.runtime.limits import CGROUP_LIMITS, limits_out_of_range
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.domain.paths import BUNDLE, overlap
-from master_service.domain.policy import Isolation, NetworkMode, Policy, WorkspacePath
+from master_service.domain.policy import Home, Isolation, NetworkMode, Policy, WorkspacePath
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_CODE, AGENT_PORT, ROOT_STAND_IN
@@ -54,6 +54,8 @@ class DockerRuntime:
                     problems[attribute] = f"the sandbox has a {path} of its own, which it needs"
         if policy.staged and policy.workspace_path == WorkspacePath.HOST:
             problems["workspace_path"] = "the engine can't mount a staged workspace at two paths"
+        if policy.staged and policy.home == Home.USER:
+            problems["home"] = "the engine can't mount a staged workspace at two paths"
         if policy.network == NetworkMode.OPEN and not self._settings.network:
             problems["network"] = "an open network needs docker.network in the master's config"
         return problems

@@ -15,16 +15,18 @@ from master_service.adapter.runtime.layout import HOSTNAME, identity_files
 from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import BUNDLE
-from master_service.domain.policy import Isolation, NetworkMode
+from master_service.domain.policy import Home, Isolation, NetworkMode
 from master_service.usecase.ports import ClaimMount, SandboxSpec
 from sandward.wire.boot import (
     AGENT_ENVIRONMENT,
     AGENT_PORT,
     BOOT_VARIABLE,
+    CODE_FOLDER,
     HOME,
     POD_CHECKPOINTS,
     ROOT_STAND_IN,
     TLS_FILE,
+    USER_HOME,
     WORKSPACE,
     Boot,
 )
@@ -43,7 +45,6 @@ shutil.copytree(*sys.argv[1:], symlinks=True, dirs_exist_ok=True)
 os.makedirs(sys.argv[2] + "/private/checkpoints", exist_ok=True)
 open(sys.argv[2] + "/private/termination-log", "w")
 """
-_IDENTITY = identity_files(ROOT_STAND_IN, ROOT_STAND_IN)
 
 
 def pod_name(sandbox_id: str) -> str:
@@ -73,14 +74,22 @@ def pod(
     policy, guest = spec.plan.policy, spec.plan.policy.isolation == Isolation.VIRTUALIZED
     owner = (ROOT_STAND_IN, ROOT_STAND_IN)
     boot = Boot(
-        spec.control_token_hash, owner, setup.agent, policy.memory, tcp=True, in_pod=True, guest=guest
+        spec.control_token_hash,
+        owner,
+        setup.agent,
+        policy.memory,
+        workspace=spec.plan.working_directory,
+        tcp=True,
+        in_pod=True,
+        guest=guest,
     )
     given = {"memory": container_memory(policy), "cpu": policy.cpus and f"{round(policy.cpus * 1000)}m"}
     limits = {name: str(value) for name, value in given.items() if value}
     scratch = {
         os.path.basename(path): (path, size) for path, size in scratch_sizes(policy, setup.tmp_bytes).items()
     }
-    files = {os.path.basename(path): path for path in (*_IDENTITY, TLS_FILE)}
+    files = {os.path.basename(path): path for path in (*identity_files(*owner, policy.home), TLS_FILE)}
+    other_names = (USER_HOME, CODE_FOLDER) * (policy.home == Home.USER)
     environment = {**AGENT_ENVIRONMENT, BOOT_VARIABLE: boot.to_line().decode().strip()}
     container = {
         "name": "agent",
@@ -103,6 +112,7 @@ def pod(
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             *({"name": "chat", "mountPath": path, "subPath": path[1:]} for path in (WORKSPACE, HOME)),
+            *({"name": "chat", "mountPath": path, "subPath": WORKSPACE[1:]} for path in other_names),
             {"name": "chat", "mountPath": POD_CHECKPOINTS, "subPath": "checkpoints"},
             *({"name": name, "mountPath": path} for name, (path, _) in scratch.items()),
             *(
@@ -165,10 +175,10 @@ def with_agent_beside(pod: Object, settings: KubernetesConfig) -> Object:
     return pod | {"spec": pod["spec"] | spec}
 
 
-def secret(name: str, owner: Mapping[str, str], certificate: bytes) -> Object:
+def secret(name: str, owner: Mapping[str, str], certificate: bytes, home: Home | None) -> Object:
     """The cluster removes it with the pod that owns it."""
     reference = {"apiVersion": "v1", "kind": "Pod", "name": owner["name"], "uid": owner["uid"]}
-    files = {**_IDENTITY, TLS_FILE: certificate.decode()}
+    files = {**identity_files(ROOT_STAND_IN, ROOT_STAND_IN, home), TLS_FILE: certificate.decode()}
     return {
         "metadata": {"name": name, "ownerReferences": [reference]},
         "immutable": True,

@@ -30,7 +30,7 @@ _LACKS = {
 
 class KubernetesRuntime:
     name, local, mounts_images, root_stand_in = "kubernetes", False, False, ROOT_STAND_IN
-    enforces = frozenset(("image", "network", "memory", "cpus"))
+    enforces = frozenset(("image", "home", "network", "memory", "cpus"))
 
     def __init__(
         self, cluster: Cluster, installation: str, settings: KubernetesConfig, setup: HostSetup
@@ -99,7 +99,8 @@ class KubernetesRuntime:
         pod = await self._cluster.create("pods", pod)
         self.pods.ended.pop(spec.id, None)
         await self._cluster.create(
-            "secrets", objects.secret(secret, pod["metadata"], spec.issue_certificate())
+            "secrets",
+            objects.secret(secret, pod["metadata"], spec.issue_certificate(), spec.plan.policy.home),
         )
         return await self._ready(spec.id, pod["metadata"]["uid"])
 

@@ -98,7 +98,7 @@ class Arguments:
                 self.add("--perms", "1777", "--size", str(size), "--tmpfs", folder)
             else:
                 self.add("--bind", self._premounted("tmpfs", str(size)), folder)
-        of_the_host = {} if self._root else identity_files(uid, gid) | _NAME_FILES
+        of_the_host = {} if self._root else identity_files(uid, gid, layout.home) | _NAME_FILES
         for path, text in small_files(layout, of_the_host).items():
             self._make_parents(path, layout)
             self.add(

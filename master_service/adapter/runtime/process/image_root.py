@@ -16,14 +16,14 @@ from pathlib import Path
 from master_service.adapter.host.folder import Folder, child_of
 from master_service.adapter.host.paths import swapped
 from master_service.adapter.host.trees import remove_tree
-from master_service.adapter.runtime.layout import HOSTS_PROCESSORS, Bind, Layout
+from master_service.adapter.runtime.layout import HOSTS_PROCESSORS, Bind, Layout, identity_files
 from master_service.adapter.runtime.process.bubblewrap import small_files
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.domain.paths import overlap
-from master_service.domain.policy import NetworkMode, Policy, policy_refusal
+from master_service.domain.policy import Home, NetworkMode, Policy, policy_refusal
 from master_service.domain.sandbox import Plan
 from master_service.usecase.ports import HostMounts, RootMount
-from sandward.wire.boot import AGENT_CODE, HIDDEN_IMAGE, HIDDEN_LAYER
+from sandward.wire.boot import AGENT_CODE, BASE_ENVIRONMENT, HIDDEN_IMAGE, HIDDEN_LAYER
 from sandward.wire.errors import Reason, Refusal
 
 _HOSTS_NETWORK = ("/etc/hosts", "/etc/resolv.conf")
@@ -36,6 +36,9 @@ def image_layout(plan: Plan, root: RootMount) -> Layout:
     for path in (HOSTS_PROCESSORS, *_HOSTS_NETWORK * (policy.network == NetworkMode.OPEN)):
         if os.path.exists(path):
             layout.binds[path] = Bind(os.path.realpath(path))
+    if policy.home == Home.USER and not root.upper and root.user.name == BASE_ENVIRONMENT["USER"]:
+        for path, text in identity_files(root.user.uid, root.user.gid, policy.home).items():
+            layout.files[path] = text + Path(root.files + path).read_text(errors="replace")
     if not root.upper and stat.S_ISDIR(_mode(root.files, "/var")):
         named = (*plan.host_paths, *(policy.denied or ()), plan.working_directory)
         layout.links.update({} if any(overlap("/var/tmp", each) for each in named) else {"/var/tmp": "/tmp"})

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -58,7 +58,7 @@ class Adder:
             for diff_id, blob in missing.items():
                 self._fetch(source, blob, diff_id)
             own_names = [each for each in found.names if with_own_names and reference_in(each)]
-            image = self._name(found.config, [name, *own_names], saved=False)
+            image = self._name(found.config, [name, *own_names], {}, saved=False)
         except Refusal as refusal:
             if refusal.reason in _HOPELESS:
                 marker.unlink(missing_ok=True)
@@ -66,7 +66,7 @@ class Adder:
         marker.unlink(missing_ok=True)
         return image
 
-    def save(self, base_key: str, draft: Path, name: str) -> Image:
+    def save(self, base_key: str, draft: Path, name: str, labels: Mapping[str, str]) -> Image:
         """`draft` holds the new layer's blob."""
         config = json.loads((self.folders.require(base_key) / CONFIG).read_bytes().decode("utf-8-sig"))
         diff_id, now = self._unpack(draft, ""), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -77,7 +77,7 @@ class Adder:
         config["created"] = now
         if isinstance(config.get("history"), list):
             config["history"].append({"created": now, "created_by": "sandward images save"})
-        return self._name(json.dumps(config).encode(), [name], saved=True)
+        return self._name(json.dumps(config).encode(), [name], labels, saved=True)
 
     def _fetch(self, source: Source, blob: Blob, diff_id: str) -> None:
         path = self.folders.unfinished / f"{diff_id}-{blob.digest.removeprefix('sha256:') or blob.size}"
@@ -113,7 +113,7 @@ class Adder:
         put_in_place(draft, self.folders.layers / diff_id)
         return diff_id
 
-    def _name(self, config: bytes, names: Sequence[str], *, saved: bool) -> Image:
+    def _name(self, config: bytes, names: Sequence[str], labels: Mapping[str, str], *, saved: bool) -> Image:
         """The roots are written first, so that an image whose layers don't fit together gets no name."""
         key = self.folders.key_of(image_id := hashlib.sha256(config).hexdigest())
         if not (self.folders.images / key).exists():
@@ -126,7 +126,7 @@ class Adder:
         size = sum(
             facts_of(self.folders.layers / each).file_bytes for each in parsed(Config, config, CONFIG).layers
         )
-        images = [Image(name, image_id, key, size, time.time(), saved) for name in names]
+        images = [Image(name, image_id, key, size, time.time(), saved, labels) for name in names]
         with locked(self.folders.names):
             for image in images:
                 write_private(self.folders.name_file(image.name), json.dumps(dataclasses.asdict(image)))

@@ -11,7 +11,7 @@ from master_service.adapter.runtime.layout import HOSTNAME, HOSTS
 from master_service.adapter.volumes.images.manifests import unsuitable
 from master_service.adapter.volumes.images.merging import Node, Tree
 from sandward.wire.accounts import Account, find_account, ids_in
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME, SUDO, WRITABLE_ROOTS_USER
+from sandward.wire.boot import BASE_ENVIRONMENT, CODE_FOLDER, HOME, SUDO, USER_HOME, WRITABLE_ROOTS_USER
 
 _FIRST_ID, _MAX_TABLE_BYTES = 1000, 2**20
 # apt would check that its change of user took effect.
@@ -61,8 +61,9 @@ def _make_writable(tree: Tree) -> None:
         _put(tree, folder, "sudo", Node(stat.S_IFLNK | 0o777, text=SUDO))
     if tree.find("etc/apt"):
         _put(tree, "etc/apt/apt.conf.d", "00sandward", Node(stat.S_IFREG | 0o644, text=_APT_SETTINGS))
-    for folder in ("root", f"home/{WRITABLE_ROOTS_USER}"):
-        tree.folder(folder)
+    for folder in ("/root", USER_HOME, CODE_FOLDER):
+        if not tree.find(folder):
+            tree.folder(folder)
 
 
 def _put(tree: Tree, folder: str, name: str, node: Node) -> None:

@@ -6,7 +6,7 @@ import functools
 import gzip
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -65,7 +65,7 @@ class StoredImages:
             abandoned.set()
             pulling.cancel()
 
-    async def save(self, site: Site, tenant: str, name: str) -> Image:
+    async def save(self, site: Site, tenant: str, name: str, labels: Mapping[str, str]) -> Image:
         from master_service.adapter.volumes.images.adding import Adder
         from master_service.adapter.volumes.images.archives import layer_archive
         from master_service.adapter.volumes.images.unpacking import BLOB
@@ -74,7 +74,7 @@ class StoredImages:
             with (folders := ImageFolders.of_tenant(self._home, tenant)).in_use(), folders.draft() as draft:
                 with gzip.GzipFile(draft / BLOB, "wb", _QUICK_COMPRESSION, mtime=0) as blob:
                     blob.writelines(layer_archive(objects, record))
-                return Adder(folders, self._min_free_bytes).save(record.image, draft, name)
+                return Adder(folders, self._min_free_bytes).save(record.image, draft, name, labels)
 
         assert self._history
         return await self._history.with_all_stored(site, save)
