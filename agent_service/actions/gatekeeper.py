@@ -26,7 +26,7 @@ from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision
 from sandward.policy.v1.policy_pb2 import CommandRule, Policy
 from sandward.policy.v1.risk_pb2 import Risk
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME, WORKSPACE
+from sandward.wire.boot import BASE_ENVIRONMENT, HOME
 from sandward.wire.decisions import verified
 from sandward.wire.errors import Reason, Refusal
 
@@ -58,7 +58,7 @@ class Gatekeeper:
         self._gate, self._public_key = Gate(policy), public_key
         self._folders = Folders.of(policy.filesystem, workspace.path, os.path.realpath)
         roots = [HOME, *itertools.filterfalse(os.path.islink, self._folders.granted)]
-        self.provenance.begin(kept=[HOME, *[WORKSPACE] * (not host_folder)], host_folder=host_folder)
+        self.provenance.begin(kept=[HOME, *[workspace.path] * (not host_folder)], host_folder=host_folder)
         if all(map(_is_empty, roots)):  # As a new chat's are; a thread would cost more than the survey.
             self.provenance.survey(roots)
             return

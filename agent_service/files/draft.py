@@ -54,6 +54,7 @@ class Draft:
         fd = self.descriptor()
         current_mode = replaceable_mode(self.destination)
         os.fchmod(fd, current_mode if self._mode is None else self._mode)
+        os.utime(fd)  # Else a slow upload would pass for a change that the host made between actions.
         os.fsync(fd)
         with paths.parent_of(self.destination, create=True) as (folder, name):
             if self._visible_path is None:

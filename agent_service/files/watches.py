@@ -27,6 +27,8 @@ _KINDS = {
 }
 _EVENT = struct.Struct("iIII")
 _DRAFT = re.compile(r"\.sandward-[0-9a-f]{16}")
+# The kernel's word for a draft that has no name yet.
+_NAMELESS = re.compile("#[0-9]+")
 _MAX_WATCHES, _MAX_FOLDERS, _KEPT_BYTES, _IDLE_SECONDS = 16, 10_000, 512 * 1024, 600
 
 
@@ -117,7 +119,7 @@ class Watch:
             raise OSError
         if mask & _IGNORED:
             self._folders.pop(watch, None)
-        if not name or watch not in self._folders:
+        if not name or watch not in self._folders or (mask & _ATTRIB and _NAMELESS.fullmatch(name)):
             return
         if _DRAFT.fullmatch(name):
             self._draft_moved = cookie

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import os
 from dataclasses import dataclass, field
 
 from agent_service.actions.gatekeeper import Gatekeeper
@@ -96,7 +97,9 @@ class ControlServicer(CheckpointMethods):
 
         # One at a time, so that a master that gives up and asks again doesn't use up the threads.
         if self._measuring is None or self._measuring.done():
-            self._measuring = asyncio.get_running_loop().run_in_executor(None, used_bytes, (WORKSPACE, HOME))
+            self._measuring = asyncio.get_running_loop().run_in_executor(
+                None, used_bytes, (os.path.realpath(WORKSPACE), HOME)
+            )
         try:
             return pb.MeasureDiskResponse(used_bytes=await asyncio.shield(self._measuring))
         except OSError as error:

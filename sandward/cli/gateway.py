@@ -17,6 +17,8 @@ def gateway(arguments: Namespace) -> None:
     start_logging()
     if arguments.listen:
         os.environ["SANDWARD_GATEWAY_LISTEN"] = arguments.listen
+    if arguments.e2b:
+        os.environ["SANDWARD_E2B_LISTEN"] = arguments.e2b
     asyncio.run(_serve(config_file(arguments.config)))
 
 
@@ -25,17 +27,30 @@ async def _serve(config_path: Path | None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     master, apart = find_master(), os.environ.get("SANDWARD_ESCALATION_ADDRESS")
-    async with configured_gateway(config_path, master, find_master(apart) if apart else master) as url:
-        print(f"The gateway is on {url}", flush=True)
+    async with configured_gateway(config_path, master, find_master(apart) if apart else master) as urls:
+        print(banner(*urls), flush=True)
         await stopping.wait()
 
 
 def configured_gateway(
     config_path: Path | None, master: Endpoint, escalation: Endpoint
-) -> contextlib.AbstractAsyncContextManager[str]:
+) -> contextlib.AbstractAsyncContextManager[tuple[str, str | None]]:
     from master_service.adapter.settings.config import load_config
     from sandward.gateway.server import running_gateway
 
     config = load_config(config_path)
     tls_files = (config.tls.certificate, config.tls.key) if config.tls else None
-    return running_gateway(config.gateway_listen, master, escalation, tls_files)
+    return running_gateway(
+        config.gateway_listen, master, escalation, tls_files, config.e2b_listen, config.e2b_domain
+    )
+
+
+def banner(url: str, e2b_url: str | None) -> str:
+    lines = [f"The gateway is on {url}"]
+    if e2b_url:
+        lines += [
+            f"E2B's protocol is on {e2b_url}",
+            f"  export E2B_API_URL={e2b_url} E2B_SANDBOX_URL={e2b_url}",
+            "  export E2B_API_KEY=$(sandward keys create e2b --e2b)",
+        ]
+    return "\n".join(lines)

@@ -352,6 +352,9 @@ def _build() -> _Parser:
     gateway.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7480")
     for each in (serve, gateway):
         each.add_argument(
+            "--e2b", metavar="HOST:PORT", help="also serve E2B's protocol there, with the gateway"
+        )
+        each.add_argument(
             "--config",
             metavar="FILE",
             type=Path,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sandward.cli.gateway import configured_gateway
+from sandward.cli.gateway import banner, configured_gateway
 from sandward.client import FailedPreconditionError
 from sandward.handlers.command import CommandAgent
 from sandward.handlers.functions import Agent
@@ -26,6 +26,10 @@ from sandward.wire.text import visible
 def serve(arguments: Namespace) -> None:
     if sys.platform != "linux":
         raise FailedPreconditionError("the master needs Linux")
+    if arguments.e2b:
+        if arguments.only:
+            arguments.parser.error("--e2b needs the master, so not --only")
+        os.environ["SANDWARD_E2B_LISTEN"], arguments.gateway = arguments.e2b, True
     start_logging()
     asyncio.run(
         _serve(sandward_home(), config_file(arguments.config), bool(arguments.only), arguments.gateway)
@@ -44,12 +48,12 @@ async def _serve(home: Path, config_path: Path | None, only_escalation: bool, wi
         )
         if with_gateway:
             master = Endpoint(addresses[0])
-            url = await stack.enter_async_context(configured_gateway(config_path, master, master))
+            urls = await stack.enter_async_context(configured_gateway(config_path, master, master))
         print(f"Sandward is serving {visible(str(home))} on {', '.join(addresses)}")
         if not only_escalation:
             print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}")
         if with_gateway:
-            print(f"The gateway is on {url}")
+            print(banner(*urls))
         sys.stdout.flush()
         await stopping.wait()
 

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from sandward.client.errors import InvalidArgumentError, SandwardError, UnavailableError, error_for, error_of
 from sandward.client.transport import Transport
 from sandward.wire import heartbeats
-from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, was_never_sent
+from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, keep_status, was_never_sent
 from sandward.wire.errors import field_refusal
 from sandward.wire.status import error_info, status_in
 from sandward.wire.tracing import trace_headers
@@ -141,7 +141,7 @@ class Connection:
             raise SandwardError("the connection has been closed")
         _check_size(sample)
         if name not in self._methods:
-            method = _find_method(type(sample), name)
+            method = find_method(type(sample), name)
             shape = "_".join(
                 "stream" if each else "unary" for each in (method.client_streaming, method.server_streaming)
             )
@@ -152,11 +152,14 @@ class Connection:
             )
         metadata = (("authorization", f"Bearer {self.token}"), *trace_headers(), *headers)
         try:
-            return self._methods[name](payload, metadata=metadata, timeout=timeout)
+            call = self._methods[name](payload, metadata=metadata, timeout=timeout)
         except ValueError:
             if not self.closed:  # By another thread, this moment.
                 raise
             raise SandwardError("the connection has been closed") from None
+        if payload is not sample:
+            keep_status(call)
+        return call
 
     def _dial(self) -> None:
         self._channel = self.endpoint.open(self.transport.channels)
@@ -204,7 +207,7 @@ def _largest_field(message: Message) -> str:
     return f"{name}.{_largest_field(value)}" if isinstance(value, Message) and value.ListFields() else name
 
 
-def _find_method(request: type[Message], name: str) -> Any:
+def find_method(request: type[Message], name: str) -> Any:
     """Each request is declared in the same file as its service."""
     services = request.DESCRIPTOR.file.services_by_name.values()
     return next(each for service in services for each in service.methods if each.name == name)

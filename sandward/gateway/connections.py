@@ -16,6 +16,8 @@ import time
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
+from sandward.wire.piping import Stream
+
 REQUEST_SECONDS = 10
 _SLOWEST_BYTES_PER_SECOND = 1024
 # However short descriptors are, a connection has this long to send its request.
@@ -42,6 +44,7 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._opening = b""
         self._inner: asyncio.Protocol | None = None
+        self._former: asyncio.Protocol | None = None
         self._transport: Any = None
         self._task: asyncio.Task[Any] | None = None
         self._lost = asyncio.Event()
@@ -77,6 +80,14 @@ class Connection(asyncio.Protocol):
             if not self._calls and not self._lost.is_set():
                 self._wait(max(idle_seconds, REQUEST_SECONDS))
 
+    def take_over(self) -> Stream:
+        """After an upgrade, the bytes are the caller's. The protocol before then only hears of the close."""
+        reader = asyncio.StreamReader()
+        self._former, self._inner = self._inner, (protocol := asyncio.StreamReaderProtocol(reader))
+        protocol.connection_made(self._transport)
+        self._transport.resume_reading()
+        return reader, asyncio.StreamWriter(self._transport, protocol, reader, self._loop)
+
     def drop(self) -> None:
         self._stop_waiting()
         if self._task:
@@ -110,8 +121,8 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._transport = None  # asyncio raises if one is aborted that closed while it had bytes to send.
         self._lost.set()
-        if self._inner:
-            self._inner.connection_lost(error)
+        for protocol in filter(None, (self._inner, self._former)):
+            protocol.connection_lost(error)
 
     def _wait(self, seconds: float) -> None:
         self._waiting[self] = time.monotonic()

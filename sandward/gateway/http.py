@@ -9,9 +9,10 @@ from typing import Any
 from google.rpc.status_pb2 import Status
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from sandward.gateway.connections import Connection
+from sandward.gateway.leaving import until_the_caller_leaves
 from sandward.gateway.openapi import HEALTH_PATH, OPENAPI_PATH, openapi_document
 from sandward.gateway.requests import body_parts, first_request, timeout_of
 from sandward.gateway.responses import HEADERS, as_json, error_json, error_response, event
@@ -33,19 +34,9 @@ class HttpGateway:
         self._upstream = upstream
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """A caller who leaves cancels the call upstream."""
-        body: asyncio.Queue[Message] = asyncio.Queue(1)
-        exchange = _Exchange(self._upstream, Request(scope, body.get), send)
-
-        async def listen() -> None:
-            while (message := await receive())["type"] != "http.disconnect":
-                await body.put(message)
-            answering.cancel()
-
-        async with asyncio.TaskGroup() as group:
-            answering = group.create_task(exchange.answer())
-            listening = group.create_task(listen())
-            answering.add_done_callback(lambda _: listening.cancel())
+        await until_the_caller_leaves(
+            scope, receive, lambda request: _Exchange(self._upstream, request, send).answer()
+        )
 
 
 class _Exchange:

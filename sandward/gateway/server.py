@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from sandward.gateway.connections import Connection, accept_connections
@@ -21,57 +22,84 @@ from sandward.wire.errors import field_refusal
 _HTTP2_OPENING = b"PRI "
 _BACKLOG = 2048
 _SHUTDOWN_GRACE_SECONDS = 1
+# The second leaves it to a connection's own deadline.
+_KEEP_ALIVE_SECONDS, _NEVER_SECONDS = 5, 10**6
 
 
 @contextlib.asynccontextmanager
 async def running_gateway(
-    listen: str, master: Endpoint, escalation: Endpoint, tls_files: tuple[Path, Path] | None
-) -> AsyncIterator[str]:
-    """Serve while the body runs, giving it the URL. `tls_files` are the certificate and its key."""
-    host, _, port = listen.rpartition(":")
+    listen: str,
+    master: Endpoint,
+    escalation: Endpoint,
+    tls_files: tuple[Path, Path] | None,
+    e2b_listen: str | None = None,
+    e2b_domain: str | None = None,
+) -> AsyncIterator[tuple[str, str | None]]:
+    """Serve while the body runs, giving it the URL and E2B's. `tls_files` are the certificate and its key."""
+    logging.getLogger("uvicorn").setLevel(logging.WARNING)
     async with contextlib.AsyncExitStack() as stack:
-        try:
-            family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-            listener = stack.enter_context(
-                socket.create_server((host.strip("[]"), int(port)), family=family, backlog=_BACKLOG)
-            )
-        except OSError as error:
-            raise field_refusal("gateway_listen", f"can't bind {listen}: {error.strerror}") from None
         upstream = await stack.enter_async_context(contextlib.aclosing(Upstream(master, escalation)))
-        relay = Relay(upstream)
-        tls = _tls(*tls_files) if tls_files else None
+        url = await _serve(stack, "gateway_listen", listen, tls_files, HttpGateway(upstream), Relay(upstream))
+        e2b_url = None
+        if e2b_listen:
+            from sandward.gateway.e2b.app import E2bGateway  # It needs an extra.
 
-        logging.getLogger("uvicorn").setLevel(logging.WARNING)
-        config = uvicorn.Config(
-            HttpGateway(upstream),
-            http=H11Protocol,
-            ws="none",
-            lifespan="off",
-            interface="asgi3",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=_SHUTDOWN_GRACE_SECONDS,
+            app = await stack.enter_async_context(contextlib.aclosing(E2bGateway(upstream, e2b_domain)))
+            e2b_url = await _serve(stack, "e2b_listen", e2b_listen, tls_files, app, None)
+        yield url, e2b_url
+
+
+async def _serve(
+    stack: contextlib.AsyncExitStack,
+    key: str,
+    listen: str,
+    tls_files: tuple[Path, Path] | None,
+    app: ASGIApp,
+    relay: Relay | None,
+) -> str:
+    host, _, port = listen.rpartition(":")
+    try:
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        listener = stack.enter_context(
+            socket.create_server((host.strip("[]"), int(port)), family=family, backlog=_BACKLOG)
         )
-        config.load()
-        server = _Server(config)
+    except OSError as error:
+        raise field_refusal(key, f"can't bind {listen}: {error.strerror}") from None
+    if tls := _tls(*tls_files) if tls_files else None:
+        # A client that offers both, as curl does, is no gRPC client.
+        tls.set_alpn_protocols(["http/1.1", "h2"] if relay else ["http/1.1"])
+    config = uvicorn.Config(
+        app,
+        http=_Http,
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=_SHUTDOWN_GRACE_SECONDS,
+        timeout_keep_alive=_NEVER_SECONDS if relay is None else _KEEP_ALIVE_SECONDS,
+    )
+    config.load()
+    server = _Server(config)
 
-        def sort(connection: Connection, opening: bytes) -> asyncio.Protocol:
-            if opening.startswith(_HTTP2_OPENING):
-                return relay.protocol_for(connection)
-            return H11Protocol(config, server.server_state, {"connection": connection})
+    def sort(connection: Connection, opening: bytes) -> asyncio.Protocol:
+        if relay and opening.startswith(_HTTP2_OPENING):
+            return relay.protocol_for(connection)
+        return _Http(config, server.server_state, {"connection": connection})
 
-        # Connections close last, so that calls can end within their grace.
-        accepting = asyncio.create_task(accept_connections(listener, tls, sort))
-        stack.push_async_callback(asyncio.wait, [accepting])
-        stack.callback(accepting.cancel)
+    # Connections close last, so that calls can end within their grace.
+    accepting = asyncio.create_task(accept_connections(listener, tls, sort))
+    stack.push_async_callback(asyncio.wait, [accepting])
+    stack.callback(accepting.cancel)
+    if relay:
         await stack.enter_async_context(relay.running(_SHUTDOWN_GRACE_SECONDS))
-        # With no socket of its own, uvicorn only keeps the date header, and ends its requests at the close.
-        serving = asyncio.create_task(server.serve([]))
-        stack.push_async_callback(asyncio.wait, [serving])
-        stack.callback(setattr, server, "should_exit", True)
-        yield f"{'https' if tls_files else 'http'}://{host}:{listener.getsockname()[1]}"
+    # With no socket of its own, uvicorn only keeps the date header, and ends its requests at the close.
+    serving = asyncio.create_task(server.serve([]))
+    stack.push_async_callback(asyncio.wait, [serving])
+    stack.callback(setattr, server, "should_exit", True)
+    return f"{'https' if tls_files else 'http'}://{host}:{listener.getsockname()[1]}"
 
 
 def _tls(certificate: Path, key: Path) -> ssl.SSLContext:
@@ -80,9 +108,12 @@ def _tls(certificate: Path, key: Path) -> ssl.SSLContext:
         context.load_cert_chain(certificate, key)
     except OSError as error:
         raise field_refusal("tls", f"{certificate} and {key} can't be used: {error}") from None
-    # A client that offers both, as curl does, is no gRPC client.
-    context.set_alpn_protocols(["http/1.1", "h2"])
     return context
+
+
+class _Http(H11Protocol):
+    def _should_upgrade(self) -> bool:
+        return False  # The application answers those too, so uvicorn has nothing to warn of.
 
 
 class _Server(uvicorn.Server):

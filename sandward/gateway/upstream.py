@@ -22,7 +22,7 @@ from sandward.gateway.routes import AGENT, ESCALATION, MASTER
 from sandward.gateway.shared_calls import SharedCalls
 from sandward.master.v1 import sandbox_pb2
 from sandward.wire import fields, heartbeats
-from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, was_never_sent
+from sandward.wire.endpoint import INTERRUPTED, Endpoint, is_broken_connection, keep_status, was_never_sent
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.serving import token_in
 from sandward.wire.status import code_of, status_in, status_of
@@ -266,6 +266,8 @@ async def _started(
         metadata=(("authorization", f"Bearer {caller.token}"), *headers),
         timeout=caller.seconds_left(),
     )
+    if rest:
+        keep_status(call)
     answers = Answers(call, answer_type() if wants_heartbeats else None)
     try:
         yield answers

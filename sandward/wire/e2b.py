@@ -3,6 +3,7 @@
 import base64
 import hashlib
 
+DEFAULT_TEMPLATES = ("base", "code-interpreter-v1")
 # The request_id of the lease whose token E2B's SDKs hold, and sign URLs with.
 ACCESS_REQUEST_ID = "e2b"
 

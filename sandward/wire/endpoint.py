@@ -39,6 +39,27 @@ def was_never_sent(details: str) -> bool:
     return "failed to connect" in details or "resolving" in details
 
 
+def keep_status(call: Any) -> None:
+    """For a call that streams its requests.
+
+    If its server ends it while a request is on its way, grpc.aio puts "Internal error from Core" in place of
+    the server's status, and drops the answers that are unread.
+    """
+    if hasattr(call, "_cython_call"):
+        call._cython_call = _DeafToFailedWrites(call._cython_call)
+
+
+class _DeafToFailedWrites:
+    def __init__(self, call: Any) -> None:
+        self._call = call
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._call, name)
+
+    def set_internal_error(self, _: str) -> None:
+        pass
+
+
 @dataclass(frozen=True)
 class Endpoint:
     # A gRPC target, or grpcs://HOST:PORT.

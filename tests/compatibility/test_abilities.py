@@ -50,7 +50,7 @@ def sync_spare(master, needs):
     """Gives a pool's spare, which has had no Sync yet, an entrypoint that is declared to need an ability."""
     eventually(lambda: "is ready in its pool" in master.log.read_text())
     [socket] = master.home.glob("run/*/*/agent.sock")
-    plan = SimpleNamespace(workspace="", policy=Policy(entrypoint=Entrypoint(("touch", "started"))))
+    plan = SimpleNamespace(workspace="", env=None, policy=Policy(entrypoint=Entrypoint(("touch", "started"))))
     sandbox = SimpleNamespace(
         id=socket.parent.name, grant_version=1, chat_id="c", agent_id="", plan=plan, leases=[], state=None
     )

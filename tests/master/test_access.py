@@ -248,6 +248,8 @@ def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, 
             for name, value in (("chat_id", chat), ("cursor", "9" * 12)):  # That cursor ends a watch.
                 if hasattr(request, name):
                     setattr(request, name, value)
+            if method.name == "WatchSandboxes":
+                request.labels.append("no value")
             call = channel.unary_stream(path)(request.SerializeToString(), metadata=bearer(token))
             with contextlib.suppress(grpc.RpcError):
                 list(call)
@@ -256,9 +258,9 @@ def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, 
     reading = {
         each.name
         for each in methods
-        if each.name.startswith(("Get", "List", "Watch", "Explain", "Export", "Read", "Diff"))
+        if each.name.startswith(("Get", "List", "Watch", "Explain", "Export", "Read", "Diff", "LookUp"))
     }
-    assert allowed == reading - {"ListKeys"}
+    assert allowed == reading - {"ListKeys", "ExportImage"} | {"CreateKeylessLease"}
     with master.client(token) as viewer:
         assert viewer.get(chat).sandbox_id == sandbox.info.sandbox_id
     with master.client(f"service:{token}") as service, refused(PermissionDeniedError, "ROLE_MISSING"):

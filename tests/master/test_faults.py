@@ -390,8 +390,8 @@ async def test_only_files_that_stay_idle_expire(world, tmp_path):
 async def test_pages_cover_every_sandbox_once(world):
     for chat in "abcde":
         await world.create(chat)
-    first, position = await world.store.page("default", ended=False, after=0, size=3)
-    second, end = await world.store.page("default", ended=False, after=position, size=2)
+    first, position = await world.store.page("default", {}, ended=False, after=0, size=3)
+    second, end = await world.store.page("default", {}, ended=False, after=position, size=2)
     assert ([each.chat_id for each in first + second], end) == (list("abcde"), 0)
 
 

@@ -19,13 +19,17 @@ def test_each_backend_says_what_it_cannot_enforce(new_master):
         process, docker = offered.backends
         assert offered.profiles == ["coding", "default"]
         assert (process.available, docker.available) == (True, False) and "nowhere" in docker.problem
-        assert "policy.image" in [each.field for each in process.unenforceable]
+        assert "policy.image" not in [each.field for each in process.unenforceable]
         lacking = [each.field for each in docker.unenforceable]
-        assert lacking == ["policy.network.mode", "policy.filesystem.copy_on_write"]
+        assert lacking == [
+            "policy.network.mode",
+            "policy.filesystem.copy_on_write",
+            "policy.filesystem.writable_root",
+        ]
 
-        answer = admin.explain_policy({"image": "mine", "network": {"mode": "open"}})
+        answer = admin.explain_policy({"isolation": "container", "network": {"mode": "open"}})
         assert [[each.field for each in one.unenforceable] for one in answer.backends] == [
-            ["policy.image"],
+            ["policy.isolation"],
             ["policy.network.mode"],
         ]
         assert answer.HasField("refusal")

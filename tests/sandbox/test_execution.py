@@ -205,7 +205,7 @@ def test_live_actions_are_limited(new_master):
         (["echo", "a\0b"], {}, "argv: holds a NUL"),
         pytest.param("#" * 200_000, {}, "script: is 200000 bytes long", id="long script"),
         ("true", {"env": {"A=B": "c"}}, "env: 'A=B'"),
-        ("true", {"stdin": b"x" * (2 * 2**20 + 1)}, "stdin: is"),
+        (["echo", *["x" * 100_000] * 16], {}, "argv: is"),
         ("true", {"timeout": -1}, "timeout: must be positive"),
         ("true", {"cwd": "x" * 5000}, "cwd: is 5000 bytes"),
         ("true", {"request_id": "r" * 129}, "request_id: is 129 bytes"),
@@ -261,7 +261,7 @@ def test_a_command_that_leads_no_group_still_gets_signals_and_fails_to_start(san
 def test_a_request_past_grpcs_size_is_refused_by_its_field(client, sandbox):
     big = "x" * 5_000_000
     for field, send in {
-        "stdin": lambda: sandbox.execute(["wc", "-c"], stdin=bytes(5_000_000)),
+        "command.stdin": lambda: sandbox.run(["wc", "-c"], stdin=bytes(5_000_000)),
         "argv": lambda: sandbox.execute(["echo", big], env={"A": "b"}),
         "command.env": lambda: sandbox.run("true", env={"A": big}),
         "new_text": lambda: sandbox.files.edit("a", "b", big),

@@ -164,6 +164,9 @@ class Master:
             self.url = self.process.stdout.readline().split()[-1]
             # After a restart it is where its clients left it.
             self.gateway = self.config["gateway_listen"] = self.url.partition("://")[2]
+        if self.config.get("e2b_listen"):
+            self.e2b_url = self.process.stdout.readline().split()[-1]
+            self.config["e2b_listen"] = self.e2b_url.partition("://")[2]
         return self
 
     def kill(self, number=signal.SIGKILL):

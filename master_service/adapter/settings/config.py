@@ -29,6 +29,14 @@ from sandward.wire.policy_file import parse_policy
 _ADDRESS = re.compile(r"([^\s:\[\]]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
 
 
+def _domain(text: str) -> str:
+    if not re.fullmatch(
+        r"[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?", domain := text.strip().lower().removeprefix("*.")
+    ):
+        raise ValueError("must be a domain and perhaps a port, such as sandboxes.example.com")
+    return domain
+
+
 def _address(value: str) -> str:
     match = _ADDRESS.fullmatch(value.strip())
     if not match or int(match[2]) > 65535:
@@ -142,6 +150,8 @@ class TenantConfig(Section):
 class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
     listen: Annotated[Addresses | None, NoDecode] = None
     gateway_listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7480"
+    e2b_listen: Annotated[str, AfterValidator(_address)] | None = None
+    e2b_domain: Annotated[str, AfterValidator(_domain)] | None = None
     allow_plaintext: bool = False
     tls: TlsConfig | None = None
     database_url: pydantic.SecretStr | None = None
@@ -178,6 +188,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
         for key, address in [
             *(("listen", each) for each in self.listen or ()),
             ("gateway_listen", self.gateway_listen),
+            *(("e2b_listen", each) for each in filter(None, [self.e2b_listen])),
         ]:
             if not (self.tls or self.allow_plaintext or _is_loopback(address)):
                 raise ValueError(
