@@ -10,7 +10,7 @@ MARKS ?= not long
 CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audit.py test_command_line.py)
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
-.PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-setup \
+.PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-e2b test-setup \
   test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
@@ -50,7 +50,7 @@ test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
-	tests/hosts/with-docker.sh $(MAKE) test test-install test-launches test-kubernetes test-chaos \
+	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-launches test-kubernetes test-chaos \
 	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20
 
 chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of every call; needs root
@@ -81,6 +81,17 @@ test-launches: test-setup  ## The conformance suite again, on sandboxes that sta
 	  -k "(process and not (docker or gvisor)) or (docker and isolation)"
 	TEST_LAUNCH=image $(BIN)/pytest -n 3 --dist worksteal $(CONFORMANCE) -m "not long" -k "image and not ordinary"
 	TEST_LAUNCH=image-as-root $(BIN)/pytest -n 2 tests/sandbox/test_isolation.py -k "image and ordinary"
+
+test-e2b: setup .tools/e2b/.installed  ## E2B's JavaScript SDK, and its Python SDK of a year before
+	E2B_NODE_MODULES=$(CURDIR)/.tools/e2b/node_modules $(BIN)/pytest tests/e2b/javascript/suite.py
+	PYTHONPATH=$(CURDIR)/.tools/e2b/python $(BIN)/pytest -n 2 tests/e2b
+
+.tools/e2b/.installed: | $(BIN)/uv
+	@scripts/install-tools.sh npm
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(@D)/python --no-deps \
+	  e2b==2.9.0 e2b-code-interpreter==2.4.1 dockerfile-parse==2.0.1
+	npm install --silent --prefix $(@D) e2b@2.62.1 @e2b/code-interpreter@2.9.1
+	touch $@
 
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed import checkpoints, density, escalation, latency
+from benchmarks.speed import checkpoints, density, e2b_sdk, escalation, latency
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ TARGETS = [
     Target("create, writable root", "ms", 0.33, "docker run, same image"),
     Target("run true", "ms", 0.7, "swe-rex execute"),
     Target("run true, streamed", "ms", 0.7, "swe-rex execute"),
+    Target("script, E2B's SDK", "ms", 3, "script"),
     Target("docker run true", "ms", 0.1, "docker exec"),
     Target("shell", "ms", 0.05, "swe-rex shell"),
     Target("100 MB", "ms", 0.25, "swe-rex 100 MB"),
@@ -62,7 +63,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of the number of rounds")
     parser.add_argument(
         "--only",
-        choices=["latency", "docker", "images", "density", "escalation", "checkpoints"],
+        choices=["latency", "docker", "images", "e2b", "density", "escalation", "checkpoints"],
         action="append",
     )
     arguments = parser.parse_args()
@@ -70,6 +71,7 @@ def main() -> None:
         "latency": lambda scale: latency.measure(arguments.peers.resolve(), scale),
         "docker": latency.measure_docker,
         "images": latency.measure_images,
+        "e2b": e2b_sdk.measure,
         "density": density.measure,
         "escalation": escalation.measure,
         "checkpoints": checkpoints.measure,

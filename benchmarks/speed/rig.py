@@ -21,10 +21,11 @@ class Master:
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self.folder, self.home = folder, folder / "home"
         (folder / "config.json").write_text(json.dumps({"listen": [], **config}))
+        self._gateway = ["--gateway"] * ("e2b_listen" in config)
         self.start()
 
     def start(self) -> None:
-        argv = [SANDWARD, "serve", "--config", str(self.folder / "config.json")]
+        argv = [SANDWARD, "serve", "--config", str(self.folder / "config.json"), *self._gateway]
         with (self.folder / "log").open("ab") as log:
             env = {**os.environ, "SANDWARD_HOME": str(self.home)}
             self.process = subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, stderr=log, text=True)
@@ -32,6 +33,8 @@ class Master:
         if not (banner := self.process.stdout.readline()):
             sys.exit((self.folder / "log").read_text())
         self.address, self.token = banner.split()[-1], (self.home / "api_token").read_text().strip()
+        if self._gateway:
+            self.e2b_url = next(line for line in self.process.stdout if line.startswith("E2B")).split()[-1]
         self.client = Client(self.address, self.token)
 
     def agents(self) -> list[int]:

@@ -17,7 +17,6 @@ _EXTRAS = {
     "nio": "matrix",
     "obstore": "s3",
     "openai": "model",
-    "python_multipart": "e2b",
     "rich": "console",
     "textual": "console",
 }

@@ -139,6 +139,22 @@ def _image_commands(commands: Any) -> None:
         images, "export", "images:export", "write one to a new folder, as an OCI layout", "ref", "folder"
     )
     _command(images, "rm", "images:rm", "remove a name, and what nothing else needs", "ref")
+    summary = "save a fuller image as the E2B endpoint's default templates"
+    fuller = _command(images, "prepare-e2b", "e2b_template:prepare", summary)
+    for option, metavar, default in (
+        ("--image", "REF", "python:3.12"),
+        ("--apt", "PACKAGES", "nodejs npm"),
+        (
+            "--pip",
+            "PACKAGES",
+            "ipykernel matplotlib numpy openpyxl pandas pillow requests scikit-learn scipy seaborn",
+        ),
+    ):
+        fuller.add_argument(option, metavar=metavar, default=default, help="default: %(default)s")
+    fuller.add_argument(
+        "--policy", metavar="FILE", type=Path, help="for the installs; default: an open network"
+    )
+    fuller.add_argument("--profile", metavar="NAME", default="", help="the same, from the config")
 
 
 def _dev_option(parser: _Parser) -> None:

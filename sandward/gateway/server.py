@@ -42,7 +42,7 @@ async def running_gateway(
         url = await _serve(stack, "gateway_listen", listen, tls_files, HttpGateway(upstream), Relay(upstream))
         e2b_url = None
         if e2b_listen:
-            from sandward.gateway.e2b.app import E2bGateway  # It needs an extra.
+            from sandward.gateway.e2b.app import E2bGateway
 
             app = await stack.enter_async_context(contextlib.aclosing(E2bGateway(upstream, e2b_domain)))
             e2b_url = await _serve(stack, "e2b_listen", e2b_listen, tls_files, app, None)

@@ -44,6 +44,7 @@ def explanation_message(explanation: Explanation) -> pb.ExplainPolicyResponse:
     )
     if refusal := explanation.refusal:
         message.refusal.field = refusal.metadata.get("field", "policy")
+        message.refusal.reason = refusal.reason.name
         message.refusal.problem = str(refusal).removeprefix(f"{message.refusal.field}: ")
     return message
 

@@ -112,6 +112,7 @@ class Builder:
         else:
             image, settings = await self._pulled(recipe), labels.Settings()
         policy = (await templates.on_image(calls, settings.but(template=image), image)).policy
+        policy.filesystem.writable_root = True
         policy.on_expiry = policy.ON_EXPIRY_DELETE
         request = pb.CreateSandboxRequest(chat_id=chat_id, policy=policy, ttl=duration(_BUILDER_SECONDS))
         made = await calls.ask("CreateSandbox", request)

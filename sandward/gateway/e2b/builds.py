@@ -22,9 +22,9 @@ from sandward.agent.v1.file_pb2 import ReadFileRequest
 from sandward.client.connection import duration
 from sandward.client.errors import (
     AlreadyExistsError,
+    FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
-    PermissionDeniedError,
     SandwardError,
 )
 from sandward.gateway.e2b import labels, lifetimes, templates
@@ -35,7 +35,7 @@ from sandward.gateway.e2b.exchange import Exchange, repeating
 from sandward.gateway.e2b.inside import Inside
 from sandward.gateway.e2b.transfers import write_file
 from sandward.master.v1 import sandbox_pb2 as pb
-from sandward.policy.v1.policy_pb2 import Policy
+from sandward.policy.v1.policy_pb2 import Filesystem, Policy
 from sandward.wire.e2b import ACCESS_REQUEST_ID, url_signature
 from sandward.wire.image_sources import reference_in
 
@@ -87,8 +87,9 @@ async def request_build(exchange: Exchange) -> None:
             raise InvalidArgumentError(
                 f"name: {image[:200]!r} must be lower-case parts between slashes, and a tag"
             )
-        if not (await templates.on_image(calls, settings, image)).granted.filesystem.writable_root:
-            raise PermissionDeniedError("a build needs filesystem.writable_root in the default profile")
+        with contextlib.suppress(FailedPreconditionError):  # There is no such image yet.
+            policy = Policy(image=image, filesystem=Filesystem(writable_root=True))
+            await templates.explained(calls, settings, policy)
     request = pb.CreateSandboxRequest(
         chat_id=f"e2b-build-{os.urandom(8).hex()}",
         policy=Policy(on_expiry=Policy.ON_EXPIRY_DELETE),

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import struct
 from collections.abc import AsyncIterator
 from typing import Any, TypeVar
@@ -49,9 +50,9 @@ async def messages(exchange: Exchange, kind: type[B]) -> AsyncIterator[B]:
 
 def timeout_of(exchange: Exchange) -> float | None:
     text = exchange.headers.get("connect-timeout-ms", "0")
-    if not (text.isascii() and text.isdecimal() and len(text) <= 10):
-        raise InvalidArgumentError("Connect-Timeout-Ms: must be a whole number of at most ten digits")
-    return int(text) / 1000 or None
+    if not re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", text):  # Older SDKs send a fraction.
+        raise InvalidArgumentError("Connect-Timeout-Ms: must be a number of at most ten digits")
+    return float(text) / 1000 or None
 
 
 async def send(exchange: Exchange, *contents: dict[str, Any], end: dict[str, Any] | None = None) -> None:

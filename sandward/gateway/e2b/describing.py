@@ -20,6 +20,8 @@ from sandward.policy.v1.policy_pb2 import Network, Policy
 # The SDKs choose their features by it.
 _ENVD_VERSION = "0.6.4"
 _SAMPLE_SECONDS = 0.1
+# Older SDKs give a time in milliseconds.
+_MILLISECONDS_FROM = 10**11
 # E2B's samples are this far apart, so a range that ended so lately is taken to hold the present.
 _RESOLUTION_SECONDS = 5
 
@@ -59,8 +61,12 @@ async def list_sandboxes(exchange: Exchange) -> None:
 async def metrics(exchange: Exchange, sandbox_id: str) -> None:
     """One sample, of the present."""
     calls, now = exchange.with_key(), int(time.time())
-    sandbox, end = await labels.look_up(calls, sandbox_id), exchange.number("end", now)
-    if _state(sandbox) != "running" or not exchange.number("start", 0) <= now <= end + _RESOLUTION_SECONDS:
+    sandbox, given = (
+        await labels.look_up(calls, sandbox_id),
+        (exchange.number("start", 0), exchange.number("end", now)),
+    )
+    start, end = (each // 1000 if each > _MILLISECONDS_FROM else each for each in given)
+    if _state(sandbox) != "running" or not start <= now <= end + _RESOLUTION_SECONDS:
         await exchange.json([])
         return
     agent = calls.with_token((await lifetimes.access_lease(calls, sandbox.chat_id)).token)

@@ -66,9 +66,10 @@ async def explained(calls: Calls, settings: Settings, policy: Policy) -> Templat
     policy.filesystem.home = Filesystem.HOME_USER
     answer = await calls.ask("ExplainPolicy", ExplainPolicyRequest(policy=policy))
     if answer.HasField("refusal"):
-        raise PermissionDeniedError(
-            f"template '{settings.template}': {answer.refusal.field}: {answer.refusal.problem}"
+        kind = (
+            PermissionDeniedError if answer.refusal.reason == "POLICY_TOO_WIDE" else FailedPreconditionError
         )
+        raise kind(f"template '{settings.template}': {answer.refusal.field}: {answer.refusal.problem}")
     return Template(settings, policy, answer.policy)
 
 

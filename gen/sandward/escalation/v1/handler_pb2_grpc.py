@@ -5,7 +5,7 @@ import warnings
 
 from sandward.escalation.v1 import handler_pb2 as sandward_dot_escalation_dot_v1_dot_handler__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 

@@ -26,7 +26,7 @@ from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
 from sandward.policy.v1 import policy_pb2 as sandward_dot_policy_dot_v1_dot_policy__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sandward/master/v1/backend.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fsandward/policy/v1/policy.proto\"\xc9\x01\n\x07\x42\x61\x63kend\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\tisolation\x18\x02 \x01(\x0e\x32\x1d.sandward.policy.v1.Isolation\x12\x11\n\tavailable\x18\x03 \x01(\x08\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x10\n\x08\x62oundary\x18\x05 \x01(\t\x12\x0f\n\x07on_stop\x18\x06 \x01(\t\x12\x37\n\runenforceable\x18\x07 \x03(\x0b\x32 .sandward.master.v1.FieldProblem\".\n\x0c\x46ieldProblem\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\"\x15\n\x13ListBackendsRequest\"W\n\x14ListBackendsResponse\x12-\n\x08\x62\x61\x63kends\x18\x01 \x03(\x0b\x32\x1b.sandward.master.v1.Backend\x12\x10\n\x08profiles\x18\x02 \x03(\t\"B\n\x14\x45xplainPolicyRequest\x12*\n\x06policy\x18\x01 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\"\xa5\x01\n\x15\x45xplainPolicyResponse\x12*\n\x06policy\x18\x01 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12\x31\n\x07refusal\x18\x02 \x01(\x0b\x32 .sandward.master.v1.FieldProblem\x12-\n\x08\x62\x61\x63kends\x18\x03 \x03(\x0b\x32\x1b.sandward.master.v1.Backend2\x98\x02\n\rPolicyService\x12{\n\x0cListBackends\x12\'.sandward.master.v1.ListBackendsRequest\x1a(.sandward.master.v1.ListBackendsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/api/v1/backends\x12\x89\x01\n\rExplainPolicy\x12(.sandward.master.v1.ExplainPolicyRequest\x1a).sandward.master.v1.ExplainPolicyResponse\"#\x82\xd3\xe4\x93\x02\x1d\"\x18/api/v1/policies:explain:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sandward/master/v1/backend.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fsandward/policy/v1/policy.proto\"\xc9\x01\n\x07\x42\x61\x63kend\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\tisolation\x18\x02 \x01(\x0e\x32\x1d.sandward.policy.v1.Isolation\x12\x11\n\tavailable\x18\x03 \x01(\x08\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x10\n\x08\x62oundary\x18\x05 \x01(\t\x12\x0f\n\x07on_stop\x18\x06 \x01(\t\x12\x37\n\runenforceable\x18\x07 \x03(\x0b\x32 .sandward.master.v1.FieldProblem\">\n\x0c\x46ieldProblem\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x15\n\x13ListBackendsRequest\"W\n\x14ListBackendsResponse\x12-\n\x08\x62\x61\x63kends\x18\x01 \x03(\x0b\x32\x1b.sandward.master.v1.Backend\x12\x10\n\x08profiles\x18\x02 \x03(\t\"B\n\x14\x45xplainPolicyRequest\x12*\n\x06policy\x18\x01 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\"\xa5\x01\n\x15\x45xplainPolicyResponse\x12*\n\x06policy\x18\x01 \x01(\x0b\x32\x1a.sandward.policy.v1.Policy\x12\x31\n\x07refusal\x18\x02 \x01(\x0b\x32 .sandward.master.v1.FieldProblem\x12-\n\x08\x62\x61\x63kends\x18\x03 \x03(\x0b\x32\x1b.sandward.master.v1.Backend2\x98\x02\n\rPolicyService\x12{\n\x0cListBackends\x12\'.sandward.master.v1.ListBackendsRequest\x1a(.sandward.master.v1.ListBackendsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/api/v1/backends\x12\x89\x01\n\rExplainPolicy\x12(.sandward.master.v1.ExplainPolicyRequest\x1a).sandward.master.v1.ExplainPolicyResponse\"#\x82\xd3\xe4\x93\x02\x1d\"\x18/api/v1/policies:explain:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,15 +40,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BACKEND']._serialized_start=120
   _globals['_BACKEND']._serialized_end=321
   _globals['_FIELDPROBLEM']._serialized_start=323
-  _globals['_FIELDPROBLEM']._serialized_end=369
-  _globals['_LISTBACKENDSREQUEST']._serialized_start=371
-  _globals['_LISTBACKENDSREQUEST']._serialized_end=392
-  _globals['_LISTBACKENDSRESPONSE']._serialized_start=394
-  _globals['_LISTBACKENDSRESPONSE']._serialized_end=481
-  _globals['_EXPLAINPOLICYREQUEST']._serialized_start=483
-  _globals['_EXPLAINPOLICYREQUEST']._serialized_end=549
-  _globals['_EXPLAINPOLICYRESPONSE']._serialized_start=552
-  _globals['_EXPLAINPOLICYRESPONSE']._serialized_end=717
-  _globals['_POLICYSERVICE']._serialized_start=720
-  _globals['_POLICYSERVICE']._serialized_end=1000
+  _globals['_FIELDPROBLEM']._serialized_end=385
+  _globals['_LISTBACKENDSREQUEST']._serialized_start=387
+  _globals['_LISTBACKENDSREQUEST']._serialized_end=408
+  _globals['_LISTBACKENDSRESPONSE']._serialized_start=410
+  _globals['_LISTBACKENDSRESPONSE']._serialized_end=497
+  _globals['_EXPLAINPOLICYREQUEST']._serialized_start=499
+  _globals['_EXPLAINPOLICYREQUEST']._serialized_end=565
+  _globals['_EXPLAINPOLICYRESPONSE']._serialized_start=568
+  _globals['_EXPLAINPOLICYRESPONSE']._serialized_end=733
+  _globals['_POLICYSERVICE']._serialized_start=736
+  _globals['_POLICYSERVICE']._serialized_end=1016
 # @@protoc_insertion_point(module_scope)
