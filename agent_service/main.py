@@ -39,12 +39,13 @@ from agent_service.rpc.access import Access
 from agent_service.rpc.commands import AgentServicer
 from agent_service.rpc.control import ControlServicer
 from agent_service.rpc.files import FileServicer
+from agent_service.rpc.interpreter import InterpreterServicer
 from agent_service.startup.pod import settle_in_pod
 from agent_service.startup.profile import Profile, workload_environment
 from agent_service.tools.catalog import Catalog
 from agent_service.work.entrypoint import Entrypoint
 from agent_service.work.proposals import Proposals
-from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2
+from sandward.agent.v1 import agent_pb2, control_pb2, file_pb2, interpreter_pb2
 from sandward.wire.accounts import Account
 from sandward.wire.boot import (
     AGENT_PORT,
@@ -200,15 +201,9 @@ async def _serve(
     ports = Ports(profile)
     catalog = Catalog(profile)
     reporter = Reporter(boot.settings)
-    commands = AgentServicer(
-        access,
-        dispatcher,
-        Proposals(spawner, profile, boot.settings, provenance, checkpointer),
-        catalog,
-        reporter,
-        ports,
-        profile,
-    )
+    proposals = Proposals(spawner, profile, boot.settings, provenance, checkpointer)
+    commands = AgentServicer(access, dispatcher, proposals, catalog, reporter, ports, profile)
+    interpreter = InterpreterServicer(access, dispatcher, proposals)
     files = FileServicer(access, dispatcher, spawner, provenance)
     entrypoint = Entrypoint(profile, dispatcher, spawner, ports)
     control = ControlServicer(
@@ -228,6 +223,7 @@ async def _serve(
         {
             agent_pb2.DESCRIPTOR.services_by_name["AgentService"]: commands,
             file_pb2.DESCRIPTOR.services_by_name["FileService"]: files,
+            interpreter_pb2.DESCRIPTOR.services_by_name["InterpreterService"]: interpreter,
             control_pb2.DESCRIPTOR.services_by_name["ControlService"]: control,
         }
     )

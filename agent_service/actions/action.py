@@ -13,6 +13,7 @@ from agent_service.actions.output import OutputBudget, OutputLog
 from agent_service.gate.judge import Judge
 from sandward.agent.v1 import action_pb2
 from sandward.agent.v1.action_pb2 import Result
+from sandward.agent.v1.agent_pb2 import ActionEvent
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.wire.boot import MAX_COMMAND_BYTES
 from sandward.wire.tracing import trace_parent
@@ -51,6 +52,7 @@ class Work:
     quotes_files = False
     kind: Kind.ValueType
     summary: str
+    context_id = ""
     # The request's own variables, whose values stay out of the audit log.
     given_env: Mapping[str, str] = MappingProxyType({})
 
@@ -97,6 +99,8 @@ class Action:
         self.let_go: frozenset[str] = frozenset()
         self.trace_parent = trace_parent()
         self.output = OutputLog(budget, self._notify)
+        # Of code: its displays and its error, each with the offset of the output that follows it.
+        self.shown: list[tuple[int, ActionEvent]] = []
         # Where the latest report ended: an offset, and the number of newlines before it.
         self.reported = (0, 0)
         self._waiters: list[asyncio.Future[None]] = []
@@ -107,6 +111,7 @@ class Action:
             state=State.STATE_PROPOSED,
             lease_id=lease_id,
             request_id=request_id,
+            context_id=work.context_id,
         )
         self.record.create_time.FromNanoseconds(time.time_ns())
 
@@ -133,6 +138,10 @@ class Action:
             self.record.result.CopyFrom(result)
             self.record.end_time.FromNanoseconds(time.time_ns())
             self.output.close()
+        self._notify()
+
+    def show(self, event: ActionEvent) -> None:
+        self.shown.append((self.output.end, event))
         self._notify()
 
     def abandon(self, result: Result) -> None:

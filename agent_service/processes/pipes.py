@@ -8,8 +8,9 @@ import os
 import sys
 import termios
 from collections.abc import Callable
+from typing import Protocol
 
-from agent_service.actions.output import OutputLog, Stream
+from agent_service.actions.output import Stream
 from agent_service.processes.lineage import Activity
 from sandward.wire.errors import Reason, Refusal
 
@@ -21,26 +22,40 @@ _REMEMBERED_WRITES = 64
 _LINGER_SECONDS, _MAX_LINGERS = 0.1, 20
 
 
+class Log(Protocol):
+    """As an OutputLog."""
+
+    def append(self, stream: Stream.ValueType, data: bytes) -> None: ...
+
+    def is_congested(self) -> bool: ...
+
+    def when_clear(self, resume: Callable[[], None]) -> None: ...
+
+
 class OutputPipe:
     """Reads a descriptor into a log, as fast as the log's readers allow. Closes it at its end."""
 
-    def __init__(self, fd: int, stream: Stream.ValueType, log: OutputLog) -> None:
+    def __init__(self, fd: int, stream: Stream.ValueType, log: Log) -> None:
         self._fd: int | None = fd
         self._stream = stream
-        self._log: OutputLog | None = log
+        self._log: Log | None = log
         self._grown = False
         self._loop = asyncio.get_running_loop()
         self.closed = self._loop.create_future()
         os.set_blocking(fd, False)
         self._watch()
 
-    def detach(self) -> None:
-        """Log what was written so far. Discard the rest, so that background processes can go on."""
+    def flush(self) -> None:
+        """Log what was written so far."""
         drained = 0
         while drained < _MAX_PIPE_BYTES and (size := self._read()):
             drained += size
-        self._log = None
         self._watch()
+
+    def detach(self) -> None:
+        """Flush, and discard the rest, so that background processes can go on."""
+        self.flush()
+        self._log = None
 
     def close(self) -> None:
         if self._fd is not None:

@@ -58,12 +58,13 @@ class AgentServicer:
     async def Execute(self, request: pb.ExecuteRequest, context: Context) -> None:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
             if request.cursor:
-                action_id, offset = position(request.cursor)
+                action_id, offset, shown = position(request.cursor)
                 action = self.dispatcher.get(action_id)
             else:
                 step = await self._begin(request, lease_id, None)
                 action, offset = step.action, step.since[0] if step.offset is None else step.offset
-            await follow(action, offset, context, lossless=request.lossless)
+                shown = 0
+            await follow(action, offset, context, shown=shown, lossless=request.lossless)
 
     async def Complete(self, request: pb.CompleteRequest, context: Context) -> pb.Completion:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
@@ -85,10 +86,12 @@ class AgentServicer:
             action = self.dispatcher.get(request.action_id)
             if action.record.lease_id != lease_id:
                 self.access.require(context, SCOPE_READ, SCOPE_EXECUTE)
-            action_id, offset = position(request.cursor) if request.cursor else (action.id, request.offset)
+            action_id, offset, shown = (
+                position(request.cursor) if request.cursor else (action.id, request.offset, 0)
+            )
             if action_id != action.id:
                 raise field_refusal("cursor", "is that of another action")
-            await follow(action, offset, context, snapshot=request.snapshot)
+            await follow(action, offset, context, shown=shown, snapshot=request.snapshot)
 
     async def Run(self, request: pb.RunRequest, context: Context) -> pb.Report:
         async with self.access.hold(context, request.chat_id, SCOPE_EXECUTE) as lease_id:
@@ -152,7 +155,9 @@ class AgentServicer:
     async def ListTools(self, request: pb.ListToolsRequest, context: Context) -> pb.ListToolsResponse:
         async with self.access.hold(context, request.chat_id, SCOPE_READ, SCOPE_EXECUTE):
             return self.catalog.page(
-                fields.page_size(request.page_size), fields.page_number(request.page_token)
+                fields.page_size(request.page_size),
+                fields.page_number(request.page_token),
+                interpreter=request.interpreter,
             )
 
     async def ForwardPort(self, requests: AsyncIterator[pb.ForwardPortRequest], context: Context) -> None:

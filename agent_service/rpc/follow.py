@@ -14,10 +14,15 @@ from sandward.wire.serving import Context, write_first
 _COMPLETION_BYTES = 3 * 2**20
 
 
-def position(cursor: str) -> tuple[str, int]:
-    """The action and the offset that an event's cursor stands for."""
-    action_id, _, offset = cursor.partition(".")
-    return action_id, fields.whole_number("cursor", offset)
+def position(cursor: str) -> tuple[str, int, int]:
+    """The action, the offset and the number of displays and errors that an event's cursor stands for."""
+    action_id, _, rest = cursor.partition(".")
+    offset, has_more, shown = rest.partition(".")
+    return (
+        action_id,
+        fields.whole_number("cursor", offset),
+        fields.whole_number("cursor", shown) if has_more else 0,
+    )
 
 
 async def require_performed(action: Action) -> None:
@@ -50,25 +55,38 @@ async def completion(action: Action) -> Completion:
 
 
 async def follow(
-    action: Action, offset: int, context: Context, *, snapshot: bool = False, lossless: bool = False
+    action: Action,
+    offset: int,
+    context: Context,
+    *,
+    shown: int = 0,
+    snapshot: bool = False,
+    lossless: bool = False,
 ) -> None:
     log = action.output
     log.check_offset("offset", offset)
     snapshot_end = log.end
+    shown = max(shown, sum(before < offset for before, _ in action.shown))
     with log.reader(offset, lossless=lossless) as reader:
+
+        def cursor() -> str:
+            return f"{action.id}.{reader.offset}" + (f".{shown}" if shown else "")
+
+        def is_behind() -> bool:
+            return reader.offset < log.end or shown < len(action.shown)
 
         async def send_state(
             write: Callable[[ActionEvent], Awaitable[None]] = context.write,
         ) -> action_pb2.Action:
             message = action.message()
-            if reader.offset < log.end:
+            if is_behind():
                 # The result comes only after the last byte, so that whoever has it has them all.
                 message.ClearField("result")
-            await write(ActionEvent(action=message, cursor=f"{action.id}.{reader.offset}"))
+            await write(ActionEvent(action=message, cursor=cursor()))
             return message
 
         def has_news() -> bool:
-            return reader.offset < log.end or action.state != reported.state or action.ended
+            return is_behind() or action.state != reported.state or action.ended
 
         await asyncio.sleep(0)  # Lets a new action begin, which saves a message.
         reported = await send_state(functools.partial(write_first, context))
@@ -76,10 +94,16 @@ async def follow(
             if not snapshot:
                 await action.until(has_news)
             end = snapshot_end if snapshot else log.end
+            before, waiting = action.shown[shown] if shown < len(action.shown) else (end, None)
             # A reader hears that a command has started before it gets any of its output.
-            if reader.offset < end and reported.HasField("start_time"):
-                event = log.read(reader, end)
-                event.cursor = f"{action.id}.{reader.offset}"
+            if waiting and before <= reader.offset and reported.HasField("start_time"):
+                shown += 1
+                event = ActionEvent(cursor=cursor())
+                event.MergeFrom(waiting)
+                await context.write(event)
+            elif reader.offset < end and reported.HasField("start_time"):
+                event = log.read(reader, min(end, before))
+                event.cursor = cursor()
                 await context.write(event)
             elif snapshot and not (action.ended and reader.offset == log.end):
                 return

@@ -9,3 +9,8 @@ def python_shims() -> str:
 def git_shim() -> str:
     # A forked agent's __file__ is a path on the host.
     return f"{__path__[0]}/bin/git"
+
+
+def kernel_shim() -> str:
+    """Starts ipykernel, in any Python."""
+    return f"{__path__[0]}/kernel.py"

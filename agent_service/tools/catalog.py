@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_service.processes.launch import MAX_INPUT_BYTES
 from agent_service.startup.profile import Profile
-from agent_service.tools.definition import BUILT_IN, FOR_CHECKPOINTS, ToolDefinition
+from agent_service.tools.definition import BUILT_IN, FOR_CHECKPOINTS, RUN_CODE, ToolDefinition
 from sandward.agent.v1.agent_pb2 import ListToolsResponse, ToolCall
 from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire import fields
@@ -22,15 +22,16 @@ class Catalog:
     def __init__(self, profile: Profile) -> None:
         self._policy = profile.policy
 
-    def page(self, size: int, start: int) -> ListToolsResponse:
-        entries: list[str | Path] = [*self._built_in(), *self._manifests().values()]
+    def page(self, size: int, start: int, *, interpreter: bool) -> ListToolsResponse:
+        built_in = self._built_in(interpreter=interpreter)
+        entries: list[str | Path] = [*built_in, *self._manifests().values()]
         response = ListToolsResponse()
         for position, entry in enumerate(entries[start:], start):
             if position - start == size or response.ByteSize() > _MAX_PAGE_BYTES:
                 response.next_page_token = fields.page_token(position)
                 break
             try:
-                tool = self._built_in()[entry] if isinstance(entry, str) else _read(entry)
+                tool = built_in[entry] if isinstance(entry, str) else _read(entry)
             except ValueError as problem:
                 response.broken_tools.add(name=whole(Path(entry).parent.name), problem=whole(str(problem)))
             else:
@@ -43,7 +44,7 @@ class Catalog:
         from agent_service.tools.schemas import parse_arguments
 
         fields.check_size("tool.arguments", len(call.arguments.encode()), MAX_INPUT_BYTES)
-        if call.name in (built_in := self._built_in()):
+        if call.name in (built_in := self._built_in(interpreter=call.name == RUN_CODE.name)):
             tool = built_in[call.name]
         elif manifest := self._manifests().get(call.name):
             try:
@@ -60,9 +61,13 @@ class Catalog:
             tool.name, call.arguments, tool.parameters, null_is_unset=not tool.command
         )
 
-    def _built_in(self) -> dict[str, ToolDefinition]:
+    def _built_in(self, *, interpreter: bool = False) -> dict[str, ToolDefinition]:
         automatic = self._policy.filesystem.checkpoints == Filesystem.CHECKPOINTS_AUTO
         offered = BUILT_IN | FOR_CHECKPOINTS if automatic else BUILT_IN
+        if (interpreter or RUN_CODE.name in self._policy.tools.values) and not any(
+            Path(TOOLS, RUN_CODE.name, name).exists() for name in _MANIFESTS
+        ):
+            offered = offered | {RUN_CODE.name: RUN_CODE}
         return {name: tool for name, tool in offered.items() if self._allows(name)}
 
     def _allows(self, name: str) -> bool:

@@ -111,6 +111,19 @@ BUILT_IN = {
     )
 }
 
+# Listed only for those who ask. An operator's tool may have this name, and then takes its place.
+RUN_CODE = _built_in(
+    "run_code",
+    "Run Python in a Jupyter kernel, whose variables and imports last between calls. You get what it prints, "
+    "the value of its last expression, and the images and plots that it shows. `!command` runs in a shell. "
+    "If it is still running when the report comes, use resume to wait or stop it.",
+    "code",
+    code=_text("As in a notebook's cell."),
+    language=_text("Default: python. Another needs its Jupyter kernel to be installed."),
+    timeout=_number("Seconds after which it is interrupted.", "number", 0, 10**7),
+    yield_after=_YIELD_AFTER,
+)
+
 # Only with `checkpoints: auto`. Elsewhere, an operator's tools may have these names.
 FOR_CHECKPOINTS = {
     tool.name: tool

@@ -1,10 +1,11 @@
 """Turns a request, for a command or a tool, into the work that it asks for."""
 
 import copy
+import functools
 import json
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_service.actions.action import Kind, Work
 from agent_service.actions.checkpointer import Checkpointer
@@ -28,10 +29,14 @@ from agent_service.tools.search import search_argv
 from agent_service.work.undo import TakeCheckpoint, Undo
 from sandward.agent.v1.agent_pb2 import ExecuteRequest, TerminalSize
 from sandward.agent.v1.file_pb2 import EditFileRequest
+from sandward.agent.v1.interpreter_pb2 import RunCodeRequest
 from sandward.wire import fields
 from sandward.wire.accounts import Account
 from sandward.wire.boot import USER_HOME, WRITABLE_ROOTS_USER, AgentSettings
 from sandward.wire.errors import Reason, field_refusal
+
+if TYPE_CHECKING:
+    from agent_service.interpreter.contexts import Contexts
 
 _MODELS_TERMINAL = TerminalSize(rows=50, columns=200)
 # A pager would wait for a key that a model doesn't know to press.
@@ -64,6 +69,17 @@ class Proposals:
         self._shells = Shells()
         self._provenance = provenance
 
+    @functools.cached_property
+    def contexts(self) -> "Contexts":
+        from agent_service.interpreter.contexts import Contexts  # Most sandboxes run no code.
+
+        return Contexts()
+
+    def code(self, request: RunCodeRequest, *, for_a_model: bool = False) -> Work:
+        from agent_service.interpreter.cell import Cell
+
+        return Cell(request, self.contexts, self._spawner, self._environment, self._command_env, for_a_model)
+
     def command(self, request: ExecuteRequest) -> Work:
         user, environment = self._user(request.user) if request.user else (None, self._environment)
         if self._command_env:
@@ -81,7 +97,7 @@ class Proposals:
         limits = (
             fields.seconds("timeout", request.timeout),
             tool.timeout,
-            tool.name == "shell" and arguments.get("timeout"),
+            tool.name in ("shell", "run_code") and not tool.command and arguments.get("timeout"),
         )
         timeout = min(filter(None, limits), default=None)
         path = arguments.get("path") or workspace.path
@@ -104,6 +120,10 @@ class Proposals:
             case "write":
                 with self._provenance.running():
                     return ChangeTool(Write(_draft(path, arguments["content"].encode())))
+            case "run_code" if not tool.command:
+                code = RunCodeRequest(code=arguments["code"], language=arguments.get("language", ""))
+                code.timeout.FromNanoseconds(round((timeout or 0) * 1e9))
+                return self.code(code, for_a_model=True)
             case "checkpoint" if not tool.command:
                 return TakeCheckpoint(self._checkpointer, arguments.get("name", ""))
             case "undo" if not tool.command:

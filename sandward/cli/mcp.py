@@ -21,4 +21,6 @@ async def _serve(arguments: Namespace) -> None:
     chat = arguments.chat or f"mcp:{workspace}".removesuffix(":")
     token = AS_SERVICE + find_token(find_master().address).removeprefix(AS_SERVICE)
     async with AsyncClient(token=token) as client:
-        await SandboxTools(lambda: client.create(chat, workspace=workspace, policy=policy)).serve()
+        await SandboxTools(
+            lambda: client.create(chat, workspace=workspace, policy=policy), interpreter=arguments.interpreter
+        ).serve()

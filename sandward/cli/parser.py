@@ -183,6 +183,25 @@ def _execution_options(parser: _Parser, *, shells: bool) -> None:
     parser.usage = parser.format_usage().removeprefix("usage: ").rstrip() + " [-- ARGV...]"
 
 
+def _code_commands(commands: Any) -> None:
+    code = _group(commands, "code", "run code in a lasting kernel")
+    run = _command(code, "run", "code:run", "run it, and print what it prints and shows", "chat")
+    source = run.add_mutually_exclusive_group()
+    source.add_argument("-c", dest="code", metavar="CODE", help="default: read from stdin")
+    source.add_argument("--file", metavar="FILE", type=Path)
+    run.add_argument("--context", metavar="ID", default="", help="default: the language's own")
+    run.add_argument("--language", metavar="NAME", default="", help="default: python")
+    run.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="then it is interrupted")
+    run.add_argument("-e", "--env", metavar="NAME=VALUE", type=_variable, action="append", default=[])
+    run.add_argument("--save", metavar="DIR", type=Path, help="write images, HTML and the like there")
+    create = _command(code, "create", "code:create", "make a context, and print its id", "chat")
+    create.add_argument("--language", metavar="NAME", default="", help="default: python")
+    create.add_argument("--cwd", metavar="DIR", default="", help="default: /workspace")
+    _command(code, "list", "code:ls", "list the contexts", "chat", json=True)
+    _command(code, "restart", "code:restart", "give a context a fresh kernel", "chat", "context")
+    _command(code, "rm", "code:rm", "delete a context", "chat", "context")
+
+
 def _policy_commands(commands: Any) -> None:
     changes = _command(
         commands, "changes", "changes:changes", "show a staged workspace's changes", "chat", json=True
@@ -381,6 +400,7 @@ def _build() -> _Parser:
     bot.add_argument("--config", metavar="FILE", type=Path, help="default: PLATFORM.yaml in SANDWARD_HOME")
     mcp = _command(commands, "mcp", "mcp:mcp", "give an MCP client a sandbox's tools, over stdio")
     mcp.add_argument("--chat", metavar="CHAT", help="default: one for each workspace")
+    mcp.add_argument("--interpreter", action="store_true", help="offer the tool run_code too")
     _sandbox_options(mcp)
     _command(commands, "doctor", "doctor:doctor", "say which backends work here, and how to mend the others")
 
@@ -428,6 +448,7 @@ def _build() -> _Parser:
         _command(commands, "exec", "actions:execute", "run a command in a chat's sandbox", "chat"),
         shells=True,
     )
+    _code_commands(commands)
     _command(commands, "ps", "actions:ps", "list a sandbox's actions", "chat", json=True)
     logs = _command(commands, "logs", "actions:logs", "print an action's output so far", "chat", "action")
     logs.add_argument("-f", "--follow", action="store_true", help="go on until the action ends")

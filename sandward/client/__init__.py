@@ -1,7 +1,7 @@
 """The Python SDK. `Client` blocks; `AsyncClient` has the same methods for asyncio."""
 
-from sandward.agent.v1.agent_pb2 import ToolCall
-from sandward.client.blocking import Client, Files, Process, Sandbox, Watch
+from sandward.agent.v1.agent_pb2 import CodeError, Display, ToolCall
+from sandward.client.blocking import Client, Execution, Files, Interpreter, Process, Sandbox, Watch
 from sandward.client.client import AsyncClient
 from sandward.client.commands import Tools
 from sandward.client.errors import (
@@ -18,6 +18,7 @@ from sandward.client.errors import (
 )
 from sandward.client.files import AsyncFiles
 from sandward.client.forwarding import PortForward
+from sandward.client.interpreter import AsyncExecution, AsyncInterpreter, Executed, Printed
 from sandward.client.process import AsyncProcess, Completed, exit_code_of
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.watches import AsyncWatch
@@ -25,19 +26,27 @@ from sandward.client.watches import AsyncWatch
 __all__ = [
     "AlreadyExistsError",
     "AsyncClient",
+    "AsyncExecution",
     "AsyncFiles",
+    "AsyncInterpreter",
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncWatch",
     "Client",
+    "CodeError",
     "Completed",
     "DeadlineExceededError",
+    "Display",
+    "Executed",
+    "Execution",
     "FailedPreconditionError",
     "Files",
+    "Interpreter",
     "InvalidArgumentError",
     "NotFoundError",
     "PermissionDeniedError",
     "PortForward",
+    "Printed",
     "Process",
     "ResourceExhaustedError",
     "Sandbox",

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from sandward.agent.v1.action_pb2 import Action
 from sandward.client.client import AsyncClient
 from sandward.client.files import AsyncFiles
+from sandward.client.interpreter import AsyncExecution, AsyncInterpreter
 from sandward.client.process import AsyncProcess
 from sandward.client.sandbox import AsyncSandbox
 from sandward.client.transport import BlockingTransport, complete
@@ -76,6 +77,32 @@ class Process(_Blocking[AsyncProcess]):
     detach = _calling(AsyncProcess.detach)
 
 
+class Execution(_Blocking[AsyncExecution]):
+    __doc__ = AsyncExecution.__doc__
+
+    @property
+    def action(self) -> Action:
+        return self._twin.action
+
+    events = _iterating(AsyncExecution.events)
+    wait = _calling(AsyncExecution.wait)
+    interrupt = _calling(AsyncExecution.interrupt)
+    cancel = _calling(AsyncExecution.cancel)
+    detach = _calling(AsyncExecution.detach)
+
+
+class Interpreter(_Blocking[AsyncInterpreter]):
+    __doc__ = AsyncInterpreter.__doc__
+
+    run = _calling(AsyncInterpreter.run)
+    start = _wrapping(Execution, AsyncInterpreter.start)
+    attach = _wrapping(Execution, AsyncInterpreter.attach)
+    create_context = _calling(AsyncInterpreter.create_context)
+    list_contexts = _calling(AsyncInterpreter.list_contexts)
+    restart_context = _calling(AsyncInterpreter.restart_context)
+    delete_context = _calling(AsyncInterpreter.delete_context)
+
+
 class Watch(_Blocking[AsyncWatch]):
     __doc__ = AsyncWatch.__doc__
 
@@ -135,6 +162,10 @@ class Sandbox(_Blocking[AsyncSandbox]):
     @property
     def files(self) -> Files:
         return Files(self._twin.files)
+
+    @property
+    def interpreter(self) -> Interpreter:
+        return Interpreter(self._twin.interpreter)
 
     close = _calling(AsyncSandbox.close)
     renew = _calling(AsyncSandbox.renew)

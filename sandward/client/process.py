@@ -8,7 +8,7 @@ import logging
 import os
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -19,6 +19,9 @@ from sandward.client.connection import Connection
 from sandward.client.descriptions import describe_wait
 from sandward.client.errors import UnavailableError
 from sandward.wire.text import enum_word
+
+if TYPE_CHECKING:
+    from sandward.agent.v1.interpreter_pb2 import RunCodeRequest
 
 logger = logging.getLogger("sandward.client")
 
@@ -78,7 +81,7 @@ class AsyncProcess:
 
     @classmethod
     async def open(
-        cls, agent: Connection, method: str, request: pb.ExecuteRequest | pb.AttachRequest
+        cls, agent: Connection, method: str, request: "pb.ExecuteRequest | pb.AttachRequest | RunCodeRequest"
     ) -> Self:
         stream = agent.stream(method, request, pb.ActionEvent)
         first = await anext(stream)
@@ -138,7 +141,7 @@ class AsyncProcess:
         """Exact bytes, and a Gap for any that were no longer retained."""
         async with contextlib.aclosing(self.events()) as events:
             async for event in events:
-                if not event.HasField("action"):
+                if event.WhichOneof("event") in ("output", "gap"):
                     yield event.output if event.HasField("output") else event.gap
 
     async def text(self) -> AsyncGenerator[str, None]:

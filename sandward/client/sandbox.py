@@ -23,6 +23,7 @@ from sandward.client.errors import (
 )
 from sandward.client.files import AsyncFiles
 from sandward.client.forwarding import PortForward
+from sandward.client.interpreter import AsyncInterpreter
 from sandward.client.process import AsyncProcess, Completed
 from sandward.client.transport import Transport
 from sandward.master.v1 import sandbox_pb2 as pb
@@ -118,6 +119,10 @@ class AsyncSandbox:
     def files(self) -> AsyncFiles:
         return AsyncFiles(self._agent, self.info.chat_id)
 
+    @property
+    def interpreter(self) -> AsyncInterpreter:
+        return AsyncInterpreter(self._agent, self.info.chat_id)
+
     async def execute(self, command: Command, **options: Unpack[CommandOptions]) -> AsyncProcess:
         """Start a bash script (a string), a program (a list) or a ToolCall. Doesn't wait for it."""
         self._check_user(options)
@@ -195,8 +200,9 @@ class AsyncSandbox:
         )
         return await reports.resume(await self._agent(), request)
 
-    async def list_tools(self) -> Tools:
-        request = agent_pb2.ListToolsRequest(chat_id=self.info.chat_id)
+    async def list_tools(self, *, interpreter: bool = False) -> Tools:
+        """With `interpreter`, run_code is among them, if the policy allows it."""
+        request = agent_pb2.ListToolsRequest(chat_id=self.info.chat_id, interpreter=interpreter)
         tools = Tools([], {})
         async for page in (await self._agent()).pages("ListTools", request, agent_pb2.ListToolsResponse):
             tools.available.extend(page.tools)

@@ -23,6 +23,7 @@ from sandward.client import (
     ResourceExhaustedError,
     ToolCall,
 )
+from sandward.client.pictures import pictures_shown
 from sandward.handlers.functions import AgentError, Defer, Save, Task
 from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, find_action
 from sandward.wire.errors import field_refusal
@@ -79,12 +80,17 @@ class ModelAgent(SandboxedAgent):
         if task.checkpoint.get("unsent"):
             await keep()
         async with self.sandbox(task) as sandbox:
-            tools = [*(await sandbox.list_tools()).definitions(), _GIVE_UP]
+            offered = await sandbox.list_tools(interpreter=self._settings.get("interpreter", False))
+            tools = [*offered.definitions(), _GIVE_UP]
             while True:
+                # Shown once and never saved, as one can be larger than all of a conversation.
+                pictures: list[tuple[str, str]] = []
                 for call in _unanswered(messages):
                     request_id = f"{task.idempotency_key}/{len(messages)}"
                     try:
-                        answer = await _use_tool(sandbox, call["function"], request_id, maybe_sent=maybe_sent)
+                        answer = await _use_tool(
+                            sandbox, call["function"], request_id, pictures, maybe_sent=maybe_sent
+                        )
                     except ResourceExhaustedError:
                         await keep(unsent=True)
                         raise
@@ -96,7 +102,9 @@ class ModelAgent(SandboxedAgent):
                     raise AgentError(
                         f"it had no answer after {self._settings['max_steps']} steps", final=True
                     )
-                reply = await self._ask([*self._opening(task), *messages], tools, len(messages))
+                reply = await self._ask(
+                    [*self._opening(task), *messages, *_showing(pictures)], tools, len(messages)
+                )
                 if not reply.get("tool_calls"):
                     if not reply["content"].strip():
                         raise AgentError("the model's answer was empty")
@@ -177,8 +185,14 @@ def _unanswered(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 async def _use_tool(
-    sandbox: AsyncSandbox, function: dict[str, str], request_id: str, *, maybe_sent: bool
+    sandbox: AsyncSandbox,
+    function: dict[str, str],
+    request_id: str,
+    pictures: list[tuple[str, str]],
+    *,
+    maybe_sent: bool,
 ) -> str:
+    """Adds to `pictures` those that it shows."""
     if function["name"] == "give_up":
         raise AgentError(f"it gave up: {_reason(function['arguments'])}", final=True)
     if maybe_sent:
@@ -191,7 +205,17 @@ async def _use_tool(
     except (InvalidArgumentError, NotFoundError, PermissionDeniedError, FailedPreconditionError) as error:
         return f"Error: {error}"
     defer_if_held(report.action)
+    pictures += await pictures_shown(report, sandbox)
     return report.text
+
+
+def _showing(pictures: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    """A tool's message can hold only text."""
+    parts = [
+        {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}} for kind, data in pictures
+    ]
+    said = {"type": "text", "text": "The images that your code showed:"}
+    return [{"role": "user", "content": [said, *parts]}] if parts else []
 
 
 def _reason(arguments: str) -> str:

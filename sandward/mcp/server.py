@@ -17,7 +17,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from sandward.agent.v1.agent_pb2 import Report
 from sandward.client import AsyncSandbox, SandwardError, ToolCall, exit_code_of
-from sandward.mcp.images import image_read_by
+from sandward.mcp.images import images_of
 from sandward.wire.json_values import from_message
 
 T = TypeVar("T")
@@ -31,8 +31,8 @@ _INSTRUCTIONS = (
 
 
 class SandboxTools:
-    def __init__(self, create: Callable[[], Awaitable[AsyncSandbox]]) -> None:
-        self._create = create
+    def __init__(self, create: Callable[[], Awaitable[AsyncSandbox]], *, interpreter: bool = False) -> None:
+        self._create, self._interpreter = create, interpreter
         self._sandbox: AsyncSandbox | None = None
         self._replacing = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -59,7 +59,7 @@ class SandboxTools:
 
     async def _list(self, *_: object) -> types.ListToolsResult:
         sandbox = await asyncio.shield(self._start(self._usable()))
-        tools = await asyncio.shield(self._start(sandbox.list_tools()))
+        tools = await asyncio.shield(self._start(sandbox.list_tools(interpreter=self._interpreter)))
         return types.ListToolsResult(
             tools=[
                 types.Tool(
@@ -74,7 +74,7 @@ class SandboxTools:
             call = ToolCall(name=request.name, arguments=json.dumps(request.arguments or {}))
             sandbox = await asyncio.shield(self._start(self._usable()))
             report = await self._run(sandbox, call)
-            image = await asyncio.shield(self._start(image_read_by(report, sandbox)))
+            image = await asyncio.shield(self._start(images_of(report, sandbox)))
         except SandwardError as error:
             return types.CallToolResult(content=[types.TextContent(text=f"Error: {error}")], is_error=True)
         # A command that goes on, such as a server, is no error. Its text and this code say so.

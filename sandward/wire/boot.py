@@ -41,6 +41,8 @@ HIDDEN_IMAGE, HIDDEN_LAYER, HIDDEN_PROC = HIDDEN_PLACES = (
     f"{HIDDEN}/layer",
     f"{HIDDEN}/proc",
 )
+# With the extra `interpreter`: the folder, beside the agent's own package, that holds ipykernel.
+BROUGHT_KERNEL = "interpreter-packages"
 IMAGES_FILES = "files"
 SUDO, SUDO_SOCKET = f"{AGENT_CODE}/bin/sudo", f"{HIDDEN}/sudo.sock"
 WRITABLE_ROOTS_USER = "user"

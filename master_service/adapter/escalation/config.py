@@ -15,7 +15,7 @@ _REQUIRED = {"grpc": ("address",), "command": ("argv",), "model": ("base_url", "
 _OPTIONAL = {
     "grpc": ("token_env", "ca_file"),
     "command": (),
-    "model": ("api_key_env", "system_prompt", "max_steps"),
+    "model": ("api_key_env", "system_prompt", "max_steps", "interpreter"),
 }
 
 
@@ -53,6 +53,7 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     api_key_env: str = ""
     system_prompt: str = ""
     max_steps: Annotated[int, Field(ge=1, le=1000)] = 30
+    interpreter: bool = False
 
     @pydantic.model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from master_service.adapter.host.trees import run_tool
 from master_service.adapter.runtime.agent_code import agent_code, package_paths
+from master_service.adapter.runtime.brought_kernel import kernel_parts
 from master_service.adapter.runtime.kept_copies import Part, Recipe, kept_copy
 from sandward.wire.boot import AGENT_CODE, CHECKPOINTS, HIDDEN, HIDDEN_PLACES, PYTHON_FLAGS, SUDO, bundled
 from sandward.wire.errors import Reason, Refusal, failure_reason
@@ -46,6 +47,7 @@ def parts() -> Iterator[Part]:
     yield Part(f"{sys.platlibdir}/{standard_library.name}", str(standard_library), is_pythons=True)
     for path in package_paths():
         yield Part(f"packages/{path.name}", str(path))
+    yield from kernel_parts("packages")
 
 
 def finish(bundle: Path) -> None:
@@ -75,7 +77,10 @@ def _add_libraries(bundle: Path) -> None:
         for found in (bundle / each.place).rglob("*.so")
     ] + [each.path for each in parts() if each.path.endswith(".so")]
     needs = os.fsdecode(run_tool("ldd", *programs, *extensions).stdout)
-    in_wheels = tuple(f"{os.path.realpath(each)}/" for each in package_paths())
+    in_wheels = tuple(
+        f"{os.path.realpath(each)}/"
+        for each in (*map(str, package_paths()), *(part.path for part in kernel_parts("")))
+    )
     for name, path in re.findall(r"^\t(\S+) => (/.*) \(0x", needs, re.MULTILINE):
         if not (
             (target := bundle / "lib" / Path(name).name).exists()

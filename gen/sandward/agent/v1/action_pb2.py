@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from sandward.agent.v1 import verdict_pb2 as sandward_dot_agent_dot_v1_dot_verdict__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esandward/agent/v1/action.proto\x12\x11sandward.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/agent/v1/verdict.proto\"\xce\x06\n\x06\x41\x63tion\x12\x11\n\taction_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.sandward.agent.v1.Action.Kind\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12.\n\x05state\x18\x04 \x01(\x0e\x32\x1f.sandward.agent.v1.Action.State\x12)\n\x06result\x18\x05 \x01(\x0b\x32\x19.sandward.agent.v1.Result\x12\x14\n\x0coutput_bytes\x18\x06 \x01(\x03\x12\x10\n\x08lease_id\x18\x07 \x01(\t\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07verdict\x18\x0c \x01(\x0b\x32\x1a.sandward.agent.v1.Verdict\x12\x11\n\tticket_id\x18\r \x01(\t\x12\x0b\n\x03pid\x18\x0e \x01(\x05\"\xb4\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n\x0cKIND_COMMAND\x10\x01\x12\x13\n\x0fKIND_WRITE_FILE\x10\x02\x12\x12\n\x0eKIND_EDIT_FILE\x10\x03\x12\x12\n\x0eKIND_MOVE_FILE\x10\x04\x12\x14\n\x10KIND_DELETE_FILE\x10\x05\x12\r\n\tKIND_TOOL\x10\x06\x12\x13\n\x0fKIND_ENTRYPOINT\x10\x07\x12\r\n\tKIND_UNDO\x10\x08\"\xc7\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATE_PROPOSED\x10\x01\x12\x14\n\x10STATE_EVALUATING\x10\x02\x12\x1a\n\x16STATE_PENDING_APPROVAL\x10\x03\x12\x12\n\x0eSTATE_APPROVED\x10\x04\x12\x12\n\x0eSTATE_REJECTED\x10\x05\x12\x13\n\x0fSTATE_EXECUTING\x10\x06\x12\x12\n\x0eSTATE_FINISHED\x10\x07\x12\x10\n\x0cSTATE_DENIED\x10\x08\"\x80\x03\n\x06Result\x12\x32\n\x07outcome\x18\x01 \x01(\x0e\x32!.sandward.agent.v1.Result.Outcome\x12\x16\n\texit_code\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x16\n\x0eshell_replaced\x18\x04 \x01(\x08\x12\x15\n\rcheckpoint_id\x18\x05 \x01(\t\"\xdb\x01\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n\x0eOUTCOME_EXITED\x10\x01\x12\x14\n\x10OUTCOME_SIGNALED\x10\x02\x12\x1b\n\x17OUTCOME_FAILED_TO_START\x10\x03\x12\x15\n\x11OUTCOME_TIMED_OUT\x10\x04\x12\x15\n\x11OUTCOME_CANCELLED\x10\x05\x12\x12\n\x0eOUTCOME_FAILED\x10\x06\x12\x13\n\x0fOUTCOME_REFUSED\x10\x07\x12\x19\n\x15OUTCOME_OUT_OF_MEMORY\x10\x08\x42\x0c\n\n_exit_codeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esandward/agent/v1/action.proto\x12\x11sandward.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/agent/v1/verdict.proto\"\x8a\x07\n\x06\x41\x63tion\x12\x11\n\taction_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.sandward.agent.v1.Action.Kind\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12.\n\x05state\x18\x04 \x01(\x0e\x32\x1f.sandward.agent.v1.Action.State\x12)\n\x06result\x18\x05 \x01(\x0b\x32\x19.sandward.agent.v1.Result\x12\x14\n\x0coutput_bytes\x18\x06 \x01(\x03\x12\x10\n\x08lease_id\x18\x07 \x01(\t\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07verdict\x18\x0c \x01(\x0b\x32\x1a.sandward.agent.v1.Verdict\x12\x11\n\tticket_id\x18\r \x01(\t\x12\x0b\n\x03pid\x18\x0e \x01(\x05\x12\x12\n\ncontext_id\x18\x0f \x01(\t\x12\x17\n\x0f\x65xecution_count\x18\x10 \x01(\x05\"\xc3\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n\x0cKIND_COMMAND\x10\x01\x12\x13\n\x0fKIND_WRITE_FILE\x10\x02\x12\x12\n\x0eKIND_EDIT_FILE\x10\x03\x12\x12\n\x0eKIND_MOVE_FILE\x10\x04\x12\x14\n\x10KIND_DELETE_FILE\x10\x05\x12\r\n\tKIND_TOOL\x10\x06\x12\x13\n\x0fKIND_ENTRYPOINT\x10\x07\x12\r\n\tKIND_UNDO\x10\x08\x12\r\n\tKIND_CODE\x10\t\"\xc7\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATE_PROPOSED\x10\x01\x12\x14\n\x10STATE_EVALUATING\x10\x02\x12\x1a\n\x16STATE_PENDING_APPROVAL\x10\x03\x12\x12\n\x0eSTATE_APPROVED\x10\x04\x12\x12\n\x0eSTATE_REJECTED\x10\x05\x12\x13\n\x0fSTATE_EXECUTING\x10\x06\x12\x12\n\x0eSTATE_FINISHED\x10\x07\x12\x10\n\x0cSTATE_DENIED\x10\x08\"\x97\x03\n\x06Result\x12\x32\n\x07outcome\x18\x01 \x01(\x0e\x32!.sandward.agent.v1.Result.Outcome\x12\x16\n\texit_code\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x16\n\x0eshell_replaced\x18\x04 \x01(\x08\x12\x15\n\rcheckpoint_id\x18\x05 \x01(\t\x12\x15\n\rcontext_reset\x18\x06 \x01(\x08\"\xdb\x01\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n\x0eOUTCOME_EXITED\x10\x01\x12\x14\n\x10OUTCOME_SIGNALED\x10\x02\x12\x1b\n\x17OUTCOME_FAILED_TO_START\x10\x03\x12\x15\n\x11OUTCOME_TIMED_OUT\x10\x04\x12\x15\n\x11OUTCOME_CANCELLED\x10\x05\x12\x12\n\x0eOUTCOME_FAILED\x10\x06\x12\x13\n\x0fOUTCOME_REFUSED\x10\x07\x12\x19\n\x15OUTCOME_OUT_OF_MEMORY\x10\x08\x42\x0c\n\n_exit_codeb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,13 +34,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.agent.v1.action_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ACTION']._serialized_start=120
-  _globals['_ACTION']._serialized_end=966
-  _globals['_ACTION_KIND']._serialized_start=584
-  _globals['_ACTION_KIND']._serialized_end=764
-  _globals['_ACTION_STATE']._serialized_start=767
-  _globals['_ACTION_STATE']._serialized_end=966
-  _globals['_RESULT']._serialized_start=969
-  _globals['_RESULT']._serialized_end=1353
-  _globals['_RESULT_OUTCOME']._serialized_start=1120
-  _globals['_RESULT_OUTCOME']._serialized_end=1339
+  _globals['_ACTION']._serialized_end=1026
+  _globals['_ACTION_KIND']._serialized_start=629
+  _globals['_ACTION_KIND']._serialized_end=824
+  _globals['_ACTION_STATE']._serialized_start=827
+  _globals['_ACTION_STATE']._serialized_end=1026
+  _globals['_RESULT']._serialized_start=1029
+  _globals['_RESULT']._serialized_end=1436
+  _globals['_RESULT_OUTCOME']._serialized_start=1203
+  _globals['_RESULT_OUTCOME']._serialized_end=1422
 # @@protoc_insertion_point(module_scope)

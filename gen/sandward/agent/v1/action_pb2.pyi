@@ -42,6 +42,8 @@ class Action(_message.Message):
         """One run of the policy's entrypoint."""
         KIND_UNDO: Action._Kind.ValueType  # 8
         """Brings files back from a checkpoint."""
+        KIND_CODE: Action._Kind.ValueType  # 9
+        """A piece of code for the interpreter."""
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
         """What was asked."""
@@ -57,6 +59,8 @@ class Action(_message.Message):
     """One run of the policy's entrypoint."""
     KIND_UNDO: Action.Kind.ValueType  # 8
     """Brings files back from a checkpoint."""
+    KIND_CODE: Action.Kind.ValueType  # 9
+    """A piece of code for the interpreter."""
 
     class _State:
         ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -103,6 +107,8 @@ class Action(_message.Message):
     VERDICT_FIELD_NUMBER: _builtins.int
     TICKET_ID_FIELD_NUMBER: _builtins.int
     PID_FIELD_NUMBER: _builtins.int
+    CONTEXT_ID_FIELD_NUMBER: _builtins.int
+    EXECUTION_COUNT_FIELD_NUMBER: _builtins.int
     action_id: _builtins.str
     kind: Global___Action.Kind.ValueType
     summary: _builtins.str
@@ -116,6 +122,9 @@ class Action(_message.Message):
     """Set if it was held for approval."""
     pid: _builtins.int
     """Of a command that has started, as the sandbox's processes see it. In a named shell, it is the shell's."""
+    context_id: _builtins.str
+    """Of code: its context; and once it runs, its number among those that its kernel has run, from 1."""
+    execution_count: _builtins.int
     @_builtins.property
     def result(self) -> Global___Result:
         """Set in a final state."""
@@ -147,10 +156,12 @@ class Action(_message.Message):
         verdict: _verdict_pb2.Verdict | None = ...,
         ticket_id: _builtins.str = ...,
         pid: _builtins.int = ...,
+        context_id: _builtins.str = ...,
+        execution_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "result", b"result", "start_time", b"start_time", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "create_time", b"create_time", "end_time", b"end_time", "kind", b"kind", "lease_id", b"lease_id", "output_bytes", b"output_bytes", "pid", b"pid", "request_id", b"request_id", "result", b"result", "start_time", b"start_time", "state", b"state", "summary", b"summary", "ticket_id", b"ticket_id", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "context_id", b"context_id", "create_time", b"create_time", "end_time", b"end_time", "execution_count", b"execution_count", "kind", b"kind", "lease_id", b"lease_id", "output_bytes", b"output_bytes", "pid", b"pid", "request_id", b"request_id", "result", b"result", "start_time", b"start_time", "state", b"state", "summary", b"summary", "ticket_id", b"ticket_id", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,6 +221,7 @@ class Result(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     SHELL_REPLACED_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    CONTEXT_RESET_FIELD_NUMBER: _builtins.int
     outcome: Global___Result.Outcome.ValueType
     exit_code: _builtins.int
     """Always set, and 0 only on success. The command's own code if it exited; else 124 (timed out),
@@ -223,6 +235,8 @@ class Result(_message.Message):
     """
     checkpoint_id: _builtins.str
     """With `filesystem.checkpoints: auto`, if the action changed files: the checkpoint of what it left."""
+    context_reset: _builtins.bool
+    """The context's kernel ended during this code, or had died before it. Its variables are gone."""
     def __init__(
         self,
         *,
@@ -231,10 +245,11 @@ class Result(_message.Message):
         message: _builtins.str = ...,
         shell_replaced: _builtins.bool = ...,
         checkpoint_id: _builtins.str = ...,
+        context_reset: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "checkpoint_id", b"checkpoint_id", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "checkpoint_id", b"checkpoint_id", "context_reset", b"context_reset", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

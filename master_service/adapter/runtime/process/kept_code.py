@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from master_service.adapter.runtime.agent_code import PYTHON_INSIDE, AgentCode, agent_code, package_paths
+from master_service.adapter.runtime.brought_kernel import kernel_parts
 from master_service.adapter.runtime.kept_copies import Part, Recipe, kept_copy
 from sandward.wire.boot import AGENT_CODE
 
@@ -48,6 +49,8 @@ def _parts() -> Iterator[Part]:
     code = agent_code()
     for path in package_paths():
         yield Part(_in_copy(f"{code.places[str(path.parent)]}/{path.name}"), str(path))
+        if path.name == "agent_service":
+            yield from kernel_parts(_in_copy(code.places[str(path.parent)]))
     if prefix := next((host for host, inside in code.places.items() if inside == PYTHON_INSIDE), None):
         yield Part(_in_copy(code.argv[0]), code.host_python[0])
         standard_library = Path(shutil.__file__).parent.name

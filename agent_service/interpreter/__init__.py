@@ -1,0 +1,1 @@
+"""Runs code in Jupyter kernels. Imported only by a sandbox that does so."""
