@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sandward.client import ToolCall, UnauthenticatedError
+from sandward.client import FailedPreconditionError, ToolCall, UnauthenticatedError
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.compatibility.releases import output_of, serve_with
 from tests.gate.waiting import hold
@@ -45,6 +45,8 @@ def test_a_releases_sandboxes_go_on_under_todays_master(release, backend, scratc
             client.stop("stopped")
             held, ticket_id = hold(client, sandboxes["plain"], "date -d @0 +%Y")
             old_lease = client.connect("plain")
+            with refused(FailedPreconditionError, "AGENT_OUTDATED", "restart"):
+                old_lease.interpreter.run("1")
 
             master.kill(signal.SIGTERM)
             assert "403" in fetch(sandboxes["listed"], "http://127.0.0.3:9/")

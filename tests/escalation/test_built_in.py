@@ -120,6 +120,17 @@ def test_the_model_uses_tools_survives_its_own_mistakes_and_remembers_the_chat(s
     ]
 
 
+def test_the_model_sees_what_its_code_shows_once(start, model):
+    code = "from IPython.display import Image\nImage(b'GIF89a')"
+    model.script += [calls(("run_code", json.dumps({"code": code}))), shell("true"), "A picture."]
+    with start(interpreter=True).client() as client:
+        assert tried(client, "draw").result["text"] == "A picture."
+    offered, shown, later = model.requests
+    assert "run_code" in [each["function"]["name"] for each in offered["tools"]]
+    assert shown["messages"][-1]["content"][1]["image_url"]["url"] == "data:image/gif;base64,R0lGODlh"
+    assert "R0lGODlh" not in json.dumps(later)
+
+
 @pytest.mark.parametrize(
     ("ending", "error"),
     [

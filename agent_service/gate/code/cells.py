@@ -113,7 +113,7 @@ def _names(node: ast.AST) -> set[str]:
 def _bound(module: ast.Module) -> Iterator[str]:
     for node in ast.walk(module):
         match node:
-            case ast.Name(name, ast.Store()) | ast.MatchAs(_, str(name)) | ast.FunctionDef(name):
+            case ast.Name(name, ast.Store() | ast.Del()) | ast.MatchAs(_, str(name)) | ast.FunctionDef(name):
                 yield name
 
 

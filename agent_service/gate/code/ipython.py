@@ -164,9 +164,7 @@ class Effects:
         return ""
 
     def _command(self, text: str) -> str:
-        """If filling in its variables fails, IPython runs it as it is."""
-        expanded = self._expanded(text)
-        return _system(_pieces(text)) + (_system(expanded) if expanded else "")
+        return _system(self._expanded(text) or _pieces(text))
 
     def _expanded(self, text: str) -> list[str]:
         """The expressions that make up a line with `{expression}` or `$variable`. Empty if it has none."""
@@ -177,7 +175,7 @@ class Effects:
         parts, filled = [], False
         try:
             for literal, field, form, _ in string.Formatter().parse(re.sub(r"\$([\w.]+)", as_field, text)):
-                parts += _pieces(literal)
+                parts += _pieces(literal.replace("$$", "$"))
                 if field is not None:
                     tree = ast.parse(f"{field}:{form}".strip() if form else field.strip(), mode="eval")
                     parts.append(ast.unparse(tree))
@@ -187,7 +185,7 @@ class Effects:
                         for each in ast.walk(tree)
                     )
         except (SyntaxError, ValueError, MemoryError):
-            return parts if filled else []
+            return [*parts, "..."] if filled else []  # IPython then runs the line as it is.
         return parts if filled or "{{" in text or "$$" in text else []
 
 
