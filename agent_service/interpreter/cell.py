@@ -130,6 +130,13 @@ class Cell(Command):
     async def write(self, action: Action, data: bytes, *, close: bool, request_id: str) -> None:
         raise Refusal(Reason.INPUT_CLOSED, "code has no stdin")
 
+    async def cancel(self, action: Action) -> None:
+        if not self._context.spec:
+            await super().cancel(action)
+        elif not self._cancelled.done():  # What another kernel has started may be a part of it, and stays.
+            self._cancelled.set_result(None)
+        await action.finished()
+
     async def send_signal(self, action: Action, number: int) -> None:
         if number == signal.SIGINT and not self._interrupted.done():
             self._interrupted.set_result(None)
@@ -188,7 +195,8 @@ class Cell(Command):
         finally:
             kernel.detach()
         succeeded = outputs.reply.done() and outputs.reply.result()
-        await asyncio.to_thread(namespace.learn, self._python, succeeded=succeeded)
+        with contextlib.suppress(RecursionError):  # Where the gate is on, it has refused such code.
+            await asyncio.to_thread(namespace.learn, self._python, succeeded=succeeded)
 
         if stopped:
             result = stopped

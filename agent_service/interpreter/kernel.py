@@ -28,7 +28,6 @@ class Kernel:
         self, action: Action, spawner: Spawner, spec: Spec, cwd: str, env: Mapping[str, str]
     ) -> None:
         """Raises StartFailure or OSError."""
-        self.spec = spec
         # Why the agent ended it, if it did.
         self.ended_because = ""
         self.last_words = b""

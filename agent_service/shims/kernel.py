@@ -35,12 +35,11 @@ def main(connection_file: str, brought: str) -> None:
         return bind(socket, address)
 
     zmq.Socket.bind = bind_without_a_limit
-    os.makedirs(_SETTINGS, exist_ok=True)
+    os.makedirs(os.environ.setdefault("IPYTHONDIR", _SETTINGS), exist_ok=True)
     app = kernelapp.IPKernelApp.instance()
     app.initialize(
         [
             *("-f", connection_file),
-            f"--ipython-dir={_SETTINGS}",
             "--HistoryManager.enabled=False",
             "--InteractiveShell.display_page=True",
             # The agent reads those descriptors itself, and so loses nothing at a cell's end.

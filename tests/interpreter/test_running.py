@@ -201,3 +201,13 @@ def test_an_image_with_no_python_gets_sandwards_own(master, client, chat, scratc
     ) as sandbox:
         done = sandbox.interpreter.run("import ipykernel\nopen(ipykernel.__file__, 'a')")
         assert "Read-only" in done.error.value or "Permission" in done.error.value, done.error
+
+
+def test_with_no_ipykernel_the_error_says_how_to_get_one(new_master, scratch):
+    (scratch / "sitecustomize.py").write_text("import sys; sys.modules['ipykernel'] = None")
+    with new_master(env={"PYTHONPATH": scratch}).client() as client:
+        done = client.create("c", policy={"environment": {"PATH": "/nowhere"}}).interpreter.run("1")
+    assert (done.exit_code, done.error.name) == (
+        127,
+        "FailedToStart",
+    ) and "sandward[interpreter]" in done.error.value

@@ -37,10 +37,7 @@ class Namespace:
         self.changed_variables |= bool(_CHANGES_VARIABLES.search(python))
         if self.is_full or not (module := parsed(python)):
             return
-        try:
-            module = Effects(self.values, lambda why: None).added_to(module)
-        except RecursionError:
-            return
+        module = Effects(self.values, lambda why: None).added_to(module)
         bindings = collections.Counter(_bound(module))
         self.values |= dict.fromkeys(bindings, "")
         for node in ast.walk(module):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from master_service.adapter.runtime.kept_copies import Part
 from sandward.wire.boot import BROUGHT_KERNEL
 
-# For debugging and completion, which no call asks for. They are most of the bytes.
-_LEFT_OUT = ("debugpy", "jedi")
+# For debugging and completion, which no call asks for. They are most of the bytes. cffi is for PyPy.
+_LEFT_OUT = ("debugpy", "jedi", "cffi")
 
 
 def kernel_parts(beside_the_agent: str) -> Iterator[Part]:
