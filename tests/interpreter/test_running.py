@@ -50,7 +50,7 @@ def test_state_output_displays_and_errors(sandbox):
     assert "1 / 0" in error.traceback and "\x1b" not in error.traceback
 
     assert run("os.environ['A'], os.environ['HOME']", env={"A": "1", "HOME": "/x"}).text == "('1', '/x')"
-    assert run("os.getenv('A'), os.environ['HOME']").text == "(None, '/chat')"
+    assert run("os.getenv('A'), os.environ['HOME']").text == repr((None, sh(sandbox, "printf %s ~")))
     assert run("_ = os.system('echo child')").stdout == "child\n"
     assert run("if x:\n    !echo {x}\nlines = !echo b\nlines").text == "['b']"
     assert run("%%bash\necho $((6 * 7))").stdout == "42\n"
