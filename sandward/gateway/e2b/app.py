@@ -23,6 +23,7 @@ from sandward.gateway.e2b import (
     connect,
     describing,
     filesystem,
+    interpreter,
     ports,
     processes,
     sandboxes,
@@ -105,6 +106,8 @@ class E2bGateway:
             path = request.scope["path"]
             if port not in (0, _ENVD_PORT, _INTERPRETER_PORT):
                 await self._serve_port(exchange, sandbox_id, port)
+            elif port == _INTERPRETER_PORT:
+                await self._serve_code(exchange, sandbox_id)
             elif path == "/files":
                 await self._serve_file(exchange, sandbox_id)
             elif path in _RPCS or (path == "/health" and sandbox_id):
@@ -144,6 +147,14 @@ class E2bGateway:
                 else:
                     connect.require_json(exchange)
                     await serve(exchange, inside.as_user(_user_of(exchange)))
+
+    async def _serve_code(self, exchange: Exchange, sandbox_id: str) -> None:
+        """The SDKs' calls about contexts carry only the traffic token, which can run no code."""
+        await exchange.read_whole()
+        token = exchange.headers.get("x-access-token") or exchange.headers.get(ports.TRAFFIC_TOKEN, "")
+        async with self._entrances.enter(sandbox_id, token) as inside:
+            with exchange.connection.in_use(IDLE_SECONDS):
+                await interpreter.serve(exchange, inside)
 
     async def _serve_file(self, exchange: Exchange, sandbox_id: str) -> None:
         query, reads = exchange.query, exchange.request.method == "GET"
