@@ -84,7 +84,9 @@ test-launches: test-setup  ## The conformance suite again, on sandboxes that sta
 
 test-e2b: setup .tools/e2b/.installed  ## E2B's JavaScript SDK, and its Python SDK of a year before
 	E2B_NODE_MODULES=$(CURDIR)/.tools/e2b/node_modules $(BIN)/pytest tests/e2b/javascript/suite.py
-	PYTHONPATH=$(CURDIR)/.tools/e2b/python $(BIN)/pytest -n 2 tests/e2b
+	@# Apart, as that SDK keeps its first proxy for every later call.
+	PYTHONPATH=$(CURDIR)/.tools/e2b/python $(BIN)/pytest tests/e2b/test_code.py
+	PYTHONPATH=$(CURDIR)/.tools/e2b/python $(BIN)/pytest -n 2 tests/e2b --ignore tests/e2b/test_code.py
 
 .tools/e2b/.installed: | $(BIN)/uv
 	@scripts/install-tools.sh npm

@@ -50,6 +50,7 @@ _NAME_PARTS = re.compile(
     r"|random\.(random|randint|randrange|getrandbits)|.*\.(hex|hexdigest|timestamp|isoformat)"
 )
 _MAX_DEPTH = 24
+_MAX_CONSTANT_CHARACTERS = 4096
 
 
 def judge_python(call: Call, source: str, arguments: list[str], *, certain_only: bool = False) -> None:
@@ -280,7 +281,7 @@ class _Reader:
             case _ if depth > _MAX_DEPTH:
                 return UNKNOWN
             case ast.Constant(str() | int() as value):
-                return from_outside(str(value)).replace("\ue000", UNKNOWN)[:4096]
+                return _as_read(str(value))
             case ast.Name(name) if name in self._values:
                 return text(self._values[name])
             case ast.JoinedStr(parts):
@@ -336,8 +337,14 @@ class _Reader:
         return UNKNOWN
 
 
+def _as_read(constant: str) -> str:
+    """What lies past the limit is unknown, not absent. It may begin a command of its own."""
+    rest = f"{UNKNOWN}\n{UNKNOWN}" * (len(constant) > _MAX_CONSTANT_CHARACTERS)
+    return from_outside(constant[:_MAX_CONSTANT_CHARACTERS]).replace("\ue000", UNKNOWN) + rest
+
+
 def _filled(template: str, slot: str, values: list[str]) -> str:
-    pieces = re.split(slot, from_outside(template[:4096]).replace("\ue000", UNKNOWN))
+    pieces = re.split(slot, _as_read(template))
     if len(pieces) != len(values) + 1 or re.search("[%{}]", "".join(pieces)):
         return UNKNOWN
     return "".join(map("".join, zip(pieces, [*values, ""], strict=True)))
