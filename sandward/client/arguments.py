@@ -1,6 +1,7 @@
 """Builds a request from a caller's arguments, which may be paths, or of the wrong type."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from sandward.client.connection import M
@@ -39,3 +40,7 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_as_text, value))
     return {name: _as_text(each) for name, each in value.items()} if isinstance(value, dict) else value
+
+
+def label_pairs(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (labels or {}).items()]

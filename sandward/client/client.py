@@ -10,8 +10,9 @@ from google.protobuf.empty_pb2 import Empty
 
 from sandward.client import outages
 from sandward.client.approvals import ApprovalMethods
-from sandward.client.arguments import message
+from sandward.client.arguments import label_pairs, message
 from sandward.client.artifacts import ArtifactMethods
+from sandward.client.chats import ChatMethods
 from sandward.client.checkpoints import LONG_CALL_SECONDS, CheckpointMethods
 from sandward.client.connection import duration, enum_values
 from sandward.client.discovery import connect_to_master
@@ -35,6 +36,7 @@ PolicySource: TypeAlias = Policy | Mapping[str, Any] | Path
 class AsyncClient(
     ApprovalMethods,
     ArtifactMethods,
+    ChatMethods,
     CheckpointMethods,
     ImageMethods,
     KeyMethods,
@@ -91,12 +93,13 @@ class AsyncClient(
         labels: Mapping[str, str] | None = None,
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
+        requester: str = "",
     ) -> AsyncSandbox:
         """Create the chat's sandbox or reuse its live one, and take a lease on it.
 
         `workspace` is a folder on the master's host. `policy` is the message, a policy file's path, or
         what such a file holds. After `timeout` the sandbox expires, whatever its leases. `env` is added to
-        each command's.
+        each command's. `requester` is the person for whom the lease is taken.
         """
         request = message(
             pb.CreateSandboxRequest,
@@ -109,6 +112,7 @@ class AsyncClient(
             policy=_policy(policy),
             ttl=duration(ttl),
             provision_only=provision_only,
+            requester=requester,
             request_id=request_id or os.urandom(16).hex(),  # So that a repeat grants no second lease.
         )
         created = await outages.with_master(self._master).finish(
@@ -129,6 +133,7 @@ class AsyncClient(
         labels: Mapping[str, str] | None = None,
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
+        requester: str = "",
     ) -> AsyncSandbox:
         """Start a new chat on a copy of this one's files, as they are or as in a checkpoint, with a lease."""
         request = message(
@@ -139,6 +144,7 @@ class AsyncClient(
             chat_id=chat_id,
             new_chat_id=new_chat_id,
             checkpoint=checkpoint,
+            requester=requester,
             ttl=duration(ttl),
             request_id=request_id or os.urandom(16).hex(),
         )
@@ -148,7 +154,13 @@ class AsyncClient(
         return AsyncSandbox(self._transport, forked.sandbox, forked.lease, self._master)
 
     async def connect(
-        self, chat_id: str, *, scopes: Iterable[str] = (), ttl: float | None = None, request_id: str = ""
+        self,
+        chat_id: str,
+        *,
+        scopes: Iterable[str] = (),
+        ttl: float | None = None,
+        request_id: str = "",
+        requester: str = "",
     ) -> AsyncSandbox:
         """Take a lease on the chat's live sandbox. Scopes are "read", "write" and "execute"; default all.
 
@@ -157,8 +169,13 @@ class AsyncClient(
         if claimed_sandbox_id(self._master.token):
             info, given = await self.get(chat_id), pb.Lease(token=self._master.token)
             return AsyncSandbox(self._transport, info, given, gateway=self._master)
-        request = pb.CreateLeaseRequest(
-            request_id=request_id, chat_id=chat_id, scopes=enum_values(Scope, scopes), ttl=duration(ttl)
+        request = message(
+            pb.CreateLeaseRequest,
+            requester=requester,
+            request_id=request_id,
+            chat_id=chat_id,
+            scopes=enum_values(Scope, scopes),
+            ttl=duration(ttl),
         )
         lease = await self._master.call("CreateLease", request, pb.Lease)
         return AsyncSandbox(self._transport, await self.get(chat_id), lease, self._master, reused=True)
@@ -182,7 +199,10 @@ class AsyncClient(
         self, *, labels: Mapping[str, str] | None = None
     ) -> AsyncGenerator[pb.Sandbox, None]:
         """The live ones, and then each that changes or ends. After an outage, the live ones again."""
-        request, patience = pb.WatchSandboxesRequest(labels=_pairs(labels)), outages.with_master(self._master)
+        request, patience = (
+            pb.WatchSandboxesRequest(labels=label_pairs(labels)),
+            outages.with_master(self._master),
+        )
         while True:
             try:
                 async with contextlib.aclosing(
@@ -199,7 +219,7 @@ class AsyncClient(
     async def list_sandboxes(
         self, *, show_ended: bool = False, labels: Mapping[str, str] | None = None
     ) -> list[pb.Sandbox]:
-        request = pb.ListSandboxesRequest(show_ended=show_ended, labels=_pairs(labels))
+        request = pb.ListSandboxesRequest(show_ended=show_ended, labels=label_pairs(labels))
         pages = self._master.pages("ListSandboxes", request, pb.ListSandboxesResponse)
         return [sandbox async for page in pages for sandbox in page.sandboxes]
 
@@ -259,10 +279,6 @@ class AsyncClient(
         """What `create` would make of it, and what each backend can't enforce."""
         request = backend_pb2.ExplainPolicyRequest(policy=_policy(policy))
         return await self._master.call("ExplainPolicy", request, backend_pb2.ExplainPolicyResponse)
-
-
-def _pairs(labels: Mapping[str, str] | None) -> list[str]:
-    return [f"{name}={value}" for name, value in (labels or {}).items()]
 
 
 def _policy(source: PolicySource | None) -> Policy | None:

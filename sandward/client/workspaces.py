@@ -81,10 +81,11 @@ class WorkspaceMethods:
         include_ignored: bool = False,
         merge: bool = False,
         branch: str = "",
+        requester: str = "",
     ) -> Ticket:
         """Open a ticket for them. They are applied when it is approved; with `branch`, as commits."""
         request = pb.ApplyChangesRequest(
-            chat_id=chat_id, include_ignored=include_ignored, merge=merge, branch=branch
+            chat_id=chat_id, include_ignored=include_ignored, merge=merge, branch=branch, requester=requester
         )
         return await self._master.call("ApplyChanges", _naming(request, paths, exclude), Ticket)
 

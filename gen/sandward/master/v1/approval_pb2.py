@@ -28,7 +28,7 @@ from sandward.agent.v1 import verdict_pb2 as sandward_dot_agent_dot_v1_dot_verdi
 from sandward.master.v1 import change_pb2 as sandward_dot_master_dot_v1_dot_change__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!sandward/master/v1/approval.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/agent/v1/verdict.proto\x1a\x1fsandward/master/v1/change.proto\"\xe5\x04\n\x06Ticket\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x12\n\nsandbox_id\x18\x03 \x01(\t\x12/\n\x05state\x18\x04 \x01(\x0e\x32 .sandward.master.v1.Ticket.State\x12/\n\x06\x61\x63tion\x18\x05 \x01(\x0b\x32\x1d.sandward.agent.v1.HeldActionH\x00\x12\x32\n\x07\x63hanges\x18\r \x01(\x0b\x32\x1f.sandward.master.v1.HeldChangesH\x00\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nclose_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64\x65\x63ider\x18\t \x01(\t\x12\x0f\n\x07\x63omment\x18\n \x01(\t\x12\x12\n\nremembered\x18\x0b \x01(\x08\x12\x14\n\x0con_behalf_of\x18\x0c \x01(\t\x12\x34\n\x0b\x65xplanation\x18\x0e \x01(\x0b\x32\x1f.sandward.master.v1.Explanation\"n\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_PENDING\x10\x01\x12\x12\n\x0eSTATE_APPROVED\x10\x02\x12\x12\n\x0eSTATE_REJECTED\x10\x03\x12\x13\n\x0fSTATE_CANCELLED\x10\x04\x42\t\n\x07subject\"*\n\x0b\x45xplanation\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x8c\x02\n\x0b\x41uditRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x12\n\nsandbox_id\x18\x05 \x01(\t\x12\x11\n\taction_id\x18\x06 \x01(\t\x12=\n\x07\x64\x65tails\x18\x07 \x03(\x0b\x32,.sandward.master.v1.AuditRecord.DetailsEntry\x12\x0c\n\x04hash\x18\x08 \x01(\t\x1a.\n\x0c\x44\x65tailsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"%\n\x10GetTicketRequest\x12\x11\n\tticket_id\x18\x01 \x01(\t\"a\n\x12ListTicketsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0bshow_closed\x18\x03 \x01(\x08\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\"[\n\x13ListTicketsResponse\x12+\n\x07tickets\x18\x01 \x03(\x0b\x32\x1a.sandward.master.v1.Ticket\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"%\n\x13WatchTicketsRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\"I\n\x0bTicketEvent\x12*\n\x06ticket\x18\x01 \x01(\x0b\x32\x1a.sandward.master.v1.Ticket\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x95\x01\n\x13\x44\x65\x63ideTicketRequest\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x32\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32 .sandward.master.v1.Ticket.State\x12\x0f\n\x07\x63omment\x18\x03 \x01(\t\x12\x10\n\x08remember\x18\x04 \x01(\x08\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\"`\n\x15\x41nnotateTicketRequest\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x34\n\x0b\x65xplanation\x18\x02 \x01(\x0b\x32\x1f.sandward.master.v1.Explanation\"Q\n\x17ListAuditRecordsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x03 \x01(\t\"e\n\x18ListAuditRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.sandward.master.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x97\x06\n\x0f\x41pprovalService\x12r\n\tGetTicket\x12$.sandward.master.v1.GetTicketRequest\x1a\x1a.sandward.master.v1.Ticket\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/api/v1/tickets/{ticket_id}\x12w\n\x0bListTickets\x12&.sandward.master.v1.ListTicketsRequest\x1a\'.sandward.master.v1.ListTicketsResponse\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/api/v1/tickets\x12y\n\x0cWatchTickets\x12\'.sandward.master.v1.WatchTicketsRequest\x1a\x1f.sandward.master.v1.TicketEvent\"\x1d\x82\xd3\xe4\x93\x02\x17\x12\x15/api/v1/tickets:watch0\x01\x12\x82\x01\n\x0c\x44\x65\x63ideTicket\x12\'.sandward.master.v1.DecideTicketRequest\x1a\x1a.sandward.master.v1.Ticket\"-\x82\xd3\xe4\x93\x02\'\"\"/api/v1/tickets/{ticket_id}:decide:\x01*\x12\x88\x01\n\x0e\x41nnotateTicket\x12).sandward.master.v1.AnnotateTicketRequest\x1a\x1a.sandward.master.v1.Ticket\"/\x82\xd3\xe4\x93\x02)\"$/api/v1/tickets/{ticket_id}:annotate:\x01*\x12\x8b\x01\n\x10ListAuditRecords\x12+.sandward.master.v1.ListAuditRecordsRequest\x1a,.sandward.master.v1.ListAuditRecordsResponse\"\x1c\x82\xd3\xe4\x93\x02\x16\x12\x14/api/v1/auditRecordsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!sandward/master/v1/approval.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsandward/agent/v1/verdict.proto\x1a\x1fsandward/master/v1/change.proto\"\xf8\x04\n\x06Ticket\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x12\n\nsandbox_id\x18\x03 \x01(\t\x12/\n\x05state\x18\x04 \x01(\x0e\x32 .sandward.master.v1.Ticket.State\x12/\n\x06\x61\x63tion\x18\x05 \x01(\x0b\x32\x1d.sandward.agent.v1.HeldActionH\x00\x12\x32\n\x07\x63hanges\x18\r \x01(\x0b\x32\x1f.sandward.master.v1.HeldChangesH\x00\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nclose_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64\x65\x63ider\x18\t \x01(\t\x12\x0f\n\x07\x63omment\x18\n \x01(\t\x12\x12\n\nremembered\x18\x0b \x01(\x08\x12\x14\n\x0con_behalf_of\x18\x0c \x01(\t\x12\x34\n\x0b\x65xplanation\x18\x0e \x01(\x0b\x32\x1f.sandward.master.v1.Explanation\x12\x11\n\trequester\x18\x0f \x01(\t\"n\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_PENDING\x10\x01\x12\x12\n\x0eSTATE_APPROVED\x10\x02\x12\x12\n\x0eSTATE_REJECTED\x10\x03\x12\x13\n\x0fSTATE_CANCELLED\x10\x04\x42\t\n\x07subject\"*\n\x0b\x45xplanation\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x9c\x02\n\x0b\x41uditRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x12\n\nsandbox_id\x18\x05 \x01(\t\x12\x11\n\taction_id\x18\x06 \x01(\t\x12=\n\x07\x64\x65tails\x18\x07 \x03(\x0b\x32,.sandward.master.v1.AuditRecord.DetailsEntry\x12\x0c\n\x04hash\x18\x08 \x01(\t\x12\x0e\n\x06\x65rased\x18\t \x01(\x08\x1a.\n\x0c\x44\x65tailsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"%\n\x10GetTicketRequest\x12\x11\n\tticket_id\x18\x01 \x01(\t\"a\n\x12ListTicketsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0bshow_closed\x18\x03 \x01(\x08\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\"[\n\x13ListTicketsResponse\x12+\n\x07tickets\x18\x01 \x03(\x0b\x32\x1a.sandward.master.v1.Ticket\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"%\n\x13WatchTicketsRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\"I\n\x0bTicketEvent\x12*\n\x06ticket\x18\x01 \x01(\x0b\x32\x1a.sandward.master.v1.Ticket\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x95\x01\n\x13\x44\x65\x63ideTicketRequest\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x32\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32 .sandward.master.v1.Ticket.State\x12\x0f\n\x07\x63omment\x18\x03 \x01(\t\x12\x10\n\x08remember\x18\x04 \x01(\x08\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\"`\n\x15\x41nnotateTicketRequest\x12\x11\n\tticket_id\x18\x01 \x01(\t\x12\x34\n\x0b\x65xplanation\x18\x02 \x01(\x0b\x32\x1f.sandward.master.v1.Explanation\"Q\n\x17ListAuditRecordsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x03 \x01(\t\"e\n\x18ListAuditRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.sandward.master.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x97\x06\n\x0f\x41pprovalService\x12r\n\tGetTicket\x12$.sandward.master.v1.GetTicketRequest\x1a\x1a.sandward.master.v1.Ticket\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/api/v1/tickets/{ticket_id}\x12w\n\x0bListTickets\x12&.sandward.master.v1.ListTicketsRequest\x1a\'.sandward.master.v1.ListTicketsResponse\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/api/v1/tickets\x12y\n\x0cWatchTickets\x12\'.sandward.master.v1.WatchTicketsRequest\x1a\x1f.sandward.master.v1.TicketEvent\"\x1d\x82\xd3\xe4\x93\x02\x17\x12\x15/api/v1/tickets:watch0\x01\x12\x82\x01\n\x0c\x44\x65\x63ideTicket\x12\'.sandward.master.v1.DecideTicketRequest\x1a\x1a.sandward.master.v1.Ticket\"-\x82\xd3\xe4\x93\x02\'\"\"/api/v1/tickets/{ticket_id}:decide:\x01*\x12\x88\x01\n\x0e\x41nnotateTicket\x12).sandward.master.v1.AnnotateTicketRequest\x1a\x1a.sandward.master.v1.Ticket\"/\x82\xd3\xe4\x93\x02)\"$/api/v1/tickets/{ticket_id}:annotate:\x01*\x12\x8b\x01\n\x10ListAuditRecords\x12+.sandward.master.v1.ListAuditRecordsRequest\x1a,.sandward.master.v1.ListAuditRecordsResponse\"\x1c\x82\xd3\xe4\x93\x02\x16\x12\x14/api/v1/auditRecordsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,33 +50,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_APPROVALSERVICE'].methods_by_name['ListAuditRecords']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['ListAuditRecords']._serialized_options = b'\202\323\344\223\002\026\022\024/api/v1/auditRecords'
   _globals['_TICKET']._serialized_start=187
-  _globals['_TICKET']._serialized_end=800
-  _globals['_TICKET_STATE']._serialized_start=679
-  _globals['_TICKET_STATE']._serialized_end=789
-  _globals['_EXPLANATION']._serialized_start=802
-  _globals['_EXPLANATION']._serialized_end=844
-  _globals['_AUDITRECORD']._serialized_start=847
-  _globals['_AUDITRECORD']._serialized_end=1115
-  _globals['_AUDITRECORD_DETAILSENTRY']._serialized_start=1069
-  _globals['_AUDITRECORD_DETAILSENTRY']._serialized_end=1115
-  _globals['_GETTICKETREQUEST']._serialized_start=1117
-  _globals['_GETTICKETREQUEST']._serialized_end=1154
-  _globals['_LISTTICKETSREQUEST']._serialized_start=1156
-  _globals['_LISTTICKETSREQUEST']._serialized_end=1253
-  _globals['_LISTTICKETSRESPONSE']._serialized_start=1255
-  _globals['_LISTTICKETSRESPONSE']._serialized_end=1346
-  _globals['_WATCHTICKETSREQUEST']._serialized_start=1348
-  _globals['_WATCHTICKETSREQUEST']._serialized_end=1385
-  _globals['_TICKETEVENT']._serialized_start=1387
-  _globals['_TICKETEVENT']._serialized_end=1460
-  _globals['_DECIDETICKETREQUEST']._serialized_start=1463
-  _globals['_DECIDETICKETREQUEST']._serialized_end=1612
-  _globals['_ANNOTATETICKETREQUEST']._serialized_start=1614
-  _globals['_ANNOTATETICKETREQUEST']._serialized_end=1710
-  _globals['_LISTAUDITRECORDSREQUEST']._serialized_start=1712
-  _globals['_LISTAUDITRECORDSREQUEST']._serialized_end=1793
-  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_start=1795
-  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_end=1896
-  _globals['_APPROVALSERVICE']._serialized_start=1899
-  _globals['_APPROVALSERVICE']._serialized_end=2690
+  _globals['_TICKET']._serialized_end=819
+  _globals['_TICKET_STATE']._serialized_start=698
+  _globals['_TICKET_STATE']._serialized_end=808
+  _globals['_EXPLANATION']._serialized_start=821
+  _globals['_EXPLANATION']._serialized_end=863
+  _globals['_AUDITRECORD']._serialized_start=866
+  _globals['_AUDITRECORD']._serialized_end=1150
+  _globals['_AUDITRECORD_DETAILSENTRY']._serialized_start=1104
+  _globals['_AUDITRECORD_DETAILSENTRY']._serialized_end=1150
+  _globals['_GETTICKETREQUEST']._serialized_start=1152
+  _globals['_GETTICKETREQUEST']._serialized_end=1189
+  _globals['_LISTTICKETSREQUEST']._serialized_start=1191
+  _globals['_LISTTICKETSREQUEST']._serialized_end=1288
+  _globals['_LISTTICKETSRESPONSE']._serialized_start=1290
+  _globals['_LISTTICKETSRESPONSE']._serialized_end=1381
+  _globals['_WATCHTICKETSREQUEST']._serialized_start=1383
+  _globals['_WATCHTICKETSREQUEST']._serialized_end=1420
+  _globals['_TICKETEVENT']._serialized_start=1422
+  _globals['_TICKETEVENT']._serialized_end=1495
+  _globals['_DECIDETICKETREQUEST']._serialized_start=1498
+  _globals['_DECIDETICKETREQUEST']._serialized_end=1647
+  _globals['_ANNOTATETICKETREQUEST']._serialized_start=1649
+  _globals['_ANNOTATETICKETREQUEST']._serialized_end=1745
+  _globals['_LISTAUDITRECORDSREQUEST']._serialized_start=1747
+  _globals['_LISTAUDITRECORDSREQUEST']._serialized_end=1828
+  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_start=1830
+  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_end=1931
+  _globals['_APPROVALSERVICE']._serialized_start=1934
+  _globals['_APPROVALSERVICE']._serialized_end=2725
 # @@protoc_insertion_point(module_scope)

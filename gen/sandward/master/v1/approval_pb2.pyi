@@ -67,6 +67,7 @@ class Ticket(_message.Message):
     REMEMBERED_FIELD_NUMBER: _builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     EXPLANATION_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     ticket_id: _builtins.str
     chat_id: _builtins.str
     sandbox_id: _builtins.str
@@ -78,6 +79,10 @@ class Ticket(_message.Message):
     """Whether the rule was approved for the rest of the sandbox's life."""
     on_behalf_of: _builtins.str
     """The person for whom that key decided, if it named one."""
+    requester: _builtins.str
+    """Who asked: the requester of the action's lease, or of ApplyChanges. Where neither names one, as for a proxy's
+    ticket, it is set if the sandbox's leases name just one person.
+    """
     @_builtins.property
     def action(self) -> _verdict_pb2.HeldAction: ...
     @_builtins.property
@@ -109,10 +114,11 @@ class Ticket(_message.Message):
         remembered: _builtins.bool = ...,
         on_behalf_of: _builtins.str = ...,
         explanation: Global___Explanation | None = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "close_time", b"close_time", "create_time", b"create_time", "expire_time", b"expire_time", "explanation", b"explanation", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "explanation", b"explanation", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "changes", b"changes", "chat_id", b"chat_id", "close_time", b"close_time", "comment", b"comment", "create_time", b"create_time", "decider", b"decider", "expire_time", b"expire_time", "explanation", b"explanation", "on_behalf_of", b"on_behalf_of", "remembered", b"remembered", "requester", b"requester", "sandbox_id", b"sandbox_id", "state", b"state", "subject", b"subject", "ticket_id", b"ticket_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["action", "changes"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
@@ -180,15 +186,20 @@ class AuditRecord(_message.Message):
     ACTION_ID_FIELD_NUMBER: _builtins.int
     DETAILS_FIELD_NUMBER: _builtins.int
     HASH_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1, with no gap."""
     kind: _builtins.str
-    """"verdict", "decision", "outcome", "egress", "changes", "explanation", "stop", or "gap" where an agent ended with records undelivered."""
+    """"verdict", "decision", "outcome", "egress", "changes", "explanation", "stop", "erasure", or "gap" where an agent
+    ended with records undelivered.
+    """
     chat_id: _builtins.str
     sandbox_id: _builtins.str
     action_id: _builtins.str
     hash: _builtins.str
     """SHA-256 of the record before's hash and this one's other fields. See sandward/wire/audit.py."""
+    erased: _builtins.bool
+    """Its chat was erased, so it has only the details that hold none of the chat's words."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -204,10 +215,11 @@ class AuditRecord(_message.Message):
         action_id: _builtins.str = ...,
         details: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         hash: _builtins.str = ...,
+        erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "chat_id", b"chat_id", "details", b"details", "hash", b"hash", "kind", b"kind", "sandbox_id", b"sandbox_id", "sequence", b"sequence", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_id", b"action_id", "chat_id", b"chat_id", "details", b"details", "erased", b"erased", "hash", b"hash", "kind", b"kind", "sandbox_id", b"sandbox_id", "sequence", b"sequence", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -103,7 +103,8 @@ class ApprovalServiceServicer:
         staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
         repeat by the same key and person changes nothing.
         FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
-        NOT_FOUND for an unknown ticket.
+        NOT_FOUND for an unknown ticket. Where the tenant has forbid_self_approval: PERMISSION_DENIED, with the reason
+        SELF_APPROVAL, for an approval unless on_behalf_of and the requester are both known, and differ.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

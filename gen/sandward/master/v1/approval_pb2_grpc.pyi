@@ -51,7 +51,8 @@ class ApprovalServiceStub:
     staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
     repeat by the same key and person changes nothing.
     FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
-    NOT_FOUND for an unknown ticket.
+    NOT_FOUND for an unknown ticket. Where the tenant has forbid_self_approval: PERMISSION_DENIED, with the reason
+    SELF_APPROVAL, for an approval unless on_behalf_of and the requester are both known, and differ.
     """
     AnnotateTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.AnnotateTicketRequest, _approval_pb2.Ticket]
     """Adds a model's explanation to a pending ticket, and decides nothing. Needs the reviewer role. A ticket keeps
@@ -83,7 +84,8 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
     repeat by the same key and person changes nothing.
     FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
-    NOT_FOUND for an unknown ticket.
+    NOT_FOUND for an unknown ticket. Where the tenant has forbid_self_approval: PERMISSION_DENIED, with the reason
+    SELF_APPROVAL, for an approval unless on_behalf_of and the requester are both known, and differ.
     """
     AnnotateTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.AnnotateTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
     """Adds a model's explanation to a pending ticket, and decides nothing. Needs the reviewer role. A ticket keeps
@@ -136,7 +138,8 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
         repeat by the same key and person changes nothing.
         FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
-        NOT_FOUND for an unknown ticket.
+        NOT_FOUND for an unknown ticket. Where the tenant has forbid_self_approval: PERMISSION_DENIED, with the reason
+        SELF_APPROVAL, for an approval unless on_behalf_of and the requester are both known, and differ.
         """
 
     @_abc_1.abstractmethod

@@ -211,6 +211,7 @@ class Lease(_message.Message):
     TTL_FIELD_NUMBER: _builtins.int
     TTL_CUT_TO_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     lease_id: _builtins.str
     chat_id: _builtins.str
     token: _builtins.str
@@ -219,6 +220,8 @@ class Lease(_message.Message):
     """The API key that asked for it. Revoking that key ends the lease."""
     path: _builtins.str
     """If set, it can only read or write this one file."""
+    requester: _builtins.str
+    """The person for whom it was granted, if the key named one."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_scope_pb2.Scope.ValueType]: ...
     @_builtins.property
@@ -246,10 +249,11 @@ class Lease(_message.Message):
         ttl: _duration_pb2.Duration | None = ...,
         ttl_cut_to: _duration_pb2.Duration | None = ...,
         path: _builtins.str = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "expire_time", b"expire_time", "key_id", b"key_id", "lease_id", b"lease_id", "path", b"path", "scopes", b"scopes", "token", b"token", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "create_time", b"create_time", "expire_time", b"expire_time", "key_id", b"key_id", "lease_id", b"lease_id", "path", b"path", "requester", b"requester", "scopes", b"scopes", "token", b"token", "ttl", b"ttl", "ttl_cut_to", b"ttl_cut_to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -312,6 +316,7 @@ class CreateSandboxRequest(_message.Message):
     TIMEOUT_FIELD_NUMBER: _builtins.int
     WAKE_ON_USE_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     """Opaque text: 1 to 512 bytes, with no control characters."""
     agent_id: _builtins.str
@@ -326,6 +331,10 @@ class CreateSandboxRequest(_message.Message):
     """Up to 128 bytes. A repeat by the same key returns the same lease, while that is active."""
     wake_on_use: _builtins.bool
     """With a timeout: a lease's holder may resume it, which starts that timeout again."""
+    requester: _builtins.str
+    """The person for whom the lease is taken, on the key's word. Its tickets and audit records name them. Up to 512
+    bytes, with no control characters.
+    """
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy: ...
     @_builtins.property
@@ -360,10 +369,11 @@ class CreateSandboxRequest(_message.Message):
         timeout: _duration_pb2.Duration | None = ...,
         wake_on_use: _builtins.bool = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "timeout", b"timeout", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "env", b"env", "labels", b"labels", "policy", b"policy", "provision_only", b"provision_only", "request_id", b"request_id", "timeout", b"timeout", "ttl", b"ttl", "volume_host_path", b"volume_host_path", "wake_on_use", b"wake_on_use"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "chat_id", b"chat_id", "env", b"env", "labels", b"labels", "policy", b"policy", "provision_only", b"provision_only", "request_id", b"request_id", "requester", b"requester", "timeout", b"timeout", "ttl", b"ttl", "volume_host_path", b"volume_host_path", "wake_on_use", b"wake_on_use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -732,6 +742,7 @@ class ForkSandboxRequest(_message.Message):
     WAKE_ON_USE_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
     ON_EXPIRY_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     new_chat_id: _builtins.str
     checkpoint: _builtins.str
@@ -740,6 +751,8 @@ class ForkSandboxRequest(_message.Message):
     wake_on_use: _builtins.bool
     on_expiry: _policy_pb2.Policy.OnExpiry.ValueType
     """In place of the parent's."""
+    requester: _builtins.str
+    """As in CreateSandbox."""
     @_builtins.property
     def ttl(self) -> _duration_pb2.Duration:
         """As in CreateSandbox."""
@@ -765,10 +778,11 @@ class ForkSandboxRequest(_message.Message):
         wake_on_use: _builtins.bool = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         on_expiry: _policy_pb2.Policy.OnExpiry.ValueType = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "checkpoint", b"checkpoint", "env", b"env", "labels", b"labels", "new_chat_id", b"new_chat_id", "on_expiry", b"on_expiry", "request_id", b"request_id", "timeout", b"timeout", "ttl", b"ttl", "wake_on_use", b"wake_on_use"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "checkpoint", b"checkpoint", "env", b"env", "labels", b"labels", "new_chat_id", b"new_chat_id", "on_expiry", b"on_expiry", "request_id", b"request_id", "requester", b"requester", "timeout", b"timeout", "ttl", b"ttl", "wake_on_use", b"wake_on_use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -836,9 +850,12 @@ class CreateLeaseRequest(_message.Message):
     SCOPES_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     request_id: _builtins.str
     """Up to 128 bytes. A repeat by the same key returns the same lease, while that is active."""
+    requester: _builtins.str
+    """As in CreateSandbox."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_scope_pb2.Scope.ValueType]:
         """Default: read, write and execute."""
@@ -854,10 +871,11 @@ class CreateLeaseRequest(_message.Message):
         scopes: _abc.Iterable[_scope_pb2.Scope.ValueType] | None = ...,
         ttl: _duration_pb2.Duration | None = ...,
         request_id: _builtins.str = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "request_id", b"request_id", "scopes", b"scopes", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "request_id", b"request_id", "requester", b"requester", "scopes", b"scopes", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

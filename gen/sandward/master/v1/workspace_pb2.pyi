@@ -283,6 +283,7 @@ class ApplyChangesRequest(_message.Message):
     INCLUDE_IGNORED_FIELD_NUMBER: _builtins.int
     MERGE_FIELD_NUMBER: _builtins.int
     BRANCH_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     include_ignored: _builtins.bool
     merge: _builtins.bool
@@ -291,6 +292,8 @@ class ApplyChangesRequest(_message.Message):
     """In place of all the above: the commits of the sandbox's HEAD become a new branch of this name in the folder's
     repository. The sandbox must be running. ALREADY_EXISTS if there is such a branch.
     """
+    requester: _builtins.str
+    """The person who asks, as in CreateSandbox."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As in ListChanges. New folders above them come along."""
@@ -306,10 +309,11 @@ class ApplyChangesRequest(_message.Message):
         include_ignored: _builtins.bool = ...,
         merge: _builtins.bool = ...,
         branch: _builtins.str = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "merge", b"merge", "paths", b"paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "merge", b"merge", "paths", b"paths", "requester", b"requester"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
