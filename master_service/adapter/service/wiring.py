@@ -42,7 +42,6 @@ from master_service.adapter.service import health
 from master_service.adapter.service.jobs import Jobs
 from master_service.adapter.service.listeners import listen
 from master_service.adapter.settings.config import Config, host_setup, load_config
-from master_service.adapter.telemetry.export import providers
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
 from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
@@ -103,6 +102,7 @@ from sandward.master.v1 import (
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
+from sandward.wire.telemetry import providers
 
 # Makes a built-in agent from its settings, the master's address, and what gives a tenant's service key.
 BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], LocalCode]

@@ -11,13 +11,13 @@ from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from master_service.adapter.telemetry.export import Providers
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tasks import Task, Transition
 from master_service.domain.tickets import AgentEvent
 from master_service.usecase.ports import SandboxEvent
 from sandward.wire import tracing
 from sandward.wire.errors import Reason, Refusal
+from sandward.wire.telemetry import Providers
 
 _SCOPE = "sandward"
 _SECONDS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
