@@ -24,6 +24,7 @@ from agent_service.approvals.provenance import Provenance
 from agent_service.confine import libc
 from agent_service.confine.hidden import Hidden, open_for_image, open_store
 from agent_service.confine.own_libraries import load_no_others
+from agent_service.confine.passages import passages
 from agent_service.confine.privileges import drop_privileges
 from agent_service.confine.seccomp import RLIMIT_LOCKS, install_filter
 from agent_service.files.paths import mount_points
@@ -106,6 +107,8 @@ def main(inner_user_fd: int | None = None) -> None:
     renames = bool(boot.writable_root_time) or (_is_overlay(WORKSPACE) and not boot.in_pod)
     notifications, users = _for_renames() if renames else None, _users(boot, hidden, filter_key)
     calls = install_filter(filter_key, mark, may_notify=not boot.guest, renames=renames, users=bool(users))
+    if boot.writable_root_time:
+        passages.keep_open(mount_points())
     child_signals = open_child_signals()
     with asyncio.Runner() as runner:
         if calls is not None and notifications:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agent_service.actions.workspace import workspace
 from agent_service.confine.hidden import Hidden
+from agent_service.confine.passages import passages
 from sandward.agent.v1.control_pb2 import SyncRequest
 from sandward.policy.v1.policy_pb2 import Filesystem
 from sandward.wire.boot import NO_CHECKPOINTS, RESTORING
@@ -68,6 +69,7 @@ class Checkpointer:
                 setter(value)
 
         def run() -> None:
+            passages.open()
             try:
                 loop.call_soon_threadsafe(settle, outcome.set_result, work(self._opened()))
             except Exception as error:

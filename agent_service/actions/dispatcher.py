@@ -16,6 +16,7 @@ from agent_service.actions.freezer import Freezer
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.actions.output import OutputBudget
 from agent_service.approvals.outbox import Outbox
+from agent_service.confine.passages import passages
 from sandward.agent.v1.action_pb2 import Result
 from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire import fields
@@ -123,6 +124,7 @@ class Dispatcher:
             action.advance(State.STATE_EXECUTING)
             with self._gatekeeper.provenance.running():
                 result = await work.perform(action)
+            passages.open()
         if checkpointed:
             # A stop doesn't wait for it, and mustn't turn a finished action into a cancelled one.
             with contextlib.suppress(asyncio.CancelledError):

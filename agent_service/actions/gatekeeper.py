@@ -16,6 +16,7 @@ from agent_service.actions.checkpointer import Checkpointer
 from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
+from agent_service.confine.passages import passages
 from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, Folders, OutOfLooks
 from agent_service.gate.findings import Finding
@@ -128,6 +129,7 @@ class Gatekeeper:
         return True
 
     async def _judge(self, action: Action, checkpointed: Sequence[str] = ()) -> Verdict:
+        passages.open()
         subject, provenance = action.work.submit_to, self.provenance
         view = functools.partial(
             FileView,
@@ -135,7 +137,7 @@ class Gatekeeper:
             self._folders,
             checkpointed=checkpointed,
             is_untouched=provenance.is_untouched,
-            root_time=self._root_time,
+            is_from_image=functools.partial(provenance.was_born_by, self._root_time),
         )
         # With checkpoints to count on, it may search whole folders for a socket.
         if action.work.size() <= _QUICK_CHARACTERS and not checkpointed:

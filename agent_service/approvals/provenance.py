@@ -132,6 +132,10 @@ class Provenance:
         """Whether no action, and no job that one left running, can have written it."""
         return not _is_during(self._lives, _change_time(path))
 
+    def was_born_by(self, moment: float, path: str) -> bool:
+        """The workload can set neither time, and an overlay gives a file that is changed a new birth."""
+        return 0 < (self._birth_time(path) or _change_time(path)) <= moment
+
     def _was_made_here(self, path: str) -> bool:
         born = self._birth_time(path)
         if any(within(path, each) for each in self._kept):

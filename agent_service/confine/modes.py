@@ -1,10 +1,14 @@
-"""chmod with a setuid or setgid bit, in a writable root: packages need it, so all but that bit is set."""
+"""chmod in a writable root, as packages need it from a "root" that has no capability.
+
+All but a setuid or setgid bit is set, and a folder that would be made read-only stays open to its owner.
+"""
 
 import contextlib
 import ctypes
 import errno
 import os
 import re
+import stat
 import struct
 from collections.abc import Callable, Sequence
 
@@ -25,7 +29,9 @@ def change_mode(
     if name in ("chmod", "fchmod"):
         arguments = (_AT_FDCWD, *arguments) if name == "chmod" else (arguments[0], 0, arguments[1])
     folder, path = ctypes.c_int(arguments[0]).value, b""
-    with contextlib.ExitStack() as stack:
+    mode, is_forbidden = arguments[2], bool(arguments[2] & set_id_bits())
+    # A call that the agent can't follow, such as one of its own, is the kernel's to make if it is harmless.
+    with contextlib.suppress(*[OSError] * (not is_forbidden)), contextlib.ExitStack() as stack:
 
         def closing(fd: int) -> int:
             stack.callback(os.close, fd)
@@ -46,9 +52,12 @@ def change_mode(
             target = closing(libc.call("syscall", SYSCALLS["openat2"], target, path, how, len(how), key))
         check()
         in_root = mount_of(target) == mount_of(closing(os.open("/", os.O_PATH)))
-        if not arguments[2] & set_id_bits() and not (in_root and os.path.isfile(f"/proc/self/fd/{target}")):
-            return False
-        if not in_root:
+        if in_root:
+            is_folder = stat.S_ISDIR(os.fstat(target).st_mode)
+            mode = mode & (0o3777 & ~set_id_bits()) | stat.S_IRWXU if is_folder else mode & 0o1777
+            place = b"/proc/self/fd/%d" % target
+            libc.call("syscall", SYSCALLS["fchmodat"], _AT_FDCWD, place, mode, 0, key)
+            return True
+        if is_forbidden:
             raise OSError(errno.EPERM, os.strerror(errno.EPERM))
-        os.chmod(f"/proc/self/fd/{target}", arguments[2] & 0o1777)
-        return True
+    return False

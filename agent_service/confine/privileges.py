@@ -51,6 +51,20 @@ def drop_privileges(boot: Boot) -> None:
     _hide_abstract_sockets()
 
 
+def open_own(proc: int, name: str) -> int:
+    """For a forked child of the agent's, to write one of its files in /proc: only a dumpable process may.
+
+    Meanwhile its one capability keeps the workload from tracing it, and no signal can make it dump core.
+    """
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    libc.prctl(_PR_SET_DUMPABLE, 1)
+    try:
+        return os.open(f"self/{name}", os.O_WRONLY, dir_fd=proc)
+    finally:
+        libc.prctl(_PR_SET_DUMPABLE, 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def drop_all_capabilities() -> None:
     """For a child that has entered a user namespace, and so has them all there."""
     _empty_bounding_set()

@@ -144,10 +144,13 @@ def _rules(key: int, mark: int, notifying: bool, renames: bool, users: bool) -> 
         yield _Rule("socket", (_Test(0, _EQUALS, family),), _ERRNO | errno.EAFNOSUPPORT)
 
     set_id = set_id_bits()
+    yield from [_Rule("fchmodat", has_key, _ALLOW)] * (notifying and users)
     for name, mode in _MODE_ARGUMENT.items():
         if notifying and users and "chmod" in name:
             yield _Rule(name, (_Test(mode, _HAS_BITS, stat.S_ISUID | stat.S_ISGID),), _NOTIFY)
         yield _Rule(name, (_Test(mode, _HAS_BITS, set_id),))
+        if notifying and users and renames and "chmod" in name:
+            yield _Rule(name, (_Test(mode, _HAS_BITS, stat.S_IWUSR, holds=False),), _NOTIFY)
     for name, flags in _OPEN_FLAGS_ARGUMENT.items():
         creates = _Test(flags, _HAS_BITS, CREATING_FLAGS)
         yield _Rule(name, (creates, _Test(flags + 1, _HAS_BITS, set_id)))

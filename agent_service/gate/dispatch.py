@@ -23,6 +23,7 @@ from agent_service.gate.programs import (
 from agent_service.gate.programs.arguments import Arguments, parse_arguments
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.catalog import ANY_OTHER, SYSTEM_FOLDERS, Form, Program, find_program
+from agent_service.gate.programs.targets import harm_in_root
 from agent_service.gate.values import UNKNOWN, Glob, is_known
 
 HANDLERS: dict[str, Handler] = {
@@ -125,7 +126,7 @@ def _harm_of(call: Call, form: Form, folder: str) -> Harm:
         return Harm.REMOTE if walls.carries and remote.may_be_client(folder, call.name) else Harm.CODE
     if "request" in program.details and call.operands and not any(map(walls.may_reach, call.operands)):
         return Harm.SERVER
-    return Harm(form.harm or program.default.harm)
+    return harm_in_root(call, Harm(form.harm or program.default.harm), folder)
 
 
 def _apply(call: Call, form: Form, taken: int, harm: Harm) -> Outcome | str | None:
@@ -133,7 +134,8 @@ def _apply(call: Call, form: Form, taken: int, harm: Harm) -> Outcome | str | No
         form.runs is not None or form.script or "stops" in call.program.details
     ):
         # It may give variables of its own to what it runs.
-        call = replace(call, scope=replace(call.scope, knows_all_variables=False))
+        unset = dict.fromkeys(filter(call.scope.is_unset, call.detail("never_sets")), "")
+        call = replace(call, scope=replace(call.scope.assign(unset, export=True), knows_all_variables=False))
     judge, arguments, effects = call.judge, call.arguments, call.judge.effects
     scope = ELSEWHERE if form.remote else call.scope
     rule = ".".join(filter(None, ("unknown" if call.program.names == ANY_OTHER else call.name, form.id)))

@@ -84,6 +84,13 @@ class Effects:
         """Whether losing it, and all below it, costs the caller nothing."""
         return not scope.remote and all(map(self._is_scratch, self.paths(word, scope, follow=follow)))
 
+    def may_be_callers(self, word: str, scope: Scope) -> bool:
+        """Whether it may lead into a folder in which a change is for good."""
+        places = (*self.files.folders.granted, *self.adopted, *self._links)
+        return any(
+            is_unknown(path) or any(within(path, each) for each in places) for path in self.paths(word, scope)
+        )
+
     def delete(
         self, rule: str, word: str, scope: Scope, *, wide: bool = False, verb: str = "deletes"
     ) -> None:

@@ -1,7 +1,6 @@
 """The gate's view of a sandbox's files: what exists, what it holds, and whose it is."""
 
 import hashlib
-import math
 import os
 import re
 import stat
@@ -18,6 +17,8 @@ from sandward.wire.boot import HOME, WORKSPACE
 MAX_SCRIPT_BYTES = 256 * 1024
 _TEMPORARY = ("/tmp", "/dev/shm")
 _MAX_LINKS = 40
+# The mode of what can't be looked at: a file's, with a bit that no real one has.
+_UNSEEN = stat.S_IFREG | 1 << 16
 
 
 class OutOfLooks(Exception):
@@ -72,8 +73,8 @@ class FileView:
     relied_on_staging: bool = False
     # Whether the entry at a resolved path is as it was before the sandbox first ran.
     is_untouched: Callable[[str], bool] = bool
-    # With a writable root: when its image was stored.
-    root_time: float = math.inf
+    # With a writable root: whether the entry at a path, which may be a link, is the image's own.
+    is_from_image: Callable[[str], bool] = bool
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         reached, remaining, links = "/", path.split("/"), 0
@@ -82,7 +83,10 @@ class FileView:
             if reached == "/dev/fd" or reached.startswith(("/proc/", "/dev/std")):
                 # These lead to different places for each process.
                 return os.path.join(reached, *remaining)
-            if (follow or remaining) and stat.S_ISLNK(self.mode(reached)):
+            mode = self.mode(reached) if follow or remaining else 0
+            if mode == _UNSEEN and self.is_temporary(reached):
+                return UNKNOWN  # It may be a link, in a folder that the workload can unlock.
+            if stat.S_ISLNK(mode):
                 if (links := links + 1) > _MAX_LINKS:
                     return UNKNOWN
                 try:
@@ -101,7 +105,7 @@ class FileView:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return 0
         except OSError:
-            return stat.S_IFREG
+            return _UNSEEN
 
     def is_temporary(self, path: str) -> bool:
         overlaps_grant = any(within(path, each) or within(each, path) for each in self.folders.granted)
@@ -120,17 +124,15 @@ class FileView:
             for each in others
         )
 
-    def is_packaged(self, path: str) -> bool:
-        """Whether it is a root's file that the workload didn't write. A package's keep their times."""
-        try:
-            status = (
-                os.lstat(self.locate(path))
-                if self.is_in_own_root(path) and not within(path, "/tmp")
-                else None
-            )
-        except (OSError, ValueError):
+    def is_images(self, path: str) -> bool:
+        """Whether a writable root has it, and what it leads to, from the image."""
+        if not self.is_in_own_root(path) or within(path, "/tmp"):
             return False
-        return bool(status and not stat.S_ISDIR(status.st_mode) and status.st_mtime <= self.root_time)
+        if (mode := self.mode(path)) == _UNSEEN or not (mode and self.is_from_image(path)):
+            return False
+        if stat.S_ISLNK(mode):
+            return is_known(target := self.resolve(path)) and self.is_images(target)
+        return not stat.S_ISDIR(mode)
 
     def is_staged(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.folders.staged)

@@ -8,10 +8,12 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
+from agent_service.confine.privileges import open_own
 from agent_service.confine.process_table import process_ids
 from sandward.wire.boot import Boot
 
 _CGROUP_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+_FIRST_TO_GO = b"1000"
 _POLL_SECONDS = 0.025
 # Memory takes a moment to come back after a kill.
 _RECOVERY_SECONDS = 0.2
@@ -29,6 +31,9 @@ class MemoryGuard:
 
     def spawning(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
+
+    def mark_child(self, proc: int) -> None:
+        """In place of `spawning`, for a forked child to call. `proc` is a /proc that can be written."""
 
 
 def memory_guard(boot: Boot) -> MemoryGuard:
@@ -54,11 +59,14 @@ class _KernelsKiller(MemoryGuard):
     @contextlib.contextmanager
     def spawning(self) -> Iterator[None]:
         """A child inherits the score that makes it the first to go."""
-        os.write(self._score, b"1000")
+        os.write(self._score, _FIRST_TO_GO)
         try:
             yield
         finally:
             os.write(self._score, self._own_score)
+
+    def mark_child(self, proc: int) -> None:
+        os.write(open_own(proc, "oom_score_adj"), _FIRST_TO_GO)
 
 
 class _Watchdog(MemoryGuard):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import functools
 import os
 import shutil
 import signal
@@ -115,12 +116,18 @@ class Spawner:
 
     def _starter(self, user: Account | None, *, as_leader: bool = True, umask: int | None = None) -> Start:
         try:
-            prepare = self.users.entering(user or self.users.default) if self.users else None
+            enter = self.users.entering(user or self.users.default) if self.users else None
         except OSError as error:
             raise StartFailure("its user can't be shown", error) from None
-        if as_leader and not prepare and umask is None:
+        if as_leader and not enter and umask is None:
             return self._start
+        prepare = functools.partial(self._prepare, self.users.proc, enter) if self.users else None
         return replace(self._forking, as_leader=as_leader, prepare=prepare, umask=umask)
+
+    def _prepare(self, proc: int, enter: Callable[[], None] | None) -> None:
+        self.memory.mark_child(proc)
+        if enter:
+            enter()
 
     def _spawn(
         self,
@@ -147,7 +154,12 @@ class Spawner:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
             self.lineage.mark(0, number)
             cpus = self._policy.limits.cpus
-            with self.memory.spawning(), as_many_processors_as(cpus) if cpus else contextlib.nullcontext():
+            # With sudo, the workload chooses when the agent forks, so the agent can't stand in for the child.
+            marks_itself = isinstance(start, ForkSpawn) and start.prepare
+            with (
+                contextlib.nullcontext() if marks_itself else self.memory.spawning(),
+                as_many_processors_as(cpus) if cpus else contextlib.nullcontext(),
+            ):
                 pid = start(program, argv, env, streams)
         except OSError as error:
             if error.errno == errno.ENOENT and argv[0] == _BASH:
@@ -156,7 +168,8 @@ class Spawner:
                 )
             raise StartFailure(argv[0], error) from None
         finally:
-            os.chdir("/")
+            with contextlib.suppress(PermissionError):  # In a writable root, the child may have locked it.
+                os.chdir("/")
         child = self._children[pid] = Child(pid, self._loop.create_future())
         return child
 

@@ -27,7 +27,8 @@ _MAX_USERS, _MAX_TABLE_BYTES = 64, 2**20
 
 @dataclass
 class Users:
-    _proc: int
+    # One that can be written.
+    proc: int
     # What the filter lets through.
     _key: int
     default: Account
@@ -73,9 +74,9 @@ class Users:
                 "gid_map": f"{gid} {os.getegid()} 1",
             }
             for name, text in maps.items():
-                stack.callback(os.close, fd := os.open(f"{pid}/{name}", os.O_WRONLY, dir_fd=self._proc))
+                stack.callback(os.close, fd := os.open(f"{pid}/{name}", os.O_WRONLY, dir_fd=self.proc))
                 os.write(fd, text.encode())
-            return os.open(f"{pid}/ns/user", os.O_RDONLY, dir_fd=self._proc)
+            return os.open(f"{pid}/ns/user", os.O_RDONLY, dir_fd=self.proc)
 
 
 def variables_of(account: Account) -> dict[str, str]:

@@ -18,17 +18,19 @@ from typing import Any
 
 _SOCKET = "/run/sandward/hidden/sudo.sock"
 _USAGE = (
-    "usage: sudo [-EHnS] [-u USER] [-g GROUP] [-D FOLDER] [NAME=VALUE...] [-i | -s] [COMMAND [ARGUMENT...]]"
+    "usage: sudo [-bEHnS] [-u USER] [-g GROUP] [-D FOLDER] [NAME=VALUE...] [-i | -s] [COMMAND [ARGUMENT...]]"
 )
-_SHORT = "u:g:D:p:EHnSisvkKlVAh"
+_SHORT = "u:g:D:p:bEHnSisvkKlVAh"
 _LONG = """user= group= chdir= prompt= preserve-env set-home non-interactive stdin login shell validate
-    reset-timestamp remove-timestamp list version askpass help"""
+    reset-timestamp remove-timestamp list version askpass help background"""
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def main(arguments: list[str]) -> int:
     request = _request(arguments)
-    with socket.socket(socket.AF_UNIX) as agent, _streams() as (streams, terminal):
+    if (background := request.pop("background")) and os.fork():
+        return 0
+    with socket.socket(socket.AF_UNIX) as agent, _streams(background) as (streams, terminal):
         agent.connect(_SOCKET)
         socket.send_fds(agent, [b" "], streams)
         agent.sendall(json.dumps(request).encode() + b"\n")
@@ -40,7 +42,7 @@ def main(arguments: list[str]) -> int:
             if terminal is not None:
                 _relay(terminal, agent.fileno())
         answer = json.loads(
-            said + agent.makefile("rb").readline() or b'{"code": 1, "error": "it was refused"}'
+            (said + agent.makefile("rb").readline()).strip() or b'{"code": 1, "error": "it was refused"}'
         )
     if "error" in answer:
         sys.exit(f"sudo: {answer['error']}")
@@ -83,12 +85,16 @@ def _request(arguments: list[str]) -> dict[str, Any]:
     os.umask(umask := os.umask(0))
     env |= {"SUDO_USER": env.get("USER", ""), "SUDO_UID": str(os.getuid()), "SUDO_GID": str(os.getgid())}
     user = ":".join(filter(None, (option("-u", "--user") or "0", option("-g", "--group")))).replace("#", "")
-    cwd = os.path.abspath(option("-D", "--chdir") or ".")
+    try:
+        cwd = "/" if login else os.path.abspath(option("-D", "--chdir") or ".")
+    except FileNotFoundError:
+        sys.exit("sudo: the working directory has been deleted; cd to another")
     keep_home = (
         option("-E", "--preserve-env") is not None and option("-H", "--set-home") is None and not login
     )
     facts = {"user": user, "argv": argv, "env": env, "given": given, "cwd": cwd, "umask": umask}
-    return facts | {"login": login, "keep_home": keep_home}
+    background = option("-b", "--background") is not None
+    return facts | {"login": login, "keep_home": keep_home, "background": background}
 
 
 def _lists_variables(arguments: list[str], at: int) -> bool:
@@ -98,10 +104,10 @@ def _lists_variables(arguments: list[str], at: int) -> bool:
 
 
 @contextlib.contextmanager
-def _streams() -> Iterator[tuple[list[int], int | None]]:
+def _streams(background: bool) -> Iterator[tuple[list[int], int | None]]:
     """At a terminal the program gets one of its own, since it runs in another session."""
     try:
-        in_foreground = os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
+        in_foreground = not background and os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
         in_foreground = False
     if not in_foreground:

@@ -14,7 +14,7 @@ from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.leases import require_live
 from master_service.usecase.ports import Site
 from sandward.wire.errors import Reason, Refusal, field_refusal
-from sandward.wire.image_sources import LocalSource, Reference, checked_reference, local_source_in
+from sandward.wire.image_sources import LocalSource, Reference, check_name, checked_reference, local_source_in
 
 
 class Progress(NamedTuple):
@@ -51,7 +51,7 @@ def admit_pull(
     admission: Admission, tenant: str, source: str, name: str, login: tuple[str, str] | None
 ) -> Pull:
     if name:
-        checked_reference("name", name)
+        check_name(name)
     if local := local_source_in(source):
         resolved = local._replace(path=admission.readable(tenant, "source", local.path))
         return Pull(resolved, name or source, not name)
@@ -83,8 +83,7 @@ class Images:
                 yield step
 
     async def save(self, caller: Key, chat_id: str, name: str, labels: Mapping[str, str]) -> Image:
-        if checked_reference("name", name).digest:
-            raise field_refusal("name", "can't hold a digest, which only a registry gives")
+        check_name(name)
         parts = self.checkpoints.supervisors.parts
         policy = require_live(await parts.store.latest(caller.tenant, chat_id), chat_id).plan.policy
         if not caller.may(Permission.ADMINISTER):

@@ -7,16 +7,18 @@ import sys
 import tarfile
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from tqdm import tqdm
 
 from sandward.cli.printing import local_time, print_json, print_list
-from sandward.client import Client, NotFoundError
+from sandward.client import Client, NotFoundError, SandwardError, UnavailableError
 from sandward.master.v1.image_pb2 import Image
+from sandward.wire.errors import Refusal
 from sandward.wire.home import ADDRESS_FILE, config_file, sandward_home
+from sandward.wire.image_sources import may_be_strangers
 from sandward.wire.text import visible
 
 if TYPE_CHECKING:
@@ -38,14 +40,23 @@ def pull(arguments: Namespace) -> None:
 
 
 def pull_with_no_master(source: str) -> None:
-    _pull(_local_images(), source)
+    _pull_unasked(_local_images(), source)
 
 
 def pull_if_missing(client: Client, source: str) -> None:
     try:
         client.get_image(source)
     except NotFoundError:
-        _pull(client, source)
+        _pull_unasked(client, source)
+
+
+def _pull_unasked(images: "Client | LocalImages", source: str) -> None:
+    """A mistyped name must not run a stranger's image. The sandbox is then refused, with how to pull it."""
+    try:
+        if not may_be_strangers(source):
+            _pull(images, source)
+    except (SandwardError, Refusal) as error:
+        raise SandwardError(f"no stored image {source}, and pulling it failed: {error}") from None
 
 
 def ls(arguments: Namespace) -> None:
@@ -59,23 +70,30 @@ def save(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    if (target := Path(arguments.folder).absolute()).exists() and any(target.iterdir()):
+    if (existed := (target := Path(arguments.folder)).exists()) and any(target.iterdir()):
         arguments.parser.error(f"{arguments.folder} is not empty")
-    draft = target.with_name(f".sandward-{os.urandom(6).hex()}")
-    with _images() as images, tempfile.TemporaryFile(dir=target.parent) as archive:
-        archive.writelines(images.export_image(arguments.ref))
+    target.mkdir(exist_ok=True)
+    try:
+        with _images() as images, tempfile.TemporaryDirectory(prefix=".sandward-", dir=target) as draft:
+            _unpack(images.export_image(arguments.ref), Path(draft))
+            for each in sorted(Path(draft).iterdir()):
+                each.rename(target / each.name)
+    finally:
+        if not (existed or any(target.iterdir())):
+            target.rmdir()
+
+
+def _unpack(parts: Iterable[bytes], folder: Path) -> None:
+    with tempfile.TemporaryFile(dir=folder) as archive:
+        archive.writelines(parts)
         archive.seek(0)
-        try:
-            with tarfile.open(fileobj=archive) as layout:
-                for member in layout:
-                    # Not extractall, whose filter the first releases of Python 3.11 lack.
-                    if (content := layout.extractfile(member)) and ".." not in member.name:
-                        (path := draft / member.name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
-                        with path.open("xb") as file:
-                            shutil.copyfileobj(content, file)
-            draft.rename(target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with tarfile.open(fileobj=archive) as layout:
+            for member in layout:
+                # Not extractall, whose filter the first releases of Python 3.11 lack.
+                if (content := layout.extractfile(member)) and ".." not in member.name:
+                    (path := folder / member.name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("xb") as file:
+                        shutil.copyfileobj(content, file)
 
 
 def rm(arguments: Namespace) -> None:
@@ -85,15 +103,20 @@ def rm(arguments: Namespace) -> None:
 
 @contextlib.contextmanager
 def _images() -> Iterator["Client | LocalImages"]:
-    if (
-        os.environ.get("SANDWARD_ADDRESS")
-        or (sandward_home() / ADDRESS_FILE).exists()
-        or sys.platform != "linux"
-    ):
+    if os.environ.get("SANDWARD_ADDRESS") or sys.platform != "linux" or _master_answers():
         with Client() as client:
             yield client
     else:
         yield _local_images()
+
+
+def _master_answers() -> bool:
+    """One that was killed has left its address behind."""
+    if (sandward_home() / ADDRESS_FILE).exists():
+        with contextlib.suppress(UnavailableError), Client() as client:
+            client.list_images()
+            return True
+    return False
 
 
 def _local_images() -> "LocalImages":

@@ -233,6 +233,7 @@ def _policy_commands(commands: Any) -> None:
     explain.add_argument("--profile", metavar="NAME")
     explain.set_defaults(workspace="")
     _dev_option(explain)
+    _image_options(explain)
     learn = _command(
         policy, "learn", "learn:learn", "run a command confined, and print the policy that it needs"
     )

@@ -61,3 +61,21 @@ def checked_reference(field: str, text: str) -> Reference:
         return reference
     problem = f"{text!r} is not an image's name, such as debian:12 or registry.example.com/team/tools:1"
     raise field_refusal(field, problem)
+
+
+def can_be_name(text: str) -> bool:
+    """Not if it would be read as a path, or claims a digest, which only a registry gives."""
+    return bool(not local_source_in(text) and (reference := reference_in(text)) and not reference.digest)
+
+
+def check_name(text: str) -> None:
+    if checked_reference("name", text).digest:
+        raise field_refusal("name", "can't hold a digest, which only a registry gives")
+    if not can_be_name(text):
+        raise field_refusal("name", f"{text!r} would be read as the path of a layout or an archive")
+
+
+def may_be_strangers(text: str) -> bool:
+    """Whether it is written as a saved image's name is, and anyone could own that name on Docker Hub."""
+    parts = not local_source_in(text) and re.fullmatch(_REFERENCE, text, re.ASCII)
+    return bool(parts and "/" in parts[2] and not (parts[1] or parts[4] or parts[2].startswith("library/")))

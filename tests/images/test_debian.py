@@ -12,6 +12,14 @@ import pytest
 from tests.support.calls import sh
 from tests.support.images import debian, entry, layer
 
+# It has a read-only file in a read-only folder, and a sudo of its own.
+_INSTALL_AWKWARD_PACKAGE = r"""
+set -e; mkdir -p /tmp/p/{DEBIAN,opt/shut,usr/bin}; cd /tmp/p
+printf 'Package: awkward\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\n' > DEBIAN/control
+echo read-only > opt/shut/file; chmod 444 opt/shut/file; chmod 555 opt/shut; cp /bin/false usr/bin/sudo
+dpkg-deb --root-owner-group -b . /tmp/p.deb; sudo apt-get install -y /tmp/p.deb
+"""
+
 
 @pytest.fixture
 def mirror(scratch):
@@ -41,6 +49,8 @@ def test_packages_are_installed_saved_and_run(new_master, registry, layout, mirr
         with client.create("prepared", policy=policy) as sandbox:
             sh(sandbox, "sudo apt-get update && sudo apt-get install -y jq openssh-client redis-server")
             sh(sandbox, f"pip install --break-system-packages --no-index -f http://{mirror}/ tqdm")
+            sh(sandbox, _INSTALL_AWKWARD_PACKAGE)
+            assert sh(sandbox, "cat /opt/shut/file; /usr/bin/sudo id -u") == "read-only\n0\n"
             assert sh(sandbox, "sudo dpkg --audit") == ""
             master.cli("images", "save", "prepared", "team/redis").check_returncode()
         with client.create("second", policy={"image": "team/redis"}) as sandbox:

@@ -137,6 +137,8 @@ def test_sudo_passes_on_what_a_program_expects(sandbox):
         "sudo sh -c 'exit 7'; echo $?; sudo absent 2>&1; echo $?": "7\nsudo: absent: command not found\n1\n",
         "mkfifo p; sudo sh -c 'trap \"echo 1\" TERM; echo >p; sleep 99' & read <p; kill $!; wait": "1\n",
         "sudo printf %s $'\\xff' | od -An -tx1; for n in $(seq 8); do sudo true & done; wait": " ff\n",
+        "mkfifo b; sudo -b sh -c 'id -u >b'; cat b": "0\n",
+        "mkdir g; cd g; rmdir ../g; sudo true 2>&1 | grep -c 'has been deleted'; sudo -i pwd": "1\n/root\n",
     }.items():
         assert sh(sandbox, script) == expected, script
 
@@ -172,6 +174,43 @@ def test_the_agents_places_stay_out_of_reach(sandbox):
                 sandbox.execute("true", cwd=f"/proc/self/fd/{fd}{below}").wait().outcome == "failed_to_start"
             )
         assert sandbox.execute([f"/proc/self/fd/{fd}/files/bin/true"]).wait().outcome == "failed_to_start"
+
+
+def test_a_folder_of_the_root_stays_open_to_root(sandbox):
+    script = (
+        "mkdir /a /tmp/a; sudo chmod 555 /a /tmp/a; sudo touch /a/f; chmod 444 /a/f; chmod 4555 /etc/motd"
+    )
+    assert sh(sandbox, f"{script}; stat -c %a /a /tmp/a /a/f /etc/motd") == "755\n555\n444\n555\n"
+
+
+@pytest.mark.parametrize("locked", ["/", "/run"])
+def test_locking_the_way_to_the_agent_harms_nothing(client, chat, locked):
+    sandbox = client.create(chat, policy=WRITABLE)
+    sh(sandbox, f"sudo chmod 644 {locked}")
+    first = client.checkpoint(chat)
+    sh(sandbox, f"sudo touch /made; sudo chmod 600 {locked}")
+    client.undo(chat, to=first.checkpoint_id)
+    assert fails(sandbox, "test -e /made")
+    client.delete(chat)
+
+
+@pytest.mark.parametrize("locked", ["", "run"])
+def test_a_root_that_was_left_locked_starts(host, client, chat, locked):
+    sh(client.create(chat, policy=WRITABLE), f"touch /run/{chat}")
+    client.stop(chat)
+    (next(host.home.glob(f"chats/*/roots/*/run/{chat}")).parents[1] / locked).chmod(0)
+    client.start(chat)
+    assert sh(client.connect(chat), "sudo id -u") == "0\n"
+    client.delete(chat)
+
+
+def test_sudo_at_the_memory_limit_spares_the_agent(shared_master, small_source, chat):
+    with shared_master("process").client() as client:
+        client.pull_image(small_source, name="small")
+        with client.create(chat, policy=WRITABLE | {"limits": {"memory": "128MiB"}}) as sandbox:
+            sandbox.execute("for i in $(seq 60); do sudo sleep 2 & done; wait").wait()
+            scores = "sudo cat /proc/self/oom_score_adj; sudo -u user cat /proc/self/oom_score_adj"
+            assert sh(sandbox, scores, user="app") == "1000\n1000\n"
 
 
 def test_the_agent_loads_nothing_of_the_images(needs, host, client, chat, layout, scratch):

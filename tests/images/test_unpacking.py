@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from master_service.adapter.volumes.images.adding import Adder
+from master_service.adapter.volumes.images.folders import ImageFolders
 from master_service.adapter.volumes.images.merging import Tree
 from master_service.adapter.volumes.images.roots import write_tree
 from master_service.adapter.volumes.images.unpacking import BLOB, unpack
@@ -208,6 +210,19 @@ def test_a_bomb_is_refused_before_it_is_written(new_master, layout):
             client.pull_image(layout.add("1", info.tobuf() + bytes(2**20)))
         assert client.list_images() == []
     assert [each for each in (master.home / "images").rglob("*") if each.is_file()] == []
+
+
+def test_a_save_stops_before_it_fills_the_disk(scratch):
+    def parts():
+        yield bytes(512)
+        raise AssertionError("it went on writing")
+
+    with (folders := ImageFolders.of_tenant(scratch, "t")).in_use():
+        (folders.images / "base").mkdir()
+        (folders.images / "base/config.json").write_text("{}")
+        with pytest.raises(Refusal, match="min_free_bytes"):
+            Adder(folders, 2**60).save("base", parts(), "name", {})
+    assert not any(folders.drafts.iterdir())
 
 
 def test_a_pull_leaves_the_disk_its_free_room(new_master, layout):

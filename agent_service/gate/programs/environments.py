@@ -8,6 +8,7 @@ from agent_service.gate.bash.scope import Outcome, Scope, unchanged
 from agent_service.gate.findings import Harm, Risk
 from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.programs.catalog import SYSTEM_FOLDERS, find_program
+from agent_service.gate.programs.targets import harm_in_root
 from agent_service.gate.values import UNKNOWN, is_known
 from sandward.wire.boot import UNREADABLE_RULE
 
@@ -74,8 +75,9 @@ def _uninstall(call: Call) -> None:
     if environment and not elsewhere and call.judge.effects.is_scratch(environment, call.scope, follow=True):
         call.judge.report(Risk.P2, f"{call.name}.uninstall", "removes packages that can be discarded")
     else:
-        is_global = call.arguments.has("--system") or (call.scope.is_unset("VIRTUAL_ENV") and not elsewhere)
-        harm = Harm.PACKAGES if is_global else Harm.FILES
+        in_none = not environment or call.scope.is_unset("VIRTUAL_ENV")
+        is_global = call.arguments.has("--system") or (in_none and not elsewhere)
+        harm = harm_in_root(call, Harm.PACKAGES) if is_global else Harm.FILES
         call.judge.report(Risk.P1, f"{call.name}.uninstall", "removes packages", harm)
 
 

@@ -55,7 +55,7 @@ def judge_executable(
             continue
         if not fixed and path.startswith("/") and not (effects.texts or scope.remote):
             # As most commands are, and so with as few looks as can be.
-            if effects.files.is_packaged(path):
+            if effects.files.is_images(path):
                 return
             if "/" not in words[0] and not effects.files.mode(path):
                 continue
@@ -68,12 +68,13 @@ def judge_executable(
         if "/" not in words[0] and not written and effects.is_folder(path, scope):
             continue
         target = effects.paths(path, scope)[0]
-        if not written and effects.files.is_packaged(target):
+        if not written and effects.files.is_images(effects.paths(path, scope, follow=False)[0]):
             return
-        text = effects.content(path, scope)
+        is_images = not written and effects.files.is_images(target)
+        text = "" if is_images else effects.content(path, scope)
         if text is None:
             continue
-        if os.path.dirname(target) in fixed and not written:
+        if is_images or (os.path.dirname(target) in fixed and not written):
             if os.path.basename(target) != os.path.basename(path):
                 judge.invoke([target, *words[1:]], scope, stdin)
         elif _SHELL_LINE.match(text) or not text.startswith(("#!", "\x7fELF")):
@@ -200,6 +201,13 @@ def _same_words(call: Call) -> None:
     call.judge.invoke(call.arguments.from_operand(0), call.scope, call.stdin)
 
 
+def _daemon(call: Call) -> None:
+    """start-stop-daemon, whose program is an option's value."""
+    program = call.arguments.values("-a", "--startas") or call.arguments.values("-x", "--exec")
+    scope = call.scope if call.arguments.has("-d", "--chdir") else call.scope.moved_to(["/"])
+    call.judge.invoke([*(program[-1:] or [UNKNOWN]), *call.operands], scope, call.stdin)
+
+
 def _compose(call: Call) -> None:
     call.judge.invoke(["docker-compose", *call.arguments.from_operand(0)[1:]], call.scope, call.stdin)
 
@@ -208,6 +216,7 @@ HANDLERS: dict[str, Handler] = {
     "rest-as-script": _rest_as_script,
     "same-words": _same_words,
     "compose": _compose,
+    "daemon": _daemon,
     "shell": _shell,
     "source": _source,
     "env": _env,

@@ -51,6 +51,8 @@ def prepare(
     """Call when the layout is otherwise whole."""
     root = mounts.root
     assert root
+    if root.upper:
+        os.chmod(root.upper, os.stat(root.upper).st_mode | stat.S_IRWXU)
     _hide_denied(layout, policy, root)
     if run.mount_points.exists():  # From a launch that failed.
         remove_tree(run.mount_points)
@@ -171,7 +173,8 @@ def _resolved(files: str, inside: str) -> str:
 def _written_mode(upper: str, inside: str, *, strictly: bool = False) -> int:
     """In the chat's layer. A path that something above it hides counts as deleted.
 
-    `strictly`, so does one below a folder that was made anew, which the workload could rename.
+    `strictly`, so does one below a folder that was made anew, which the workload could rename. And each
+    folder on the way that the workload has locked is opened, as a mount needs.
     """
     *above, name = inside.strip("/").split("/")
     with contextlib.ExitStack() as stack:
@@ -179,8 +182,10 @@ def _written_mode(upper: str, inside: str, *, strictly: bool = False) -> int:
             raise swapped(upper)
         hides = False
         for each in above:
-            if folder.status(each) is None:
+            if (status := folder.status(each)) is None:
                 return stat.S_IFCHR * hides
+            if strictly and stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
+                folder.chmod(each, status.st_mode & 0o777 | stat.S_IRWXU)
             if (folder := stack.enter_context(child_of(folder, each))) is None:
                 return stat.S_IFCHR
             hides |= folder.is_opaque()

@@ -3,12 +3,13 @@
 import contextlib
 import dataclasses
 import fcntl
+import gzip
 import hashlib
 import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,10 +29,11 @@ from master_service.adapter.volumes.images.roots import write_root
 from master_service.adapter.volumes.images.unpacking import BLOB, facts_of, unpack
 from master_service.domain.images import Image
 from sandward.wire.errors import Reason, Refusal
-from sandward.wire.image_sources import reference_in
+from sandward.wire.image_sources import can_be_name
 
 # Of these, nothing is worth keeping for another try.
 _HOPELESS = (Reason.IMAGE_UNSUITABLE, Reason.DIGEST_MISMATCH, Reason.NO_SPACE)
+_QUICK_COMPRESSION = 1
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Adder:
         try:
             for diff_id, blob in missing.items():
                 self._fetch(source, blob, diff_id)
-            own_names = [each for each in found.names if with_own_names and reference_in(each)]
+            own_names = [each for each in found.names if with_own_names and can_be_name(each)]
             image = self._name(found.config, [name, *own_names], {}, saved=False)
         except Refusal as refusal:
             if refusal.reason in _HOPELESS:
@@ -66,10 +68,16 @@ class Adder:
         marker.unlink(missing_ok=True)
         return image
 
-    def save(self, base_key: str, draft: Path, name: str, labels: Mapping[str, str]) -> Image:
-        """`draft` holds the new layer's blob."""
+    def save(self, base_key: str, layer: Iterable[bytes], name: str, labels: Mapping[str, str]) -> Image:
+        """`layer` is the parts of the new one's archive."""
         config = json.loads((self.folders.require(base_key) / CONFIG).read_bytes().decode("utf-8-sig"))
-        diff_id, now = self._unpack(draft, ""), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        with self.folders.draft() as draft:
+            with gzip.GzipFile(draft / BLOB, "wb", _QUICK_COMPRESSION, mtime=0) as blob:
+                for part in layer:
+                    self._require_room(len(part))
+                    blob.write(part)
+            diff_id = self._unpack(draft, "")
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         config["rootfs"] = {
             "type": "layers",
             "diff_ids": [*(config["rootfs"].get("diff_ids") or ()), f"sha256:{diff_id}"],

@@ -16,6 +16,10 @@ from sandward.wire.boot import BASE_ENVIRONMENT, CODE_FOLDER, HOME, SUDO, USER_H
 _FIRST_ID, _MAX_TABLE_BYTES = 1000, 2**20
 # apt would check that its change of user took effect.
 _APT_SETTINGS = 'APT::Sandbox::User "root";\n'
+# To flush a file, dpkg would open it for writing after it has set its mode.
+_DPKG_SETTINGS = "force-unsafe-io\n"
+# So that Debian's sudo, which can't work here, is installed under another name.
+_DIVERSION = "/usr/bin/sudo\n/usr/bin/sudo.distrib\n:\n"
 
 
 def fit(tree: Tree, images_user: str, *, writable: bool) -> tuple[Account, Account]:
@@ -61,6 +65,10 @@ def _make_writable(tree: Tree) -> None:
         _put(tree, folder, "sudo", Node(stat.S_IFLNK | 0o777, text=SUDO))
     if tree.find("etc/apt"):
         _put(tree, "etc/apt/apt.conf.d", "00sandward", Node(stat.S_IFREG | 0o644, text=_APT_SETTINGS))
+    if tree.find("var/lib/dpkg"):
+        _put(tree, "etc/dpkg/dpkg.cfg.d", "00sandward", Node(stat.S_IFREG | 0o644, text=_DPKG_SETTINGS))
+        if "/usr/bin/sudo" not in (diversions := _text(tree, "var/lib/dpkg/diversions")).split():
+            _put(tree, "var/lib/dpkg", "diversions", Node(stat.S_IFREG | 0o644, text=diversions + _DIVERSION))
     for folder in ("/root", USER_HOME, CODE_FOLDER):
         if not tree.find(folder):
             tree.folder(folder)

@@ -41,6 +41,7 @@ def write_root(
         if owner != own:  # The links would give the layers' files away.
             copy_tree(root_folder(image, own, writable=writable), draft)
             give_tree(draft, *owner)
+            os.utime(draft / DESCRIPTION)  # The gate takes what was born by this time for the image's.
         else:
             config = parsed(Config, (image / CONFIG).read_bytes(), CONFIG)
             tree = Tree(folders.layers / each for each in config.layers)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import gzip
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _AT_ONCE, _PROGRESS_SECONDS = 4, 0.2
-_QUICK_COMPRESSION = 1
 
 
 class StoredImages:
@@ -68,13 +66,11 @@ class StoredImages:
     async def save(self, site: Site, tenant: str, name: str, labels: Mapping[str, str]) -> Image:
         from master_service.adapter.volumes.images.adding import Adder
         from master_service.adapter.volumes.images.archives import layer_archive
-        from master_service.adapter.volumes.images.unpacking import BLOB
 
         def save(objects: "Objects", record: "Record") -> Image:
-            with (folders := ImageFolders.of_tenant(self._home, tenant)).in_use(), folders.draft() as draft:
-                with gzip.GzipFile(draft / BLOB, "wb", _QUICK_COMPRESSION, mtime=0) as blob:
-                    blob.writelines(layer_archive(objects, record))
-                return Adder(folders, self._min_free_bytes).save(record.image, draft, name, labels)
+            with (folders := ImageFolders.of_tenant(self._home, tenant)).in_use():
+                layer = layer_archive(objects, record)
+                return Adder(folders, self._min_free_bytes).save(record.image, layer, name, labels)
 
         assert self._history
         return await self._history.with_all_stored(site, save)
