@@ -63,9 +63,10 @@ test-vm: setup  ## What needs a kernel with project quotas or cgroup v2, in a vi
 	tests/hosts/in-vm.sh $(BIN)/pytest -p no:cacheprovider --color=no tests/vm tests/sandbox/test_limits.py \
 	  -k "not (docker or gvisor)" $(ARGS)
 
-test-old-bubblewrap: test-setup  ## Isolation, limits and staging on bubblewrap 0.4.1 and 0.8, from Debian's archive
+test-old-bubblewrap: test-setup  ## Isolation, limits, staging and images on bubblewrap 0.4.1 and 0.8, from Debian's archive
 	tests/hosts/with-old-bubblewrap.sh "bullseye bookworm" $(BIN)/pytest -n 2 -k "not (docker or gvisor)" \
-	  $(addprefix tests/sandbox/test_,isolation.py system.py limits.py) tests/policy/test_staging.py $(ARGS)
+	  $(addprefix tests/sandbox/test_,isolation.py system.py limits.py) tests/policy/test_staging.py \
+	  tests/images/test_roots.py $(ARGS)
 
 test-install: dist  ## Install the wheel and a git URL offline, and use them
 	$(BIN)/pytest -n 2 tests/install

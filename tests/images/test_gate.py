@@ -135,7 +135,7 @@ def test_what_the_workload_put_among_the_systems_files_is_looked_at(
                 "rm notes.txt",
             ):
                 process = sandbox.execute(command)
-                while not (process.action.ticket_id or process.action.HasField("result")):
+                while not (process.action.ticket_id or process.action.HasField("start_time")):
                     process.next_state()
                 assert process.action.ticket_id, command
     assert (scratch / "notes.txt").exists()
