@@ -8,6 +8,8 @@ BASELINE := tests/compatibility/released.binpb
 FRAMEWORKS := deepagents inspect openai-agents pydantic-ai
 MARKS ?= not long
 CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audit.py test_command_line.py)
+# What depends most on how a sandbox was launched. `make test-launches` alone runs all of the suite.
+CORE_CONFORMANCE := $(addprefix tests/sandbox/test_,execution.py isolation.py limits.py system.py)
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-e2b test-setup \
@@ -51,7 +53,7 @@ test: test-setup  ## Run the tests, on real sandboxes
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
 	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-launches test-kubernetes test-chaos \
-	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20
+	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20 CONFORMANCE="$(CORE_CONFORMANCE)"
 
 chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of every call; needs root
 	tests/hosts/with-docker.sh $(MAKE) test-chaos

@@ -292,3 +292,11 @@ def test_every_rule_is_well_formed():
             assert form.handler in ("", *HANDLERS) and form.risk in ("", "P0", "P1", "P2", "P3"), (
                 program.names
             )
+
+
+def test_the_end_of_a_long_string_is_not_taken_for_harmless(gate):
+    padding = "a" * 5000
+    assert (
+        gate.judge(f"""python3 -c "import os; os.system('echo {padding}; rm -r lib')" """).decision == "ask"
+    )
+    assert gate.judge(f"""python3 -c "open('new.txt', 'w').write('{padding}')" """).decision == "allow"
