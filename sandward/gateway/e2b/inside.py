@@ -65,7 +65,9 @@ class Inside:
 
     def variables(self) -> dict[str, str]:
         ids = {"E2B_SANDBOX_ID": self.sandbox.sandbox_id, "E2B_TEMPLATE_ID": self.settings.template}
-        return {"E2B_SANDBOX": "true", **ids}
+        # A distribution's pip would refuse what E2B's does.
+        pip = {"PIP_BREAK_SYSTEM_PACKAGES": "1"} if self.sandbox.policy.filesystem.writable_root else {}
+        return {"E2B_SANDBOX": "true", **ids, **pip}
 
     def command(self, cwd: str = "", env: dict[str, str] | None = None, **fields: Any) -> ExecuteRequest:
         return ExecuteRequest(
