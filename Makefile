@@ -13,7 +13,7 @@ CORE_CONFORMANCE := $(addprefix tests/sandbox/test_,execution.py isolation.py li
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-e2b test-setup \
-  test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
+  test-frameworks test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -52,7 +52,7 @@ test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
-	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-launches test-kubernetes test-chaos \
+	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-frameworks test-launches test-kubernetes test-chaos \
 	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20 CONFORMANCE="$(CORE_CONFORMANCE)"
 
 chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of every call; needs root
@@ -98,6 +98,19 @@ test-e2b: setup .tools/e2b/.installed  ## E2B's JavaScript SDK, and its Python S
 	npm install --silent --prefix $(@D) e2b@2.62.1 @e2b/code-interpreter@2.9.1
 	touch $@
 
+# Inspect's suite needs the tests' Debian image, which `make test-all` makes. Of the pytest plugins that come with
+# the frameworks, none is loaded.
+test-frameworks: setup .tools/frameworks/.installed  ## The adapters: their types, examples and conformance suites
+	$(BIN)/mypy --config-file tests/frameworks/mypy.ini
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .tools/frameworks/bin/pytest -p asyncio -p timeout -p xdist -n 2 --dist loadfile \
+	  tests/frameworks $(ARGS)
+
+.tools/frameworks/.installed: tests/frameworks/requirements.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode -r $<
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --no-deps --no-build-isolation --editable .
+	touch $@
+
 test-setup: setup .tools/synapse/.installed
 	@scripts/install-tools.sh --optional grpcurl
 	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3 nginx pgbouncer \
@@ -138,9 +151,11 @@ proto: $(INSTALLED)  ## Compile protos/ into gen/
 baseline: lint  ## At a release: record the contracts that later ones must keep
 	$(BIN)/buf build protos --exclude-source-info --output $(BASELINE)
 
-lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
+lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt, and the frameworks' for their tests
 	$(BIN)/uv export --quiet --all-extras $(addprefix --no-extra ,$(FRAMEWORKS)) \
 	  --no-emit-project --no-header --output-file requirements.txt
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --no-header --no-annotate --no-emit-package sandward \
+	  --constraint requirements.txt --output-file tests/frameworks/requirements.txt - <tests/frameworks/requirements.in
 
 setup: $(INSTALLED)
 	@scripts/install-tools.sh bwrap
