@@ -2,11 +2,19 @@
 
 import asyncio
 import contextlib
+import posixpath
 
-from deepagents.backends.protocol import EditResult, ExecuteResponse, FileDownloadResponse, FileUploadResponse
+from deepagents.backends.protocol import (
+    EditResult,
+    ExecuteResponse,
+    FileDownloadResponse,
+    FileUploadResponse,
+    LsResult,
+)
 from deepagents.backends.sandbox import BaseSandbox
 
 from sandward.agent.v1.agent_pb2 import Output
+from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.client import Process, Sandbox, SandwardError, exit_code_of
 from sandward.frameworks.calls import OUTPUT_BYTES, builtin_errors, explanation
 from sandward.frameworks.holding import uninterrupted
@@ -49,8 +57,30 @@ class SandwardBackend(BaseSandbox):
                 _kill(starting.result())
             raise
 
+    def ls(self, path: str) -> LsResult:
+        """The inherited one is a script, and takes one that was rejected for an empty folder."""
+        files = self._sandbox.files
+        try:
+            with builtin_errors():
+                if files.stat(path).type != FileInfo.TYPE_DIRECTORY:
+                    return LsResult(error=f"Path '{path}': not_a_directory")
+                found = {posixpath.basename(each.path): each.type for each in files.list_folder(path)}
+        except FileNotFoundError:
+            return LsResult(error=f"Path '{path}': path_not_found")
+        except (OSError, ValueError) as error:
+            return LsResult(error=f"Path '{path}': {_code_of(error)}")
+        return LsResult(
+            entries=[
+                {"path": posixpath.join(path, name), "is_dir": kind == FileInfo.TYPE_DIRECTORY}
+                for name, kind in found.items()
+            ]
+        )
+
+    async def als(self, path: str) -> LsResult:
+        return await asyncio.to_thread(self.ls, path)
+
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
-        """The inherited one is a script with the change in base64, which neither the gate nor a person can read."""
+        """The inherited one has the change in base64, which neither the gate nor a person can read."""
         try:
             with builtin_errors():
                 count = self._sandbox.files.edit(file_path, old_string, new_string, replace_all=replace_all)

@@ -95,7 +95,8 @@ class SandwardEnvironment(SandboxEnvironment):
         if id and not is_chat_of(_FRAMEWORK, id):
             raise ValueError(f"{id} is not a chat that Inspect made")
         if id:
-            return await Holder(_FRAMEWORK, id, {}).destroy()
+            await Holder(_FRAMEWORK, id, {}).destroy()
+            return
         async with connect({}) as client:
             kept = {each.chat_id for each in await client.list_workspaces()}
             for chat_id in kept - {each.chat_id for each in await client.list_sandboxes()}:

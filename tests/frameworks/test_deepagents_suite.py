@@ -9,7 +9,7 @@ from sandward.frameworks.deepagents import SandwardBackend
 
 pytestmark = pytest.mark.usefixtures("nobody_is_asked")
 
-# These contradict the contract in deepagents.backends.protocol, which test_deepagents.py checks in their place.
+# These contradict the contract in deepagents.backends.protocol, which test_deepagents.py checks.
 RELATIVE = "it wants relative paths from glob, which would bypass the framework's deny rules"
 OUTDATED = {
     "test_glob": RELATIVE,
