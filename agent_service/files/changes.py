@@ -59,7 +59,13 @@ class FileChange(Work):
                 self.answer = await self._apply(action)
         except Refusal as refusal:
             self.answer = Refusal(refusal.reason, as_text(str(refusal)), **refusal.metadata)
-            return Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message=str(self.answer))
+            return Result(
+                outcome=Result.OUTCOME_FAILED,
+                exit_code=125,
+                message=str(self.answer),
+                error_reason=refusal.reason.name,
+                error_metadata=refusal.metadata,
+            )
         return Result(outcome=Result.OUTCOME_EXITED, exit_code=0)
 
     async def _apply(self, action: Action) -> Message:

@@ -23,9 +23,11 @@ from sandward.client.errors import (
     PermissionDeniedError,
     SandwardError,
     UnimplementedError,
+    error_for,
 )
 from sandward.client.process import AsyncProcess
 from sandward.client.watches import AsyncWatch
+from sandward.wire.errors import Reason
 
 _CHUNK_BYTES = 2**20
 
@@ -221,7 +223,10 @@ class AsyncFiles:
             await self._withdraw_if_late(agent, request, process)
         done = await process.wait()
         if done.outcome == "failed":
-            raise FailedPreconditionError(done.action.result.message, "FILE_UNSUITABLE")
+            result = done.action.result
+            # An older agent gives no reason, and a newer one may give one that is unknown here.
+            reason = Reason.__members__.get(result.error_reason, Reason.FILE_UNSUITABLE)
+            raise error_for(reason.code, result.message, reason.name, result.error_metadata)
         if done.exit_code:
             raise PermissionDeniedError(done.action.result.message, "ACTION_REFUSED")
         return await outages.with_agent(agent, self._chat_id).call(afterwards)

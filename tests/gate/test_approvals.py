@@ -1,5 +1,6 @@
 """Held actions and their tickets, on real sandboxes."""
 
+import errno
 import io
 import os
 import time
@@ -13,6 +14,7 @@ from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.control_pb2 import Decision, PullEventsRequest
 from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
 from sandward.client import (
+    AlreadyExistsError,
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
@@ -249,6 +251,31 @@ def test_file_methods_and_tools_pass_the_same_table(client, sandbox, chat, folde
     assert [(folder / name).read_text() for name in ("a", "b", "sub/c")] == ["new", "precious", "precious"]
     report = sandbox.run(ToolCall(name="write", arguments='{"path": "b", "content": ""}'))
     assert f"waits for a person to approve ticket {report.action.ticket_id}" in report.text
+
+
+def test_a_file_change_that_fails_after_its_approval_gives_the_error_that_it_would_have(client, chat):
+    policy = {"commands": {"mode": "strict"}}
+    with client.create(chat, policy=policy) as sandbox, ThreadPoolExecutor() as pool:
+
+        def approved(change, *arguments):
+            call = pool.submit(change, *arguments)
+            client.approve(eventually(lambda: client.list_tickets(chat_id=chat))[0].ticket_id)
+            return call.exception()
+
+        files = sandbox.files
+        assert approved(files.write, "folder/file", "text") is None
+        errors = [
+            approved(files.make_folder, "folder/file"),
+            approved(files.delete, "folder"),
+            approved(files.move, "missing", "other"),
+            approved(files.edit, "folder/file", "absent", "new"),
+        ]
+    assert [(type(each), each.reason, each.errno) for each in errors] == [
+        (AlreadyExistsError, "FILE_EXISTS", errno.EEXIST),
+        (FailedPreconditionError, "FILE_UNSUITABLE", errno.ENOTEMPTY),
+        (NotFoundError, "FILE_NOT_FOUND", errno.ENOENT),
+        (FailedPreconditionError, "EDIT_MISMATCH", None),
+    ]
 
 
 def test_a_denied_command_and_one_past_a_limit(client, chat):

@@ -3,9 +3,11 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from sandward.agent.v1 import verdict_pb2 as _verdict_pb2
 import builtins as _builtins
@@ -216,9 +218,31 @@ class Result(_message.Message):
     OUTCOME_OUT_OF_MEMORY: Result.Outcome.ValueType  # 8
     """Killed because the sandbox reached its memory limit."""
 
+    @_typing.final
+    class ErrorMetadataEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     OUTCOME_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    ERROR_REASON_FIELD_NUMBER: _builtins.int
+    ERROR_METADATA_FIELD_NUMBER: _builtins.int
     SHELL_REPLACED_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     CONTEXT_RESET_FIELD_NUMBER: _builtins.int
@@ -229,6 +253,8 @@ class Result(_message.Message):
     """
     message: _builtins.str
     """For people: what happened, unless the command simply exited."""
+    error_reason: _builtins.str
+    """For a file change that failed: the reason and the metadata of its error, such as FILE_NOT_FOUND and an errno."""
     shell_replaced: _builtins.bool
     """The named shell ended during this command, or had ended before it. Its directory, variables and
     functions are gone, and a fresh shell takes its name.
@@ -237,19 +263,23 @@ class Result(_message.Message):
     """With `filesystem.checkpoints: auto`, if the action changed files: the checkpoint of what it left."""
     context_reset: _builtins.bool
     """The context's kernel ended during this code, or had died before it. Its variables are gone."""
+    @_builtins.property
+    def error_metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
         self,
         *,
         outcome: Global___Result.Outcome.ValueType = ...,
         exit_code: _builtins.int | None = ...,
         message: _builtins.str = ...,
+        error_reason: _builtins.str = ...,
+        error_metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         shell_replaced: _builtins.bool = ...,
         checkpoint_id: _builtins.str = ...,
         context_reset: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "checkpoint_id", b"checkpoint_id", "context_reset", b"context_reset", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "checkpoint_id", b"checkpoint_id", "context_reset", b"context_reset", "error_metadata", b"error_metadata", "error_reason", b"error_reason", "exit_code", b"exit_code", "message", b"message", "outcome", b"outcome", "shell_replaced", b"shell_replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
