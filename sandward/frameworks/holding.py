@@ -103,6 +103,10 @@ class Holder:
         finally:
             await self.release()
 
+    async def has_files(self) -> bool:
+        async with connect(self._settings) as client:
+            return any(each.chat_id == self.chat_id for each in await client.list_workspaces())
+
     async def is_gone(self) -> bool:
         """False if the master can't say."""
         try:

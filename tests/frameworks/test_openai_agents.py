@@ -78,6 +78,11 @@ async def test_a_manifests_project_is_tested(nobody_is_asked, monkeypatch):
     assert "Ran 3 tests" in output
 
 
+async def test_a_start_that_fails_leaves_nothing():
+    with pytest.raises(errors.LocalDirReadError):
+        await run(calling(), Manifest(entries={"project": LocalDir(src=Path("missing"))}))
+
+
 async def test_a_held_command_waits_past_its_yield_and_a_rejection_reaches_the_model(client, operator):
     operator(COMMENT, None, meanwhile=lambda ticket: outlast_a_lease(client, ticket.chat_id))
     model = calling(*[{"cmd": f"{HELD} && ls", "yield_time_ms": 1000}] * 2)

@@ -23,8 +23,8 @@ from agents.sandbox.session.workspace_payloads import coerce_write_payload
 from agents.sandbox.types import ExecResult, ExposedPortEndpoint, User
 from agents.sandbox.util.tar_utils import UnsafeTarMemberError, validate_tar_bytes
 
-from sandward.client import AsyncProcess, Completed, PortForward, SandwardError, exit_code_of
-from sandward.frameworks.calls import OUTPUT_BYTES, builtin_errors, explanation, run, started
+from sandward.client import AsyncProcess, Completed, NotFoundError, PortForward, SandwardError, exit_code_of
+from sandward.frameworks.calls import OUTPUT_BYTES, explanation, run, started
 from sandward.frameworks.holding import Holder, uninterrupted
 
 _ARCHIVE_BYTES = 2**30
@@ -171,6 +171,8 @@ class SandwardSession(BaseSandboxSession):
         )
 
     async def _ensure_backend_started(self) -> None:
+        # Asked first, as a sandbox that starts makes them anew.
+        self._set_start_state_preserved(self.state.workspace_root_ready and await self._holder.has_files())
         if not self._holder.is_held:
             try:
                 await uninterrupted(self._holder.create())
@@ -179,16 +181,17 @@ class SandwardSession(BaseSandboxSession):
                 raise
         files, root = self._holder.sandbox.files, self.state.manifest.root
         try:
-            with builtin_errors():
-                has_files = bool(await files.list_folder(root))
-        except FileNotFoundError:
-            has_files = False
+            await files.stat(root)
+        except NotFoundError:
             await files.make_folder(root)
-        self._set_start_state_preserved(has_files and self.state.workspace_root_ready)
 
     def _should_compute_snapshot_fingerprint_on_persist(self) -> bool:
         """The SDK's script for that has code which the gate can't read, so it would ask after every run."""
         return False
+
+    async def _remove_workspace_entry_on_resume(self, path: Path) -> None:
+        """The inherited one refuses a link that leads out."""
+        await self._holder.sandbox.files.delete(path.as_posix(), recursive=True)
 
     async def _after_start_failed(self) -> None:
         await self._shutdown_backend()
