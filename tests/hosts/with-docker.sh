@@ -12,7 +12,7 @@ export PATH=$PATH:$checkout/.tools/bin
 "$checkout/scripts/install-tools.sh" dockerd iptables ip debootstrap apt-ftparchive runsc docker-compose \
   openssl weed kubelet cni-plugins javac node psql \
   npm cargo cmake chromium postgresql mvn junit5 libmaven-{compiler,resources}-plugin-java
-make -s -C "$checkout" test-setup wheels .tools/frameworks/.installed
+make -s -C "$checkout" test-setup wheels .tools/{e2b,frameworks}/.installed
 "$here/base-images.sh" "$state"
 
 trap '"$here/docker-down.sh" "$state"' EXIT
