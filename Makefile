@@ -8,10 +8,12 @@ BASELINE := tests/compatibility/released.binpb
 FRAMEWORKS := deepagents inspect openai-agents pydantic-ai
 MARKS ?= not long
 CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audit.py test_command_line.py)
+# What depends most on how a sandbox was launched. `make test-launches` alone runs all of the suite.
+CORE_CONFORMANCE := $(addprefix tests/sandbox/test_,execution.py isolation.py limits.py system.py)
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-e2b test-setup \
-  test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
+  test-frameworks test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -50,8 +52,8 @@ test: test-setup  ## Run the tests, on real sandboxes
 	$(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
-	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-launches test-kubernetes test-chaos \
-	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20
+	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-frameworks test-launches test-kubernetes test-chaos \
+	  MARKS= ARGS="--ignore tests/kubernetes" FAULTS=20 CONFORMANCE="$(CORE_CONFORMANCE)"
 
 chaos:  ## Inject FAULTS faults (200) by SEED (1), and check what became of every call; needs root
 	tests/hosts/with-docker.sh $(MAKE) test-chaos
@@ -63,9 +65,10 @@ test-vm: setup  ## What needs a kernel with project quotas or cgroup v2, in a vi
 	tests/hosts/in-vm.sh $(BIN)/pytest -p no:cacheprovider --color=no tests/vm tests/sandbox/test_limits.py \
 	  -k "not (docker or gvisor)" $(ARGS)
 
-test-old-bubblewrap: test-setup  ## Isolation, limits and staging on bubblewrap 0.4.1 and 0.8, from Debian's archive
+test-old-bubblewrap: test-setup  ## Isolation, limits, staging and images on bubblewrap 0.4.1 and 0.8, from Debian's archive
 	tests/hosts/with-old-bubblewrap.sh "bullseye bookworm" $(BIN)/pytest -n 2 -k "not (docker or gvisor)" \
-	  $(addprefix tests/sandbox/test_,isolation.py system.py limits.py) tests/policy/test_staging.py $(ARGS)
+	  $(addprefix tests/sandbox/test_,isolation.py system.py limits.py) tests/policy/test_staging.py \
+	  tests/images/test_roots.py $(ARGS)
 
 test-install: dist  ## Install the wheel and a git URL offline, and use them
 	$(BIN)/pytest -n 2 tests/install
@@ -93,6 +96,19 @@ test-e2b: setup .tools/e2b/.installed  ## E2B's JavaScript SDK, and its Python S
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(@D)/python --no-deps \
 	  e2b==2.9.0 e2b-code-interpreter==2.4.1 dockerfile-parse==2.0.1
 	npm install --silent --prefix $(@D) e2b@2.62.1 @e2b/code-interpreter@2.9.1
+	touch $@
+
+# Inspect's suite needs the tests' Debian image, which `make test-all` makes. Of the pytest plugins that come with
+# the frameworks, none is loaded.
+test-frameworks: setup .tools/frameworks/.installed  ## The adapters: their types, examples and conformance suites
+	$(BIN)/mypy --config-file tests/frameworks/mypy.ini
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .tools/frameworks/bin/pytest -p asyncio -p timeout -p xdist -n 2 --dist loadfile \
+	  tests/frameworks $(ARGS)
+
+.tools/frameworks/.installed: tests/frameworks/requirements.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode -r $<
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --no-deps --no-build-isolation --editable .
 	touch $@
 
 test-setup: setup .tools/synapse/.installed
@@ -135,9 +151,11 @@ proto: $(INSTALLED)  ## Compile protos/ into gen/
 baseline: lint  ## At a release: record the contracts that later ones must keep
 	$(BIN)/buf build protos --exclude-source-info --output $(BASELINE)
 
-lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt
+lock: $(BIN)/uv  ## Pin pyproject.toml's dependencies in requirements.txt, and the frameworks' for their tests
 	$(BIN)/uv export --quiet --all-extras $(addprefix --no-extra ,$(FRAMEWORKS)) \
 	  --no-emit-project --no-header --output-file requirements.txt
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --no-header --no-annotate --no-emit-package sandward \
+	  --constraint requirements.txt --output-file tests/frameworks/requirements.txt - <tests/frameworks/requirements.in
 
 setup: $(INSTALLED)
 	@scripts/install-tools.sh bwrap
