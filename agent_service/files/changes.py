@@ -78,12 +78,15 @@ class FileChange(Work):
 class Write(FileChange):
     kind = Kind.KIND_WRITE_FILE
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, *, callers_file: bool = False) -> None:
         super().__init__("write", draft.destination)
         self._draft = draft
+        self._callers_file = callers_file
 
     def _submit(self, judge: Judge, path: str) -> None:
         judge.effects.replace("write", path, ROOT_SCOPE)
+        if self._callers_file:
+            judge.effects.adopt(path, ROOT_SCOPE)
 
     def as_held(self) -> HeldAction:
         return HeldAction(command=f"{self.summary} ({self._draft.describe()})")

@@ -84,6 +84,8 @@ class FileServicer:
             mode = first.mode if first.HasField("mode") else None
             if sum(map(bool, (first.data, first.directory, first.link_target))) > 1:
                 raise field_refusal("data", "give only one of data, directory and link_target")
+            if first.callers_file and (first.directory or first.link_target):
+                raise field_refusal("callers_file", "is only for a file")
             if first.link_target:
                 return await self._perform(MakeLink(path, first.link_target), lease_id, first)
             if first.directory:
@@ -95,7 +97,9 @@ class FileServicer:
                 unless_submitted.callback(draft.discard)
                 draft.set_attributes(attributes)
                 await _receive(draft.write, first, requests)
-                action = self._dispatcher.submit(lambda: Write(draft), lease_id, first)
+                action = self._dispatcher.submit(
+                    lambda: Write(draft, callers_file=first.callers_file), lease_id, first
+                )
                 unless_submitted.pop_all()
             return await _answer(action)
 

@@ -62,13 +62,22 @@ class AsyncFiles:
         *,
         mode: int | None = None,
         attributes: Mapping[str, str] | None = None,
+        callers_file: bool = False,
         on_bytes: Callable[[int], object] | None = None,
     ) -> pb.FileInfo:
-        """The file appears whole or not at all. `on_bytes` is told the size of each part sent."""
+        """The file appears whole or not at all. `on_bytes` is told the size of each part sent.
+
+        With `callers_file`, the gate asks before the file is deleted or replaced.
+        """
         content = content.encode() if isinstance(content, str) else content
         source = io.BytesIO(content) if isinstance(content, bytes | bytearray | memoryview) else content
         first = message(
-            pb.WriteFileRequest, chat_id=self._chat_id, path=path, mode=mode, attributes=attributes
+            pb.WriteFileRequest,
+            chat_id=self._chat_id,
+            path=path,
+            mode=mode,
+            attributes=attributes,
+            callers_file=callers_file,
         )
         if not hasattr(source, "read"):
             raise wrong_type("content", content, "it must be bytes, text or a binary file")

@@ -215,6 +215,14 @@ def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder
     assert (removal.wait().exit_code, (folder / "mine").exists()) == (0, False)
 
 
+def test_a_file_written_as_the_callers_is_not_the_sandboxs_own(client, sandbox):
+    sandbox.files.write("in/theirs", "1", callers_file=True)
+    sandbox.files.write("in/mine", "1")
+    assert not sandbox.execute("rm in/mine").action.ticket_id
+    for command in ("rm in/theirs", "echo > in/theirs", "rm -r in"):
+        hold(client, sandbox, command)
+
+
 def test_a_shells_command_is_judged_in_its_turn_and_its_real_directory(client, sandbox):
     first = sandbox.execute("read place; cd $place", shell="s", keep_stdin_open=True)
     second = sandbox.execute("rm -f a; wipe() { : > b; }; t=$(mktemp)", shell="s")

@@ -419,6 +419,7 @@ class WriteFileRequest(_message.Message):
     FINISH_FIELD_NUMBER: _builtins.int
     LINK_TARGET_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    CALLERS_FILE_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     path: _builtins.str
     mode: _builtins.int
@@ -431,6 +432,10 @@ class WriteFileRequest(_message.Message):
     """Marks the last message, so that a broken upload can't pass for a short one."""
     link_target: _builtins.str
     """Makes a symbolic link to this, in place of a file. There is then no data."""
+    callers_file: _builtins.bool
+    """For a file: the gate takes it for the caller's, and so asks before it is deleted or replaced. Otherwise a
+    new file is the sandbox's own. The first release's agent ignores this, until its sandbox is restarted.
+    """
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """For a file: its extended attributes, as in FileInfo. Up to 4 KiB. A checkpoint doesn't keep them."""
@@ -446,10 +451,11 @@ class WriteFileRequest(_message.Message):
         finish: _builtins.bool = ...,
         link_target: _builtins.str = ...,
         attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        callers_file: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "mode", b"mode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "attributes", b"attributes", "chat_id", b"chat_id", "data", b"data", "directory", b"directory", "finish", b"finish", "link_target", b"link_target", "mode", b"mode", "path", b"path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mode", b"_mode", "attributes", b"attributes", "callers_file", b"callers_file", "chat_id", b"chat_id", "data", b"data", "directory", b"directory", "finish", b"finish", "link_target", b"link_target", "mode", b"mode", "path", b"path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mode: _TypeAlias = _typing.Literal["mode"]  # noqa: Y015
     _WhichOneofArgType__mode: _TypeAlias = _typing.Literal["_mode", b"_mode"]  # noqa: Y015
