@@ -1,20 +1,25 @@
 """A task, and the one table of its states."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import IntEnum
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum, auto
 from typing import Any
 
+from master_service.domain.conversation import File, Message, MessageKind, check_file, check_message
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
 HUMAN = "human"
+# The status of a task's last event, if it was removed.
+DELETED = "DELETED"
+LONE_CHAT_PREFIX = "task-"
 MAX_DATA_BYTES = 256 * 1024
 MAX_MESSAGE_CHARACTERS = 4000
 _MAX_CONTEXT_BYTES = 64 * 1024
 # So that a task with a long history still fits in a message.
 _MAX_HISTORY_CONTEXT_BYTES = 512 * 1024
-_MAX_FOLLOW_UPS = 100
+_MAX_HISTORY_TO_HAND_BACK = 100
+_MAX_STEP_CHARACTERS = 200
 _MAX_BACKOFF_SECONDS = 300
 _MAX_POLL_SECONDS = 10
 
@@ -37,8 +42,9 @@ TRANSITIONS: dict[TaskState, set[TaskState]] = {
         TaskState.COMPLETED,
         TaskState.CANCELLED,
     },
-    # To itself: an operator's claim, or a follow-up.
+    # To itself: an operator's claim or its release, or a message. To an agent: a hand-back.
     TaskState.HUMAN_WORKING: {
+        TaskState.AGENT_WORKING,
         TaskState.HUMAN_WORKING,
         TaskState.COMPLETED,
         TaskState.FAILED,
@@ -71,6 +77,15 @@ class AgentLimits:
     max_wait: float = 24 * 3600
 
 
+def pool_of(pools: Container[str], tenant: str, agent: str) -> str:
+    """What an agent's handler and limits are kept under. A tenant's own hides a shared one of its name."""
+    return own if (own := own_pool(tenant, agent)) in pools else agent
+
+
+def own_pool(tenant: str, agent: str) -> str:
+    return f"{tenant}/{agent}"
+
+
 @dataclass(frozen=True)
 class Chain:
     agents: tuple[str, ...] = ()
@@ -94,13 +109,6 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class FollowUp:
-    text: str
-    create_time: float
-    request_id: str = ""
-
-
-@dataclass(frozen=True)
 class Success:
     result: Mapping[str, Any]
 
@@ -119,6 +127,22 @@ class Deferral:
     checkpoint: Mapping[str, Any] | None = None
 
 
+class TransitionKind(Enum):
+    # To another state, stage or attempt.
+    MOVE = auto()
+    # A message, a claim or its release. The task stays with a person.
+    NOTE = auto()
+    # An agent said what it is doing.
+    STEP = auto()
+
+
+@dataclass(frozen=True)
+class StageEnd:
+    stage: str
+    seconds: float
+    outcome: str
+
+
 @dataclass(frozen=True)
 class Transition:
     status: str
@@ -126,6 +150,8 @@ class Transition:
     agent: str
     duration: float
     error: str = ""
+    kind: TransitionKind = TransitionKind.MOVE
+    stage_end: StageEnd | None = None
 
 
 @dataclass
@@ -136,6 +162,7 @@ class Progress:
     spent: float = 0
     interruptions: int = 0
     waiting_for: str = ""
+    step: str = ""
     checkpoint: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -164,7 +191,13 @@ class Task:
     reason: str = ""
     claimant: str = ""
     on_behalf_of: str = ""
-    follow_ups: list[FollowUp] = field(default_factory=list)
+    requester: str = ""
+    messages: list[Message] = field(default_factory=list)
+    # All that were uploaded, whether or not a message names them.
+    files: list[File] = field(default_factory=list)
+    hand_backs: int = 0
+    # When it came to its stage.
+    stage_time: float | None = None
     progress: Progress | None = None
     # When something next has to happen: a delivery, the end of a worker's claim, or the deadline.
     due_time: float | None = None
@@ -186,7 +219,41 @@ class Task:
 
     @property
     def idempotency_key(self) -> str:
-        return f"{self.id}-{self.stage + 1}-{self.attempt}"
+        return f"{self.id}-{self.stage + 1}-{self.attempt}" + (
+            f"-{self.hand_backs}" if self.hand_backs else ""
+        )
+
+    @property
+    def own_chat_id(self) -> str:
+        """A task that names no chat has one to itself."""
+        return self.chat_id or f"{LONE_CHAT_PREFIX}{self.id}"
+
+    @property
+    def instruction(self) -> str:
+        return next((each.text for each in self.messages[::-1] if each.kind == MessageKind.HAND_BACK), "")
+
+    @property
+    def unanswered_time(self) -> float | None:
+        """Since when it has waited for an operator's word."""
+        if self.state != TaskState.HUMAN_WORKING:
+            return None
+        since: float | None = self._stage_start
+        for message in self.messages:
+            if message.kind == MessageKind.HAND_BACK:
+                since = self._stage_start
+            elif message.kind == MessageKind.REPLY:
+                since = None
+            elif since is None:
+                since = message.create_time
+        return since
+
+    @property
+    def _stage_start(self) -> float:
+        if self.stage_time is not None:
+            return self.stage_time
+        # An earlier release stored it. Its stage began when the last attempt of the one before ended.
+        earlier = [each for each in self.history if each.agent != (self.agent or HUMAN)]
+        return earlier[-1].end_time if earlier else self.create_time
 
     def begin(self, now: float) -> None:
         self.transitions.append(Transition(self.status, "", 0))
@@ -210,10 +277,18 @@ class Task:
         if self.state == TaskState.AGENT_WORKING:
             self.fence, self.due_time = self.fence + 1, now
 
+    def keep(self, checkpoint: Mapping[str, Any]) -> None:
+        """Text under "current_step" is shown to watchers, so progress takes no write of its own."""
+        assert self.progress
+        self.progress.checkpoint, step = checkpoint, checkpoint.get("current_step")
+        if isinstance(step, str) and step[:_MAX_STEP_CHARACTERS] != self.progress.step:
+            self.progress.step = step[:_MAX_STEP_CHARACTERS]
+            self.transitions.append(Transition(self.status, self.agent, 0, kind=TransitionKind.STEP))
+
     def settle(
         self, outcome: Success | Failure | Deferral, now: float, spent: float, limits: AgentLimits
     ) -> None:
-        progress = self.progress or Progress(now)
+        progress = self.progress = self.progress or Progress(now)
         if isinstance(outcome, Success) and json_size(outcome.result) > MAX_DATA_BYTES:
             outcome = Failure(f"its result is larger than {MAX_DATA_BYTES} bytes")
         if isinstance(outcome, Deferral) and now - progress.start_time > limits.max_wait:
@@ -224,7 +299,7 @@ class Task:
                 outcome.reason[:MAX_MESSAGE_CHARACTERS],
                 progress.spent + spent,
             )
-            progress.checkpoint = outcome.checkpoint or progress.checkpoint
+            self.keep(outcome.checkpoint or progress.checkpoint)
             self.release(
                 now + min(outcome.retry_after or min(1 + waited / 10, _MAX_POLL_SECONDS), limits.max_wait)
             )
@@ -243,26 +318,50 @@ class Task:
             self.attempt += 1
             self._move(TaskState.AGENT_WORKING, now, done, due_time=now + pause)
 
-    def take(self, operator: str, now: float, *, take_over: bool) -> None:
-        self._require_person(self.claimant if take_over else operator)
-        if self.claimant != operator:
-            self.claimant = operator
-            self._move(TaskState.HUMAN_WORKING, now, Transition("", HUMAN, 0), due_time=self.due_time)
+    def take(self, operator: str, now: float, *, take_over: bool, on_behalf_of: str = "") -> None:
+        self._require_person()
+        if not take_over:
+            self._require_operator(operator, on_behalf_of)
+        if (self.claimant, self.on_behalf_of) != (operator, on_behalf_of):
+            self.claimant, self.on_behalf_of = operator, on_behalf_of
+            self._note(now, HUMAN)
 
-    def follow_up(self, text: str, now: float, request_id: str) -> None:
-        for earlier in self.follow_ups:
-            if request_id and earlier.request_id == request_id:
-                if earlier.text != text:
-                    raise field_refusal("request_id", "was used for another text", Reason.REQUEST_ID_REUSED)
-                return
-        self._require_person(self.claimant)
-        texts = [text, *(each.text for each in self.follow_ups)]
-        if len(texts) > _MAX_FOLLOW_UPS or len("".join(texts).encode()) > MAX_DATA_BYTES:
-            raise field_refusal(
-                "text", f"a task takes up to {_MAX_FOLLOW_UPS} follow-ups, of {MAX_DATA_BYTES} bytes in all"
+    def unclaim(self, operator: str, now: float, on_behalf_of: str) -> None:
+        self._require_operator(operator, on_behalf_of)
+        if self.claimant:
+            self.claimant = self.on_behalf_of = ""
+            self._note(now, HUMAN)
+
+    def add_file(self, file: File) -> bool:
+        """Whether it is new."""
+        if file in self.files:
+            return False
+        self._require_person()
+        check_file(file, self.files)
+        self.files.append(file)
+        return True
+
+    def say(self, message: Message, now: float) -> None:
+        if not message.repeats_one_of(self.messages):
+            self._add_message(message, now)
+            self._note(now, HUMAN if message.is_operators else "")
+
+    def hand_back(self, message: Message, now: float, agent: str) -> None:
+        if message.repeats_one_of(self.messages):
+            return
+        self._add_message(message, now)
+        if not (agents := [each.agent for each in self.stages]):
+            raise Refusal(Reason.WRONG_STATE, f"the chain of task {self.id} has no agent to hand it back to")
+        if agent and agent not in agents:
+            raise field_refusal("agent", f"the task's chain has no {agent!r}; use {', '.join(agents)}")
+        if len(self.history) >= _MAX_HISTORY_TO_HAND_BACK:
+            raise Refusal(
+                Reason.WRONG_STATE, f"task {self.id} has had {len(self.history)} attempts; submit another"
             )
-        self.follow_ups.append(FollowUp(text, now, request_id))
-        self._move(TaskState.HUMAN_WORKING, now, Transition("", "", 0), due_time=self.due_time)
+        why = ": ".join(filter(None, ("handed back", message.text)))
+        done = self._record_person(now, why, message.sender, message.on_behalf_of)
+        self.claimant, self.on_behalf_of, self.hand_backs = "", "", self.hand_backs + 1
+        self._enter_stage(agents.index(agent) if agent else 0, now, done)
 
     def conclude(
         self, operator: str, now: float, result: Mapping[str, Any] | None, reason: str, on_behalf_of: str = ""
@@ -274,15 +373,14 @@ class Task:
             and (self.claimant, self.on_behalf_of, self.result, self.reason) == answer
         ):
             return
-        self._require_person(operator)
+        self._require_operator(operator, on_behalf_of)
         self.claimant, self.on_behalf_of, self.result, self.reason = answer
-        start = self.history[-1].end_time if self.history else self.create_time
-        who = {"operator": operator} | ({"on_behalf_of": on_behalf_of} if on_behalf_of else {})
-        done = self._record(HUMAN, start, now, reason, who)
+        done = self._record_person(now, reason, operator, on_behalf_of)
         self._move(TaskState.FAILED if result is None else TaskState.COMPLETED, now, done)
 
     def expire(self, now: float) -> None:
         self.reason = f"no person settled it within {self.human_timeout:g} s"
+        self.on_behalf_of = ""
         self._move(TaskState.FAILED, now, Transition("", HUMAN, self.human_timeout or 0, self.reason))
 
     def cancel(self, now: float, reason: str) -> None:
@@ -291,13 +389,29 @@ class Task:
             self._move(TaskState.CANCELLED, now, Transition("", agent, now - self.update_time, reason))
             if started:
                 self._record(agent, started, now, reason)
-            self.reason = reason
+            self.reason, self.on_behalf_of = reason, ""
 
-    def _require_person(self, operator: str) -> None:
+    def _require_person(self) -> None:
         if self.state != TaskState.HUMAN_WORKING:
             raise Refusal(Reason.WRONG_STATE, f"task {self.id} is {self.status}, not with a person")
-        if self.claimant not in ("", operator):
-            raise Refusal(Reason.TASK_CLAIMED, f"task {self.id} is claimed by {self.claimant}")
+
+    def _require_operator(self, operator: str, on_behalf_of: str) -> None:
+        """A claim that names no person is shared by all for whom its key acts."""
+        self._require_person()
+        if self.claimant not in ("", operator) or self.on_behalf_of not in ("", on_behalf_of):
+            holder = " for ".join(filter(None, (self.claimant, self.on_behalf_of)))
+            raise Refusal(Reason.TASK_CLAIMED, f"task {self.id} is claimed by {holder}")
+
+    def _add_message(self, message: Message, now: float) -> None:
+        self._require_person()
+        if message.is_operators:
+            self._require_operator(message.sender, message.on_behalf_of)
+        check_message(message, self.messages, self.files)
+        self.messages.append(replace(message, create_time=now))
+
+    def _record_person(self, now: float, error: str, operator: str, on_behalf_of: str) -> Transition:
+        who = {"operator": operator} | ({"on_behalf_of": on_behalf_of} if on_behalf_of else {})
+        return self._record(HUMAN, self._stage_start, now, error, who)
 
     def _record(
         self, agent: str, start: float, now: float, error: str = "", context: Mapping[str, Any] | None = None
@@ -315,7 +429,9 @@ class Task:
         return Transition("", agent, now - start, error)
 
     def _enter_stage(self, stage: int, now: float, cause: Transition) -> None:
-        self.stage, self.attempt = stage, 1
+        if self.state != TaskState.INIT:
+            cause = self._ending_stage(cause, now, "escalated" if self.agent else "handed_back")
+        self.stage, self.attempt, self.stage_time = stage, 1, now
         if stage < len(self.stages):
             self._move(TaskState.AGENT_WORKING, now, cause, due_time=now)
         else:
@@ -323,9 +439,18 @@ class Task:
                 TaskState.HUMAN_WORKING, now, cause, due_time=self.human_timeout and now + self.human_timeout
             )
 
+    def _ending_stage(self, cause: Transition, now: float, outcome: str) -> Transition:
+        return replace(cause, stage_end=StageEnd(self.agent or HUMAN, now - self._stage_start, outcome))
+
+    def _note(self, now: float, agent: str) -> None:
+        cause = Transition("", agent, 0, kind=TransitionKind.NOTE)
+        self._move(TaskState.HUMAN_WORKING, now, cause, due_time=self.due_time)
+
     def _move(self, state: TaskState, now: float, cause: Transition, due_time: float | None = None) -> None:
         if state not in TRANSITIONS[self.state]:
             raise Refusal(Reason.WRONG_STATE, f"task {self.id} is already {self.status}")
+        if not TRANSITIONS[state]:
+            cause = self._ending_stage(cause, now, state.name.lower())
         self.state, self.update_time, self.due_time = state, now, due_time
         self.progress, self.claimed, self.fence = None, False, self.fence + 1
-        self.transitions.append(Transition(self.status, cause.agent, cause.duration, cause.error))
+        self.transitions.append(replace(cause, status=self.status))

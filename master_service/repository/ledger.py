@@ -86,6 +86,14 @@ class _Page:
             self._connection.execute(table.insert(), row)
 
 
+def append_record(connection: sa.Connection, tenant: str, entry: AuditEntry) -> None:
+    """In another store's transaction, so that a deed and its record are committed together."""
+    lock_tenant(connection, tenant)
+    page = _Page(connection, tenant)
+    page.append(entry)
+    page.flush()
+
+
 class SqlLedger:
     def __init__(self, database: Database) -> None:
         self._transact = database.transact

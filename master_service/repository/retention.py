@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from master_service.repository.database import Database
 from master_service.repository.tables import agent_cursors, leases, sandboxes, tickets
-from master_service.repository.task_tables import task_transitions, tasks
+from master_service.repository.task_tables import task_deletions, task_files, task_transitions, tasks
 
 # Other work gets its turn between batches.
 _BATCH = 500
@@ -22,7 +22,11 @@ async def forget_finished(database: Database, before: float) -> None:
     await _forget(
         database, sandboxes, sandboxes.c.end_time < before, (leases.c.sandbox_id, agent_cursors.c.sandbox_id)
     )
-    await _forget(database, tasks, tasks.c.end_time < before, (task_transitions.c.task_id,))
+    await _forget(
+        database, tasks, tasks.c.end_time < before, (task_transitions.c.task_id, task_files.c.task_id)
+    )
+    old = task_deletions.delete().where(task_deletions.c.time < before)
+    await database.transact(lambda connection: connection.execute(old).rowcount)
 
 
 async def _forget(

@@ -47,4 +47,27 @@ task_transitions = sa.Table(
     sa.Column("number", sa.BigInteger, primary_key=True),
     sa.Column("task_id", sa.Text, sa.ForeignKey("tasks.id"), nullable=False, index=True),
     sa.Column("status", sa.Text, nullable=False),
+    # Only the task's step changed. A task keeps one such row, its latest.
+    sa.Column("is_step", sa.Boolean, nullable=False, server_default=sa.false()),
+)
+
+# Numbered with the transitions, so that a watcher learns that a task has gone.
+task_deletions = sa.Table(
+    "task_deletions",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True),
+    sa.Column("task_id", sa.Text, nullable=False),
+    sa.Column("chat_id", sa.Text, nullable=False),
+    sa.Column("time", sa.Double, nullable=False),
+)
+
+# A file's bytes, in parts. Its name and size are in the task's document.
+task_files = sa.Table(
+    "task_files",
+    metadata,
+    sa.Column("task_id", sa.Text, sa.ForeignKey("tasks.id"), primary_key=True),
+    sa.Column("file_id", sa.Text, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
 )

@@ -2,21 +2,31 @@
 
 import asyncio
 import functools
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from master_service.domain.tasks import TRANSITIONS, Task, TaskState, Transition
+from master_service.domain.tasks import DELETED, TRANSITIONS, Task, TaskState, Transition, TransitionKind
+from master_service.domain.tickets import AuditEntry
 from master_service.repository.database import Database
-from master_service.repository.task_tables import task_counter, task_transitions, tasks
+from master_service.repository.ledger import append_record
+from master_service.repository.task_tables import (
+    task_counter,
+    task_deletions,
+    task_files,
+    task_transitions,
+    tasks,
+)
 from master_service.usecase.escalation.ports import TaskPage
 
 T = TypeVar("T")
 
 _TASK = TypeAdapter(Task)
 _BATCH = 64
+_FILE_PART_BYTES = 2**20
 _LOADED = (tasks.c.document, tasks.c.due_time)
 
 # Making a statement costs more than running it, so each is made once.
@@ -34,7 +44,7 @@ _INSERT_TRANSITION, _COUNT = task_transitions.insert(), task_counter.update()
 # As an expression, which no index serves. SQLite would go by one on the agent, through every finished task.
 _AGENT_UNINDEXED = tasks.c.agent + ""
 _QUEUES_DUE = sa.select(_AGENT_UNINDEXED, tasks.c.tenant).where(tasks.c.due_time <= _NOW).distinct()
-_RUNNING = sa.select(sa.func.count()).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
+_RUNNING = sa.select(tasks.c.tenant).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
 _BEGUN = sa.select(sa.func.count()).where(_OF_AGENT, _OF_TENANT, tasks.c.begun == sa.true())
 _OPEN = sa.select(sa.func.count()).where(
     _OF_TENANT, tasks.c.state.in_([each.name for each in TaskState if TRANSITIONS[each]])
@@ -70,6 +80,35 @@ def _overdue_query(only_one: bool) -> sa.Select[Any]:
     return query.order_by(tasks.c.due_time).limit(_LIMIT)
 
 
+@functools.cache
+def _events_query(only_one: bool, steps: bool) -> sa.Executable:
+    """Transitions and deletions in one statement, or a commit between two could hide an earlier number."""
+
+    def wanted(table: sa.Table) -> list[sa.ColumnElement[bool]]:
+        later = [table.c.tenant == sa.bindparam("owner"), table.c.number > sa.bindparam("after")]
+        return later + [table.c.task_id == sa.bindparam("task")] * only_one
+
+    moves, gone = task_transitions.c, task_deletions.c
+    kept = sa.select(moves.number, moves.task_id, moves.status, tasks.c.chat_id, *_LOADED)
+    kept = kept.join_from(task_transitions, tasks).where(
+        *wanted(task_transitions), *[~moves.is_step] * (not steps)
+    )
+    deleted = sa.select(
+        gone.number, gone.task_id, sa.literal(DELETED), gone.chat_id, sa.literal(""), gone.time
+    )
+    firsts = (
+        sa.select(each.order_by("number").limit(_BATCH).subquery())
+        for each in (kept, deleted.where(*wanted(task_deletions)))
+    )
+    return sa.union_all(*firsts).order_by("number").limit(_BATCH)
+
+
+def _deleted_task(tenant: str, row: Any) -> Task:
+    task = Task(row.task_id, tenant, None, "", (), row.due_time, row.due_time, row.chat_id)
+    task.state, task.reason = TaskState.CANCELLED, "it was deleted"
+    return task
+
+
 def _task(row: Any) -> Task:
     task = _TASK.validate_json(row.document)
     task.due_time = row.due_time  # Renewing a claim changes only the column.
@@ -78,11 +117,12 @@ def _task(row: Any) -> Task:
 
 class _Page:
     def __init__(self, connection: sa.Connection) -> None:
-        self._execute = connection.execute
+        self._connection, self._execute = connection, connection.execute
         # This lock puts all writers in one line, so transitions are numbered in the order of their commits.
         self._counter = self._execute(_LOCK).one()
         self._last_served: dict[str, str] = dict(self._counter.last_served or {})
         self._stored: set[str] = set()
+        self._last_number: int = self._counter.last_number
         self.transitions: list[tuple[Task, Transition]] = []
         self.saved = False
 
@@ -116,14 +156,56 @@ class _Page:
             self._execute(_INSERT, {"turn": 0, **row, **fixed})
             self._stored.add(task.id)
 
+    def save_file(self, task_id: str, file_id: str, data: bytes) -> None:
+        for part, start in enumerate(range(0, len(data), _FILE_PART_BYTES)):
+            row = {"task_id": task_id, "file_id": file_id, "part": part}
+            self._execute(task_files.insert(), {**row, "data": data[start : start + _FILE_PART_BYTES]})
+
+    def audit(self, tenant: str, entry: AuditEntry) -> None:
+        append_record(self._connection, tenant, entry)
+
+    def delete(self, tenant: str, chat_id: str, task_ids: Collection[str], now: float) -> None:
+        # Locked before what refers to them, as retention does it, or the two could deadlock.
+        self._execute(sa.select(tasks.c.id).where(tasks.c.id.in_(task_ids)).with_for_update())
+        for column in (task_files.c.task_id, task_transitions.c.task_id, tasks.c.id):
+            self._execute(column.table.delete().where(column.in_(task_ids)))
+        rows = [
+            {"tenant": tenant, "number": number, "task_id": task_id, "chat_id": chat_id, "time": now}
+            for number, task_id in enumerate(task_ids, self._last_number + 1)
+        ]
+        self._execute(task_deletions.insert(), rows)
+        self._last_number, self.saved = self._last_number + len(rows), True
+
+    def ids_in_chat(self, tenant: str, chat_id: str, limit: int) -> list[str]:
+        query = sa.select(tasks.c.id).where(_OF_CHAT).limit(limit)
+        return list(self._execute(query, {"owner": tenant, "chat": chat_id}).scalars())
+
+    def deleted_from_chat(self, tenant: str, chat_id: str) -> list[str]:
+        gone = task_deletions.c
+        query = sa.select(gone.task_id).where(gone.tenant == tenant, gone.chat_id == chat_id)
+        return list(self._execute(query.order_by(gone.number)).scalars())
+
     def flush(self) -> None:
         rows = [
-            {"number": number, "tenant": task.tenant, "task_id": task.id, "status": transition.status}
-            for number, (task, transition) in enumerate(self.transitions, self._counter.last_number + 1)
+            {
+                "number": number,
+                "tenant": task.tenant,
+                "task_id": task.id,
+                "status": transition.status,
+                "is_step": transition.kind == TransitionKind.STEP,
+            }
+            for number, (task, transition) in enumerate(self.transitions, self._last_number + 1)
         ]
+        if stepped := [row["task_id"] for row in rows if row["is_step"]]:
+            self._execute(
+                task_transitions.delete().where(
+                    task_transitions.c.task_id.in_(stepped), task_transitions.c.is_step
+                )
+            )
         if rows:
             self._execute(_INSERT_TRANSITION, rows)
-            self._execute(_COUNT, {"last_number": self._counter.last_number + len(rows)})
+        if (last_number := self._last_number + len(rows)) != self._counter.last_number:
+            self._execute(_COUNT, {"last_number": last_number})
         if self._last_served != (self._counter.last_served or {}):
             self._execute(_COUNT, {"last_served": self._last_served})
 
@@ -142,8 +224,8 @@ class _Page:
     def set_last_served(self, agent: str, tenant: str) -> None:
         self._last_served[agent] = tenant
 
-    def running(self, agent: str, now: float) -> int:
-        return self._execute(_RUNNING, {"name": agent, "now": now}).scalar_one()
+    def running(self, agent: str, now: float) -> dict[str, int]:
+        return Counter(self._execute(_RUNNING, {"name": agent, "now": now}).scalars())
 
     def begun(self, agent: str, tenant: str) -> int:
         return self._execute(_BEGUN, {"name": agent, "owner": tenant}).scalar_one()
@@ -240,15 +322,20 @@ class SqlTaskStore:
 
         return await self._transact(page)
 
-    async def transitions(self, tenant: str, task_id: str, after: int) -> list[tuple[int, str, Task]]:
-        number = task_transitions.c.number
-        query = sa.select(number, task_transitions.c.task_id, task_transitions.c.status, *_LOADED).join_from(
-            task_transitions, tasks
+    async def transitions(
+        self, tenant: str, task_id: str, after: int, *, steps: bool = False
+    ) -> list[tuple[int, str, Task]]:
+        query, values = (
+            _events_query(bool(task_id), steps),
+            {"owner": tenant, "after": after, "task": task_id},
         )
-        query = query.where(task_transitions.c.tenant == tenant, number > after)
-        query = query.where(task_transitions.c.task_id == task_id) if task_id else query
-        rows = await self._transact(
-            lambda connection: connection.execute(query.order_by(number).limit(_BATCH)).all()
-        )
-        loaded = {key: _task(row) for key, row in {row.task_id: row for row in rows}.items()}
+        rows = await self._transact(lambda connection: connection.execute(query, values).all())
+        loaded = {
+            key: _task(row) if row.document else _deleted_task(tenant, row)
+            for key, row in {row.task_id: row for row in rows}.items()
+        }
         return [(row.number, row.status, loaded[row.task_id]) for row in rows]
+
+    async def file_part(self, task_id: str, file_id: str, part: int) -> bytes | None:
+        query = sa.select(task_files.c.data).filter_by(task_id=task_id, file_id=file_id, part=part)
+        return await self._transact(lambda connection: connection.execute(query).scalar())

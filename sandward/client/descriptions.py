@@ -6,7 +6,7 @@ import textwrap
 
 from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.verdict_pb2 import Finding, HeldAction
-from sandward.escalation.v1.task_pb2 import FollowUp, Task
+from sandward.escalation.v1.task_pb2 import FollowUp, Task, TaskMessage
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.change_pb2 import Change, HeldChanges
 from sandward.policy.v1.risk_pb2 import Risk
@@ -113,11 +113,12 @@ def _counts(held: HeldChanges) -> str:
 
 def task_heading(task: Task) -> str:
     heading = f"task {task.task_id}" + (task.chat_id and f" of chat {task.chat_id}") + f" is {task.status}"
-    heading += _by(task.claimant, task.on_behalf_of) if task.on_behalf_of else ""
+    with_person = task.state == Task.STATE_HUMAN_WORKING
+    heading += _by(task.claimant, task.on_behalf_of) if task.on_behalf_of and not with_person else ""
     heading += task.waiting_for and f", waiting for {task.waiting_for}"
     heading += task.reason and f": {task.reason}"
-    if task.claimant and task.state == Task.STATE_HUMAN_WORKING:
-        heading += f", claimed by {task.claimant}"
+    if task.claimant and with_person:
+        heading += f", claimed{_by(task.claimant, task.on_behalf_of)}"
     return visible(heading)
 
 
@@ -125,9 +126,19 @@ def describe_follow_up(follow_up: FollowUp) -> str:
     return _quoted("follow-up", follow_up.text)
 
 
+def describe_message(message: TaskMessage) -> str:
+    heading = enum_word(TaskMessage.Kind, message.kind).replace("_", "-").replace(" ", "-")
+    sender = message.sender if message.kind != TaskMessage.KIND_FOLLOW_UP else ""
+    heading = visible(heading + _by(sender, message.on_behalf_of))
+    lines = [_quoted(heading, message.text) if message.text else heading]
+    lines += [visible(f"  file: {each.name} ({each.size} bytes)") for each in message.files]
+    return "\n".join(lines)
+
+
 def describe_task(task: Task) -> str:
-    lines = [task_heading(task), _quoted("input", as_text(from_message(task.input)))]
-    lines += map(describe_follow_up, task.follow_ups)
+    facts = {"asked by": task.requester, "step": task.step}
+    lines = [task_heading(task), *(f"{name}: {visible(value)}" for name, value in facts.items() if value)]
+    lines.append(_quoted("input", as_text(from_message(task.input))))
     for attempt in task.history:
         seconds = (attempt.end_time.ToMilliseconds() - attempt.start_time.ToMilliseconds()) / 1000
         lines.append(
@@ -138,6 +149,7 @@ def describe_task(task: Task) -> str:
         for name, value in from_message(attempt.context).items():
             text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
             lines += [_barred(f"{name}: {text.rstrip()}")] if text else []
+    lines += map(describe_message, task.messages)
     if task.HasField("result"):
         lines.append(_quoted("result", as_text(from_message(task.result))))
     return "\n".join(lines) + "\n"

@@ -1,25 +1,17 @@
 """Puts escalation together: the same engine for the service and for an embedded chain."""
 
-import json
-import logging
 import time
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
+from master_service.adapter.escalation.transition_log import TransitionLog
 from master_service.domain.quotas import Quotas
-from master_service.domain.tasks import AgentLimits, Chain, Task, Transition
+from master_service.domain.tasks import AgentLimits, Chain, Task, Transition, TransitionKind
 from master_service.repository.database import Database
 from master_service.repository.tasks import SqlTaskStore
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.escalation.worker import Worker
-from sandward.wire.json_values import as_text
-from sandward.wire.logs import TRANSITIONS_LOGGER
-
-_LOGGED_CHARACTERS = 200
-
-logger = logging.getLogger(TRANSITIONS_LOGGER)
 
 
 def build_engine(
@@ -31,32 +23,17 @@ def build_engine(
     clock: Callable[[], float] = time.time,
     observer: Callable[[Task, Transition], None] | None = None,
     quotas: Mapping[str, Quotas] | None = None,
+    own_chains: Mapping[str, Mapping[str, Chain]] | None = None,
 ) -> Tasks:
-    def log(task: Task, transition: Transition) -> None:
-        if observer:
-            observer(task, transition)
-        line = {
-            "time": datetime.fromtimestamp(task.update_time, UTC).isoformat(timespec="milliseconds"),
-            "task_id": task.id,
-            "agent": transition.agent,
-            "status": transition.status,
-            "duration": round(transition.duration, 3),
-            "error": transition.error[:_LOGGED_CHARACTERS],
-            "input": as_text(task.input)[:_LOGGED_CHARACTERS],
-        }
-        if task.trace_parent:
-            line["trace_id"] = task.trace_parent.split("-")[1]
-        if log_file is None:
-            logger.info("%s", json.dumps(line))
-            return
-        try:
-            with log_file.open("a") as file:  # Opened each time, so that it can be rotated.
-                file.write(json.dumps(line) + "\n")
-        except OSError as error:
-            logger.warning("%s", json.dumps({**line, "log_error": str(error)}))
+    """`agents` are by their pool's name. `quotas` and `own_chains` are by tenant."""
+    lines = TransitionLog(log_file)
 
-    if log_file:
-        log_file.touch(0o600)
+    def log(task: Task, transition: Transition) -> None:
+        if observer and transition.kind == TransitionKind.MOVE:
+            observer(task, transition)
+        if transition.kind != TransitionKind.STEP:
+            lines.write(task, transition)
+
     store, limits = SqlTaskStore(database, log), {name: agent[1] for name, agent in agents.items()}
     worker = Worker(store, {name: agent[0] for name, agent in agents.items()}, limits, clock, claim_ttl)
-    return Tasks(store, chains, limits, worker, clock, quotas or {})
+    return Tasks(store, chains, limits, worker, clock, quotas or {}, own_chains or {}, lines.erase)

@@ -53,7 +53,8 @@ class ResettingHandler:
     chains: Container[str]
 
     async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
-        if delivery.task.chain in self.chains:
+        # A person who hands a task back has seen the files as they are.
+        if delivery.task.chain in self.chains and not delivery.task.hand_backs:
             outcome = await self.reset.handle(delivery)
             if not isinstance(outcome, Success):
                 return outcome

@@ -5,6 +5,7 @@ from typing import Any
 from google.protobuf.struct_pb2 import Struct, Value
 
 from master_service.adapter.grpc.messages import timestamp
+from master_service.domain.conversation import File
 from master_service.domain.tasks import Deferral, Failure, Success, Task, TaskState
 from sandward.escalation.v1 import handler_pb2, task_pb2
 from sandward.wire.json_values import as_text, from_message, to_struct, to_value
@@ -43,12 +44,38 @@ def task_message(task: Task) -> task_pb2.Task:
         on_behalf_of=task.on_behalf_of,
         follow_ups=[
             task_pb2.FollowUp(text=each.text, create_time=timestamp(each.create_time))
-            for each in task.follow_ups
+            for each in task.messages
+            if not each.is_operators
         ],
+        messages=_messages(task) if task.messages else None,
+        requester=task.requester,
+        unanswered_time=timestamp(task.unanswered_time),
+        step=task.progress.step if task.progress else "",
+        hand_backs=task.hand_backs,
         create_time=timestamp(task.create_time),
         update_time=timestamp(task.update_time),
         deadline_time=timestamp(task.due_time if task.state == TaskState.HUMAN_WORKING else None),
     )
+
+
+def file_message(file: File) -> task_pb2.TaskFile:
+    return task_pb2.TaskFile(file_id=file.id, name=file.name, size=file.size, sha256=file.sha256)
+
+
+def _messages(task: Task) -> list[task_pb2.TaskMessage]:
+    files = {each.id: each for each in task.files}
+    return [
+        task_pb2.TaskMessage(
+            number=number,
+            kind=task_pb2.TaskMessage.Kind.Value(f"KIND_{each.kind.name}"),
+            text=each.text,
+            files=[file_message(files[file_id]) for file_id in each.file_ids],
+            sender=each.sender,
+            on_behalf_of=each.on_behalf_of,
+            create_time=timestamp(each.create_time),
+        )
+        for number, each in enumerate(task.messages, 1)
+    ]
 
 
 def handle_request(task: Task, earlier: list[Task]) -> handler_pb2.HandleRequest:
@@ -57,6 +84,7 @@ def handle_request(task: Task, earlier: list[Task]) -> handler_pb2.HandleRequest
         tenant=task.tenant,
         agent=task.agent,
         attempt=task.attempt,
+        instruction=task.instruction,
         idempotency_key=task.idempotency_key,
         checkpoint=to_struct(task.progress.checkpoint if task.progress else {}),
         earlier_turns=[
@@ -74,7 +102,7 @@ def _artifact_ids(task: Task) -> list[str]:
 
 
 def _asked(task: Task) -> str:
-    return "\n\n".join([as_text(task.input), *(each.text for each in task.follow_ups)])
+    return "\n\n".join([as_text(task.input), *(each.text for each in task.messages if not each.is_operators)])
 
 
 def storable(message: Struct | Value) -> Any:

@@ -4,17 +4,21 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import Struct, Value
 
-from master_service.adapter.escalation.messages import storable, task_message
+from master_service.adapter.escalation.messages import file_message, storable, task_message
 from master_service.adapter.grpc.callers import Callers
+from master_service.adapter.grpc.messages import missing_allowed
 from master_service.adapter.grpc.policy_message import enum_member
+from master_service.domain.conversation import MAX_FILE_BYTES, Message, MessageKind
+from master_service.domain.identity import Key
 from master_service.domain.roles import Permission
 from master_service.domain.tasks import MAX_MESSAGE_CHARACTERS, TaskState
 from master_service.domain.tasks import Task as StoredTask
 from master_service.usecase.escalation.tasks import Submission, Tasks
 from sandward.escalation.v1 import escalation_pb2 as pb
-from sandward.escalation.v1.task_pb2 import Task
+from sandward.escalation.v1.task_pb2 import Task, TaskFile
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal
 from sandward.wire.serving import Context
@@ -32,7 +36,7 @@ class EscalationServicer:
         caller = await self.callers.of(context, Permission.WORK)
         names = {
             each: _optional(each, getattr(request, each))
-            for each in ("chat_id", "agent_id", "profile", "chain")
+            for each in ("chat_id", "agent_id", "profile", "chain", "requester")
         }
         submission = Submission(
             _data("input", request.input),
@@ -76,21 +80,60 @@ class EscalationServicer:
             await self.callers.of(context, Permission.READ),
             fields.whole_number("cursor", request.cursor or "0"),
         )
-        transitions = self.tasks.watch(caller, _optional("task_id", request.task_id), after)
+        transitions = self.tasks.watch(
+            caller, _optional("task_id", request.task_id), after, steps=request.steps
+        )
         async for event in self.callers.while_authorised(_events(transitions), context):
             yield event
 
     async def AddFollowUp(self, request: pb.AddFollowUpRequest, context: Context) -> Task:
         caller, task_id = await self.callers.of(context, Permission.WORK), _task_id(request.task_id)
+        message = _message(MessageKind.FOLLOW_UP, request.text, caller, request)
+        return task_message(await self.tasks.say(caller, task_id, message))
+
+    async def ReplyToTask(self, request: pb.ReplyToTaskRequest, context: Context) -> Task:
+        caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
+        message = _message(MessageKind.REPLY, request.text, caller, request)
+        return task_message(await self.tasks.say(caller, task_id, message))
+
+    async def HandBackTask(self, request: pb.HandBackTaskRequest, context: Context) -> Task:
+        caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
+        message = _message(MessageKind.HAND_BACK, request.instruction, caller, request)
         return task_message(
-            await self.tasks.follow_up(caller, task_id, request.text, fields.request_id(request.request_id))
+            await self.tasks.hand_back(caller, task_id, message, _optional("agent", request.agent))
         )
 
+    async def UploadTaskFile(
+        self, requests: AsyncIterator[pb.UploadTaskFileRequest], context: Context
+    ) -> TaskFile:
+        caller = await self.callers.of(context, Permission.STEER_WORK)
+        first = await anext(requests := aiter(requests), pb.UploadTaskFileRequest())
+        task, data = await self.tasks.get(caller, _task_id(first.task_id)), bytearray(first.data)
+        async for request in requests:
+            data += request.data
+            if len(data) > MAX_FILE_BYTES:
+                raise field_refusal("data", f"is larger than {MAX_FILE_BYTES} bytes")
+        return file_message(await self.tasks.add_file(caller, task.id, first.name, bytes(data)))
+
+    async def ReadTaskFile(
+        self, request: pb.ReadTaskFileRequest, context: Context
+    ) -> AsyncIterator[pb.ReadTaskFileResponse]:
+        caller, task_id = await self.callers.of(context, Permission.READ), _task_id(request.task_id)
+        file_id = fields.label("file_id", request.file_id, fields.MAX_ID_BYTES)
+        async for data in self.tasks.read_file(caller, task_id, file_id):
+            yield pb.ReadTaskFileResponse(data=data)
+
     async def ClaimTask(self, request: pb.ClaimTaskRequest, context: Context) -> Task:
-        caller = await self.callers.of(context, Permission.DECIDE)
+        caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
+        person = _optional("on_behalf_of", request.on_behalf_of)
         return task_message(
-            await self.tasks.claim(caller, _task_id(request.task_id), take_over=request.take_over)
+            await self.tasks.claim(caller, task_id, take_over=request.take_over, on_behalf_of=person)
         )
+
+    async def ReleaseTask(self, request: pb.ReleaseTaskRequest, context: Context) -> Task:
+        caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
+        person = _optional("on_behalf_of", request.on_behalf_of)
+        return task_message(await self.tasks.release(caller, task_id, person))
 
     async def ResolveTask(self, request: pb.ResolveTaskRequest, context: Context) -> Task:
         caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
@@ -116,6 +159,28 @@ class EscalationServicer:
                 await self.callers.of(context, Permission.STEER_WORK), _task_id(request.task_id)
             )
         )
+
+    async def DeleteTask(self, request: pb.DeleteTaskRequest, context: Context) -> Empty:
+        caller = await self.callers.of(context, Permission.ADMINISTER)
+        with missing_allowed(request.allow_missing):
+            await self.tasks.delete(caller, _task_id(request.task_id))
+        return Empty()
+
+
+def _message(
+    kind: MessageKind,
+    text: str,
+    caller: Key,
+    request: pb.AddFollowUpRequest | pb.ReplyToTaskRequest | pb.HandBackTaskRequest,
+) -> Message:
+    return Message(
+        text,
+        request_id=fields.request_id(request.request_id),
+        kind=kind,
+        file_ids=tuple(request.file_ids),
+        sender=caller.name,
+        on_behalf_of=_optional("on_behalf_of", request.on_behalf_of),
+    )
 
 
 async def _events(

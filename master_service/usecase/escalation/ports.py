@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from master_service.domain.tasks import Deferral, Failure, Success, Task, TaskState
+from master_service.domain.tickets import AuditEntry
 
 T = TypeVar("T")
 
@@ -36,6 +37,17 @@ class TaskPage(Protocol):
     def save(self, task: Task) -> None:
         """With its transitions."""
 
+    def save_file(self, task_id: str, file_id: str, data: bytes) -> None: ...
+
+    def audit(self, tenant: str, entry: AuditEntry) -> None: ...
+
+    def delete(self, tenant: str, chat_id: str, task_ids: Collection[str], now: float) -> None:
+        """With their files and transitions. Watchers are told."""
+
+    def ids_in_chat(self, tenant: str, chat_id: str, limit: int) -> list[str]: ...
+
+    def deleted_from_chat(self, tenant: str, chat_id: str) -> list[str]: ...
+
     def open_tasks(self, tenant: str) -> int: ...
 
     def queues_due(self, now: float) -> dict[str, list[str]]:
@@ -46,8 +58,8 @@ class TaskPage(Protocol):
 
     def set_last_served(self, agent: str, tenant: str) -> None: ...
 
-    def running(self, agent: str, now: float) -> int:
-        """How many of its tasks are under a claim that has not run out."""
+    def running(self, agent: str, now: float) -> dict[str, int]:
+        """By tenant, how many of its tasks are under a claim that has not run out."""
 
     def begun(self, agent: str, tenant: str) -> int:
         """How many of the tenant's attempts are running or deferred."""
@@ -78,8 +90,13 @@ class TaskStore(Protocol):
     ) -> tuple[list[tuple[int, Task]], int]:
         """Tasks with their positions, and the number of the latest transition that they reflect."""
 
-    async def transitions(self, tenant: str, task_id: str, after: int) -> list[tuple[int, str, Task]]:
+    async def transitions(
+        self, tenant: str, task_id: str, after: int, *, steps: bool = False
+    ) -> list[tuple[int, str, Task]]:
         """The next few: each one's number and status, and its task as it is now."""
+
+    async def file_part(self, task_id: str, file_id: str, part: int) -> bytes | None:
+        """Counting from 0."""
 
     def next_change(self) -> Callable[[], Awaitable[object]]:
         """What waits for this process to change a task after this call."""

@@ -1,15 +1,28 @@
 """What callers and operators do with tasks."""
 
+import asyncio
 import copy
 import hashlib
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from master_service.domain.conversation import File, Message, MessageKind
 from master_service.domain.identity import Key, new_id
 from master_service.domain.quotas import Quotas
-from master_service.domain.tasks import MAX_DATA_BYTES, AgentLimits, Chain, Stage, Task, json_size
+from master_service.domain.tasks import (
+    DELETED,
+    LONE_CHAT_PREFIX,
+    MAX_DATA_BYTES,
+    AgentLimits,
+    Chain,
+    Stage,
+    Task,
+    json_size,
+    pool_of,
+)
+from master_service.domain.tickets import AuditEntry
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.escalation.ports import TaskPage, TaskStore
 from master_service.usecase.escalation.worker import POLL_SECONDS, Worker
@@ -18,6 +31,7 @@ from sandward.wire.errors import Reason, Refusal, field_refusal
 
 DEFAULT_CHAIN = "default"
 MAX_ATTEMPTS = 20
+_DELETED_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,12 @@ class Submission:
     max_attempts: int = 0
     human_timeout: float | None = None
     request_id: str = ""
+    requester: str = ""
+
+    def digest(self) -> str:
+        """Without the requester, so that it is what an earlier release stored for the same request."""
+        content = {name: value for name, value in asdict(self).items() if name != "requester"}
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,9 @@ class Tasks:
     clock: Callable[[], float]
     # By tenant.
     quotas: Mapping[str, Quotas]
+    own_chains: Mapping[str, Mapping[str, Chain]]
+    # Removes these tasks' words from the log of transitions.
+    erase_logged: Callable[[Collection[str]], Awaitable[None]]
 
     async def submit(
         self, caller: Key, request: Submission, task_id: str = "", *, trace_parent: str = ""
@@ -50,12 +73,12 @@ class Tasks:
         fields.check_size("input", json_size(request.input), MAX_DATA_BYTES)
         if not 0 <= request.max_attempts <= MAX_ATTEMPTS:
             raise field_refusal("max_attempts", f"must be from 1 to {MAX_ATTEMPTS}")
-        name, chains = request.chain or DEFAULT_CHAIN, {DEFAULT_CHAIN: Chain(), **self.chains}
-        digest = hashlib.sha256(json.dumps(asdict(request), sort_keys=True).encode()).hexdigest()
+        name, digest = request.chain or DEFAULT_CHAIN, request.digest()
+        chains = {DEFAULT_CHAIN: Chain(), **self.chains, **self.own_chains.get(caller.tenant, {})}
 
         def submit(page: TaskPage) -> Task:
             if request.request_id and (earlier := page.by_request(caller.tenant, request.request_id)):
-                if earlier.request_digest != digest:
+                if earlier.request_digest != digest or earlier.requester not in ("", request.requester):
                     raise field_refusal(
                         "request_id", f"was used for another task, {earlier.id}", Reason.REQUEST_ID_REUSED
                     )
@@ -65,7 +88,11 @@ class Tasks:
             if (quotas := self.quotas.get(caller.tenant, Quotas())).open_tasks is not None:
                 quotas.admit_task(page.open_tasks(caller.tenant))
             stages = tuple(
-                Stage(each, request.max_attempts or self.limits[each].max_attempts)
+                Stage(
+                    each,
+                    request.max_attempts
+                    or self.limits[pool_of(self.limits, caller.tenant, each)].max_attempts,
+                )
                 for each in chains[name].agents
             )
             now = self.clock()
@@ -73,6 +100,7 @@ class Tasks:
             task.chat_id, task.agent_id, task.profile = request.chat_id, request.agent_id, request.profile
             task.request_id, task.request_digest, task.trace_parent = request.request_id, digest, trace_parent
             task.human_timeout = request.human_timeout or chains[name].human_timeout
+            task.requester = request.requester
             task.begin(now)
             page.save(task)
             return task
@@ -83,7 +111,7 @@ class Tasks:
         return _callers_own(await self.store.get(task_id), caller, task_id)
 
     async def watch(
-        self, caller: Key, task_id: str, after: int
+        self, caller: Key, task_id: str, after: int, *, steps: bool = False
     ) -> AsyncIterator[list[tuple[int, str, Task]]]:
         if task_id:
             await self.get(caller, task_id)
@@ -91,20 +119,67 @@ class Tasks:
             fields.check_cursor(after, (await self.store.page(caller.tenant, (), "", after=0, size=0))[1])
         while True:
             changed = self.store.next_change()
-            if found := await self.store.transitions(caller.tenant, task_id, after):
+            if found := await self.store.transitions(caller.tenant, task_id, after, steps=steps):
                 after = found[-1][0]
                 yield found
+                if task_id and found[-1][1] == DELETED:
+                    raise Refusal(Reason.TASK_NOT_FOUND, f"task {task_id} was deleted")
             else:
                 await wait_at_most(POLL_SECONDS, changed())  # Another worker's show only by looking.
 
-    async def follow_up(self, caller: Key, task_id: str, text: str, request_id: str) -> Task:
-        if not text.strip():
+    async def say(self, caller: Key, task_id: str, message: Message) -> Task:
+        if not (message.text.strip() or message.file_ids):
             raise field_refusal("text", "is required")
-        return await self._change(caller, task_id, lambda task, now: task.follow_up(text, now, request_id))
-
-    async def claim(self, caller: Key, task_id: str, *, take_over: bool) -> Task:
+        deed = "task_replied" if message.kind == MessageKind.REPLY else ""
         return await self._change(
-            caller, task_id, lambda task, now: task.take(caller.name, now, take_over=take_over)
+            caller, task_id, lambda task, now: task.say(message, now), deed, message.on_behalf_of
+        )
+
+    async def hand_back(self, caller: Key, task_id: str, message: Message, agent: str = "") -> Task:
+        return await self._change(
+            caller,
+            task_id,
+            lambda task, now: task.hand_back(message, now, agent),
+            "task_handed_back",
+            message.on_behalf_of,
+        )
+
+    async def add_file(self, caller: Key, task_id: str, name: str, data: bytes) -> File:
+        file = await asyncio.to_thread(File.of, name, data)
+
+        def add(page: TaskPage) -> None:
+            if (task := _callers_own(page.get(task_id), caller, task_id)).add_file(file):
+                page.save(task)
+                page.save_file(task_id, file.id, data)
+
+        await self.store.write(add)
+        return file
+
+    async def read_file(self, caller: Key, task_id: str, file_id: str) -> AsyncIterator[bytes]:
+        missing = Refusal(Reason.FILE_NOT_FOUND, f"task {task_id} has no file {file_id!r}")
+        sizes = {each.id: each.size for each in (await self.get(caller, task_id)).files}
+        if (left := sizes.get(file_id)) is None:
+            raise missing
+        part = 0
+        while left > 0:
+            if (data := await self.store.file_part(task_id, file_id, part)) is None:
+                raise missing  # The task was deleted meanwhile.
+            yield data
+            left, part = left - len(data), part + 1
+
+    async def claim(self, caller: Key, task_id: str, *, take_over: bool, on_behalf_of: str = "") -> Task:
+        def claim(task: Task, now: float) -> None:
+            task.take(caller.name, now, take_over=take_over, on_behalf_of=on_behalf_of)
+
+        return await self._change(caller, task_id, claim, "task_claimed", on_behalf_of)
+
+    async def release(self, caller: Key, task_id: str, on_behalf_of: str = "") -> Task:
+        return await self._change(
+            caller,
+            task_id,
+            lambda task, now: task.unclaim(caller.name, now, on_behalf_of),
+            "task_released",
+            on_behalf_of,
         )
 
     async def conclude(
@@ -121,7 +196,11 @@ class Tasks:
             raise field_refusal("result", "is empty")
         fields.check_size("result", json_size(result), MAX_DATA_BYTES)
         return await self._change(
-            caller, task_id, lambda task, now: task.conclude(caller.name, now, result, reason, on_behalf_of)
+            caller,
+            task_id,
+            lambda task, now: task.conclude(caller.name, now, result, reason, on_behalf_of),
+            "task_failed" if result is None else "task_resolved",
+            on_behalf_of,
         )
 
     async def cancel(self, caller: Key, task_id: str, reason: str) -> Task:
@@ -139,14 +218,72 @@ class Tasks:
     async def recover(self, caller: Key, task_id: str) -> Task:
         return await self._change(caller, task_id, Task.recover)
 
-    async def _change(self, caller: Key, task_id: str, change: Callable[[Task, float], None]) -> Task:
+    async def delete(self, caller: Key, task_id: str) -> None:
+        def delete(page: TaskPage) -> Task:
+            task, now = _callers_own(page.get(task_id), caller, task_id), self.clock()
+            page.audit(task.tenant, _audit_entry("task_deleted", task, now, caller, ""))
+            page.delete(task.tenant, task.chat_id, [task_id], now)
+            return task
+
+        task = await self.store.write(delete)
+        if task.progress:
+            await self.worker.abandon(task)
+        await self.erase_logged([task_id])
+
+    async def erase_chat(self, tenant: str, chat_id: str) -> list[str]:
+        """Delete all its tasks. Gives the ids of all that were ever deleted from it, so a repeat loses none.
+
+        A worker in another process drops its attempt when it next renews its claims, within a second.
+        """
+
+        def delete_some(page: TaskPage) -> list[str]:
+            if task_ids := page.ids_in_chat(tenant, chat_id, _DELETED_AT_ONCE):
+                page.delete(tenant, chat_id, task_ids, self.clock())
+            elif chat_id.startswith(LONE_CHAT_PREFIX):
+                lone = page.get(chat_id.removeprefix(LONE_CHAT_PREFIX))
+                if lone and (lone.tenant, lone.chat_id) == (tenant, ""):
+                    page.delete(tenant, chat_id, task_ids := [lone.id], self.clock())
+            return task_ids
+
+        while some := await self.store.write(delete_some):
+            for task_id in some:
+                self.worker.interrupt(task_id)
+        deleted = await self.store.write(lambda page: page.deleted_from_chat(tenant, chat_id))
+        await self.erase_logged(deleted)
+        return deleted
+
+    async def _change(
+        self,
+        caller: Key,
+        task_id: str,
+        change: Callable[[Task, float], None],
+        deed: str = "",
+        on_behalf_of: str = "",
+    ) -> Task:
+        """`deed` is the kind of the audit record, for what an operator does. A repeat leaves none."""
+
         def apply(page: TaskPage) -> Task:
-            task = _callers_own(page.get(task_id), caller, task_id)
-            change(task, self.clock())
+            task, now = _callers_own(page.get(task_id), caller, task_id), self.clock()
+            change(task, now)
+            if deed and task.transitions:
+                page.audit(task.tenant, _audit_entry(deed, task, now, caller, on_behalf_of))
             page.save(task)
             return task
 
         return await self.store.write(apply)
+
+
+def _audit_entry(kind: str, task: Task, now: float, caller: Key, on_behalf_of: str) -> AuditEntry:
+    """It names people, and holds none of their words."""
+    details = {
+        "task_id": task.id,
+        "requester": task.requester,
+        "decider": caller.name,
+        "on_behalf_of": on_behalf_of,
+    }
+    return AuditEntry(
+        now, kind, task.own_chat_id, "", details={name: value for name, value in details.items() if value}
+    )
 
 
 def _new_task_id(now: float) -> str:

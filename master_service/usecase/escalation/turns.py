@@ -6,10 +6,10 @@ their names, going on from the one that any worker served last.
 
 import copy
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from master_service.domain.tasks import AgentLimits, Task
+from master_service.domain.tasks import AgentLimits, Task, pool_of
 from master_service.usecase.escalation.ports import TaskPage
 
 
@@ -26,9 +26,18 @@ class Claims:
     # Attempts that were interrupted too often, as they were before they failed for it.
     given_up: list[Task] = field(default_factory=list)
 
-    def fill(self, agent: str, limits: AgentLimits, tenants: Collection[str]) -> None:
-        """Claim as many of these tenants' tasks as the agent has room for."""
-        room, last = limits.concurrency - self.page.running(agent, self.now), self.page.last_served(agent)
+    def fill(self, agent: str, pools: Mapping[str, AgentLimits], tenants: Collection[str]) -> None:
+        """Claim as many of these tenants' tasks as the agents of that name have room for."""
+        running, sharing = self.page.running(agent, self.now), dict[str, list[str]]()
+        for tenant in tenants:
+            sharing.setdefault(pool_of(pools, tenant, agent), []).append(tenant)
+        for pool, its_tenants in sharing.items():
+            limits = pools.get(pool, AgentLimits())
+            busy = sum(count for tenant, count in running.items() if pool_of(pools, tenant, agent) == pool)
+            self._fill_pool(agent, pool, limits, its_tenants, limits.concurrency - busy)
+
+    def _fill_pool(self, agent: str, pool: str, limits: AgentLimits, tenants: list[str], room: int) -> None:
+        last = self.page.last_served(pool)
         waiting = sorted(tenants, key=lambda tenant: (tenant <= last, tenant))
         while room > 0 and waiting:
             # Several turns in one query, where there is room for each tenant to have that many.
@@ -36,7 +45,7 @@ class Claims:
             for tenant in waiting:
                 if room > 0 and (tasks := self._due(agent, limits, tenant, share)):
                     shares[tenant], room = tasks, room - len(tasks)
-                    self.page.set_last_served(agent, tenant)
+                    self.page.set_last_served(pool, tenant)
             for task in filter(None, itertools.chain(*itertools.zip_longest(*shares.values()))):
                 self._claim(task, limits)
             waiting = [tenant for tenant, tasks in shares.items() if len(tasks) == share]

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from master_service.domain.tasks import AgentLimits, Deferral, Failure, Success, Task, json_size
+from master_service.domain.tasks import AgentLimits, Deferral, Failure, Success, Task, json_size, pool_of
 from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.escalation.ports import Delivery, Handler, TaskPage, TaskStore
 from master_service.usecase.escalation.turns import Claims
@@ -67,7 +67,7 @@ class Worker:
             lost = set(fences) - page.extend(fences, claims.until) if renewing else set()
             for agent, tenants in page.queues_due(now).items():
                 if agent:
-                    claims.fill(agent, self._limits.get(agent, AgentLimits()), tenants)
+                    claims.fill(agent, self._limits, tenants)
                     continue
                 for task in page.overdue(now, _OVERDUE_AT_ONCE, only):
                     task.expire(now)
@@ -78,7 +78,7 @@ class Worker:
         lost, claimed, given_up, pause = await self._store.write(step)
         self._renewed = self._clock() if renewing else self._renewed
         for task_id in lost | {task.id for task, _ in claimed}:
-            self._stop(task_id)
+            self.interrupt(task_id)
         for task, earlier in claimed:
             self._running[task.id] = (task.fence, deliveries.create_task(self._deliver(task, earlier)))
         for task in given_up:
@@ -87,31 +87,32 @@ class Worker:
 
     async def abandon(self, task: Task) -> None:
         """For an attempt that is over though its handler gave no answer."""
-        self._stop(task.id)
+        self.interrupt(task.id)
         await self._clean_up(task)
 
     async def _clean_up(self, task: Task) -> None:
         try:
-            if handler := self._handlers.get(task.agent):
+            if handler := self._handlers.get(self._pool(task)):
                 async with asyncio.timeout(_ABANDON_SECONDS):
                     await handler.abandon(task)
         except Exception as error:
             logger.warning("task %s: what its attempt left running could not be ended: %r", task.id, error)
 
-    def _stop(self, task_id: str) -> None:
+    def _pool(self, task: Task) -> str:
+        return pool_of(self._limits, task.tenant, task.agent)
+
+    def interrupt(self, task_id: str) -> None:
         if running := self._running.pop(task_id, None):
             running[1].cancel()
 
     async def _deliver(self, task: Task, earlier: list[Task]) -> None:
         assert task.progress
-        limits, started, saved = self._limits.get(task.agent, AgentLimits()), self._clock(), False
+        limits, started, saved = self._limits.get(self._pool(task), AgentLimits()), self._clock(), False
 
         async def save(checkpoint: Mapping[str, Any]) -> None:
             nonlocal saved
             _check_checkpoint(checkpoint)
-            if not await self._if_still_ours(
-                task, lambda latest: setattr(latest.progress, "checkpoint", checkpoint)
-            ):
+            if not await self._if_still_ours(task, lambda latest: latest.keep(checkpoint)):
                 raise Refusal(Reason.CONCURRENT_CHANGE, "another worker has taken the task")
             saved = True
 
@@ -137,7 +138,7 @@ class Worker:
             del self._running[task.id]
 
     async def _call(self, delivery: Delivery, limits: AgentLimits) -> Success | Failure | Deferral:
-        if (handler := self._handlers.get(delivery.task.agent)) is None:
+        if (handler := self._handlers.get(self._pool(delivery.task))) is None:
             # While a change of config rolls out, another worker may have it.
             if self._clock() - delivery.task.update_time < _UNKNOWN_AGENT_SECONDS:
                 return Deferral("a worker that has this agent in its config")

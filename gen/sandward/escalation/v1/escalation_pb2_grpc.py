@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from sandward.escalation.v1 import escalation_pb2 as sandward_dot_escalation_dot_v1_dot_escalation__pb2
 from sandward.escalation.v1 import task_pb2 as sandward_dot_escalation_dot_v1_dot_task__pb2
 
@@ -62,9 +63,34 @@ class EscalationServiceStub:
                 request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.AddFollowUpRequest.SerializeToString,
                 response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
                 _registered_method=True)
+        self.ReplyToTask = channel.unary_unary(
+                '/sandward.escalation.v1.EscalationService/ReplyToTask',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReplyToTaskRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+                _registered_method=True)
+        self.HandBackTask = channel.unary_unary(
+                '/sandward.escalation.v1.EscalationService/HandBackTask',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.HandBackTaskRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+                _registered_method=True)
+        self.UploadTaskFile = channel.stream_unary(
+                '/sandward.escalation.v1.EscalationService/UploadTaskFile',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.UploadTaskFileRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.TaskFile.FromString,
+                _registered_method=True)
+        self.ReadTaskFile = channel.unary_stream(
+                '/sandward.escalation.v1.EscalationService/ReadTaskFile',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReadTaskFileRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReadTaskFileResponse.FromString,
+                _registered_method=True)
         self.ClaimTask = channel.unary_unary(
                 '/sandward.escalation.v1.EscalationService/ClaimTask',
                 request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ClaimTaskRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+                _registered_method=True)
+        self.ReleaseTask = channel.unary_unary(
+                '/sandward.escalation.v1.EscalationService/ReleaseTask',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReleaseTaskRequest.SerializeToString,
                 response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
                 _registered_method=True)
         self.ResolveTask = channel.unary_unary(
@@ -86,6 +112,11 @@ class EscalationServiceStub:
                 '/sandward.escalation.v1.EscalationService/RecoverTask',
                 request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.RecoverTaskRequest.SerializeToString,
                 response_deserializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+                _registered_method=True)
+        self.DeleteTask = channel.unary_unary(
+                '/sandward.escalation.v1.EscalationService/DeleteTask',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.DeleteTaskRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
 
 
@@ -129,7 +160,39 @@ class EscalationServiceServicer:
     def AddFollowUp(self, request, context):
         """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
         A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
-        text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        text or files differ. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReplyToTask(self, request, context):
+        """Sends an operator's message to the requester. The task stays with a person. Needs the operator role.
+        FAILED_PRECONDITION if another operator has claimed it. Otherwise as AddFollowUp.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HandBackTask(self, request, context):
+        """Gives a task back to an agent, with an instruction, and ends its claim. It goes on along its chain from
+        there, each agent with all its attempts. FAILED_PRECONDITION if the chain has no agent, or the history has
+        100 attempts. Otherwise as ReplyToTask.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UploadTaskFile(self, request_iterator, context):
+        """Stores a file for a message to name. Needs the service, operator or admin role. A repeat with the same
+        name and bytes gives the same file. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadTaskFile(self, request, context):
+        """Streams a file's bytes. Changes nothing. NOT_FOUND for an unknown file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -138,6 +201,14 @@ class EscalationServiceServicer:
     def ClaimTask(self, request, context):
         """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
         nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseTask(self, request, context):
+        """Gives up this operator's claim. A repeat changes nothing. FAILED_PRECONDITION if it is not with a person,
+        or another has it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,6 +246,14 @@ class EscalationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteTask(self, request, context):
+        """Removes a task with its messages, files and transitions, and ends a running attempt. Needs the admin role.
+        A repeat gives NOT_FOUND unless allow_missing is set.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EscalationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -203,9 +282,34 @@ def add_EscalationServiceServicer_to_server(servicer, server):
                     request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.AddFollowUpRequest.FromString,
                     response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
             ),
+            'ReplyToTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplyToTask,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReplyToTaskRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
+            ),
+            'HandBackTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.HandBackTask,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.HandBackTaskRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
+            ),
+            'UploadTaskFile': grpc.stream_unary_rpc_method_handler(
+                    servicer.UploadTaskFile,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.UploadTaskFileRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.TaskFile.SerializeToString,
+            ),
+            'ReadTaskFile': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadTaskFile,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReadTaskFileRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReadTaskFileResponse.SerializeToString,
+            ),
             'ClaimTask': grpc.unary_unary_rpc_method_handler(
                     servicer.ClaimTask,
                     request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ClaimTaskRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
+            ),
+            'ReleaseTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseTask,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReleaseTaskRequest.FromString,
                     response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
             ),
             'ResolveTask': grpc.unary_unary_rpc_method_handler(
@@ -227,6 +331,11 @@ def add_EscalationServiceServicer_to_server(servicer, server):
                     servicer.RecoverTask,
                     request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.RecoverTaskRequest.FromString,
                     response_serializer=sandward_dot_escalation_dot_v1_dot_task__pb2.Task.SerializeToString,
+            ),
+            'DeleteTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteTask,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_escalation__pb2.DeleteTaskRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -377,6 +486,114 @@ class EscalationService:
             _registered_method=True)
 
     @staticmethod
+    def ReplyToTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.escalation.v1.EscalationService/ReplyToTask',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReplyToTaskRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HandBackTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.escalation.v1.EscalationService/HandBackTask',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.HandBackTaskRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UploadTaskFile(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/sandward.escalation.v1.EscalationService/UploadTaskFile',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.UploadTaskFileRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_task__pb2.TaskFile.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadTaskFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sandward.escalation.v1.EscalationService/ReadTaskFile',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReadTaskFileRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReadTaskFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ClaimTask(request,
             target,
             options=(),
@@ -392,6 +609,33 @@ class EscalationService:
             target,
             '/sandward.escalation.v1.EscalationService/ClaimTask',
             sandward_dot_escalation_dot_v1_dot_escalation__pb2.ClaimTaskRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.escalation.v1.EscalationService/ReleaseTask',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.ReleaseTaskRequest.SerializeToString,
             sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
             options,
             channel_credentials,
@@ -501,6 +745,33 @@ class EscalationService:
             '/sandward.escalation.v1.EscalationService/RecoverTask',
             sandward_dot_escalation_dot_v1_dot_escalation__pb2.RecoverTaskRequest.SerializeToString,
             sandward_dot_escalation_dot_v1_dot_task__pb2.Task.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.escalation.v1.EscalationService/DeleteTask',
+            sandward_dot_escalation_dot_v1_dot_escalation__pb2.DeleteTaskRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
 from sandward.escalation.v1 import escalation_pb2 as _escalation_pb2
 from sandward.escalation.v1 import task_pb2 as _task_pb2
@@ -53,11 +54,30 @@ class EscalationServiceStub:
     AddFollowUp: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.AddFollowUpRequest, _task_pb2.Task]
     """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
     A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
-    text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+    text or files differ. Otherwise FAILED_PRECONDITION if the task is not with a person.
     """
+    ReplyToTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ReplyToTaskRequest, _task_pb2.Task]
+    """Sends an operator's message to the requester. The task stays with a person. Needs the operator role.
+    FAILED_PRECONDITION if another operator has claimed it. Otherwise as AddFollowUp.
+    """
+    HandBackTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.HandBackTaskRequest, _task_pb2.Task]
+    """Gives a task back to an agent, with an instruction, and ends its claim. It goes on along its chain from
+    there, each agent with all its attempts. FAILED_PRECONDITION if the chain has no agent, or the history has
+    100 attempts. Otherwise as ReplyToTask.
+    """
+    UploadTaskFile: _grpc.StreamUnaryMultiCallable[_escalation_pb2.UploadTaskFileRequest, _task_pb2.TaskFile]
+    """Stores a file for a message to name. Needs the service, operator or admin role. A repeat with the same
+    name and bytes gives the same file. Otherwise FAILED_PRECONDITION if the task is not with a person.
+    """
+    ReadTaskFile: _grpc.UnaryStreamMultiCallable[_escalation_pb2.ReadTaskFileRequest, _escalation_pb2.ReadTaskFileResponse]
+    """Streams a file's bytes. Changes nothing. NOT_FOUND for an unknown file."""
     ClaimTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ClaimTaskRequest, _task_pb2.Task]
     """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
     nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
+    """
+    ReleaseTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ReleaseTaskRequest, _task_pb2.Task]
+    """Gives up this operator's claim. A repeat changes nothing. FAILED_PRECONDITION if it is not with a person,
+    or another has it.
     """
     ResolveTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ResolveTaskRequest, _task_pb2.Task]
     """Completes a task that is with a person. Needs the operator role. A repeat by the same key and person
@@ -73,6 +93,10 @@ class EscalationServiceStub:
     """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
     A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
     repeat while an attempt runs counts as one more interruption.
+    """
+    DeleteTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.DeleteTaskRequest, _empty_pb2.Empty]
+    """Removes a task with its messages, files and transitions, and ends a running attempt. Needs the admin role.
+    A repeat gives NOT_FOUND unless allow_missing is set.
     """
 
 @_typing.type_check_only
@@ -99,11 +123,30 @@ class EscalationServiceAsyncStub(EscalationServiceStub):
     AddFollowUp: _aio.UnaryUnaryMultiCallable[_escalation_pb2.AddFollowUpRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
     A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
-    text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+    text or files differ. Otherwise FAILED_PRECONDITION if the task is not with a person.
     """
+    ReplyToTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ReplyToTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
+    """Sends an operator's message to the requester. The task stays with a person. Needs the operator role.
+    FAILED_PRECONDITION if another operator has claimed it. Otherwise as AddFollowUp.
+    """
+    HandBackTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.HandBackTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
+    """Gives a task back to an agent, with an instruction, and ends its claim. It goes on along its chain from
+    there, each agent with all its attempts. FAILED_PRECONDITION if the chain has no agent, or the history has
+    100 attempts. Otherwise as ReplyToTask.
+    """
+    UploadTaskFile: _aio.StreamUnaryMultiCallable[_escalation_pb2.UploadTaskFileRequest, _task_pb2.TaskFile]  # type: ignore[assignment]
+    """Stores a file for a message to name. Needs the service, operator or admin role. A repeat with the same
+    name and bytes gives the same file. Otherwise FAILED_PRECONDITION if the task is not with a person.
+    """
+    ReadTaskFile: _aio.UnaryStreamMultiCallable[_escalation_pb2.ReadTaskFileRequest, _escalation_pb2.ReadTaskFileResponse]  # type: ignore[assignment]
+    """Streams a file's bytes. Changes nothing. NOT_FOUND for an unknown file."""
     ClaimTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ClaimTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
     nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
+    """
+    ReleaseTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ReleaseTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
+    """Gives up this operator's claim. A repeat changes nothing. FAILED_PRECONDITION if it is not with a person,
+    or another has it.
     """
     ResolveTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ResolveTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Completes a task that is with a person. Needs the operator role. A repeat by the same key and person
@@ -119,6 +162,10 @@ class EscalationServiceAsyncStub(EscalationServiceStub):
     """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
     A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
     repeat while an attempt runs counts as one more interruption.
+    """
+    DeleteTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.DeleteTaskRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Removes a task with its messages, files and transitions, and ends a running attempt. Needs the admin role.
+    A repeat gives NOT_FOUND unless allow_missing is set.
     """
 
 class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -172,8 +219,47 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
         """Adds its submitter's further words to a task that is with a person. Needs the service or admin role.
         A repeat with the same request_id changes nothing, even once the task has ended; ALREADY_EXISTS if its
-        text differs. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        text or files differ. Otherwise FAILED_PRECONDITION if the task is not with a person.
         """
+
+    @_abc_1.abstractmethod
+    def ReplyToTask(
+        self,
+        request: _escalation_pb2.ReplyToTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
+        """Sends an operator's message to the requester. The task stays with a person. Needs the operator role.
+        FAILED_PRECONDITION if another operator has claimed it. Otherwise as AddFollowUp.
+        """
+
+    @_abc_1.abstractmethod
+    def HandBackTask(
+        self,
+        request: _escalation_pb2.HandBackTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
+        """Gives a task back to an agent, with an instruction, and ends its claim. It goes on along its chain from
+        there, each agent with all its attempts. FAILED_PRECONDITION if the chain has no agent, or the history has
+        100 attempts. Otherwise as ReplyToTask.
+        """
+
+    @_abc_1.abstractmethod
+    def UploadTaskFile(
+        self,
+        request_iterator: _MaybeAsyncIterator[_escalation_pb2.UploadTaskFileRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_task_pb2.TaskFile, _abc.Awaitable[_task_pb2.TaskFile]]:
+        """Stores a file for a message to name. Needs the service, operator or admin role. A repeat with the same
+        name and bytes gives the same file. Otherwise FAILED_PRECONDITION if the task is not with a person.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadTaskFile(
+        self,
+        request: _escalation_pb2.ReadTaskFileRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_escalation_pb2.ReadTaskFileResponse], _abc.AsyncIterator[_escalation_pb2.ReadTaskFileResponse]]:
+        """Streams a file's bytes. Changes nothing. NOT_FOUND for an unknown file."""
 
     @_abc_1.abstractmethod
     def ClaimTask(
@@ -183,6 +269,16 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
         """Marks a task that is with a person as this operator's, so that no other settles it. A repeat changes
         nothing. FAILED_PRECONDITION if it is not with a person, or another has it and take_over is not set.
+        """
+
+    @_abc_1.abstractmethod
+    def ReleaseTask(
+        self,
+        request: _escalation_pb2.ReleaseTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
+        """Gives up this operator's claim. A repeat changes nothing. FAILED_PRECONDITION if it is not with a person,
+        or another has it.
         """
 
     @_abc_1.abstractmethod
@@ -222,6 +318,16 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
         A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
         repeat while an attempt runs counts as one more interruption.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteTask(
+        self,
+        request: _escalation_pb2.DeleteTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Removes a task with its messages, files and transitions, and ends a running attempt. Needs the admin role.
+        A repeat gives NOT_FOUND unless allow_missing is set.
         """
 
 def add_EscalationServiceServicer_to_server(servicer: EscalationServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

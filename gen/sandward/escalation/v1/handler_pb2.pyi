@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 from sandward.escalation.v1 import task_pb2 as _task_pb2
+from sandward.master.v1 import sandbox_pb2 as _sandbox_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -34,12 +35,17 @@ class HandleRequest(_message.Message):
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     EARLIER_TURNS_FIELD_NUMBER: _builtins.int
+    INSTRUCTION_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
+    LEASE_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     agent: _builtins.str
     """The name that the chain has for this agent."""
     attempt: _builtins.int
     """Counts from 1."""
     idempotency_key: _builtins.str
+    instruction: _builtins.str
+    """What the person said who last handed the task back. The whole conversation is in the task's messages."""
     @_builtins.property
     def task(self) -> _task_pb2.Task:
         """Its history has every earlier attempt, of all agents."""
@@ -52,6 +58,12 @@ class HandleRequest(_message.Message):
     def earlier_turns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Turn]:
         """The chat's last 10 completed tasks, oldest first."""
 
+    @_builtins.property
+    def sandbox(self) -> _sandbox_pb2.Sandbox:
+        """For an agent with `lease: true`: the chat's sandbox, and a lease on it that ends with the attempt."""
+
+    @_builtins.property
+    def lease(self) -> _sandbox_pb2.Lease: ...
     def __init__(
         self,
         *,
@@ -62,10 +74,13 @@ class HandleRequest(_message.Message):
         idempotency_key: _builtins.str = ...,
         checkpoint: _struct_pb2.Struct | None = ...,
         earlier_turns: _abc.Iterable[Global___Turn] | None = ...,
+        instruction: _builtins.str = ...,
+        sandbox: _sandbox_pb2.Sandbox | None = ...,
+        lease: _sandbox_pb2.Lease | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "lease", b"lease", "sandbox", b"sandbox", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt", b"attempt", "checkpoint", b"checkpoint", "earlier_turns", b"earlier_turns", "idempotency_key", b"idempotency_key", "task", b"task", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt", b"attempt", "checkpoint", b"checkpoint", "earlier_turns", b"earlier_turns", "idempotency_key", b"idempotency_key", "instruction", b"instruction", "lease", b"lease", "sandbox", b"sandbox", "task", b"task", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -176,7 +191,7 @@ class Deferral(_message.Message):
 
     @_builtins.property
     def checkpoint(self) -> _struct_pb2.Struct:
-        """Comes back with the next delivery. At most 1 MiB as JSON."""
+        """Comes back with the next delivery. At most 1 MiB as JSON. Text under "current_step" is the task's step."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!sandward/escalation/v1/task.proto\x12\x16sandward.escalation.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\x06\n\x04Task\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x0f\n\x07\x63hat_id\x18\x03 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x04 \x01(\t\x12\x0f\n\x07profile\x18\x05 \x01(\t\x12\r\n\x05\x63hain\x18\x06 \x01(\t\x12-\n\x06stages\x18\x07 \x03(\x0b\x32\x1d.sandward.escalation.v1.Stage\x12\x31\n\x05state\x18\x08 \x01(\x0e\x32\".sandward.escalation.v1.Task.State\x12\x0e\n\x06status\x18\t \x01(\t\x12\x30\n\x07history\x18\n \x03(\x0b\x32\x1f.sandward.escalation.v1.Attempt\x12\'\n\x06result\x18\x0b \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\x13\n\x0bwaiting_for\x18\r \x01(\t\x12\x10\n\x08\x63laimant\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rdeadline_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0con_behalf_of\x18\x12 \x01(\t\x12\x34\n\nfollow_ups\x18\x13 \x03(\x0b\x32 .sandward.escalation.v1.FollowUp\x12\x14\n\x0c\x61rtifact_ids\x18\x14 \x03(\t\"\x9c\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0e\n\nSTATE_INIT\x10\x01\x12\x17\n\x13STATE_AGENT_WORKING\x10\x02\x12\x17\n\x13STATE_HUMAN_WORKING\x10\x03\x12\x13\n\x0fSTATE_COMPLETED\x10\x04\x12\x10\n\x0cSTATE_FAILED\x10\x05\x12\x13\n\x0fSTATE_CANCELLED\x10\x06\"I\n\x08\x46ollowUp\x12\x0c\n\x04text\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\",\n\x05Stage\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x14\n\x0cmax_attempts\x18\x02 \x01(\x05\"\xbf\x01\n\x07\x41ttempt\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12(\n\x07\x63ontext\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Structb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!sandward/escalation/v1/task.proto\x12\x16sandward.escalation.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\x07\n\x04Task\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x0f\n\x07\x63hat_id\x18\x03 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x04 \x01(\t\x12\x0f\n\x07profile\x18\x05 \x01(\t\x12\r\n\x05\x63hain\x18\x06 \x01(\t\x12-\n\x06stages\x18\x07 \x03(\x0b\x32\x1d.sandward.escalation.v1.Stage\x12\x31\n\x05state\x18\x08 \x01(\x0e\x32\".sandward.escalation.v1.Task.State\x12\x0e\n\x06status\x18\t \x01(\t\x12\x30\n\x07history\x18\n \x03(\x0b\x32\x1f.sandward.escalation.v1.Attempt\x12\'\n\x06result\x18\x0b \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\x13\n\x0bwaiting_for\x18\r \x01(\t\x12\x10\n\x08\x63laimant\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rdeadline_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0con_behalf_of\x18\x12 \x01(\t\x12\x34\n\nfollow_ups\x18\x13 \x03(\x0b\x32 .sandward.escalation.v1.FollowUp\x12\x14\n\x0c\x61rtifact_ids\x18\x14 \x03(\t\x12\x11\n\trequester\x18\x15 \x01(\t\x12\x35\n\x08messages\x18\x16 \x03(\x0b\x32#.sandward.escalation.v1.TaskMessage\x12\x33\n\x0funanswered_time\x18\x17 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04step\x18\x18 \x01(\t\x12\x12\n\nhand_backs\x18\x19 \x01(\x05\"\x9c\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0e\n\nSTATE_INIT\x10\x01\x12\x17\n\x13STATE_AGENT_WORKING\x10\x02\x12\x17\n\x13STATE_HUMAN_WORKING\x10\x03\x12\x13\n\x0fSTATE_COMPLETED\x10\x04\x12\x10\n\x0cSTATE_FAILED\x10\x05\x12\x13\n\x0fSTATE_CANCELLED\x10\x06\"\xc1\x02\n\x0bTaskMessage\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x36\n\x04kind\x18\x02 \x01(\x0e\x32(.sandward.escalation.v1.TaskMessage.Kind\x12\x0c\n\x04text\x18\x03 \x01(\t\x12/\n\x05\x66iles\x18\x04 \x03(\x0b\x32 .sandward.escalation.v1.TaskFile\x12\x0e\n\x06sender\x18\x05 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x06 \x01(\t\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"T\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eKIND_FOLLOW_UP\x10\x01\x12\x0e\n\nKIND_REPLY\x10\x02\x12\x12\n\x0eKIND_HAND_BACK\x10\x03\"G\n\x08TaskFile\x12\x0f\n\x07\x66ile_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0e\n\x06sha256\x18\x04 \x01(\t\"I\n\x08\x46ollowUp\x12\x0c\n\x04text\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\",\n\x05Stage\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x14\n\x0cmax_attempts\x18\x02 \x01(\x05\"\xbf\x01\n\x07\x41ttempt\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12(\n\x07\x63ontext\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Structb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,13 +34,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.escalation.v1.task
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TASK']._serialized_start=125
-  _globals['_TASK']._serialized_end=920
-  _globals['_TASK_STATE']._serialized_start=764
-  _globals['_TASK_STATE']._serialized_end=920
-  _globals['_FOLLOWUP']._serialized_start=922
-  _globals['_FOLLOWUP']._serialized_end=995
-  _globals['_STAGE']._serialized_start=997
-  _globals['_STAGE']._serialized_end=1041
-  _globals['_ATTEMPT']._serialized_start=1044
-  _globals['_ATTEMPT']._serialized_end=1235
+  _globals['_TASK']._serialized_end=1081
+  _globals['_TASK_STATE']._serialized_start=925
+  _globals['_TASK_STATE']._serialized_end=1081
+  _globals['_TASKMESSAGE']._serialized_start=1084
+  _globals['_TASKMESSAGE']._serialized_end=1405
+  _globals['_TASKMESSAGE_KIND']._serialized_start=1321
+  _globals['_TASKMESSAGE_KIND']._serialized_end=1405
+  _globals['_TASKFILE']._serialized_start=1407
+  _globals['_TASKFILE']._serialized_end=1478
+  _globals['_FOLLOWUP']._serialized_start=1480
+  _globals['_FOLLOWUP']._serialized_end=1553
+  _globals['_STAGE']._serialized_start=1555
+  _globals['_STAGE']._serialized_end=1599
+  _globals['_ATTEMPT']._serialized_start=1602
+  _globals['_ATTEMPT']._serialized_end=1793
 # @@protoc_insertion_point(module_scope)

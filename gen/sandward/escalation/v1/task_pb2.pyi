@@ -42,7 +42,9 @@ class Task(_message.Message):
         STATE_CANCELLED: Task._State.ValueType  # 6
 
     class State(_State, metaclass=_StateEnumTypeWrapper):
-        """INIT, AGENT_WORKING for each agent in turn, HUMAN_WORKING; then one of the three final states."""
+        """INIT, AGENT_WORKING for each agent in turn, HUMAN_WORKING; then one of the three final states. A person
+        can hand it back to an agent.
+        """
 
     STATE_UNSPECIFIED: Task.State.ValueType  # 0
     STATE_INIT: Task.State.ValueType  # 1
@@ -72,6 +74,11 @@ class Task(_message.Message):
     ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     FOLLOW_UPS_FIELD_NUMBER: _builtins.int
     ARTIFACT_IDS_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    UNANSWERED_TIME_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    HAND_BACKS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     chat_id: _builtins.str
     agent_id: _builtins.str
@@ -88,7 +95,13 @@ class Task(_message.Message):
     claimant: _builtins.str
     """The name of the operator's key that has claimed it."""
     on_behalf_of: _builtins.str
-    """The person for whom the claimant's key settled it, if it named one."""
+    """The person for whom the claimant's key claimed or settled it, if it named one."""
+    requester: _builtins.str
+    """The person who asked, on the word of the submitter's key."""
+    step: _builtins.str
+    """What the current attempt is doing, if its agent says."""
+    hand_backs: _builtins.int
+    """How often a person has handed it back to an agent."""
     @_builtins.property
     def input(self) -> _struct_pb2.Value:
         """Text, or any JSON."""
@@ -113,11 +126,19 @@ class Task(_message.Message):
 
     @_builtins.property
     def follow_ups(self) -> _containers.RepeatedCompositeFieldContainer[Global___FollowUp]:
-        """Oldest first."""
+        """The messages of KIND_FOLLOW_UP, oldest first."""
 
     @_builtins.property
     def artifact_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The artifacts that its result names, in a list under the key "artifact_ids"."""
+
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskMessage]:
+        """What both sides said while it was with a person, oldest first."""
+
+    @_builtins.property
+    def unanswered_time(self) -> _timestamp_pb2.Timestamp:
+        """Since when it has waited for an operator's word. Unset if theirs is the last, or it is not with a person."""
 
     def __init__(
         self,
@@ -142,14 +163,120 @@ class Task(_message.Message):
         on_behalf_of: _builtins.str = ...,
         follow_ups: _abc.Iterable[Global___FollowUp] | None = ...,
         artifact_ids: _abc.Iterable[_builtins.str] | None = ...,
+        requester: _builtins.str = ...,
+        messages: _abc.Iterable[Global___TaskMessage] | None = ...,
+        unanswered_time: _timestamp_pb2.Timestamp | None = ...,
+        step: _builtins.str = ...,
+        hand_backs: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "deadline_time", b"deadline_time", "input", b"input", "result", b"result", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "deadline_time", b"deadline_time", "input", b"input", "result", b"result", "unanswered_time", b"unanswered_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "artifact_ids", b"artifact_ids", "chain", b"chain", "chat_id", b"chat_id", "claimant", b"claimant", "create_time", b"create_time", "deadline_time", b"deadline_time", "follow_ups", b"follow_ups", "history", b"history", "input", b"input", "on_behalf_of", b"on_behalf_of", "profile", b"profile", "reason", b"reason", "result", b"result", "stages", b"stages", "state", b"state", "status", b"status", "task_id", b"task_id", "update_time", b"update_time", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "artifact_ids", b"artifact_ids", "chain", b"chain", "chat_id", b"chat_id", "claimant", b"claimant", "create_time", b"create_time", "deadline_time", b"deadline_time", "follow_ups", b"follow_ups", "hand_backs", b"hand_backs", "history", b"history", "input", b"input", "messages", b"messages", "on_behalf_of", b"on_behalf_of", "profile", b"profile", "reason", b"reason", "requester", b"requester", "result", b"result", "stages", b"stages", "state", b"state", "status", b"status", "step", b"step", "task_id", b"task_id", "unanswered_time", b"unanswered_time", "update_time", b"update_time", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class TaskMessage(_message.Message):
+    """One message of a task's conversation. It never changes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[TaskMessage._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        KIND_UNSPECIFIED: TaskMessage._Kind.ValueType  # 0
+        KIND_FOLLOW_UP: TaskMessage._Kind.ValueType  # 1
+        """The requester's."""
+        KIND_REPLY: TaskMessage._Kind.ValueType  # 2
+        """An operator's, to the requester."""
+        KIND_HAND_BACK: TaskMessage._Kind.ValueType  # 3
+        """An operator's instruction to the agents. It may be empty."""
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
+        """Whose it is, and for whom."""
+
+    KIND_UNSPECIFIED: TaskMessage.Kind.ValueType  # 0
+    KIND_FOLLOW_UP: TaskMessage.Kind.ValueType  # 1
+    """The requester's."""
+    KIND_REPLY: TaskMessage.Kind.ValueType  # 2
+    """An operator's, to the requester."""
+    KIND_HAND_BACK: TaskMessage.Kind.ValueType  # 3
+    """An operator's instruction to the agents. It may be empty."""
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """Counts from 1."""
+    kind: Global___TaskMessage.Kind.ValueType
+    text: _builtins.str
+    sender: _builtins.str
+    """The name of the key that sent it."""
+    on_behalf_of: _builtins.str
+    """The person for whom that key acted, if it named one."""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskFile]: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        kind: Global___TaskMessage.Kind.ValueType = ...,
+        text: _builtins.str = ...,
+        files: _abc.Iterable[Global___TaskFile] | None = ...,
+        sender: _builtins.str = ...,
+        on_behalf_of: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "files", b"files", "kind", b"kind", "number", b"number", "on_behalf_of", b"on_behalf_of", "sender", b"sender", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskMessage: _TypeAlias = TaskMessage  # noqa: Y015
+
+@_typing.final
+class TaskFile(_message.Message):
+    """A file in a task's conversation. It is kept as long as the task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILE_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    SHA256_FIELD_NUMBER: _builtins.int
+    file_id: _builtins.str
+    name: _builtins.str
+    """It names no folder."""
+    size: _builtins.int
+    sha256: _builtins.str
+    """In hex."""
+    def __init__(
+        self,
+        *,
+        file_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        size: _builtins.int = ...,
+        sha256: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_id", b"file_id", "name", b"name", "sha256", b"sha256", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskFile: _TypeAlias = TaskFile  # noqa: Y015
 
 @_typing.final
 class FollowUp(_message.Message):
