@@ -112,7 +112,7 @@ test-frameworks: setup .tools/frameworks/.installed  ## The adapters: their type
 	touch $@
 
 test-setup: setup .tools/synapse/.installed
-	@scripts/install-tools.sh --optional grpcurl
+	@scripts/install-tools.sh --optional grpcurl promtool
 	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3 nginx pgbouncer \
 	  busybox bash-static docker-registry skopeo umoci
 

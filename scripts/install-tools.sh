@@ -44,12 +44,22 @@ from_conda_forge() { # NAME PROGRAM [PACKAGE...]: by default, the package of tha
   false
 }
 
+# Unpacked, since installing Debian's package would start a Prometheus server. conda-forge's has no promtool.
+promtool_from_debian() {
+  has apt-get && as_root apt-get update -qq && mkdir -p "$tools"/{bin,promtool} || return
+  local package=prometheus
+  if apt-cache show promtool 2>/dev/null | grep -c '^Filename' >/dev/null; then package=promtool; fi
+  (cd "$tools/promtool" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb) &&
+    ln -sf ../promtool/usr/bin/promtool "$tools/bin/promtool"
+}
+
 install() {
   case $1 in
     bwrap) from_system bubblewrap || from_conda_forge bubblewrap bwrap ;;
     grpcurl)
       from_conda_forge grpcurl grpcurl ||
         { has go && GOBIN=$tools/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; } ;;
+    promtool) promtool_from_debian ;;
     weed) from_conda_forge seaweedfs weed ;;
     docker-compose) from_conda_forge docker-compose docker-compose ;;
     kubelet) from_conda_forge kubernetes kubelet etcd kubernetes-server kubernetes-node kubernetes-client ;;

@@ -5,12 +5,14 @@ import contextlib
 import os
 import signal
 from argparse import Namespace
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from sandward.client.discovery import find_master
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import config_file
 from sandward.wire.logs import start_logging
+from sandward.wire.telemetry import Providers, providers
 
 
 def gateway(arguments: Namespace) -> None:
@@ -32,17 +34,25 @@ async def _serve(config_path: Path | None) -> None:
         await stopping.wait()
 
 
-def configured_gateway(
-    config_path: Path | None, master: Endpoint, escalation: Endpoint
-) -> contextlib.AbstractAsyncContextManager[tuple[str, str | None]]:
+@contextlib.asynccontextmanager
+async def configured_gateway(
+    config_path: Path | None, master: Endpoint, escalation: Endpoint, telemetry: Providers | None = None
+) -> AsyncIterator[tuple[str, str | None]]:
+    """`telemetry` is that of a master in the same process."""
     from master_service.adapter.settings.config import load_config
     from sandward.gateway.server import running_gateway
 
     config = load_config(config_path)
     tls_files = (config.tls.certificate, config.tls.key) if config.tls else None
-    return running_gateway(
-        config.gateway_listen, master, escalation, tls_files, config.e2b_listen, config.e2b_domain
-    )
+    with contextlib.ExitStack() as stack:
+        telemetry = telemetry or stack.enter_context(
+            providers("sandward-gateway", config.gateway_metrics_listen, "gateway_metrics_listen")
+        )
+        e2b = (config.e2b_listen, config.e2b_domain)
+        async with running_gateway(
+            config.gateway_listen, master, escalation, tls_files, *e2b, telemetry.meters
+        ) as urls:
+            yield urls
 
 
 def banner(url: str, e2b_url: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import shlex
 import shutil
@@ -20,6 +21,7 @@ from sandward.handlers.resetting import FileResetter
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
 from sandward.wire.logs import start_logging
+from sandward.wire.telemetry import Providers
 from sandward.wire.text import visible
 
 
@@ -43,12 +45,12 @@ async def _serve(home: Path, config_path: Path | None, only_escalation: bool, wi
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with contextlib.AsyncExitStack() as stack:
-        addresses = await stack.enter_async_context(
-            running_service(home, config_path, _built_in_agent, only_escalation=only_escalation)
+        addresses, telemetry = await stack.enter_async_context(
+            running_service(home, config_path, _built_ins, only_escalation=only_escalation)
         )
         if with_gateway:
             master = Endpoint(addresses[0])
-            urls = await stack.enter_async_context(configured_gateway(config_path, master, master))
+            urls = await stack.enter_async_context(configured_gateway(config_path, master, master, telemetry))
         print(f"Sandward is serving {visible(str(home))} on {', '.join(addresses)}")
         if not only_escalation:
             print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}")
@@ -58,7 +60,13 @@ async def _serve(home: Path, config_path: Path | None, only_escalation: bool, wi
         await stopping.wait()
 
 
-def _built_in_agent(settings: Mapping[str, Any], master: str, key_of: Callable[[str], str]) -> Agent:
+def _built_ins(telemetry: Providers) -> Callable[..., Agent]:
+    return functools.partial(_built_in_agent, telemetry)
+
+
+def _built_in_agent(
+    telemetry: Providers, settings: Mapping[str, Any], master: str, key_of: Callable[[str], str]
+) -> Agent:
     if settings["kind"] == "command":
         return CommandAgent(settings, master, key_of)
     if settings["kind"] == "reset":

@@ -16,6 +16,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from grpc_health.v1 import health, health_pb2
 
 from sandward.gateway.connections import Connection
+from sandward.gateway.metrics import GatewayMetrics
 from sandward.gateway.routes import public_services
 from sandward.gateway.upstream import Caller, Failed, Upstream
 from sandward.wire.piping import join
@@ -29,8 +30,9 @@ _Status = health_pb2.HealthCheckResponse
 
 
 class Relay:
-    def __init__(self, upstream: Upstream) -> None:
+    def __init__(self, upstream: Upstream, metrics: GatewayMetrics) -> None:
         self._upstream = upstream
+        self._metrics = metrics
         self._folder = ""
         self._numbers = itertools.count()
         # By the name of the socket that each is joined through, which a call knows as its peer.
@@ -82,22 +84,29 @@ class Relay:
             del self._connections[name]
 
     async def _relay(self, method: MethodDescriptor, request: Any, context: Context) -> Any:
+        with self._metrics.request("grpc") as measurement:
+            measurement.operation = method.name
+            try:
+                return await self._call(method, request, context)
+            except Failed as failure:
+                measurement.failed(failure.status)
+                await abort(context, failure.status)
+
+    async def _call(self, method: MethodDescriptor, request: Any, context: Context) -> Any:
         caller = Caller.of(method, dict(context.invocation_metadata() or ()), context.time_remaining())
         first, rest = request, None
         if method.client_streaming:
             rest = aiter(request)
             first = await anext(rest, message_factory.GetMessageClass(method.input_type)())
-        try:
-            with self.in_use(context):
-                async with self._upstream.call(method, caller, first, rest) as answers:
-                    if not method.server_streaming:
-                        return await answers.only()
-                    await answers.opened()
-                    await context.send_initial_metadata(())
-                    while (message := await answers.next()) is not None:
-                        await context.write(message)
-        except Failed as failure:
-            await abort(context, failure.status)
+        with self.in_use(context):
+            async with self._upstream.call(method, caller, first, rest) as answers:
+                if not method.server_streaming:
+                    return await answers.only()
+                await answers.opened()
+                await context.send_initial_metadata(())
+                while (message := await answers.next()) is not None:
+                    await context.write(message)
+                return None
 
 
 class _Health(health.aio.HealthServicer):

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from sandward.gateway.connections import Connection
 from sandward.gateway.leaving import until_the_caller_leaves
+from sandward.gateway.metrics import GatewayMetrics, Measurement
 from sandward.gateway.openapi import HEALTH_PATH, OPENAPI_PATH, openapi_document
 from sandward.gateway.requests import body_parts, first_request, timeout_of
 from sandward.gateway.responses import HEADERS, as_json, error_json, error_response, event
@@ -30,18 +31,22 @@ logger = logging.getLogger(__name__)
 
 
 class HttpGateway:
-    def __init__(self, upstream: Upstream) -> None:
+    def __init__(self, upstream: Upstream, metrics: GatewayMetrics) -> None:
         self._upstream = upstream
+        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await until_the_caller_leaves(
-            scope, receive, lambda request: _Exchange(self._upstream, request, send).answer()
-        )
+        await until_the_caller_leaves(scope, receive, lambda request: self._answer(request, send))
+
+    async def _answer(self, request: Request, send: Send) -> None:
+        with self._metrics.request("http") as measurement:
+            await _Exchange(self._upstream, request, send, measurement).answer()
 
 
 class _Exchange:
-    def __init__(self, upstream: Upstream, request: Request, send: Send) -> None:
+    def __init__(self, upstream: Upstream, request: Request, send: Send, measurement: Measurement) -> None:
         self._upstream = upstream
+        self._measurement = measurement
         self._request = request
         self._send = send
         self._connection: Connection = request.state.connection
@@ -55,7 +60,7 @@ class _Exchange:
         except Failed as failure:
             await self._fail(failure.status)
         except ClientDisconnect:
-            pass
+            self._measurement.code = "CANCELLED"
         except Exception:
             logger.exception("a request to the gateway failed")
             await self._fail(INTERNAL_ERROR)
@@ -63,16 +68,18 @@ class _Exchange:
     async def _dispatch(self) -> None:
         verb, path = self._request.method, self._request.scope["raw_path"]
         if verb in ("GET", "HEAD") and path == HEALTH_PATH.encode():
+            self._measurement.operation = "health"
             with self._connection.in_use():
                 await self._upstream.check_health()
             await self._json({"status": "SERVING"})
         elif verb == "GET" and path == OPENAPI_PATH.encode():
+            self._measurement.operation = "openapi"
             await self._json(openapi_document())
         else:
             await self._relay(*find_route(verb, path))
 
     async def _relay(self, route: Route, variables: dict[str, str]) -> None:
-        request = self._request
+        request, self._measurement.operation = self._request, route.method.name
         caller = Caller.of(route.method, request.headers, timeout_of(request))
         first = await first_request(route, variables, request)
         rest = body_parts(route, request) if route.method.client_streaming else None
@@ -110,6 +117,7 @@ class _Exchange:
             await self._write_event(event(as_json(message)))
 
     async def _fail(self, status: Status) -> None:
+        self._measurement.failed(status)
         if not self._streaming:
             await error_response(status)(self._request.scope, self._request.receive, self._send)
         elif self._streaming == "text/event-stream":

@@ -9,12 +9,14 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import uvicorn
+from opentelemetry.metrics import MeterProvider, NoOpMeterProvider
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from sandward.gateway.connections import Connection, accept_connections
 from sandward.gateway.grpc_relay import Relay
 from sandward.gateway.http import HttpGateway
+from sandward.gateway.metrics import GatewayMetrics
 from sandward.gateway.upstream import Upstream
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import field_refusal
@@ -34,17 +36,22 @@ async def running_gateway(
     tls_files: tuple[Path, Path] | None,
     e2b_listen: str | None = None,
     e2b_domain: str | None = None,
+    meters: MeterProvider | None = None,
 ) -> AsyncIterator[tuple[str, str | None]]:
     """Serve while the body runs, giving it the URL and E2B's. `tls_files` are the certificate and its key."""
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
     async with contextlib.AsyncExitStack() as stack:
         upstream = await stack.enter_async_context(contextlib.aclosing(Upstream(master, escalation)))
-        url = await _serve(stack, "gateway_listen", listen, tls_files, HttpGateway(upstream), Relay(upstream))
+        metrics = GatewayMetrics(meters or NoOpMeterProvider())
+        http, relay = HttpGateway(upstream, metrics), Relay(upstream, metrics)
+        url = await _serve(stack, "gateway_listen", listen, tls_files, http, relay)
         e2b_url = None
         if e2b_listen:
             from sandward.gateway.e2b.app import E2bGateway
 
-            app = await stack.enter_async_context(contextlib.aclosing(E2bGateway(upstream, e2b_domain)))
+            app = await stack.enter_async_context(
+                contextlib.aclosing(E2bGateway(upstream, e2b_domain, metrics))
+            )
             e2b_url = await _serve(stack, "e2b_listen", e2b_listen, tls_files, app, None)
         yield url, e2b_url
 

@@ -64,6 +64,11 @@ class _FloodFilter(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if not record.name.startswith(_FLOODABLE):
             return True
+        if not hasattr(record, "passes"):  # Judging changes it, and each handler gets the same record.
+            record.passes = self._judge(record)
+        return bool(vars(record)["passes"])
+
+    def _judge(self, record: logging.LogRecord) -> bool:
         kind, _, trace = record.exc_info or (None, None, None)
         raised_at = [(frame.f_code, line) for frame, line in traceback.walk_tb(trace)][-1:]
         cause = (record.pathname, record.lineno, kind, *raised_at)
@@ -82,11 +87,16 @@ class _FloodFilter(logging.Filter):
         return True
 
 
+def log_handler(handler: logging.Handler, *, as_json: bool) -> logging.Handler:
+    """Keeps secrets and floods from it."""
+    handler.setFormatter(_Formatter(as_json))
+    handler.addFilter(_FloodFilter())
+    return handler
+
+
 def start_logging() -> None:
     """Plain lines on a terminal, and JSON anywhere else."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(as_json=not sys.stderr.isatty()))
-    handler.addFilter(_FloodFilter())
+    handler = log_handler(logging.StreamHandler(), as_json=not sys.stderr.isatty())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for name in _CHATTY:

@@ -102,7 +102,7 @@ from sandward.master.v1 import (
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
-from sandward.wire.telemetry import providers
+from sandward.wire.telemetry import Providers, providers
 
 # Makes a built-in agent from its settings, the master's address, and what gives a tenant's service key.
 BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], LocalCode]
@@ -129,9 +129,13 @@ class _Common:
 
 @contextlib.asynccontextmanager
 async def running_service(
-    home: Path, config_path: Path | None, built_ins: BuiltIns, *, only_escalation: bool = False
-) -> AsyncIterator[list[str]]:
-    """Serve while the body runs, giving it the addresses. Sandboxes go on afterwards."""
+    home: Path,
+    config_path: Path | None,
+    built_ins: Callable[[Providers], BuiltIns],
+    *,
+    only_escalation: bool = False,
+) -> AsyncIterator[tuple[list[str], Providers]]:
+    """Serve while the body runs, giving it the addresses and the telemetry. Sandboxes go on afterwards."""
     config = load_config(config_path)
     # Each sandbox takes a few descriptors.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -160,7 +164,7 @@ async def running_service(
         telemetry = exporting.enter_context(providers(f"sandward-{role}", config.metrics_listen))
         common = _Common(home, config, database, mint, authenticator, Recorder(telemetry), stack, Jobs(stack))
 
-        escalation = await _escalation(common, built_ins)
+        escalation = await _escalation(common, built_ins(telemetry))
         servicers: dict[ServiceDescriptor, object] = {
             escalation_pb2.DESCRIPTOR.services_by_name["EscalationService"]: escalation
         }
@@ -185,7 +189,7 @@ async def running_service(
             stack.callback(address_file.unlink, missing_ok=True)
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.freeze()  # Else every full collection would walk all that was imported.
-        yield addresses
+        yield addresses, telemetry
 
 
 async def _master(

@@ -156,6 +156,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     tls: TlsConfig | None = None
     database_url: pydantic.SecretStr | None = None
     metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
+    gateway_metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
     backends: Annotated[Backends | None, NoDecode] = None
     fork_agents: bool = True
     docker: DockerConfig | None = None

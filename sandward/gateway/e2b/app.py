@@ -32,10 +32,11 @@ from sandward.gateway.e2b import (
     transfers,
     watches,
 )
-from sandward.gateway.e2b.errors import form_of, gone
+from sandward.gateway.e2b.errors import code_of, form_of, gone
 from sandward.gateway.e2b.exchange import IDLE_SECONDS, Exchange
 from sandward.gateway.e2b.inside import Entrances, Inside
 from sandward.gateway.leaving import until_the_caller_leaves
+from sandward.gateway.metrics import GatewayMetrics, Measurement
 from sandward.gateway.upstream import Upstream
 from sandward.master.v1.sandbox_pb2 import CreateKeylessLeaseRequest
 
@@ -67,7 +68,8 @@ logger = logging.getLogger(__name__)
 
 
 class E2bGateway:
-    def __init__(self, upstream: Upstream, domain: str | None) -> None:
+    def __init__(self, upstream: Upstream, domain: str | None, metrics: GatewayMetrics) -> None:
+        self._metrics = metrics
         self._upstream, self._domain = upstream, domain or _NO_DOMAIN
         self._entrances, self._builds = Entrances(upstream), builds.Builds()
         routes: dict[str, Callable[..., Awaitable[None]]] = {
@@ -91,7 +93,10 @@ class E2bGateway:
             "GET /templates/*/builds/*/status": builds.status,
             "DELETE /templates/(?!tags$)*": templates.delete,
         }
-        self._routes = {re.compile(each.replace("*", "([^/]+)")): serve for each, serve in routes.items()}
+        self._routes = {
+            re.compile(each.replace("*", "([^/]+)")): (each.replace("(?!tags$)", ""), serve)
+            for each, serve in routes.items()
+        }
 
     async def aclose(self) -> None:
         await self._builds.aclose()
@@ -100,36 +105,48 @@ class E2bGateway:
         await until_the_caller_leaves(scope, receive, lambda request: self._answer(request, send))
 
     async def _answer(self, request: Request, send: Send) -> None:
-        exchange, sandbox_id, port = Exchange(self._upstream, self._domain, request, send), "", 0
+        with self._metrics.request("e2b") as measurement:
+            await self._dispatch(Exchange(self._upstream, self._domain, request, send), measurement)
+
+    async def _dispatch(self, exchange: Exchange, measurement: Measurement) -> None:
+        sandbox_id, port = "", 0
         try:
             sandbox_id, port = _addressee(exchange)
-            path = request.scope["path"]
+            path = exchange.request.scope["path"]
             if port not in (0, _ENVD_PORT, _INTERPRETER_PORT):
+                measurement.operation = "port"
                 await self._serve_port(exchange, sandbox_id, port)
             elif port == _INTERPRETER_PORT:
+                measurement.operation = "code"
                 await self._serve_code(exchange, sandbox_id)
             elif path == "/files":
+                measurement.operation = path
                 await self._serve_file(exchange, sandbox_id)
             elif path in _RPCS or (path == "/health" and sandbox_id):
+                measurement.operation = path
                 await self._serve_envd(exchange, sandbox_id, path)
             else:
-                await self._serve_control(exchange)
+                await self._serve_control(exchange, measurement)
         except SandwardError as error:
+            measurement.code = code_of(error)
             await _fail(exchange, error, sandbox_id, port)
         except ClientDisconnect:
-            pass
+            measurement.code = "CANCELLED"
         except Exception:
+            measurement.code = "INTERNAL"
             logger.exception("a request to the E2B endpoint failed")
             await _fail(exchange, SandwardError("internal error in the gateway"), sandbox_id, port)
 
-    async def _serve_control(self, exchange: Exchange) -> None:
+    async def _serve_control(self, exchange: Exchange, measurement: Measurement) -> None:
         verb, path = exchange.request.method, exchange.request.scope["raw_path"].decode("latin-1")
         await exchange.read_whole()
         with exchange.connection.in_use(IDLE_SECONDS):
             if path == "/health":
+                measurement.operation = "health"
                 return await exchange.json({})
-            for pattern, serve in self._routes.items():
+            for pattern, (operation, serve) in self._routes.items():
                 if match := pattern.fullmatch(f"{verb} {re.sub('^/v[23]/', '/', path)}"):
+                    measurement.operation = operation
                     return await serve(exchange, *map(unquote, match.groups()))
         raise UnimplementedError(f"{verb} {path[:200]} is not supported by Sandward's E2B endpoint")
 

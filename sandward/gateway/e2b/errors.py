@@ -28,6 +28,12 @@ def form_of(error: SandwardError) -> tuple[int, str]:
     return _FORMS_OF_REASONS.get(error.reason) or _FORMS.get(type(error), (500, "internal"))
 
 
+def code_of(error: SandwardError) -> str:
+    """For the metrics. A 502 tells of an ended sandbox or a closed port, and of no outage."""
+    status, word = form_of(error)
+    return "NOT_FOUND" if status == 502 else word.upper()
+
+
 def gone(sandbox_id: str, why: str) -> SandwardError:
     """The SDKs look for the words "was not found"."""
     return SandwardError(f"The sandbox was not found: {sandbox_id}: {why}", "GONE")
