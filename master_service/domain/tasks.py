@@ -319,7 +319,7 @@ class Task:
             self._move(TaskState.AGENT_WORKING, now, done, due_time=now + pause)
 
     def take(self, operator: str, now: float, *, take_over: bool, on_behalf_of: str = "") -> None:
-        self._require_person()
+        self.require_person()
         if not take_over:
             self._require_operator(operator, on_behalf_of)
         if (self.claimant, self.on_behalf_of) != (operator, on_behalf_of):
@@ -336,7 +336,7 @@ class Task:
         """Whether it is new."""
         if file in self.files:
             return False
-        self._require_person()
+        self.require_person()
         check_file(file, self.files)
         self.files.append(file)
         return True
@@ -391,19 +391,19 @@ class Task:
                 self._record(agent, started, now, reason)
             self.reason, self.on_behalf_of = reason, ""
 
-    def _require_person(self) -> None:
+    def require_person(self) -> None:
         if self.state != TaskState.HUMAN_WORKING:
             raise Refusal(Reason.WRONG_STATE, f"task {self.id} is {self.status}, not with a person")
 
     def _require_operator(self, operator: str, on_behalf_of: str) -> None:
         """A claim that names no person is shared by all for whom its key acts."""
-        self._require_person()
+        self.require_person()
         if self.claimant not in ("", operator) or self.on_behalf_of not in ("", on_behalf_of):
             holder = " for ".join(filter(None, (self.claimant, self.on_behalf_of)))
             raise Refusal(Reason.TASK_CLAIMED, f"task {self.id} is claimed by {holder}")
 
     def _add_message(self, message: Message, now: float) -> None:
-        self._require_person()
+        self.require_person()
         if message.is_operators:
             self._require_operator(message.sender, message.on_behalf_of)
         check_message(message, self.messages, self.files)

@@ -17,6 +17,7 @@ from sandward.cli.gateway import banner, configured_gateway
 from sandward.client import FailedPreconditionError
 from sandward.handlers.command import CommandAgent
 from sandward.handlers.functions import Agent
+from sandward.handlers.lending import LeaseLender
 from sandward.handlers.resetting import FileResetter
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
@@ -69,6 +70,8 @@ def _built_in_agent(
 ) -> Agent:
     if settings["kind"] == "command":
         return CommandAgent(settings, master, key_of)
+    if settings["kind"] == "lease":
+        return LeaseLender(master, key_of)
     if settings["kind"] == "reset":
         return FileResetter(master, key_of)
     from sandward.handlers.model import ModelAgent  # Its package is an extra.

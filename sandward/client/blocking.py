@@ -215,6 +215,7 @@ class Client(_Blocking[AsyncClient]):
     close = _calling(AsyncClient.close)
     create = _wrapping(Sandbox, AsyncClient.create)
     connect = _wrapping(Sandbox, AsyncClient.connect)
+    look_into = _wrapping(Sandbox, AsyncClient.look_into)
     fork = _wrapping(Sandbox, AsyncClient.fork)
     get = _calling(AsyncClient.get)
     look_up = _calling(AsyncClient.look_up)

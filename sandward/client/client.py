@@ -23,6 +23,7 @@ from sandward.client.sandbox import AsyncSandbox
 from sandward.client.tasks import TaskMethods
 from sandward.client.transport import AsyncTransport, Transport
 from sandward.client.workspaces import WorkspaceMethods
+from sandward.escalation.v1.task_pb2 import Task
 from sandward.master.v1 import backend_pb2
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.policy.v1.policy_pb2 import Policy
@@ -179,6 +180,13 @@ class AsyncClient(
         )
         lease = await self._master.call("CreateLease", request, pb.Lease)
         return AsyncSandbox(self._transport, await self.get(chat_id), lease, self._master, reused=True)
+
+    async def look_into(self, task: Task | str, *, on_behalf_of: str = "") -> AsyncSandbox:
+        """For an operator: ten minutes of reading the sandbox of a task that is with a person."""
+        task_id = task if isinstance(task, str) else task.task_id
+        request = message(pb.InspectSandboxRequest, task_id=task_id, on_behalf_of=on_behalf_of)
+        granted = await self._master.call("InspectSandbox", request, pb.InspectSandboxResponse)
+        return AsyncSandbox(self._transport, granted.sandbox, granted.lease, gateway=self._master)
 
     async def get(self, chat_id: str) -> pb.Sandbox:
         return await self._master.call(

@@ -1,5 +1,6 @@
 """The `escalation` section of the config."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +14,7 @@ from sandward.wire.fields import grpc_target
 
 _REQUIRED = {"grpc": ("address",), "command": ("argv",), "model": ("base_url", "model")}
 _OPTIONAL = {
-    "grpc": ("token_env", "ca_file"),
+    "grpc": ("token_env", "ca_file", "lease"),
     "command": (),
     "model": ("api_key_env", "system_prompt", "max_steps", "interpreter"),
 }
@@ -45,6 +46,7 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     address: _Target = ""
     token_env: str = ""
     ca_file: Path | None = None
+    lease: bool = False
 
     argv: list[str] = []
 
@@ -79,23 +81,27 @@ def _as_section(value: Any) -> Any:
     return {"agents": value} if isinstance(value, list) else value
 
 
-class EscalationConfig(Section):
+class ChainsConfig(Section):
+    """Those that all tenants share, or one tenant's own, which hide the shared ones of the same names."""
+
     agents: dict[Annotated[str, Field(pattern="^[A-Za-z0-9_-]{1,64}$")], ChainAgentConfig] = {}
     chains: dict[str, Annotated[ChainConfig, BeforeValidator(_as_section)]] = {}
-    claim_ttl: Seconds = 30
-    log_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
-    master_address: _Target = ""
 
-    @pydantic.model_validator(mode="after")
-    def _names_agree(self) -> Self:
+    def check_names(self, key: str, others: Iterable[str], *, used_elsewhere: bool) -> None:
+        """`others` are the further agents that its chains may list."""
         if HUMAN in self.agents:
-            raise ValueError(f"agents: {HUMAN} stands for the person at the end of every chain")
+            raise ValueError(f"{key}: agents: {HUMAN} stands for the person at the end of every chain")
         for name, chain in self.chains.items():
-            for agent in set(chain.agents) - self.agents.keys():
-                raise ValueError(f"chains.{name}: there is no agent {agent!r}")
-        if self.agents and not self.chains:
-            raise ValueError("agents do nothing until one of `chains` lists them")
-        return self
+            for agent in set(chain.agents) - {*self.agents, *others}:
+                raise ValueError(f"{key}: chains.{name}: there is no agent {agent!r}")
+        if self.agents and not (self.chains or used_elsewhere):
+            raise ValueError(f"{key}: agents do nothing until one of `chains` lists them")
 
     def domain_chains(self) -> dict[str, Chain]:
         return {name: Chain(tuple(chain.agents), chain.human_timeout) for name, chain in self.chains.items()}
+
+
+class EscalationConfig(ChainsConfig):
+    claim_ttl: Seconds = 30
+    log_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    master_address: _Target = ""

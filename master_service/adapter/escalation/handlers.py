@@ -1,5 +1,6 @@
 """The Handler port: a gRPC server, or code in this process."""
 
+import functools
 import os
 from collections.abc import Awaitable, Callable, Container, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from master_service.adapter.escalation.config import ChainAgentConfig
 from master_service.adapter.escalation.messages import handle_request, outcome_of
 from master_service.domain.tasks import Deferral, Failure, Success, Task
 from master_service.usecase.escalation.ports import Delivery, Handler
+from sandward.escalation.v1 import handler_pb2
 from sandward.escalation.v1.handler_pb2 import HandleRequest, HandleResponse
 from sandward.escalation.v1.handler_pb2_grpc import TaskHandlerServiceStub
 from sandward.wire.endpoint import Endpoint
@@ -26,6 +28,16 @@ class LocalCode(Protocol):
 
     async def answer(
         self, request: HandleRequest, save: Callable[[Mapping[str, Any]], Awaitable[None]]
+    ) -> HandleResponse: ...
+
+    async def abandon(self, request: HandleRequest) -> None: ...
+
+
+class Lender(Protocol):
+    """Puts a lease on the task's sandbox into a request, for as long as its attempt lasts."""
+
+    async def lend(
+        self, request: HandleRequest, call: Callable[[HandleRequest], Awaitable[HandleResponse]]
     ) -> HandleResponse: ...
 
     async def abandon(self, request: HandleRequest) -> None: ...
@@ -50,11 +62,12 @@ class ResettingHandler:
 
     agent: Handler
     reset: Handler
-    chains: Container[str]
+    # Each with its tenant's name first.
+    chains: Container[tuple[str, str]]
 
     async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
         # A person who hands a task back has seen the files as they are.
-        if delivery.task.chain in self.chains and not delivery.task.hand_backs:
+        if (delivery.task.tenant, delivery.task.chain) in self.chains and not delivery.task.hand_backs:
             outcome = await self.reset.handle(delivery)
             if not isinstance(outcome, Success):
                 return outcome
@@ -65,7 +78,8 @@ class ResettingHandler:
 
 
 class RemoteHandler:
-    def __init__(self, config: ChainAgentConfig) -> None:
+    def __init__(self, config: ChainAgentConfig, lender: Lender | None = None) -> None:
+        self._lender = lender
         token = os.environ.get(config.token_env, "").strip()
         if config.token_env and not token:
             raise field_refusal("token_env", f"{config.token_env} is not set")
@@ -76,26 +90,30 @@ class RemoteHandler:
         self._stub = TaskHandlerServiceStub(self._channel)
 
     async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
-        request, seconds = (
-            handle_request(delivery.task, delivery.earlier),
-            delivery.seconds + _DEADLINE_SLACK_SECONDS,
-        )
+        request, ask = handle_request(delivery.task, delivery.earlier), functools.partial(self._ask, delivery)
+        return outcome_of(await (self._lender.lend(request, ask) if self._lender else ask(request)))
+
+    async def _ask(self, delivery: Delivery, request: HandleRequest) -> HandleResponse:
+        seconds = delivery.seconds + _DEADLINE_SLACK_SECONDS
         try:
-            return outcome_of(
-                await self._stub.Handle(
-                    request, metadata=(*self._credentials, *trace_headers()), timeout=seconds
-                )
+            response: HandleResponse = await self._stub.Handle(
+                request, metadata=(*self._credentials, *trace_headers()), timeout=seconds
             )
+            return response
         except grpc.aio.AioRpcError as error:
             # gRPC gives this code to an oversized message too, which no wait will mend.
             if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" not in (
                 error.details() or ""
             ):
-                return Deferral(f"capacity: {error.details()}")
-            return Failure(f"{error.code().name}: {error.details()}")
+                return HandleResponse(deferral=handler_pb2.Deferral(reason=f"capacity: {error.details()}"))
+            return HandleResponse(
+                failure=handler_pb2.Failure(message=f"{error.code().name}: {error.details()}")
+            )
 
     async def abandon(self, task: Task) -> None:
         """Its server sees the call cancelled."""
+        if self._lender:
+            await self._lender.abandon(handle_request(task, []))
 
     async def aclose(self) -> None:
         await self._channel.close()

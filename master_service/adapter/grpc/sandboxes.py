@@ -19,6 +19,7 @@ from master_service.domain.policy import OnExpiry, Policy
 from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.usecase.forks import Forks
+from master_service.usecase.inspection import Inspection
 from master_service.usecase.keyless import Keyless, SignedFile
 from master_service.usecase.leases import Leases
 from master_service.usecase.ports import Clock, SandboxStore
@@ -41,6 +42,7 @@ class SandboxServicer:
     forks: Forks
     leases: Leases
     keyless: Keyless
+    inspection: Inspection
     reconciler: Reconciler
     store: SandboxStore
     # From a sandbox's id and address.
@@ -165,6 +167,17 @@ class SandboxServicer:
             fields.request_id(request.request_id),
         )
         return self._lease(grant.lease, request.chat_id, request.ttl, grant.token)
+
+    async def InspectSandbox(
+        self, request: pb.InspectSandboxRequest, context: Context
+    ) -> pb.InspectSandboxResponse:
+        grant = await self.inspection.inspect(
+            await self.callers.of(context, Permission.DECIDE),
+            fields.label("task_id", request.task_id, fields.MAX_ID_BYTES),
+            fields.label("on_behalf_of", request.on_behalf_of, fields.MAX_ID_BYTES, required=False),
+        )
+        lease = lease_message(grant.lease, grant.sandbox.chat_id, self.clock(), grant.token)
+        return pb.InspectSandboxResponse(sandbox=self._message(grant.sandbox), lease=lease)
 
     async def CreateKeylessLease(self, request: pb.CreateKeylessLeaseRequest, context: Context) -> pb.Lease:
         sandbox_id = fields.label(

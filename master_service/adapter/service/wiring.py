@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from google.protobuf.descriptor import ServiceDescriptor
 
@@ -17,6 +17,7 @@ from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
 from master_service.adapter.escalation.engine import build_engine
 from master_service.adapter.escalation.handlers import (
+    Lender,
     LocalCode,
     LocalHandler,
     RemoteHandler,
@@ -51,7 +52,7 @@ from master_service.adapter.volumes.images.store import StoredImages
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.adapter.volumes.reserve import Reserve
 from master_service.domain.sandbox import Lifetimes
-from master_service.domain.tasks import AgentLimits
+from master_service.domain.tasks import AgentLimits, own_pool
 from master_service.domain.tokens import TokenMint
 from master_service.repository.artifacts import SqlArtifactStore
 from master_service.repository.census import Census
@@ -71,8 +72,10 @@ from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.escalation.ports import Handler
+from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.forks import Forks
 from master_service.usecase.images import Images
+from master_service.usecase.inspection import Inspection
 from master_service.usecase.keyless import Keyless
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
@@ -169,7 +172,7 @@ async def running_service(
             escalation_pb2.DESCRIPTOR.services_by_name["EscalationService"]: escalation
         }
         if not only_escalation:
-            servicers |= await _master(common, installation, config_path, replicas)
+            servicers |= await _master(common, installation, config_path, replicas, escalation.tasks)
         status = health.Health(database, common.jobs, (each.full_name for each in servicers))
         server = await build_server(servicers, tracing_interceptors(telemetry.tracers), status.servicer)
         await common.jobs.repeat("health", status.look, health.INTERVAL_SECONDS)
@@ -193,7 +196,7 @@ async def running_service(
 
 
 async def _master(
-    common: _Common, installation: str, config_path: Path | None, replicas: Replicas
+    common: _Common, installation: str, config_path: Path | None, replicas: Replicas, tasks: Tasks
 ) -> dict[ServiceDescriptor, object]:
     config, mint, clock = common.config, common.mint, time.time
     callers, keys = Callers(common.authenticator), common.authenticator.store
@@ -278,7 +281,16 @@ async def _master(
     await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
-            callers, sandboxes, forks, leases, Keyless(leases, keys), reconciler, store, agents.tls_of, clock
+            callers,
+            sandboxes,
+            forks,
+            leases,
+            Keyless(leases, keys),
+            Inspection(tasks.get, sandboxes, checkpoints),
+            reconciler,
+            store,
+            agents.tls_of,
+            clock,
         ),
         workspace_pb2.DESCRIPTOR.services_by_name["WorkspaceService"]: WorkspaceServicer(
             callers, workspaces, changes
@@ -344,18 +356,34 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
     config = common.config.escalation
     master = config.master_address or socket_address(common.home, common.home / _MASTER_SOCKET)
     agents: dict[str, tuple[Handler, AgentLimits]] = {}
-    resetting = {name for name, chain in config.chains.items() if chain.reset_files}
-    for name, agent in config.agents.items():
+    own = {name: tenant.escalation for name, tenant in common.config.tenants.items()}
+    resetting = {
+        (tenant, name)
+        for tenant in common.authenticator.tenants
+        for name, chain in (config.chains | (own[tenant].chains if tenant in own else {})).items()
+        if chain.reset_files
+    }
+    pools = config.agents | {
+        own_pool(tenant, name): agent for tenant, each in own.items() for name, agent in each.agents.items()
+    }
+    for name, agent in pools.items():
         handler: Handler
         if agent.kind == "grpc":
-            handler = await common.stack.enter_async_context(contextlib.aclosing(RemoteHandler(agent)))
+            lender = (
+                cast(Lender, built_ins({"kind": "lease"}, master, common.mint.handler_token))
+                if agent.lease
+                else None
+            )
+            handler = await common.stack.enter_async_context(
+                contextlib.aclosing(RemoteHandler(agent, lender))
+            )
         else:
             handler = LocalHandler(built_ins(agent.model_dump(), master, common.mint.handler_token))
         if resetting:
             reset = built_ins({"kind": "reset"}, master, common.mint.handler_token)
             handler = ResettingHandler(handler, LocalHandler(reset), resetting)
         agents[name] = (TracedHandler(handler, common.recorder), agent.limits())
-    if resetting or any(agent.kind != "grpc" for agent in config.agents.values()):
+    if resetting or any(agent.kind != "grpc" or agent.lease for agent in pools.values()):
         for tenant in common.authenticator.tenants:
             await common.authenticator.install_for_handlers(tenant, common.mint.handler_token(tenant))
     tasks = build_engine(
@@ -366,7 +394,14 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
         config.log_file,
         observer=common.recorder.task_transition,
         quotas={name: tenant.quotas for name, tenant in common.config.domain_tenants().items()},
+        own_chains={name: each.domain_chains() for name, each in own.items()},
     )
     census = Census(common.database, common.authenticator.tenants)
     common.recorder.gauge("sandward.task.oldest_age", "s", lambda: census.oldest_task_age(time.time()))
+    queues = {
+        tenant: [*config.agents, *(own[tenant].agents if tenant in own else ())] for tenant in census.tenants
+    }
+    common.recorder.gauge(
+        "sandward.task.queue_depth", "", lambda: census.queue_depths(queues), ("tenant", "stage", "state")
+    )
     return EscalationServicer(Callers(common.authenticator), tasks)

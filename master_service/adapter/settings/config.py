@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsError
 
 from master_service.adapter.egress.parent_proxy import ParentProxy
-from master_service.adapter.escalation.config import EscalationConfig
+from master_service.adapter.escalation.config import ChainsConfig, EscalationConfig
 from master_service.adapter.grpc.policy_message import policy_from_message
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
@@ -145,6 +145,7 @@ class TenantConfig(Section):
     profiles: dict[str, Annotated[Policy, PlainValidator(_profile)]] = {}
     pools: dict[str, Annotated[int, Field(ge=0, le=1000)]] = {}
     quotas: QuotaConfig = QuotaConfig()
+    escalation: ChainsConfig = ChainsConfig()
 
 
 class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
@@ -209,6 +210,18 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
                 raise ValueError(
                     f"tenants: the workspace_roots of {tenant} and {other_tenant} overlap at {root}"
                 )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _chains_name_their_agents(self) -> Self:
+        shared, own = self.escalation, {name: each.escalation for name, each in self.tenants.items()}
+        shared.check_names("escalation", (), used_elsewhere=any(each.chains for each in own.values()))
+        for name, each in own.items():
+            each.check_names(
+                f"tenants.{name}.escalation",
+                shared.agents,
+                used_elsewhere=each.agents.keys() <= shared.agents.keys(),
+            )
         return self
 
     def domain_tenants(self) -> dict[str, Tenant]:

@@ -22,6 +22,7 @@ from sandward.wire.telemetry import Providers
 _SCOPE = "sandward"
 _SECONDS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _GAUGE_SECONDS = 5
+_STAGE_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 14400, 86400)
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,12 @@ class Recorder:
         self._verdicts = meter.create_counter("sandward.verdicts", description="The gate's verdicts")
         self._transitions = meter.create_counter(
             "sandward.task.transitions", description="Tasks, by new status"
+        )
+        self._stages = meter.create_histogram(
+            "sandward.task.stage.duration",
+            "s",
+            "Time with one agent, or with a person",
+            explicit_bucket_boundaries_advisory=_STAGE_BUCKETS,
         )
         self._errors = meter.create_counter(
             "sandward.backend.errors", description="Failed backend operations"
@@ -75,6 +82,10 @@ class Recorder:
 
     def task_transition(self, task: Task, transition: Transition) -> None:
         self._transitions.add(1, {"tenant": task.tenant, "status": transition.status})
+        if end := transition.stage_end:
+            self._stages.record(
+                max(end.seconds, 0), {"tenant": task.tenant, "stage": end.stage, "outcome": end.outcome}
+            )
 
     @contextlib.contextmanager
     def attempt(self, task: Task) -> Iterator[trace.Span]:
@@ -103,9 +114,13 @@ class Recorder:
             self._durations.record(time.monotonic() - started, labels)
 
     def gauge(
-        self, name: str, unit: str, read: Callable[[], Coroutine[Any, Any, Mapping[str, float]]]
+        self,
+        name: str,
+        unit: str,
+        read: Callable[[], Coroutine[Any, Any, Mapping[Any, float]]],
+        labels: tuple[str, ...] = (),
     ) -> None:
-        """`read` gives a value for each tenant. It runs on this event loop, at each collection."""
+        """`read` gives a value for each tenant, or for each tuple of `labels`. It runs on this event loop."""
         loop = asyncio.get_running_loop()
 
         def observe(_: metrics.CallbackOptions) -> Iterable[metrics.Observation]:
@@ -114,7 +129,10 @@ class Recorder:
             except (Refusal, TimeoutError) as error:
                 logger.warning("%s could not be read: %r", name, error)
                 return []
-            return [metrics.Observation(value, {"tenant": tenant}) for tenant, value in values.items()]
+            return [
+                metrics.Observation(value, dict(zip(labels, key, strict=True)) if labels else {"tenant": key})
+                for key, value in values.items()
+            ]
 
         self._meter.create_observable_gauge(name, [observe], unit)
 

@@ -98,6 +98,11 @@ class SandboxServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.DeleteSandboxRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.InspectSandbox = channel.unary_unary(
+                '/sandward.master.v1.SandboxService/InspectSandbox',
+                request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.InspectSandboxRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.InspectSandboxResponse.FromString,
+                _registered_method=True)
         self.CreateLease = channel.unary_unary(
                 '/sandward.master.v1.SandboxService/CreateLease',
                 request_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.CreateLeaseRequest.SerializeToString,
@@ -237,6 +242,15 @@ class SandboxServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def InspectSandbox(self, request, context):
+        """Grants a lease that only reads, for ten minutes, on the sandbox of a task that is with a person. Needs the
+        operator role. If the chat's last sandbox has ended, one like it is started on its files. A repeat grants
+        another. NOT_FOUND for an unknown task, or one with no files; FAILED_PRECONDITION if no person has it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateLease(self, request, context):
         """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
         unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
@@ -348,6 +362,11 @@ def add_SandboxServiceServicer_to_server(servicer, server):
                     servicer.DeleteSandbox,
                     request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.DeleteSandboxRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'InspectSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.InspectSandbox,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.InspectSandboxRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_sandbox__pb2.InspectSandboxResponse.SerializeToString,
             ),
             'CreateLease': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateLease,
@@ -707,6 +726,33 @@ class SandboxService:
             '/sandward.master.v1.SandboxService/DeleteSandbox',
             sandward_dot_master_dot_v1_dot_sandbox__pb2.DeleteSandboxRequest.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InspectSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SandboxService/InspectSandbox',
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.InspectSandboxRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_sandbox__pb2.InspectSandboxResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -89,6 +89,11 @@ class SandboxServiceStub:
     """Ends the sandbox and its leases. /workspace and /chat stay for the chat's next one. A repeat, like
     a chat with no sandbox, gives NOT_FOUND unless allow_missing is set.
     """
+    InspectSandbox: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.InspectSandboxRequest, _sandbox_pb2.InspectSandboxResponse]
+    """Grants a lease that only reads, for ten minutes, on the sandbox of a task that is with a person. Needs the
+    operator role. If the chat's last sandbox has ended, one like it is started on its files. A repeat grants
+    another. NOT_FOUND for an unknown task, or one with no files; FAILED_PRECONDITION if no person has it.
+    """
     CreateLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.CreateLeaseRequest, _sandbox_pb2.Lease]
     """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
     unless it has the same request_id. It starts a sandbox that `on_expiry: stop` has left stopped.
@@ -173,6 +178,11 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     DeleteSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.DeleteSandboxRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Ends the sandbox and its leases. /workspace and /chat stay for the chat's next one. A repeat, like
     a chat with no sandbox, gives NOT_FOUND unless allow_missing is set.
+    """
+    InspectSandbox: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.InspectSandboxRequest, _sandbox_pb2.InspectSandboxResponse]  # type: ignore[assignment]
+    """Grants a lease that only reads, for ten minutes, on the sandbox of a task that is with a person. Needs the
+    operator role. If the chat's last sandbox has ended, one like it is started on its files. A repeat grants
+    another. NOT_FOUND for an unknown task, or one with no files; FAILED_PRECONDITION if no person has it.
     """
     CreateLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.CreateLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Grants a lease on the chat's live sandbox; NOT_FOUND if there is none. A repeat grants another,
@@ -327,6 +337,17 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
         """Ends the sandbox and its leases. /workspace and /chat stay for the chat's next one. A repeat, like
         a chat with no sandbox, gives NOT_FOUND unless allow_missing is set.
+        """
+
+    @_abc_1.abstractmethod
+    def InspectSandbox(
+        self,
+        request: _sandbox_pb2.InspectSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sandbox_pb2.InspectSandboxResponse, _abc.Awaitable[_sandbox_pb2.InspectSandboxResponse]]:
+        """Grants a lease that only reads, for ten minutes, on the sandbox of a task that is with a person. Needs the
+        operator role. If the chat's last sandbox has ended, one like it is started on its files. A repeat grants
+        another. NOT_FOUND for an unknown task, or one with no files; FAILED_PRECONDITION if no person has it.
         """
 
     @_abc_1.abstractmethod
