@@ -29,7 +29,7 @@ _EVENT = struct.Struct("iIII")
 _DRAFT = re.compile(r"\.sandward-[0-9a-f]{16}")
 # The kernel's word for a draft that has no name yet.
 _NAMELESS = re.compile("#[0-9]+")
-_MAX_WATCHES, _MAX_FOLDERS, _KEPT_BYTES, _IDLE_SECONDS = 16, 10_000, 512 * 1024, 600
+_MAX_WATCHES, _MAX_FOLDERS, _KEPT_BYTES, _IDLE_SECONDS = 16, 10_000, 2**21, 600
 
 
 class Watch:
@@ -127,6 +127,7 @@ class Watch:
         path = os.path.join(self._folders[watch], name)
         self._note(path, _KINDS[mask & sum(_KINDS)])
         if cookie and cookie == self._draft_moved:  # A file call has put a whole file in its place.
+            self._note(path, FileEvent.KIND_ATTRIBUTES_CHANGED)  # It has set the mode and the times too.
             self._note(path, FileEvent.KIND_WRITTEN)
         if self._recursive and mask & _IS_FOLDER and mask & _MOVED_FROM:
             self._folders = {

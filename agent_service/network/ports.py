@@ -33,7 +33,9 @@ class Ports:
         self._open = 0
 
     @contextlib.asynccontextmanager
-    async def connect(self, port: int) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+    async def connect(
+        self, port: int, *, for_outsider: bool = False
+    ) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
         if not 0 < port < 65536:
             raise field_refusal("port", "must be from 1 to 65535")
         if self._open >= MAX_CONNECTIONS:
@@ -42,7 +44,7 @@ class Ports:
             )
         self._open += 1
         try:
-            reader, writer = await self._dial(port)
+            reader, writer = await self._dial(port, for_outsider)
             try:
                 yield reader, writer
             finally:
@@ -50,10 +52,11 @@ class Ports:
         finally:
             self._open -= 1
 
-    async def _dial(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def _dial(self, port: int, for_outsider: bool) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         hosts = ["127.0.0.1", "::1"]
-        if self._profile.policy.network.mode == Network.MODE_OPEN:
-            # The loopback then has the agent's own port, or is the host's, with the master's and others'.
+        mode = self._profile.policy.network.mode
+        if mode == Network.MODE_OPEN or (for_outsider and mode == Network.MODE_ALLOWLIST):
+            # The loopback then has the proxy, with its keys; or the agent's own port; or is the host's.
             hosts = await asyncio.to_thread(_hosts_served_by_workload, port)
         if stream := await dial_own(hosts, port):
             return stream

@@ -68,6 +68,9 @@ class Access:
         self._require_scope(self._leases[token_hash(bearer_token(context))], scopes)
         self.check_path(context, "")
 
+    def has(self, context: Context, scope: Scope.ValueType) -> bool:
+        return scope in self._leases[token_hash(bearer_token(context))].scopes
+
     def check_path(self, context: Context, path: str) -> None:
         if (own := self._leases[token_hash(bearer_token(context))].path) not in ("", path):
             raise Refusal(Reason.SCOPE_MISSING, f"the lease is only for {own}")

@@ -161,10 +161,12 @@ class AgentServicer:
             )
 
     async def ForwardPort(self, requests: AsyncIterator[pb.ForwardPortRequest], context: Context) -> None:
-        async with self.access.hold(context, "", SCOPE_EXECUTE, SCOPE_PORTS):
+        async with self.access.hold(context, "", SCOPE_EXECUTE, SCOPE_PORTS, for_one_file=True):
             first = await anext(requests, pb.ForwardPortRequest())
             self.access.check_chat(first.chat_id)
-            await forward(self.ports, first, requests, context)
+            await forward(
+                self.ports, first, requests, context, for_outsider=not self.access.has(context, SCOPE_EXECUTE)
+            )
 
     async def _begin(self, request: pb.ExecuteRequest, lease_id: str, yield_after: float | None) -> _Step:
         if not request.HasField("tool"):

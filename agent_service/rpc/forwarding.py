@@ -12,9 +12,14 @@ _CHUNK_BYTES = 256 * 1024
 
 
 async def forward(
-    ports: Ports, first: ForwardPortRequest, rest: AsyncIterator[ForwardPortRequest], context: Context
+    ports: Ports,
+    first: ForwardPortRequest,
+    rest: AsyncIterator[ForwardPortRequest],
+    context: Context,
+    *,
+    for_outsider: bool,
 ) -> None:
-    async with ports.connect(first.port) as (reader, writer):
+    async with ports.connect(first.port, for_outsider=for_outsider) as (reader, writer):
 
         async def send() -> None:
             with contextlib.suppress(OSError):  # The server has closed, and the reader will see that too.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from master_service.repository.database import Database
-from master_service.repository.tables import agent_cursors, leases, sandboxes, tickets
+from master_service.repository.tables import agent_cursors, chats, leases, sandboxes, tickets
 from master_service.repository.task_tables import task_transitions, tasks
 
 # Other work gets its turn between batches.
@@ -19,9 +19,10 @@ async def forget_finished(database: Database, before: float) -> None:
     await _forget(
         database, tickets, sa.and_(closed, ~tickets.c.remembered | tickets.c.sandbox_id.not_in(live)), ()
     )
-    await _forget(
-        database, sandboxes, sandboxes.c.end_time < before, (leases.c.sandbox_id, agent_cursors.c.sandbox_id)
-    )
+    # Labels are how a chat's files are found again, and a fork needs the record's policy.
+    has_files = sa.exists().where(chats.c.storage_id == sandboxes.c.storage_id)
+    unwanted = sa.and_(sandboxes.c.end_time < before, (sandboxes.c.labels == "{}") | ~has_files)
+    await _forget(database, sandboxes, unwanted, (leases.c.sandbox_id, agent_cursors.c.sandbox_id))
     await _forget(database, tasks, tasks.c.end_time < before, (task_transitions.c.task_id,))
 
 

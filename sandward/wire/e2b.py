@@ -4,6 +4,8 @@ import base64
 import hashlib
 
 DEFAULT_TEMPLATES = ("base", "code-interpreter-v1")
+# The one label that a lease for a file or for ports may read.
+SETTINGS_LABEL = "sandward.e2b.settings"
 # The request_id of the lease whose token E2B's SDKs hold, and sign URLs with.
 ACCESS_REQUEST_ID = "e2b"
 

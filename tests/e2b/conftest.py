@@ -70,6 +70,9 @@ def master():
         "undoable": {"filesystem": {"checkpoints": "auto"}},
         "strict": {"commands": {"mode": "strict"}},
         "listed": {"network": {"mode": "allowlist", "allow": ["*.example.com:443", "example.org:22"]}},
+        "public-listed": {
+            "network": {"public_ports": True, "mode": "allowlist", "allow": ["example.org:443"]}
+        },
         "public": {"network": {"public_ports": True}},
     }
     with serving_e2b({"tenants": {"default": {"profiles": profiles}, "other": {}}}) as master:

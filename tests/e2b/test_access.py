@@ -98,3 +98,9 @@ def test_the_lease_for_a_signature_reaches_nothing_else(master, create):
         ):
             with pytest.raises(PermissionDeniedError):
                 attempt()
+
+
+def test_a_user_cannot_take_over_the_end_of_a_signed_path(master, create):
+    signature = httpx.URL(create().upload_url("/home/user/notes:read:")).params["signature"]
+    asked = {"signature": signature, "path": "/home/user/notes", "operation": "read", "user": ":write:"}
+    assert httpx.post(f"{master.url}/api/v1/keylessLeases", json=asked).status_code == 401

@@ -63,12 +63,15 @@ def test_a_background_command_is_listed_fed_and_killed(box):
 
 @newer
 def test_input_is_streamed_and_closed(box, flavour):
-    async def chunks():
-        yield "a" * 2_000_000
-        yield b"b"
-
     counting = box.commands.run("wc -c", background=True, stdin=True)
-    box.commands.stream_input(counting.pid, chunks() if flavour == "async" else ["a" * 2_000_000, b"b"])
+    chunks = ["a" * 2_000_000, b"b"]
+    if flavour == "sync":
+        box.commands.stream_input(counting.pid, chunks)
+    else:
+        handle = box.commands.stream_input(counting.pid)
+        for chunk in chunks:
+            handle.send(chunk)
+        handle.close()
     box.commands.close_stdin(counting.pid)
     assert counting.wait().stdout == "2000001\n"
     assert box.commands.run("echo $0", shell=["/bin/sh", "-c"]).stdout == "/bin/sh\n"
@@ -90,7 +93,7 @@ def test_a_terminal_takes_keys_and_a_new_size(sdk, create, flavour):
 def test_a_kill_ends_a_running_command_with_an_error(box):
     running = box.commands.run("sleep 100", background=True)
     box.kill()
-    with pytest.raises(e2b.TimeoutException, match="was not found"):
+    with pytest.raises(e2b.TimeoutException, match=r"was killed|sandbox timeout"):
         running.wait()
 
 

@@ -21,8 +21,12 @@ def test_files_are_written_and_read(box):
     assert [each.path for each in written] == ["/tmp/a/é", "/home/user/empty"]
     assert (box.files.read(info.path), box.files.read("~/empty")) == ("héllo", "")
     assert box.files.read("/tmp/a/é", format="bytes") == noise
-    with pytest.raises(e2b.NotFoundException):
-        box.files.read("missing")
+    assert "MemTotal" in box.files.read("/proc/meminfo")
+    for missing in ("missing", "/proc/missing"):
+        with pytest.raises(e2b.NotFoundException):
+            box.files.read(missing)
+    with pytest.raises(e2b.InvalidArgumentException):
+        box.files.read("/proc/1/environ")
     with pytest.raises(e2b.InvalidArgumentException):
         box.files.read("deep")
 
@@ -84,11 +88,11 @@ def test_a_folder_is_watched(box, flavour):
     handle, events = watched(box, flavour, "seen", recursive=True)
     box.files.write("seen/file", "a")
     box.files.make_dir("seen/sub")
-    eventually(lambda: len(events()) == 3)
+    eventually(lambda: len(events()) == 4)
     box.commands.run("cd seen; chmod +x file; mv file sub/moved; rm sub/moved")
-    eventually(lambda: len(events()) == 7)
+    eventually(lambda: len(events()) == 8)
     assert [f"{each.type.value} {each.name}" for each in events()] == [
-        *("create file", "write file", "create sub"),
+        *("create file", "chmod file", "write file", "create sub"),
         *("chmod file", "rename file", "create sub/moved", "remove sub/moved"),
     ]
     handle.stop()

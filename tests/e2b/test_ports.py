@@ -2,8 +2,11 @@ import socket
 from pathlib import Path
 
 import httpx
+import pytest
 import websockets
 from websockets.sync.client import connect
+
+from sandward.client import PermissionDeniedError
 
 SERVER = """
 import http.server, json
@@ -48,6 +51,11 @@ def test_a_port_needs_the_traffic_token_which_the_workload_never_sees(master, cr
         3_000_000,
     )
     assert token not in answer.text
+    secrets = {"x-api-key": master.token, "authorization": f"Bearer {token}", "x-own": "kept"}
+    seen = httpx.get(
+        master.e2b_url, headers=secrets | {"host": box.get_host(8000), "e2b-traffic-access-token": token}
+    )
+    assert [each in seen.text for each in secrets.values()] == [False, False, True]
     for wrong in ("", "guess", other.traffic_access_token):
         assert visit(master, box, wrong).status_code == 403
 
@@ -61,7 +69,7 @@ def test_a_profile_makes_ports_public_and_a_request_takes_that_back(master, crea
     box = create("public", network={"mask_request_host": "inner:${PORT}"})
     private = create("public", network={"allow_public_traffic": False})
     serve(box, SERVER, 8000)
-    assert visit(master, box).json()["headers"]["host"] == "inner:8000"
+    assert visit(master, box).json()["headers"]["Host"] == "inner:8000"
     assert visit(master, private).status_code == 403
     assert visit(master, create(network={"allow_public_traffic": True})).status_code == 403
 
@@ -88,3 +96,19 @@ def test_a_websocket_is_carried_both_ways(master, create):
         peer.send("bye")
         assert list(peer) == []
     assert "Traceback" not in master.log.read_text() and "ASGI" not in master.log.read_text()
+
+
+def test_no_port_leads_to_the_proxy_and_a_visitor_learns_and_controls_nothing(master, create):
+    box = create("public-listed", metadata={"owner": "secret"})
+    serve(box, SERVER, 8000)
+    box.commands.run(": </dev/tcp/127.0.0.1/3128")
+    assert visit(master, box).status_code == 202
+    for token in ("", box.traffic_access_token):
+        assert "port is not open" in visit(master, box, token, 3128).text
+
+    lease = httpx.post(f"{master.url}/api/v1/keylessLeases", json={"sandbox_id": box.sandbox_id}).json()
+    with master.client(lease["token"]) as visitor:
+        for told in (visitor.look_up(box.sandbox_id), visitor.get(lease["chatId"])):
+            assert "secret" not in str(told) and "example" not in str(told)
+        with pytest.raises(PermissionDeniedError):
+            visitor.connect(lease["chatId"]).interpreter.list_contexts()

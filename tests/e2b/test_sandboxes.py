@@ -136,9 +136,25 @@ def test_metrics_follow_what_it_uses(sdk, create):
 
 
 @newer
-def test_an_idempotency_key_makes_one_sandbox(create):
+def test_an_idempotency_key_makes_one_sandbox(create, client):
     key = uuid.uuid4().hex
-    assert create(idempotency_key=key).sandbox_id == create(idempotency_key=key).sandbox_id
+    first = create(idempotency_key=key)
+    assert create(idempotency_key=key).sandbox_id == first.sandbox_id
+    first.files.write("file", "old")
+    first.set_timeout(0)
+    eventually(lambda: client.look_up(first.sandbox_id).HasField("end_time"))
+    later = create(idempotency_key=key)
+    assert not first.kill() and later.files.list(".") == []
+
+
+@newer
+def test_retention_keeps_a_snapshot(monkeypatch):
+    with serving_e2b({"retention": 0.01, "reconcile_interval": 0.1}) as master, master.client() as client:
+        point_at(monkeypatch, master, master.token)
+        with e2b.Sandbox.create() as box:
+            snapshot = box.create_snapshot()
+        eventually(lambda: len(client.list_sandboxes(show_ended=True)) == 1)
+        assert e2b.Sandbox.create(snapshot.snapshot_id).kill()
 
 
 @newer
@@ -175,6 +191,7 @@ def test_a_request_only_narrows_even_with_an_admins_key(create, client, master, 
         ("POST", "/sandboxes", {"metadata": {"sandward.e2b": "build"}}, 400, "metadata"),
         ("POST", "/sandboxes", {"envVars": {"A=": "b"}}, 400, "env"),
         ("POST", "/sandboxes", {"templateID": "No Such"}, 404, "No Such"),
+        ("POST", "/sandboxes", {"metadata": dict.fromkeys(range(21_000), 1)}, 413, "at most"),
         ("POST", "/sandboxes", [], 400, "the body"),
         ("GET", "/v2/sandboxes?limit=many", None, 400, "limit"),
         ("GET", "/volumes", None, 501, "GET /volumes is not supported"),

@@ -59,7 +59,7 @@ def test_state_output_displays_and_errors(sandbox):
         "SyntaxError",
         "StdinNotImplementedError",
     ]
-    assert sh(sandbox, "ls -A /workspace") == ""
+    assert sandbox.files.list_folder() == []
 
 
 @pytest.mark.backends()
@@ -83,7 +83,7 @@ def test_interrupts_timeouts_and_deaths(sandbox):
         timeout=0.5,
     )
     assert deaf.wait().action.result.context_reset and deaf.action.execution_count == 1
-    assert sh(sandbox, "ls -A /dev/shm") == ""
+    assert sandbox.files.list_folder("/dev/shm") == []
 
 
 @pytest.mark.backends("process")
@@ -120,7 +120,7 @@ def test_contexts_are_apart_and_a_ports_lease_only_manages_them(client, chat):
             manager.run("1")
         default = sandbox.interpreter.start("x = 1\n%pwd")
         assert run("%pwd", context_id=other.context_id).text == "'/tmp'"
-        assert default.wait().text == "'/home/user'" and sh(sandbox, "ls -A") == ""
+        assert default.wait().text == "'/home/user'" and sandbox.files.list_folder() == []
         assert run("x", context_id=other.context_id).error.name == "NameError"
         assert [each.context_id for each in manager.list_contexts()] == [other.context_id, "python"]
 

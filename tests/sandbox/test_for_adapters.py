@@ -147,7 +147,7 @@ def test_a_watch_tells_of_changes_below_a_folder(sandbox):
 
 def test_a_watch_says_when_it_has_lost_events(sandbox):
     with sandbox.files.watch() as watch:
-        sh(sandbox, "touch {1..6000}")
+        sh(sandbox, "touch {1..12000}")
         assert watch.read().lost
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.field_mask_pb2 import FieldMask
 
 from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import (
@@ -27,11 +28,23 @@ from master_service.usecase.sandboxes import Sandboxes, SandboxRequest, visible
 from master_service.usecase.watching import changed_sandboxes
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.wire import fields
+from sandward.wire.e2b import SETTINGS_LABEL
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.serving import Context, bearer_token
-from sandward.wire.tokens import claimed_sandbox_id
+from sandward.wire.tokens import claimed_sandbox_id, token_hash
 
 _MAX_ENV_BYTES = 32 * 1024
+_OF_A_SANDBOX_FOR_OUTSIDERS = FieldMask(
+    paths=[
+        "sandbox_id",
+        "chat_id",
+        "state",
+        "address",
+        "tls",
+        "wake_on_use",
+        "policy.filesystem.writable_root",
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class SandboxServicer:
     async def GetSandbox(self, request: pb.GetSandboxRequest, context: Context) -> pb.Sandbox:
         token, chat_id = bearer_token(context), fields.chat_id(request.chat_id)
         if claimed_sandbox_id(token):
-            return self._message(visible(await self.leases.sandbox_of(token, chat_id), chat_id))
+            return self._for_holder(token, visible(await self.leases.sandbox_of(token, chat_id), chat_id))
         return self._message(
             await self.sandboxes.get(await self.callers.of(context, Permission.READ), chat_id)
         )
@@ -100,7 +113,7 @@ class SandboxServicer:
             )
         if (sandbox := await self.leases.sandbox_of(token)).id != sandbox_id:
             raise Refusal(Reason.OTHER_SANDBOX, "the lease token is for another sandbox")
-        return self._message(sandbox)
+        return self._for_holder(token, sandbox)
 
     async def WatchSandboxes(
         self, request: pb.WatchSandboxesRequest, context: Context
@@ -131,7 +144,9 @@ class SandboxServicer:
 
     async def ResumeSandbox(self, request: pb.ResumeSandboxRequest, context: Context) -> pb.Sandbox:
         if claimed_sandbox_id(token := bearer_token(context)):
-            return self._message(await self.sandboxes.wake_for_holder(token, fields.chat_id(request.chat_id)))
+            return self._for_holder(
+                token, await self.sandboxes.wake_for_holder(token, fields.chat_id(request.chat_id))
+            )
         caller = await self.callers.of(context, Permission.WORK)
         return self._message(await self.sandboxes.resume(caller, fields.chat_id(request.chat_id)))
 
@@ -222,6 +237,18 @@ class SandboxServicer:
     def _lease(self, lease: Lease, chat_id: str, asked: Duration, token: str = "") -> pb.Lease:
         cut_to = self.leases.lifetimes.cut_to(fields.seconds("ttl", asked))
         return lease_message(lease, chat_id, self.clock(), token, cut_to)
+
+    def _for_holder(self, token: str, sandbox: Sandbox) -> pb.Sandbox:
+        """Whoever may only reach ports or one file learns just what a gateway needs for that."""
+        whole, hashed = self._message(sandbox), token_hash(token)
+        if any(
+            each.token_hash == hashed and not each.path and each.scopes != {Scope.PORTS}
+            for each in sandbox.leases
+        ):
+            return whole
+        little = pb.Sandbox(labels={SETTINGS_LABEL: whole.labels.get(SETTINGS_LABEL, "{}")})
+        _OF_A_SANDBOX_FOR_OUTSIDERS.MergeMessage(whole, little)
+        return little
 
     def _message(self, sandbox: Sandbox) -> pb.Sandbox:
         return sandbox_message(sandbox, self.tls_of(sandbox.id, sandbox.address))

@@ -42,6 +42,8 @@ from sandward.master.v1.sandbox_pb2 import CreateKeylessLeaseRequest
 _ENVD_PORT, _INTERPRETER_PORT = 49983, 49999
 # Without it the SDKs would take E2B's own domain, and send tokens there.
 _NO_DOMAIN = "e2b-domain-is-not-set.invalid"
+# It is read before its key is checked.
+_MAX_CONTROL_BYTES = 256 * 1024
 _HOST = re.compile(r"([0-9]{1,5})-([0-9a-z]{16})\..+", re.IGNORECASE)
 _RPCS: dict[str, Callable[[Exchange, Inside], Awaitable[None]]] = {
     "/process.Process/Start": processes.start,
@@ -124,7 +126,7 @@ class E2bGateway:
 
     async def _serve_control(self, exchange: Exchange) -> None:
         verb, path = exchange.request.method, exchange.request.scope["raw_path"].decode("latin-1")
-        await exchange.read_whole()
+        await exchange.read_whole(_MAX_CONTROL_BYTES)
         with exchange.connection.in_use(IDLE_SECONDS):
             if path == "/health":
                 return await exchange.json({})
@@ -219,6 +221,9 @@ async def _fail(exchange: Exchange, error: SandwardError, sandbox_id: str, port:
     (status, word), message = form_of(error), str(error)
     is_rpc = port in (0, _ENVD_PORT) and exchange.request.scope["path"] in _RPCS
     if is_rpc and exchange.headers.get("content-type", "").startswith(connect.STREAM):
+        if error.reason == "GONE" and exchange.streaming:
+            # Without the words of `gone`, the SDKs ask /health, and then say that it ended in mid-call.
+            message = f"sandbox {sandbox_id} ended or was paused before the stream's end"
         await connect.send(exchange, end={"error": {"code": word, "message": message}})
     elif not exchange.streaming:
         about = {"sandboxId": sandbox_id, "port": port} if status == 502 else {}

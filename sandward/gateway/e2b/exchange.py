@@ -41,13 +41,13 @@ class Exchange:
             raise UnauthenticatedError("there is no X-API-Key; set E2B_API_KEY to a Sandward key")
         return Calls(self.upstream, key)
 
-    async def read_whole(self) -> None:
+    async def read_whole(self, limit: int = MAX_JSON_BYTES) -> None:
         """Before the connection counts as in use, so that a slow sender can't keep it."""
         content = bytearray()
         async for chunk in self.request.stream():
             content += chunk
-            if max(len(content), int(self.headers.get("content-length", 0))) > MAX_JSON_BYTES:
-                raise InvalidArgumentError(f"a body holds at most {MAX_JSON_BYTES} bytes", "BODY_TOO_LARGE")
+            if max(len(content), int(self.headers.get("content-length", 0))) > limit:
+                raise InvalidArgumentError(f"a body holds at most {limit} bytes", "BODY_TOO_LARGE")
         self._content = bytes(content)
 
     def body(self, kind: type[B], *, after: int = 0) -> B:

@@ -153,7 +153,7 @@ class Entrances:
                 raise
             raise gone(sandbox_id, str(error)) from None
         if not is_live(sandbox):
-            raise gone(sandbox_id, sandbox.reason)
+            raise gone(sandbox_id, sandbox.reason or "it has ended")
         if sandbox.state != sandbox.STATE_RUNNING:
             if not (wake and sandbox.wake_on_use):
                 raise gone(sandbox_id, "it is paused")

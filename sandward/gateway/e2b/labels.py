@@ -1,5 +1,6 @@
 """What E2B's protocol knows of a sandbox or a template and Sandward's doesn't. It is kept in their labels."""
 
+import json
 from collections.abc import Mapping
 from typing import Self
 
@@ -8,11 +9,13 @@ import pydantic
 from sandward.client.errors import InvalidArgumentError, NotFoundError
 from sandward.gateway.e2b.calls import Calls
 from sandward.master.v1.sandbox_pb2 import LookUpSandboxRequest, Sandbox
+from sandward.wire.e2b import SETTINGS_LABEL
 
 # Its value is one of the three below.
 KIND = "sandward.e2b"
 SANDBOX, SNAPSHOT, BUILD = "sandbox", "snapshot", "build"
-_SETTINGS = f"{KIND}.settings"
+# These may hold secrets, so they have a label of their own.
+_PRIVATE_LABEL, _PRIVATE = f"{KIND}.commands", {"start_command", "ready_command", "env"}
 
 
 class Settings(pydantic.BaseModel):
@@ -33,9 +36,14 @@ class Settings(pydantic.BaseModel):
     @classmethod
     def of(cls, labels: Mapping[str, str]) -> Self:
         try:
-            return cls.model_validate_json(labels.get(_SETTINGS, "{}"))
-        except pydantic.ValidationError:
-            raise InvalidArgumentError(f"the label {_SETTINGS} is not one that this gateway wrote") from None
+            open_part, private = (
+                json.loads(labels.get(each, "{}")) for each in (SETTINGS_LABEL, _PRIVATE_LABEL)
+            )
+            return cls.model_validate(open_part | private)
+        except (ValueError, TypeError):
+            raise InvalidArgumentError(
+                f"the label {SETTINGS_LABEL} is not one that this gateway wrote"
+            ) from None
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
@@ -44,7 +52,12 @@ class Settings(pydantic.BaseModel):
         for name in metadata or ():
             if name.startswith(KIND):
                 raise InvalidArgumentError(f"metadata: a key may not begin with {KIND}")
-        return {**(metadata or {}), KIND: kind, _SETTINGS: self.model_dump_json(exclude_defaults=True)}
+        return {
+            **(metadata or {}),
+            KIND: kind,
+            SETTINGS_LABEL: self.model_dump_json(exclude_defaults=True, exclude=_PRIVATE),
+            _PRIVATE_LABEL: self.model_dump_json(exclude_defaults=True, include=_PRIVATE),
+        }
 
 
 def metadata_of(sandbox: Sandbox) -> dict[str, str]:

@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from sandward.client.connection import duration
-from sandward.client.errors import InvalidArgumentError, NotFoundError
+from sandward.client.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from sandward.gateway.e2b.calls import Calls
 from sandward.master.v1 import sandbox_pb2 as pb
 from sandward.master.v1.workspace_pb2 import DeleteWorkspaceRequest
@@ -35,8 +35,13 @@ async def set_timeout(calls: Calls, chat_id: str, seconds: float | None) -> None
 async def remove(calls: Calls, sandbox: pb.Sandbox) -> None:
     """With its files."""
     await calls.ask("DeleteSandbox", pb.DeleteSandboxRequest(chat_id=sandbox.chat_id, allow_missing=True))
-    with contextlib.suppress(NotFoundError):
-        await calls.ask("DeleteWorkspace", DeleteWorkspaceRequest(chat_id=sandbox.chat_id))
+    await remove_idle_files(calls, sandbox.chat_id)
+
+
+async def remove_idle_files(calls: Calls, chat_id: str) -> None:
+    """Not those of a live sandbox."""
+    with contextlib.suppress(NotFoundError, FailedPreconditionError):
+        await calls.ask("DeleteWorkspace", DeleteWorkspaceRequest(chat_id=chat_id))
 
 
 async def _lease(calls: Calls, request: pb.CreateLeaseRequest, timeout: float) -> pb.Lease:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -12,11 +13,11 @@ from sandward.client.errors import FailedPreconditionError, SandwardError
 from sandward.gateway.e2b.exchange import Exchange
 from sandward.gateway.e2b.inside import Inside
 from sandward.gateway.upstream import Answers
-from sandward.wire.tokens import claimed_sandbox_id
 
 TRAFFIC_TOKEN = "e2b-traffic-access-token"
 _CHUNK_BYTES = 256 * 1024
 _OF_ONE_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"expect"}
+_CREDENTIAL = re.compile(rb"\b(swl|swk|e2b)_[0-9a-f]{16}")
 _OURS = {TRAFFIC_TOKEN.encode(), b"e2b-sandbox-id", b"e2b-sandbox-port"}
 
 
@@ -62,12 +63,12 @@ async def forward(exchange: Exchange, inside: Inside, port: int) -> None:
 def _head(exchange: Exchange, inside: Inside, port: int) -> h11.Request:
     scope, host = exchange.request.scope, inside.settings.host_mask.replace("${PORT}", str(port))
     headers = [
-        (name, host.encode() if host and name == b"host" else value)
+        (name.title(), host.encode() if host and name == b"host" else value)
         for name, value in scope["headers"]
-        # The workload must not learn a token that its caller's SDK sends with everything.
-        if name not in _OF_ONE_HOP | _OURS and not claimed_sandbox_id(value.decode("latin-1"))
+        # The workload must not learn a key or a token that its caller sends with everything.
+        if name not in _OF_ONE_HOP | _OURS and not _CREDENTIAL.search(value)
     ]
-    headers.append((b"connection", b"Upgrade" if "upgrade" in exchange.headers else b"close"))
+    headers.append((b"Connection", b"Upgrade" if "upgrade" in exchange.headers else b"close"))
     target = scope["raw_path"] + (b"?" + scope["query_string"] if scope["query_string"] else b"")
     return h11.Request(method=scope["method"], target=target, headers=headers)
 

@@ -80,7 +80,9 @@ async def create(exchange: Exchange) -> None:
         "wake_on_use": wanted.auto_resume.enabled,
         "env": built.env | wanted.env_vars,
     }
-    chat_id = _new_chat(exchange.headers.get("idempotency-key", ""))
+    chat_id = _new_chat(key := exchange.headers.get("idempotency-key", ""))
+    if key:  # An earlier sandbox with that key may have timed out.
+        await lifetimes.remove_idle_files(calls, chat_id)
     if template.chat_id:
         if policy.ListFields():
             raise unsupported("changing the limits or the network of a snapshot")
@@ -163,9 +165,10 @@ async def pause(exchange: Exchange, sandbox_id: str) -> None:
 async def kill(exchange: Exchange, sandbox_id: str) -> None:
     """One that has ended by itself still has files to remove."""
     calls = exchange.with_key()
-    await lifetimes.remove(calls, sandbox := await labels.look_up(calls, sandbox_id, live=False))
-    if not labels.is_live(sandbox):
+    if not labels.is_live(sandbox := await labels.look_up(calls, sandbox_id, live=False)):
+        await lifetimes.remove_idle_files(calls, sandbox.chat_id)
         raise NotFoundError(f"sandbox {sandbox_id!r} was not found")
+    await lifetimes.remove(calls, sandbox)
     await exchange.json(None, 204)
 
 

@@ -10,17 +10,22 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from sandward.agent.v1 import file_pb2 as pb
-from sandward.client.errors import InvalidArgumentError
+from sandward.agent.v1.agent_pb2 import CompleteRequest
+from sandward.client.errors import InvalidArgumentError, NotFoundError
 from sandward.gateway.e2b.errors import unsupported
 from sandward.gateway.e2b.exchange import Exchange
 from sandward.gateway.e2b.filesystem import METADATA_PREFIX
 from sandward.gateway.e2b.inside import Inside
 
 _CHUNK_BYTES = 2**20
+_PROC_SECONDS = 10
 _METADATA_HEADER = "x-metadata-"
 
 
 async def download(exchange: Exchange, inside: Inside, path: str) -> None:
+    if path.startswith("/proc/"):
+        await _download_from_proc(exchange, inside, path)
+        return
     async with inside.calls.stream(
         "ReadFile", pb.ReadFileRequest(chat_id=inside.chat_id, path=path)
     ) as parts:
@@ -32,6 +37,21 @@ async def download(exchange: Exchange, inside: Inside, path: str) -> None:
             await exchange.write(part.data)
             part = await parts.next()
     await exchange.write(b"", last=True)
+
+
+async def _download_from_proc(exchange: Exchange, inside: Inside, path: str) -> None:
+    """File calls don't reach it, as they would do so as the agent."""
+    request = CompleteRequest(chat_id=inside.chat_id, command=inside.command("/", argv=["cat", "--", path]))
+    request.command.timeout.FromSeconds(_PROC_SECONDS)
+    if (done := await inside.calls.ask("Complete", request)).action.result.exit_code or done.missing_bytes:
+        said = (
+            done.stderr.decode(errors="replace").strip()
+            or done.action.result.message
+            or f"{path}: is too large"
+        )
+        raise (NotFoundError if "No such file" in said else InvalidArgumentError)(said)
+    await exchange.start("application/octet-stream")
+    await exchange.write(done.stdout, last=True)
 
 
 async def upload(exchange: Exchange, inside: Inside, path: str) -> None:

@@ -267,7 +267,7 @@ class FileEvent(_message.Message):
         DESCRIPTOR: _descriptor.EnumDescriptor
         KIND_UNSPECIFIED: FileEvent._Kind.ValueType  # 0
         KIND_CREATED: FileEvent._Kind.ValueType  # 1
-        """Or moved here. A file that WriteFile replaces is created, and then written."""
+        """Or moved here. A file that WriteFile replaces is created, has its attributes changed, and is written."""
         KIND_WRITTEN: FileEvent._Kind.ValueType  # 2
         KIND_DELETED: FileEvent._Kind.ValueType  # 3
         KIND_MOVED_AWAY: FileEvent._Kind.ValueType  # 4
@@ -278,7 +278,7 @@ class FileEvent(_message.Message):
 
     KIND_UNSPECIFIED: FileEvent.Kind.ValueType  # 0
     KIND_CREATED: FileEvent.Kind.ValueType  # 1
-    """Or moved here. A file that WriteFile replaces is created, and then written."""
+    """Or moved here. A file that WriteFile replaces is created, has its attributes changed, and is written."""
     KIND_WRITTEN: FileEvent.Kind.ValueType  # 2
     KIND_DELETED: FileEvent.Kind.ValueType  # 3
     KIND_MOVED_AWAY: FileEvent.Kind.ValueType  # 4

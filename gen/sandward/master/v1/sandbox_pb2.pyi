@@ -218,7 +218,7 @@ class Lease(_message.Message):
     key_id: _builtins.str
     """The API key that asked for it. Revoking that key ends the lease."""
     path: _builtins.str
-    """If set, it can only read or write this one file."""
+    """If set, it can only read or write this one file; or with the ports scope, only reach ports."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_scope_pb2.Scope.ValueType]: ...
     @_builtins.property

@@ -248,7 +248,8 @@ class SandboxServiceServicer:
     def CreateKeylessLease(self, request, context):
         """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
         the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
-        NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
+        NOT_FOUND or PERMISSION_DENIED for ports. A repeat soon after gives the same lease. One for a file lasts
+        for at least ten minutes, even past the signature's expiry. Its holder is told little of the sandbox.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -96,7 +96,8 @@ class SandboxServiceStub:
     CreateKeylessLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.CreateKeylessLeaseRequest, _sandbox_pb2.Lease]
     """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
     the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
-    NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
+    NOT_FOUND or PERMISSION_DENIED for ports. A repeat soon after gives the same lease. One for a file lasts
+    for at least ten minutes, even past the signature's expiry. Its holder is told little of the sandbox.
     """
     RenewLease: _grpc.UnaryUnaryMultiCallable[_sandbox_pb2.RenewLeaseRequest, _sandbox_pb2.Lease]
     """Moves the lease's expiry to ttl from now, never earlier than it was and never past the sandbox's
@@ -181,7 +182,8 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     CreateKeylessLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.CreateKeylessLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
     the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
-    NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
+    NOT_FOUND or PERMISSION_DENIED for ports. A repeat soon after gives the same lease. One for a file lasts
+    for at least ten minutes, even past the signature's expiry. Its holder is told little of the sandbox.
     """
     RenewLease: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.RenewLeaseRequest, _sandbox_pb2.Lease]  # type: ignore[assignment]
     """Moves the lease's expiry to ttl from now, never earlier than it was and never past the sandbox's
@@ -347,7 +349,8 @@ class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_sandbox_pb2.Lease, _abc.Awaitable[_sandbox_pb2.Lease]]:
         """Grants a lease to a caller who has no key: for the one file that a URL signed by E2B's SDK names, or else for
         the ports of a sandbox whose policy makes them public. UNAUTHENTICATED for a wrong or expired signature;
-        NOT_FOUND or PERMISSION_DENIED for ports. A repeat gives the same lease, for an hour.
+        NOT_FOUND or PERMISSION_DENIED for ports. A repeat soon after gives the same lease. One for a file lasts
+        for at least ten minutes, even past the signature's expiry. Its holder is told little of the sandbox.
         """
 
     @_abc_1.abstractmethod
