@@ -219,7 +219,7 @@ class Lease(_message.Message):
     key_id: _builtins.str
     """The API key that asked for it. Revoking that key ends the lease."""
     path: _builtins.str
-    """If set, it can only read or write this one file."""
+    """If set, it can only read or write this one file; or with the ports scope, only reach ports."""
     requester: _builtins.str
     """The person for whom it was granted, if the key named one."""
     @_builtins.property
