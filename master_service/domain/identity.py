@@ -26,6 +26,7 @@ class Tenant:
     # For each profile, how many sandboxes are started before anyone asks.
     pools: Mapping[str, int] = field(default_factory=dict)
     quotas: Quotas = field(default_factory=Quotas)
+    forbid_self_approval: bool = False
 
     def profile(self, name: str | None) -> Policy:
         """With the defaults filled in."""

@@ -13,7 +13,7 @@ from sandward.wire.errors import Reason, Refusal
 
 MAX_ACTIVE_LEASES = 1000
 # Ended leases are kept for a while, so that their holders can be told what became of them.
-_REMEMBERED_LEASES = 16
+_REMEMBERED_LEASES, _REMEMBERED_REQUESTERS = 16, 256
 
 
 class State(IntEnum):
@@ -81,6 +81,7 @@ class Lease:
     revoked: bool = False
     # If set, the one file that it is for.
     path: str = ""
+    requester: str = ""
 
     def is_active(self, now: float) -> bool:
         return not self.revoked and now < self.expire_time
@@ -191,6 +192,8 @@ class Sandbox:
     # When its timeout passes; and if a lease's holder may wake it, the timeout that it then gets.
     deadline: float | None = None
     wake_seconds: float | None = None
+    # All whom its leases have named. Past the limit, an empty name stands for the rest.
+    requesters: list[str] = field(default_factory=list)
     # Counts changes to what the agent must know.
     grant_version: int = 0
     # Counts saves. A save from a stale copy is refused.
@@ -264,6 +267,9 @@ class Sandbox:
         forgotten = {each.id for each in ended[:-_REMEMBERED_LEASES]}
         lease.expire_time = min(lease.expire_time, self.max_expire_time)
         self.leases = [*(each for each in self.leases if each.id not in forgotten), lease]
+        if lease.requester and lease.requester not in self.requesters:
+            is_full = len(self.requesters) >= _REMEMBERED_REQUESTERS
+            self.requesters = [*self.requesters[:_REMEMBERED_REQUESTERS], "" if is_full else lease.requester]
         self.grant_version += 1
 
     def renew(self, lease: Lease, ttl: float, now: float) -> None:

@@ -1,6 +1,7 @@
 """Tickets, audit entries, and what agents report."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -30,6 +31,7 @@ class AuditEntry:
     # Given when it is stored.
     sequence: int = 0
     hash: str = ""
+    erased: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,27 @@ class Ticket:
     # The sequence number of the audit record of its latest change.
     revision: int = 0
     explanation: Explanation | None = None
+    # Those who may have asked for it. An empty name stands for anyone.
+    requesters: Sequence[str] = ()
+
+    @property
+    def requester(self) -> str:
+        return self.requesters[0] if len(self.requesters) == 1 else ""
+
+    def require_second_person(self, key: str, on_behalf_of: str) -> None:
+        """Raises SELF_APPROVAL unless the one who approves is known not to have asked."""
+        self._require_pending()
+        asked = set(map(_person, self.requesters))
+        if not asked or "" in asked:
+            why = "it is not known who asked for this, so it can only be rejected"
+        elif not _person(on_behalf_of):
+            why = "the approval names nobody; give on_behalf_of, which is --user on the command line"
+        elif asked.isdisjoint(map(_person, (on_behalf_of, key))):
+            return
+        else:
+            who = on_behalf_of if _person(on_behalf_of) in asked else key
+            why = f"{who} {'asked' if self.requester else 'may have asked'} for this"
+        raise Refusal(Reason.SELF_APPROVAL, f"nobody may approve their own request here, and {why}")
 
     @property
     def is_held_by_strict_alone(self) -> bool:
@@ -137,7 +160,7 @@ class Ticket:
             self.keeps_until = now + running_time + RETURN_SECONDS * self.undelivered
         details = {"ticket": self.id, "decision": state.name.lower(), "decider": decider, "comment": comment}
         details |= {"digest": self.digest, "remembered_rule": self.rule if remember else ""}
-        details["on_behalf_of"] = on_behalf_of
+        details |= {"on_behalf_of": on_behalf_of, "requester": self.requester}
         return AuditEntry(
             now,
             "decision",
@@ -146,6 +169,10 @@ class Ticket:
             self.action_id,
             {k: v for k, v in details.items() if v},
         )
+
+
+def _person(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 class Held(NamedTuple):

@@ -82,6 +82,11 @@ class Database:
         """For reading a few rows by an index, all as of one moment. In SQLite it costs less than a thread."""
         return await self.refusing_failure(self._backend.look_up(work))
 
+    async def scrub(self) -> None:
+        """Leave no deleted bytes in SQLite's files. PostgreSQL's are its operator's to clear."""
+        if isinstance(self._backend, SqliteFile):
+            await self.refusing_failure(self._backend.scrub())
+
     async def refusing_failure(self, call: Awaitable[T]) -> T:
         """Raises DATABASE_UNAVAILABLE if the call fails for the database's sake."""
         try:

@@ -7,38 +7,57 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from master_service.domain.chats import Erasure
 from master_service.domain.tickets import AuditEntry, Cursor, Ticket, TicketState
 from master_service.repository.database import Database, lock_tenant, page_of, tenant_lane
 from master_service.repository.subjects import subject_from_json, subject_to_json
-from master_service.repository.tables import agent_cursors, audit_records, tickets
+from master_service.repository.tables import (
+    agent_cursors,
+    audit_records,
+    audit_seals,
+    erasures,
+    leases,
+    sandboxes,
+    tickets,
+)
 from master_service.usecase.ports import LedgerPage
-from sandward.wire.audit import record_hash
+from sandward.wire.audit import ERASURE, SEAL, Content, next_seal, record_hash, sealed
 
 T = TypeVar("T")
 
 _PENDING = tickets.c.state == TicketState.PENDING.name
 _BATCH = 16
+# Making a statement costs more than running it.
+_RECORDS = audit_records.select().where(audit_records.c.tenant == sa.bindparam("tenant"))
+_LAST_RECORD = _RECORDS.order_by(audit_records.c.sequence.desc()).limit(1)
+_REQUESTER = sa.select(leases.c.requester).where(
+    leases.c.id == sa.bindparam("lease"), leases.c.sandbox_id == sa.bindparam("sandbox")
+)
+_EMPTIED = {"subject": {}, "digest": "", "rule": "", "comment": "", "requesters": [], "undelivered": False}
 
 
 class _Page:
     def __init__(self, connection: sa.Connection, tenant: str) -> None:
         self._connection = connection
         self._tenant = tenant
-        last = sa.select(audit_records.c.sequence, audit_records.c.hash).where(
-            audit_records.c.tenant == tenant
-        )
-        row = connection.execute(last.order_by(audit_records.c.sequence.desc()).limit(1)).first()
+        row = self._last = connection.execute(_LAST_RECORD, {"tenant": tenant}).first()
         self.sequence: int = row.sequence if row else 0
         self._hash: str = row.hash if row else ""
         self._new_records: list[dict[str, Any]] = []
+        self._seal: str | None = None
         self.changed_a_ticket = False
+        self.closed_tickets: list[Ticket] = []
 
     def append(self, entry: AuditEntry) -> None:
         self.sequence += 1
         microseconds = round(entry.time * 1e6)
-        content = (entry.kind, entry.chat_id, entry.sandbox_id, entry.action_id, entry.details)
-        self._hash = record_hash(self._hash, self.sequence, microseconds, *content)
+        seal = self._stored_seal() if self._seal is None else self._seal
+        origin = (entry.kind, entry.chat_id, entry.sandbox_id, entry.action_id)
+        content = Content(self.sequence, microseconds, *origin, sealed(entry.details, seal))
+        self._hash = record_hash(self._hash, *content)
+        self._seal = next_seal(seal, content, self._hash)
         stored = {
+            "details": content.details,
             "tenant": self._tenant,
             "sequence": self.sequence,
             "hash": self._hash,
@@ -63,9 +82,28 @@ class _Page:
         if entry:
             self.append(entry)
             ticket.revision, self.changed_a_ticket = self.sequence, True
+            if entry.kind == "decision":
+                self.closed_tickets.append(ticket)
         row = {**vars(ticket), "state": ticket.state.name, "subject": subject_to_json(ticket)}
         del row["explanation"]
         self._put(tickets, tickets.c.id == ticket.id, row)
+
+    def lease_requester(self, sandbox_id: str, lease_id: str) -> str:
+        return self._connection.scalar(_REQUESTER, {"sandbox": sandbox_id, "lease": lease_id}) or ""
+
+    def sandbox_requesters(self, sandbox_id: str) -> list[str]:
+        return self._connection.scalar(sa.select(sandboxes.c.requesters).filter_by(id=sandbox_id)) or []
+
+    def record_erasure(self, erasure: Erasure, now: float, most_ids: int) -> None:
+        own = sa.and_(tickets.c.tenant == self._tenant, tickets.c.chat_id == erasure.chat_id)
+        for ticket in _tickets(self._connection, tickets.select().where(own, _PENDING)):
+            self.save_ticket(ticket, ticket.close(TicketState.CANCELLED, now))
+        newest = sa.select(tickets.c.id).where(own).order_by(tickets.c.position.desc()).limit(most_ids)
+        ticket_ids = self._connection.scalars(newest).all()[::-1]
+        self._connection.execute(tickets.update().where(own), _EMPTIED)
+        self.append(AuditEntry(now, ERASURE, erasure.chat_id, "", details={"key": erasure.key}))
+        recorded = {"sequence": self.sequence, "time": now, "ticket_ids": ticket_ids, "task_ids": erasure.task_ids}
+        self._connection.execute(erasures.update().filter_by(id=erasure.id), recorded)
 
     def cursor(self, sandbox_id: str) -> Cursor:
         query = sa.select(agent_cursors.c.boot_id, agent_cursors.c.sequence).where(
@@ -79,6 +117,20 @@ class _Page:
             agent_cursors.c.sandbox_id == sandbox_id,
             {**vars(cursor), "sandbox_id": sandbox_id},
         )
+
+    def _stored_seal(self) -> str:
+        """Of all the records that were there when this transaction began."""
+        if self._last is None:
+            return ""
+        if SEAL in self._last.details:
+            return next_seal(self._last.details[SEAL], _content(self._last), self._last.hash)
+        # An earlier version wrote it. The migration sealed the log, but a replica may have added to it since.
+        start = sa.select(audit_seals.c.sequence, audit_seals.c.seal).filter_by(tenant=self._tenant)
+        sequence, seal = self._connection.execute(start).first() or (0, "")
+        since = _RECORDS.where(audit_records.c.sequence > sequence).order_by(audit_records.c.sequence)
+        for row in self._connection.execute(since, {"tenant": self._tenant}):
+            seal = next_seal(seal, _content(row), row.hash)
+        return seal
 
     def _put(self, table: sa.Table, which: sa.ColumnElement[bool], row: dict[str, Any]) -> None:
         """The row is one tenant's, so that tenant's lock keeps two from inserting it at once."""
@@ -95,7 +147,8 @@ def append_record(connection: sa.Connection, tenant: str, entry: AuditEntry) -> 
 
 
 class SqlLedger:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, on_closed: Callable[[Ticket], object] = bool) -> None:
+        self._on_closed = on_closed
         self._transact = database.transact
         self._changed = asyncio.Event()
 
@@ -170,9 +223,16 @@ class SqlLedger:
         return await self._transact(lambda connection: _tickets(connection, query))
 
     def _announce(self, page: _Page) -> None:
+        for ticket in page.closed_tickets:
+            self._on_closed(ticket)
         if page.changed_a_ticket:
             self._changed.set()
             self._changed = asyncio.Event()
+
+
+def _content(row: sa.Row[Any]) -> Content:
+    origin = (row.kind, row.chat_id, row.sandbox_id, row.action_id)
+    return Content(row.sequence, round(row.time * 1e6), *origin, row.details)
 
 
 def _tickets(connection: sa.Connection, query: sa.Select[Any]) -> list[Ticket]:

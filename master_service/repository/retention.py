@@ -22,12 +22,16 @@ async def forget_finished(database: Database, before: float) -> None:
     # Labels are how a chat's files are found again, and a fork needs the record's policy.
     has_files = sa.exists().where(chats.c.storage_id == sandboxes.c.storage_id)
     unwanted = sa.and_(sandboxes.c.end_time < before, (sandboxes.c.labels == "{}") | ~has_files)
-    await _forget(database, sandboxes, unwanted, (leases.c.sandbox_id, agent_cursors.c.sandbox_id))
+    await forget_sandboxes(database, unwanted)
     await _forget(
         database, tasks, tasks.c.end_time < before, (task_transitions.c.task_id, task_files.c.task_id)
     )
     old = task_deletions.delete().where(task_deletions.c.time < before)
     await database.transact(lambda connection: connection.execute(old).rowcount)
+
+
+async def forget_sandboxes(database: Database, which: sa.ColumnElement[bool]) -> None:
+    await _forget(database, sandboxes, which, (leases.c.sandbox_id, agent_cursors.c.sandbox_id))
 
 
 async def _forget(

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from master_service.domain.quotas import Quotas, Usage
 from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.repository.database import Database, lock_tenant, page_of
+from master_service.repository.erasures import require_not_erasing
 from master_service.repository.plans import plan_from_json, plan_to_json
 from master_service.repository.tables import api_keys, chats, leases, sandboxes, spares, tickets
 from sandward.wire.errors import Reason, Refusal
@@ -57,6 +58,7 @@ class SqlSandboxStore:
 
         def add(connection: sa.Connection) -> None:
             _check_quotas(connection, sandbox, quotas)
+            require_not_erasing(connection, sandbox.tenant, sandbox.chat_id)
             if not connection.execute(_UPDATE_CHAT, {**in_use, "which": sandbox.storage_id}).rowcount:
                 connection.execute(chats.insert(), chat | in_use)
             connection.execute(
@@ -204,6 +206,7 @@ def _changing(sandbox: Sandbox) -> dict[str, Any]:
         "grant_version",
         "deadline",
         "wake_seconds",
+        "requesters",
     )
     values = {name: getattr(sandbox, name) for name in names}
     return {"state": sandbox.state.name, "expire_time": sandbox.due_time, **values}

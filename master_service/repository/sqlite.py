@@ -24,6 +24,7 @@ _End = tuple[Any, Exception | None]
 LOCK_WAIT_SECONDS = 30
 _SLICE_SECONDS = 1
 _BATCH = 64
+_LOG_TRIES = 3
 _CACHE = "PRAGMA cache_size = -32768"
 
 
@@ -82,6 +83,9 @@ class SqliteFile:
                 raise
         return await self.transact(work)
 
+    async def scrub(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._rewrite)
+
     def close(self) -> None:
         self._closing = True
         self._thread.shutdown()
@@ -120,6 +124,17 @@ class SqliteFile:
                 return call.work(connection), None
         except Exception as error:
             return None, error
+
+    def _rewrite(self) -> None:
+        """`secure_delete` would miss what was freed before it was set, and what a split left in a page."""
+        with contextlib.closing(self._writer.raw_connection()) as connection:
+            cursor = connection.cursor()
+            cursor.execute("VACUUM")
+            for _ in range(_LOG_TRIES):
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                if not cursor.fetchall()[0][0]:
+                    return
+        raise sqlite3.OperationalError("another process is reading the database, so its log can't be emptied")
 
     def _reuse_log(self) -> None:
         """The next commit then overwrites the log from its start, and needs no new room."""

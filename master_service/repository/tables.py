@@ -38,6 +38,16 @@ chats = sa.Table(
     sa.Column("staged_folder", sa.Text, index=True),
 )
 
+chat_settings = sa.Table(
+    "chat_settings",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("chat_id", sa.Text, primary_key=True),
+    sa.Column("title", sa.Text, nullable=False, server_default=""),
+    sa.Column("labels", sa.Text, nullable=False, server_default="{}"),
+    sa.Column("reset_time", sa.Double),
+)
+
 sandboxes = sa.Table(
     "sandboxes",
     metadata,
@@ -64,6 +74,7 @@ sandboxes = sa.Table(
     sa.Column("labels", sa.Text, nullable=False, server_default="{}"),
     sa.Column("deadline", sa.Double),
     sa.Column("wake_seconds", sa.Double),
+    sa.Column("requesters", sa.JSON, nullable=False, server_default="[]"),
     sa.Index(
         "one_live_sandbox_for_a_chat",
         "tenant",
@@ -100,6 +111,7 @@ leases = sa.Table(
     sa.Column("expire_time", sa.Double, nullable=False),
     sa.Column("request_id", sa.Text, nullable=False),
     sa.Column("revoked", sa.Boolean, nullable=False),
+    sa.Column("requester", sa.Text, nullable=False, server_default=""),
     sa.Index("leases_by_key", "key_id", "expire_time"),
 )
 
@@ -127,6 +139,7 @@ tickets = sa.Table(
     sa.Column("remembered", sa.Boolean, nullable=False),
     sa.Column("undelivered", sa.Boolean, nullable=False, index=True),
     sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("requesters", sa.JSON, nullable=False, server_default="[]"),
     sa.Index("tickets_by_revision", "tenant", "revision"),
     sa.Index("tickets_by_expiry", "state", "expire_time"),
 )
@@ -143,7 +156,33 @@ audit_records = sa.Table(
     sa.Column("action_id", sa.Text, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
     sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("erased", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index("audit_records_by_chat", "tenant", "chat_id", "sequence"),
+)
+
+# The seal of each log as far as it went before its records had seals.
+audit_seals = sa.Table(
+    "audit_seals",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Column("seal", sa.Text, nullable=False),
+)
+
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("chat_id", sa.Text, nullable=False),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("task_ids", sa.JSON, nullable=False),
+    sa.Column("ticket_ids", sa.JSON, nullable=False),
+    sa.Column("sequence", sa.BigInteger),
+    sa.Column("time", sa.Double),
+    sa.Column("finished", sa.Boolean, nullable=False),
+    sa.Index("erasures_by_chat", "finished", "tenant", "chat_id"),
+    sa.Index("erasures_by_sequence", "tenant", "sequence"),
 )
 
 agent_cursors = sa.Table(

@@ -13,6 +13,7 @@ from master_service.domain.tasks import DELETED, TRANSITIONS, Task, TaskState, T
 from master_service.domain.tickets import AuditEntry
 from master_service.repository.database import Database
 from master_service.repository.ledger import append_record
+from master_service.repository.tables import chat_settings
 from master_service.repository.task_tables import (
     task_counter,
     task_deletions,
@@ -50,9 +51,13 @@ _OPEN = sa.select(sa.func.count()).where(
     _OF_TENANT, tasks.c.state.in_([each.name for each in TaskState if TRANSITIONS[each]])
 )
 _NEXT_DUE = sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > _NOW)
+_RESET_TIME = sa.select(chat_settings.c.reset_time).where(
+    chat_settings.c.tenant == sa.bindparam("owner"), chat_settings.c.chat_id == sa.bindparam("chat")
+)
 _EARLIER = (
     sa.select(*_LOADED)
     .where(_OF_CHAT, tasks.c.state == TaskState.COMPLETED.name)
+    .where(tasks.c.create_time > sa.func.coalesce(_RESET_TIME.scalar_subquery(), -1))
     .order_by(tasks.c.position.desc())
     .limit(_LIMIT)
 )

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import assert_never
 
-from master_service.domain.identity import Key
+from master_service.domain.identity import Key, Tenant
 from master_service.domain.policy import CommandMode
 from master_service.domain.roles import Permission
 from master_service.domain.tickets import (
@@ -39,6 +39,7 @@ class Approvals:
     changes: Changes
     supervisors: Supervisors
     clock: Clock
+    tenants: Mapping[str, Tenant]
 
     async def get(self, caller: Key, ticket_id: str) -> Ticket:
         """An agent tells its caller of a ticket a moment before the master has stored it."""
@@ -77,6 +78,10 @@ class Approvals:
             ticket = await self._expire(ticket)
         decided = (ticket.state, ticket.decider, ticket.on_behalf_of, ticket.remembered)
         if decided != (state, caller.name, on_behalf_of, remember):
+            # A reviewer is a model, and so is never the one who asked.
+            is_a_persons_approval = state == TicketState.APPROVED and caller.may(Permission.DECIDE)
+            if is_a_persons_approval and self.tenants[caller.tenant].forbid_self_approval:
+                ticket.require_second_person(caller.name, on_behalf_of)
             ticket = await self.ledger.change_ticket(
                 ticket_id,
                 lambda latest: latest.close(

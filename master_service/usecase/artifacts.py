@@ -45,7 +45,7 @@ class Artifacts:
         artifact = await self.get(caller.tenant, artifact_id)
         self.parts.volumes.room.make_way()
         await self.store.finish(artifact._replace(sha256=""))  # From here, the sweep would finish it.
-        await self._remove(artifact.id)
+        await self.remove(artifact.id)
         await self.checkpoints.audit(
             caller, artifact.chat_id, "artifact", outcome="deleted", artifact=artifact.id
         )
@@ -77,7 +77,7 @@ class Artifacts:
     async def sweep(self) -> None:
         """Remove those that a crash left unfinished."""
         for artifact_id in await self.store.unfinished(self.parts.clock() - _ABANDONED_SECONDS):
-            await self._remove(artifact_id)
+            await self.remove(artifact_id)
 
     async def _keep(self, caller: Key, artifact: Artifact) -> Artifact:
         async with self.leases.borrowed(caller, artifact.chat_id, Scope.READ) as grant:
@@ -87,13 +87,13 @@ class Artifacts:
                 shared = self.parts.backends.site(grant.sandbox).in_pod
                 size, digest = await self.parts.volumes.artifacts.write(artifact.id, parts, shared=shared)
             except Exception:
-                await self._remove(artifact.id)
+                await self.remove(artifact.id)
                 raise
         await self.store.finish(artifact := artifact._replace(size=size, sha256=digest))
         facts = {"artifact": artifact.id, "path": artifact.path[:2000], "sha256": digest}
         await self.checkpoints.audit(caller, artifact.chat_id, "artifact", outcome="kept", **facts)
         return artifact
 
-    async def _remove(self, artifact_id: str) -> None:
+    async def remove(self, artifact_id: str) -> None:
         await self.parts.volumes.artifacts.remove(artifact_id)
         await self.store.remove(artifact_id)

@@ -84,26 +84,38 @@ class Changes:
         chat_id: str,
         selection: Selection,
         describe: Callable[[Stage, Proposal], Mapping[str, Any]],
+        requester: str = "",
     ) -> Ticket:
         """`describe` gives what the operator is shown."""
-        of_branch = await self._commits(caller, chat_id, selection.branch) if selection.branch else None
+        of_branch = (
+            await self._commits(caller, chat_id, selection.branch, requester) if selection.branch else None
+        )
 
-        async def propose(_: Sandbox | None) -> Ticket:
+        async def propose(latest: Sandbox | None) -> Ticket:
             stage = await self._required_stage(caller.tenant, chat_id)
             proposal, now = of_branch or await self.stages.propose(stage, selection), self.clock()
             subject = ChangesSubject(describe(stage, proposal), selection, in_place=proposal.in_place)
             origin = (os.urandom(6).hex(), caller.tenant, chat_id, "", "", "")
             ticket = Ticket(*origin, proposal.digest, "", subject, now, now + self.ticket_ttl, 0)
+            ticket.requesters = [requester] if requester else latest.requesters if latest else []
 
             def write(page: LedgerPage) -> Ticket:
                 for pending in _pending(page, caller.tenant, chat_id):
-                    if pending.digest == ticket.digest:
+                    if pending.digest == ticket.digest and (pending.requesters or not ticket.requesters):
                         return pending
                     page.save_ticket(
                         pending, pending.close(TicketState.CANCELLED, now, comment="a newer one replaced it")
                     )
                 page.save_ticket(
-                    ticket, self._entry(chat_id, "proposed", selection, key=caller.name, ticket=ticket.id)
+                    ticket,
+                    self._entry(
+                        chat_id,
+                        "proposed",
+                        selection,
+                        key=caller.name,
+                        ticket=ticket.id,
+                        requester=ticket.requester,
+                    ),
                 )
                 return ticket
 
@@ -196,12 +208,14 @@ class Changes:
             return reversal
         return None
 
-    async def _commits(self, caller: Key, chat_id: str, branch: str) -> Proposal:
+    async def _commits(self, caller: Key, chat_id: str, branch: str, requester: str) -> Proposal:
         stage = await self._required_stage(caller.tenant, chat_id)
         argv = await self.stages.bundle_command(stage, branch)
         self.supervisors.parts.volumes.room.require()
         try:
-            async with self._running(caller, chat_id, argv, b"", may_wait=True) as bundle:
+            async with self._running(
+                caller, chat_id, argv, b"", may_wait=True, requester=requester
+            ) as bundle:
                 return await self.stages.propose_branch(stage, branch, bundle)
         except Refusal as refusal:
             if "empty bundle" in str(refusal):
@@ -210,9 +224,9 @@ class Changes:
 
     @contextlib.asynccontextmanager
     async def _running(
-        self, caller: Key, chat_id: str, argv: list[str], stdin: bytes, *, may_wait: bool
+        self, caller: Key, chat_id: str, argv: list[str], stdin: bytes, *, may_wait: bool, requester: str = ""
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        async with self.leases.borrowed(caller, chat_id, Scope.EXECUTE) as grant:
+        async with self.leases.borrowed(caller, chat_id, Scope.EXECUTE, requester) as grant:
             if (state := grant.sandbox.state) != State.RUNNING:
                 raise Refusal(Reason.WRONG_STATE, f"the sandbox is {state.name.lower()}; start it first")
             output = self.supervisors.parts.agents.run(

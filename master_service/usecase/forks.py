@@ -68,7 +68,12 @@ class Forks:
                     raise
             parts.telemetry.sandbox_event("created", grant.sandbox)
             await self.checkpoints.audit(
-                caller, request.chat_id, "fork", parent=chat_id, checkpoint=checkpoint
+                caller,
+                request.chat_id,
+                "fork",
+                parent=chat_id,
+                checkpoint=checkpoint,
+                requester=request.requester,
             )
             return await self.sandboxes.leases.hand_out(supervisor, grant)
 
@@ -82,7 +87,9 @@ class Forks:
             await supervisor.settle(latest)
             asked = (request.request_id, caller.id)
             if latest.live and any((each.request_id, each.key_id) == asked for each in latest.leases):
-                grant = self.sandboxes.leases.issue(latest, caller, (), request.ttl, request.request_id)
+                grant = self.sandboxes.leases.issue(
+                    latest, caller, (), request.ttl, request.request_id, requester=request.requester
+                )
                 await supervisor.publish(latest)
                 await supervisor.start(latest)
                 return grant

@@ -49,19 +49,32 @@ class Leases:
         ttl: float | None,
         request_id: str,
         path: str = "",
+        *,
+        requester: str = "",
     ) -> Grant:
         """Add a lease to the sandbox in hand, unless this request already has one. Saves nothing."""
         now, wanted = self.clock(), frozenset(scopes) or USUAL_SCOPES
         for lease in sandbox.leases if request_id else ():
             if (lease.request_id, lease.key_id) == (request_id, caller.id) and lease.is_active(now):
-                if lease.scopes != wanted:
-                    problem = f"request_id: {request_id!r} was used for a lease with other scopes"
+                # One that names nobody may be from before its caller was upgraded.
+                if lease.scopes != wanted or lease.requester not in ("", requester):
+                    other = "other scopes" if lease.scopes != wanted else "another requester"
+                    problem = f"request_id: {request_id!r} was used for a lease with {other}"
                     raise Refusal(Reason.REQUEST_ID_REUSED, problem, field="request_id")
                 return Grant(sandbox, lease, self.mint.lease_token(sandbox.id, lease.id), now)
         lease_id, ttl = new_id(), self.lifetimes.granted(ttl)
         token = self.mint.lease_token(sandbox.id, lease_id)
         lease = Lease(
-            lease_id, caller.id, token_hash(token), wanted, ttl, now, now + ttl, request_id, path=path
+            lease_id,
+            caller.id,
+            token_hash(token),
+            wanted,
+            ttl,
+            now,
+            now + ttl,
+            request_id,
+            path=path,
+            requester=requester,
         )
         sandbox.add_lease(lease)
         return Grant(sandbox, lease, token, now)
@@ -96,6 +109,7 @@ class Leases:
         *,
         path: str = "",
         beside: str = "",
+        requester: str = "",
     ) -> Grant:
         """A lease `beside` those of one sandbox doesn't start it, or keep it for longer than they do."""
         supervisor = self.supervisors.of(caller.tenant, chat_id)
@@ -109,16 +123,20 @@ class Leases:
             if sandbox.is_up and (path or Scope.PORTS in scopes):
                 await self.supervisors.parts.agents.require(sandbox, NARROW_LEASES)
             granted = min(ttl or 0, sandbox.expire_time - self.clock()) if beside else ttl
-            grant = self.issue(require_live(sandbox, chat_id), caller, scopes, granted, request_id, path)
+            grant = self.issue(
+                require_live(sandbox, chat_id), caller, scopes, granted, request_id, path, requester=requester
+            )
             await supervisor.publish(grant.sandbox)
             return await self.hand_out(supervisor, grant)
 
         return await supervisor.change(create)
 
     @contextlib.asynccontextmanager
-    async def borrowed(self, caller: Key, chat_id: str, scope: Scope) -> AsyncIterator[Grant]:
+    async def borrowed(
+        self, caller: Key, chat_id: str, scope: Scope, requester: str = ""
+    ) -> AsyncIterator[Grant]:
         """For the master to use the sandbox as any holder of a lease would."""
-        grant = await self.create(caller, chat_id, [scope], _BORROWED_SECONDS, "")
+        grant = await self.create(caller, chat_id, [scope], _BORROWED_SECONDS, "", requester=requester)
         try:
             yield grant
         finally:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, Type
 
 from master_service.domain.artifacts import Artifact
 from master_service.domain.changes import Change, Page, Proposal, Reversal, Selection, Stage
+from master_service.domain.chats import Chat, Erasure
 from master_service.domain.identity import Key
 from master_service.domain.policy import Isolation, Policy
 from master_service.domain.quotas import Quotas
@@ -417,6 +418,9 @@ class Volumes(Protocol):
     async def purge(self, storage_id: str = "") -> None:
         """What was discarded of one chat, or of all."""
 
+    async def purge_remote(self) -> None:
+        """What was discarded, from the remote store. If that is away, a later call does it."""
+
 
 class ChatStore(Protocol):
     async def get(self, tenant: str, chat_id: str) -> KeptFiles | None: ...
@@ -433,6 +437,48 @@ class ChatStore(Protocol):
         """Unless it has had a sandbox since it was read."""
 
     async def remove(self, storage_id: str) -> None: ...
+
+
+class ChatDirectory(Protocol):
+    """An unknown chat gives None. A change raises WRONG_STATE while the chat is being erased."""
+
+    async def get(self, tenant: str, chat_id: str) -> Chat | None: ...
+
+    async def page(
+        self, tenant: str, labels: Mapping[str, str], *, after: str, size: int
+    ) -> tuple[list[Chat], str]:
+        """Chats past an id that have those labels, and the id to go on from: empty at the end."""
+
+    async def describe(
+        self, tenant: str, chat_id: str, title: str | None, labels: Mapping[str, str] | None
+    ) -> Chat | None:
+        """What is None stays."""
+
+    async def reset(self, tenant: str, chat_id: str, now: float) -> Chat | None: ...
+
+
+class ErasureStore(Protocol):
+    async def begin(self, erasure: Erasure) -> Erasure:
+        """Stores it, or gives the one of that chat that is under way."""
+
+    async def get(self, erasure_id: str) -> Erasure: ...
+
+    async def unfinished(self) -> list[Erasure]: ...
+
+    async def recorded(self, tenant: str, *, after: int, size: int) -> list[Erasure]:
+        """Those that the audit log has past a sequence number."""
+
+    async def has_audit_records(self, tenant: str, chat_id: str) -> bool:
+        """Any that an erasure would empty."""
+
+    async def artifact_ids(self, erasure: Erasure) -> list[str]:
+        """Unfinished ones too."""
+
+    async def remove_rows(self, erasure: Erasure) -> None:
+        """The chat's sandboxes, leases and settings, and the words of its audit records up to the erasure's."""
+
+    async def finish(self, erasure: Erasure) -> None:
+        """First clears the database's files of what was deleted, where it can."""
 
 
 class HostPaths(Protocol):
@@ -521,6 +567,13 @@ class LedgerPage(Protocol):
 
     def save_ticket(self, ticket: Ticket, entry: AuditEntry | None) -> None:
         """A change that watchers should see comes with its audit entry."""
+
+    def lease_requester(self, sandbox_id: str, lease_id: str) -> str: ...
+
+    def sandbox_requesters(self, sandbox_id: str) -> list[str]: ...
+
+    def record_erasure(self, erasure: Erasure, now: float, most_ids: int) -> None:
+        """Closes and empties the chat's tickets, appends the erasure's record, and notes both in the erasure."""
 
     def cursor(self, sandbox_id: str) -> Cursor: ...
 

@@ -31,6 +31,7 @@ class SandboxRequest:
     timeout: float | None = None
     wake_on_use: bool = False
     env: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    requester: str = ""
 
 
 def visible(sandbox: Sandbox | None, chat_id: str) -> Sandbox:
@@ -185,7 +186,9 @@ class Sandboxes:
             deadline=request.timeout and now + request.timeout,
             wake_seconds=request.timeout if request.wake_on_use else None,
         )
-        return self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
+        return self.leases.issue(
+            sandbox, caller, (), request.ttl, request.request_id, requester=request.requester
+        )
 
     async def _reuse(
         self, supervisor: Supervisor, sandbox: Sandbox, caller: Key, request: SandboxRequest, plan: Plan
@@ -209,7 +212,9 @@ class Sandboxes:
             raise field_refusal(field, problem, Reason.SANDBOX_CONFLICT)
         if request.timeout:
             sandbox.deadline = self.clock() + request.timeout
-        grant = self.leases.issue(sandbox, caller, (), request.ttl, request.request_id)
+        grant = self.leases.issue(
+            sandbox, caller, (), request.ttl, request.request_id, requester=request.requester
+        )
         await supervisor.publish(sandbox)
         if not request.provision_only:
             await supervisor.start(sandbox)

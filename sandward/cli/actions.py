@@ -25,13 +25,13 @@ _COLUMNS: dict[str, Callable[[Action], str]] = {
 
 
 @contextlib.contextmanager
-def leased(chat_id: str, *scopes: str) -> Iterator[Sandbox]:
-    with Client() as client, client.connect(chat_id, scopes=scopes) as sandbox:
+def leased(chat_id: str, *scopes: str, requester: str = "") -> Iterator[Sandbox]:
+    with Client() as client, client.connect(chat_id, scopes=scopes, requester=requester) as sandbox:
         yield sandbox
 
 
 def execute(arguments: Namespace) -> int:
-    with leased(arguments.chat, "execute") as sandbox:
+    with leased(arguments.chat, "execute", requester=arguments.requester) as sandbox:
         network = sandbox.info.policy.network
         if network.unlisted == Network.UNLISTED_ASK or any(
             each.ask.values for each in network.upstreams.values

@@ -8,7 +8,7 @@ from sandward.cli.printing import local_time, print_json, print_list, shortened,
 from sandward.client import Client
 from sandward.client.descriptions import describe_ticket, ticket_summary
 from sandward.master.v1.approval_pb2 import AuditRecord, Ticket
-from sandward.wire.audit import record_hash
+from sandward.wire.audit import ERASURE, BrokenChainError, Content, Verifier
 from sandward.wire.text import enum_word
 
 _TICKET_COLUMNS: dict[str, Callable[[Ticket], str]] = {
@@ -18,6 +18,7 @@ _TICKET_COLUMNS: dict[str, Callable[[Ticket], str]] = {
     "CLASS": lambda ticket: ticket_summary(ticket)[0],
     "REASON": lambda ticket: shortened(ticket_summary(ticket)[1]),
     "COMMAND": lambda ticket: shortened(ticket_summary(ticket)[2]),
+    "REQUESTER": lambda ticket: ticket.requester,
 }
 _SHOWN = (
     "destination",
@@ -25,6 +26,7 @@ _SHOWN = (
     "class",
     "rule",
     "command",
+    "requester",
     "decider",
     "on_behalf_of",
     "comment",
@@ -33,15 +35,21 @@ _SHOWN = (
     "message",
     "reason",
 )
+
+
+def _details(record: AuditRecord) -> str:
+    shown = (*_SHOWN, "key") if record.kind == ERASURE else _SHOWN
+    words = [shortened(record.details[name]) for name in shown if name in record.details]
+    return " ".join(words + ["(erased)"] * record.erased)
+
+
 _AUDIT_COLUMNS: dict[str, Callable[[AuditRecord], str]] = {
     "NUMBER": lambda record: str(record.sequence),
     "TIME": lambda record: local_time(record.time),
     "CHAT": lambda record: record.chat_id,
     "ACTION": lambda record: record.action_id,
     "KIND": lambda record: record.kind,
-    "DETAILS": lambda record: " ".join(
-        shortened(record.details[name]) for name in _SHOWN if name in record.details
-    ),
+    "DETAILS": _details,
 }
 
 
@@ -58,14 +66,16 @@ def show(arguments: Namespace) -> None:
 
 def approve(arguments: Namespace) -> int:
     with Client() as client:
-        ticket = client.approve(arguments.id, comment=arguments.comment, remember=arguments.remember)
+        ticket = client.approve(
+            arguments.id, comment=arguments.comment, remember=arguments.remember, on_behalf_of=arguments.user
+        )
     _print(ticket, arguments)
     return int(bool(ticket.changes.problem))
 
 
 def reject(arguments: Namespace) -> None:
     with Client() as client:
-        _print(client.reject(arguments.id, comment=arguments.comment), arguments)
+        _print(client.reject(arguments.id, comment=arguments.comment, on_behalf_of=arguments.user), arguments)
 
 
 def audit(arguments: Namespace) -> None:
@@ -75,19 +85,28 @@ def audit(arguments: Namespace) -> None:
 
 
 def verify(arguments: Namespace) -> int:
-    head, count, anchored = "", 0, not arguments.head
-    with Client() as client:
-        for count, record in enumerate(client.audit_records(), 1):
-            content = (record.kind, record.chat_id, record.sandbox_id, record.action_id, record.details)
-            head = record_hash(head, count, record.time.ToMicroseconds(), *content)
-            if (record.sequence, record.hash) != (count, head):
-                warn(f"the chain is broken at record {count}: it was changed or removed")
-                return 1
-            anchored |= head == arguments.head
+    chain, anchored = Verifier(), not arguments.head
+    try:
+        with Client() as client:
+            for record in client.audit_records():
+                origin = (record.kind, record.chat_id, record.sandbox_id, record.action_id)
+                content = Content(record.sequence, record.time.ToMicroseconds(), *origin, record.details)
+                chain.add(content, record.hash, erased=record.erased)
+                anchored |= arguments.head in (chain.head, chain.seal)
+                if record.erased and record.hash == arguments.head:
+                    warn(
+                        "that hash is of an erased record, so it can't show a rewrite; note a --seal instead"
+                    )
+        chain.finish()
+    except BrokenChainError as error:
+        warn(str(error))
+        return 1
     if not anchored:
         warn("no record has the hash given: the log was cut short, or rewritten")
         return 1
-    print(f"{count} records, and the chain holds; its head is {head or 'empty'}")
+    erased = f", {chain.erased} of them erased" if chain.erased else ""
+    name, value = ("seal", chain.seal) if arguments.seal else ("head", chain.head)
+    print(f"{chain.count} records{erased}, and the chain holds; its {name} is {value or 'empty'}")
     return 0
 
 

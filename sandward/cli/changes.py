@@ -37,7 +37,12 @@ def changes(arguments: Namespace) -> int:
             return _discard(client, arguments) or int(unstaged)
         if arguments.apply or arguments.branch:
             asked = client.apply_changes(
-                chat, *paths, **chosen, merge=arguments.merge, branch=arguments.branch or ""
+                chat,
+                *paths,
+                **chosen,
+                merge=arguments.merge,
+                branch=arguments.branch or "",
+                requester=arguments.requester,
             )
             for warning in asked.changes.warnings:
                 warn(f"warning: {warning}")

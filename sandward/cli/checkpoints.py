@@ -53,7 +53,11 @@ def undo(arguments: Namespace) -> None:
 def fork(arguments: Namespace) -> None:
     with Client() as client:
         made = client.fork(
-            arguments.chat, arguments.new_chat, checkpoint=arguments.checkpoint or "", ttl=arguments.ttl
+            arguments.chat,
+            arguments.new_chat,
+            checkpoint=arguments.checkpoint or "",
+            ttl=arguments.ttl,
+            requester=arguments.requester,
         )
     if arguments.json:
         print_json(made.info)

@@ -126,6 +126,25 @@ def _image_options(parser: _Parser) -> None:
     parser.add_argument("--writable-root", action="store_true", help="with a private layer over it, and sudo")
 
 
+def _chat_commands(commands: Any) -> None:
+    chats = _group(commands, "chats", "list, describe, reset and erase chats")
+    listing = _command(chats, "list", "chats:ls", "list them", json=True)
+    _command(chats, "show", "chats:show", "describe a chat", "chat", json=True)
+    update = _command(chats, "set", "chats:update", "set a chat's title and labels", "chat", json=True)
+    update.add_argument("--title", metavar="TEXT")
+    for each, meaning in ((listing, "only those that have it"), (update, "add it, or change its value")):
+        each.add_argument(
+            "--label", metavar="NAME=VALUE", type=_variable, action="append", default=[], help=meaning
+        )
+    update.add_argument("--remove-label", metavar="NAME", action="append", default=[])
+    _command(chats, "reset", "chats:reset", "have agents forget the conversation so far", "chat")
+    _command(chats, "erase", "chats:erase", "remove a chat's tasks, files and words for good", "chat")
+
+
+def _requester_option(parser: _Parser) -> None:
+    parser.add_argument("--requester", metavar="NAME", default="", help="the person who asks")
+
+
 def _image_commands(commands: Any) -> None:
     images = _group(commands, "images", "the images that the process backend runs")
     summary = "get one from a registry, from oci:FOLDER:TAG, or from an archive; and print its name"
@@ -206,6 +225,7 @@ def _policy_commands(commands: Any) -> None:
     changes = _command(
         commands, "changes", "changes:changes", "show a staged workspace's changes", "chat", json=True
     )
+    _requester_option(changes)
     changes.add_argument("paths", metavar="PATH", nargs="*", help="default: all")
     what = changes.add_mutually_exclusive_group()
     what.add_argument("--stat", action="store_true", help="a line for each, with no diff")
@@ -306,6 +326,7 @@ def _checkpoint_commands(commands: Any) -> None:
         "--gateway", metavar="URL", default="http://127.0.0.1:7480", help="default: %(default)s"
     )
     _command(artifacts, "rm", "artifacts:rm", "delete one for good", "id")
+    _requester_option(fork)
     for each, what_lasts in ((fork, "its lease"), (link, "the link")):
         each.add_argument("--ttl", metavar="SECONDS", type=_seconds, help=f"how long {what_lasts} lasts")
 
@@ -327,6 +348,7 @@ def _approval_commands(commands: Any) -> None:
     reject = _command(tickets, "reject", "approvals:reject", "refuse a held action", "id", json=True)
     for each in (approve, reject):
         each.add_argument("-m", "--comment", metavar="TEXT", default="")
+        each.add_argument("--user", metavar="NAME", default="", help="the person who decides")
 
     reviewer = _command(
         commands, "reviewer", "reviewer:reviewer", "have a model explain tickets, and approve routine ones"
@@ -345,7 +367,10 @@ def _approval_commands(commands: Any) -> None:
         each.add_argument("--chat", metavar="CHAT", default="", help="only this chat's")
     records.add_argument("-n", "--limit", metavar="N", type=_count, help="only the newest N; default: all")
     verify = _command(audit, "verify", "approvals:verify", "check the hash chain, and print its head")
-    verify.add_argument("--head", metavar="HASH", help="an earlier head, which must still be in the chain")
+    verify.add_argument(
+        "--head", metavar="HASH", help="an earlier head or seal, which must still be in the chain"
+    )
+    verify.add_argument("--seal", action="store_true", help="print its seal, which outlasts erasures")
 
 
 def _task_commands(commands: Any) -> None:
@@ -418,6 +443,7 @@ def _build() -> _Parser:
     create = _command(
         commands, "create", "sandboxes:create", "create or reuse a chat's sandbox", "chat", json=True
     )
+    _requester_option(create)
     create.add_argument("--agent-id", metavar="ID", default="", help="its AGENT_ID variable")
     _sandbox_options(create)
     _dev_option(create)
@@ -445,10 +471,9 @@ def _build() -> _Parser:
     _command(commands, "resume", "sandboxes:resume", "let a paused sandbox go on", "chat", json=True)
     _command(commands, "rm", "sandboxes:rm", "delete a sandbox, and keep the chat's files", "chat")
 
-    _execution_options(
-        _command(commands, "exec", "actions:execute", "run a command in a chat's sandbox", "chat"),
-        shells=True,
-    )
+    execute = _command(commands, "exec", "actions:execute", "run a command in a chat's sandbox", "chat")
+    _execution_options(execute, shells=True)
+    _requester_option(execute)
     _code_commands(commands)
     _command(commands, "ps", "actions:ps", "list a sandbox's actions", "chat", json=True)
     logs = _command(commands, "logs", "actions:logs", "print an action's output so far", "chat", "action")
@@ -484,6 +509,7 @@ def _build() -> _Parser:
     _command(workspaces, "list", "workspaces:ls", "list them, largest first", json=True)
     _command(workspaces, "rm", "workspaces:rm", "remove a chat's files for good", "chat")
 
+    _chat_commands(commands)
     _checkpoint_commands(commands)
     _image_commands(commands)
     _policy_commands(commands)

@@ -69,6 +69,7 @@ def create(arguments: Namespace) -> None:
             ttl=arguments.ttl,
             labels=dict(arguments.label),
             timeout=arguments.timeout,
+            requester=arguments.requester,
         )
     if arguments.json:
         print_json(sandbox.info)

@@ -48,10 +48,13 @@ def describe_held(action: HeldAction) -> str:
 def ticket_heading(ticket: Ticket) -> str:
     state = enum_word(Ticket.State, ticket.state) + _by(ticket.decider, ticket.on_behalf_of)
     state += (ticket.comment and f": {ticket.comment}") + " (its rule no longer asks)" * ticket.remembered
-    return visible(f"ticket {ticket.ticket_id} of chat {ticket.chat_id} is {state}")
+    asker = ticket.requester and f", asked for by {ticket.requester},"
+    return visible(f"ticket {ticket.ticket_id} of chat {ticket.chat_id}{asker} is {state}")
 
 
 def describe_ticket(ticket: Ticket) -> str:
+    if not (ticket.action.ByteSize() or ticket.HasField("changes")):
+        return f"{ticket_heading(ticket)}\nits chat was erased\n"
     held = describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
     return f"{ticket_heading(ticket)}\n{held}{describe_explanation(ticket)}"
 

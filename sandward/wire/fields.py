@@ -39,6 +39,10 @@ def chat_id(value: str) -> str:
     return label("chat_id", value, MAX_ID_BYTES)
 
 
+def requester(value: str) -> str:
+    return label("requester", value, MAX_ID_BYTES, required=False)
+
+
 def request_id(value: str) -> str:
     return label("request_id", value, MAX_REQUEST_ID_BYTES, required=False)
 

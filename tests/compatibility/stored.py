@@ -38,7 +38,7 @@ def populate(client):
     client.revoke_key(client.create_key("retired", ["service"]).key_id)
     client.create_key("desk", ["operator"])
 
-    with client.create("чат/1", agent_id="helper", policy=POLICY) as sandbox:
+    with client.create("чат/1", agent_id="helper", policy=POLICY, requester="@user:example.org") as sandbox:
         sh(sandbox, "echo kept > notes; echo mine > ~/profile")
         sandbox.run(ToolCall(name="shell", arguments='{"command": "git push"}'))
         process, ticket = hold(client, sandbox, "rm -f absent")
@@ -54,6 +54,10 @@ def populate(client):
     hold(client, client.create("running"), "rm -f absent")
     client.create("stopped")
     client.stop("stopped")
+    client.update_chat("чат/1", title="Отчёт", labels={"team": "billing"})
+    with client.create("erased") as sandbox:
+        client.reject(hold(client, sandbox, "kill 99999")[1])
+    client.erase_chat("erased")
 
     tasks = [
         client.submit_task(each, chat_id="чат/1", request_id=str(each)) for each in ({"add": [2, 3]}, *"abcd")
@@ -73,6 +77,8 @@ def contents(client):
         "keys": client.list_keys(show_revoked=True),
         "sandboxes": client.list_sandboxes(show_ended=True),
         "tickets": client.list_tickets(show_closed=True),
+        "erasures": client.list_erasures(),
+        "titled": client.list_chats(labels={"team": "billing"}),
         "audit": client.audit_records(),
         "tasks": client.list_tasks()[0],
     }

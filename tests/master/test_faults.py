@@ -156,7 +156,9 @@ async def world(tmp_path, database_url):
             world.store, admission, changes, pools, supervisors, world.leases, clock, volumes, fake
         )
         world.workspaces = Workspaces(chats, volumes, supervisors, clock, idle_ttl=50)
-        world.approvals = Approvals(ledger, world.store, fake, proxies, changes, supervisors, clock)
+        world.approvals = Approvals(
+            ledger, world.store, fake, proxies, changes, supervisors, clock, admission.tenants
+        )
         world.reconciler = Reconciler(supervisors, spares, SqlKeyStore(database))
 
         async def create(chat="c", **options):

@@ -156,8 +156,13 @@ def test_metrics_reach_both_otlp_and_prometheus(new_master, receiver, database_u
         > 0
     )
     assert {"sandward_sandbox_events_total", "sandward_backend_duration_seconds_count"} <= set(scraped)
+    with master.client() as client:
+        client.reject(client.list_tickets()[0].ticket_id)
     master.kill(signal.SIGTERM)
 
+    [decided] = receiver.points["sandward.ticket.decision.duration"]
+    assert values(decided.attributes) == {"tenant": "default", "decision": "rejected"}
+    assert decided.count == 1 and decided.sum > 0
     events = {"created": 3, "reused": 1, "conflicting": 1, "deleted": 1, "expired": 1, "failed": 1}
     assert receiver.counts("sandward.sandbox.events", "event") == events
     assert receiver.counts("sandward.verdicts", "decision")["ask"] == 1

@@ -124,6 +124,7 @@ def ticket_message(ticket: Ticket) -> pb.Ticket:
         decider=ticket.decider,
         on_behalf_of=ticket.on_behalf_of,
         comment=ticket.comment,
+        requester=ticket.requester,
         remembered=ticket.remembered,
         explanation=pb.Explanation(**ticket.explanation._asdict()) if ticket.explanation else None,
     )

@@ -67,6 +67,7 @@ def lease_message(
         scopes=numbers(lease.scopes),
         key_id=lease.key_id,
         path=lease.path,
+        requester=lease.requester,
         create_time=timestamp(lease.create_time),
         expire_time=timestamp(lease.expire_time),
     )

@@ -180,6 +180,7 @@ class SandboxServicer:
             [enum_member("scopes", Scope, scope) for scope in request.scopes],
             fields.seconds("ttl", request.ttl),
             fields.request_id(request.request_id),
+            requester=fields.requester(request.requester),
         )
         return self._lease(grant.lease, request.chat_id, request.ttl, grant.token)
 
@@ -275,6 +276,7 @@ def _for_any_new_sandbox(request: pb.CreateSandboxRequest | pb.ForkSandboxReques
         "request_id": fields.request_id(request.request_id),
         "labels": fields.labels("labels", request.labels),
         "timeout": timeout,
+        "requester": fields.requester(request.requester),
         "wake_on_use": request.wake_on_use,
         "env": fields.variables("env", request.env, _MAX_ENV_BYTES),
     }

@@ -98,7 +98,13 @@ class WorkspaceServicer:
             selection = Selection(branch=branch)
         describe = functools.partial(held_changes, selection)
         return ticket_message(
-            await self.changes.propose(caller, fields.chat_id(request.chat_id), selection, describe)
+            await self.changes.propose(
+                caller,
+                fields.chat_id(request.chat_id),
+                selection,
+                describe,
+                fields.requester(request.requester),
+            )
         )
 
     async def DiscardChanges(self, request: pb.DiscardChangesRequest, context: Context) -> Empty:

@@ -27,6 +27,7 @@ from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.artifacts import ArtifactServicer
 from master_service.adapter.grpc.callers import Callers
+from master_service.adapter.grpc.chats import ChatServicer
 from master_service.adapter.grpc.checkpoints import CheckpointServicer
 from master_service.adapter.grpc.images import ImageServicer
 from master_service.adapter.grpc.keys import KeyServicer
@@ -56,8 +57,10 @@ from master_service.domain.tasks import AgentLimits, own_pool
 from master_service.domain.tokens import TokenMint
 from master_service.repository.artifacts import SqlArtifactStore
 from master_service.repository.census import Census
+from master_service.repository.chat_directory import SqlChatDirectory
 from master_service.repository.chats import SqlChatStore
 from master_service.repository.database import Database
+from master_service.repository.erasures import SqlErasureStore
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
 from master_service.repository.replicas import Alone, PostgresReplicas
@@ -71,6 +74,8 @@ from master_service.usecase.authentication import Authenticator
 from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.checkpoints import Checkpoints
+from master_service.usecase.erasing import Erasing
+from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.forks import Forks
@@ -96,6 +101,7 @@ from sandward.master.v1 import (
     approval_pb2,
     artifact_pb2,
     backend_pb2,
+    chat_pb2,
     checkpoint_pb2,
     image_pb2,
     key_pb2,
@@ -200,7 +206,10 @@ async def _master(
 ) -> dict[ServiceDescriptor, object]:
     config, mint, clock = common.config, common.mint, time.time
     callers, keys = Callers(common.authenticator), common.authenticator.store
-    store, ledger = SqlSandboxStore(common.database), SqlLedger(common.database)
+    store, ledger = (
+        SqlSandboxStore(common.database),
+        SqlLedger(common.database, common.recorder.ticket_closed),
+    )
     setup, tenants = host_setup(common.home, config_path, config), config.domain_tenants()
     storage = config.storage
     retention = Retention(
@@ -237,7 +246,9 @@ async def _master(
     forks = Forks(checkpoints, sandboxes, workspaces)
     artifacts = Artifacts(SqlArtifactStore(common.database), keys, checkpoints, leases, parts)
     reconciler = Reconciler(supervisors, spares, keys)
-    approvals = Approvals(ledger, store, agents, proxies, changes, supervisors, clock)
+    approvals = Approvals(ledger, store, agents, proxies, changes, supervisors, clock, tenants)
+    directory, erasures = SqlChatDirectory(common.database), SqlErasureStore(common.database)
+    erasing = Erasing(erasures, directory, ledger, supervisors, workspaces, artifacts, tasks.erase_chat)
     census = Census(common.database, tenants)
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
@@ -247,6 +258,7 @@ async def _master(
     first_pass: list[asyncio.Future[Any]] = [parts.tasks.start(each) for each in orphan_sweeps.values()]
     with contextlib.suppress(Refusal):  # The database has gone since it was opened.
         first_pass += await reconciler.sweep()
+        await erasing.sweep()
     await jobs.start("growth on the disk", volumes.room.tell_of_growth)
     await jobs.repeat(
         "the reserve", lambda: asyncio.to_thread(volumes.room.reserve.fill), _RESERVE_INTERVAL_SECONDS
@@ -256,6 +268,7 @@ async def _master(
     for name, sweep in orphan_sweeps.items():
         await jobs.repeat(f"orphans of {name}", sweep, interval)
     await jobs.repeat("idle files", workspaces.expire, interval)
+    await jobs.repeat("erasures", erasing.sweep, interval)
     await jobs.repeat("trash", volumes.purge, interval)
     await jobs.repeat("unused images", images.collect, interval)
     await jobs.repeat("collection", reconciler.collect, _COLLECT_INTERVAL_SECONDS)
@@ -266,12 +279,12 @@ async def _master(
             "replicas", functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS
         )
     await jobs.repeat("unfinished artifacts", artifacts.sweep, interval)
-    if storage.remote and (remote := volumes.history.remote):
+    if storage.remote:
         offloading = Offloading(chats, supervisors, storage.offload_after)
         soon = min(interval, _UPLOAD_INTERVAL_SECONDS)
         await jobs.repeat("uploads", offloading.upload, soon)
         await jobs.repeat("uploads of artifacts", volumes.artifacts.upload, soon)
-        await jobs.repeat("removals from the remote store", remote.purge, soon)
+        await jobs.repeat("removals from the remote store", volumes.purge_remote, soon)
         await jobs.repeat("offloading", offloading.offload, interval)
     if kept_for := config.retention:
         await jobs.repeat("retention", lambda: forget_finished(common.database, clock() - kept_for), interval)
@@ -298,6 +311,7 @@ async def _master(
         checkpoint_pb2.DESCRIPTOR.services_by_name["CheckpointService"]: CheckpointServicer(
             callers, checkpoints
         ),
+        chat_pb2.DESCRIPTOR.services_by_name["ChatService"]: ChatServicer(callers, directory, erasing, clock),
         artifact_pb2.DESCRIPTOR.services_by_name["ArtifactService"]: ArtifactServicer(callers, artifacts),
         image_pb2.DESCRIPTOR.services_by_name["ImageService"]: ImageServicer(
             callers, Images(images, admission, checkpoints)

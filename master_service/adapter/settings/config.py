@@ -146,6 +146,7 @@ class TenantConfig(Section):
     pools: dict[str, Annotated[int, Field(ge=0, le=1000)]] = {}
     quotas: QuotaConfig = QuotaConfig()
     escalation: ChainsConfig = ChainsConfig()
+    forbid_self_approval: bool = False
 
 
 class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
@@ -231,6 +232,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
                 tenant.profiles,
                 tenant.pools,
                 Quotas(**tenant.quotas.model_dump()),
+                forbid_self_approval=tenant.forbid_self_approval,
             )
             for name, tenant in {DEFAULT_TENANT: TenantConfig(), **self.tenants}.items()
         }

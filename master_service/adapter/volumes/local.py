@@ -129,12 +129,18 @@ class LocalVolumes:
         if self._bucket and self.history.remote:
             self.history.remote.forget(f"chats/{storage_id}")
         set_quota(self._chat(storage_id), None)
-        self._trash.take(self._chat(storage_id).folder, storage_id)
+        folder = self._chat(storage_id).folder
+        for each in (folder.with_suffix(".draft"), folder):
+            self._trash.take(each, storage_id)
 
     async def purge(self, storage_id: str = "") -> None:
         await self._trash.empty(storage_id)
         if self._agents and self.history.seeds.discard_unused():
             await self._trash.empty("seed")
+
+    async def purge_remote(self) -> None:
+        if self._bucket and self.history.remote:
+            await self.history.remote.purge()
 
     def _chat(self, storage_id: str) -> ChatStorage:
         return ChatStorage.of(self._home, storage_id)

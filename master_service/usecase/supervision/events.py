@@ -131,9 +131,9 @@ class EventCollector:
 
     def _store(self, page: LedgerPage, sandbox: Sandbox, boot_id: str, event: AgentEvent) -> None:
         now = self._clock()
-        entry = AuditEntry(
-            event.time, event.kind, sandbox.chat_id, sandbox.id, event.action_id, event.details
-        )
+        requesters = _requesters(page, sandbox.id, event)
+        details = {**event.details, "requester": requesters[0]} if len(requesters) == 1 else event.details
+        entry = AuditEntry(event.time, event.kind, sandbox.chat_id, sandbox.id, event.action_id, details)
         ticket = page.ticket(event.ticket_id) if event.ticket_id else None
         if event.held and event.ticket_id and ticket is None:
             held, expiry = event.held, now + self._ticket_ttl
@@ -148,6 +148,7 @@ class EventCollector:
                 expiry,
                 # A workload can have its proxy open one at will, with no lease.
                 expiry + RETURN_SECONDS if isinstance(held.subject, ActionSubject) else 0,
+                requesters=requesters,
             )
             page.save_ticket(ticket, entry)
             return
@@ -159,6 +160,13 @@ class EventCollector:
             ticket.keeps_until, ticket.undelivered = min(ticket.keeps_until, now + RETURN_SECONDS), False
             page.save_ticket(ticket, closing)
         page.append(entry)
+
+
+def _requesters(page: LedgerPage, sandbox_id: str, event: AgentEvent) -> list[str]:
+    if event.kind == "egress":  # A proxy can't tell whose process it serves.
+        return page.sandbox_requesters(sandbox_id)
+    lease_id = event.details.get("lease") if event.kind == "verdict" else None
+    return [named] if lease_id and (named := page.lease_requester(sandbox_id, lease_id)) else []
 
 
 def _cancel(ticket: Ticket, now: float, why: str) -> AuditEntry | None:

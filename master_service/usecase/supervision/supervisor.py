@@ -151,14 +151,18 @@ class Supervisor:
 
         return self.errand("halting it", halt)
 
-    async def delete(self, sandbox: Sandbox, reason: str, *, expired: bool = False) -> None:
-        await self._keeping.before_the_end(sandbox)
+    async def delete(
+        self, sandbox: Sandbox, reason: str, *, expired: bool = False, keep_files: bool = True
+    ) -> None:
+        """Without `keep_files`, it doesn't wait for a remote store to have them."""
+        if keep_files:
+            await self._keeping.before_the_end(sandbox)
         address, may_have_run = sandbox.address, sandbox.state in _MAY_HAVE_RECORDS
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
             self._parts.telemetry.sandbox_event("expired" if expired else "deleted", sandbox)
         if may_have_run:
-            await self._end_agent(sandbox, address, reason)
+            await self._end_agent(sandbox, address, reason, keep_files=keep_files)
         await self._parts.backends.remove(sandbox.placement.backend, sandbox.id)
         await self._enter(sandbox, State.DELETED)
 
@@ -318,7 +322,13 @@ class Supervisor:
         await self._enter(sandbox, State.FAILED, reason)
 
     async def _end_agent(
-        self, sandbox: Sandbox, address: str, reason: str, seconds: float = _DRAIN_SECONDS
+        self,
+        sandbox: Sandbox,
+        address: str,
+        reason: str,
+        seconds: float = _DRAIN_SECONDS,
+        *,
+        keep_files: bool = True,
     ) -> None:
         """The processes end before the last write, as they may be what keeps it from succeeding."""
         self._unfollow()
@@ -326,7 +336,7 @@ class Supervisor:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 complete = bool(address) and await self._parts.events.catch_up(sandbox, address, seal=True)
-                if complete:
+                if complete and keep_files:
                     await self._keeping.at_the_end(sandbox, address)
         try:
             await self._parts.backends.stop(sandbox.placement)

@@ -69,7 +69,7 @@ class Remote:
             shelf = self.shelf(mark.name.replace(".", "/"))
             # It is done only once a later round finds nothing, as an upload may have been under way.
             if not (names := shelf.sizes()):
-                mark.unlink()
+                mark.unlink(missing_ok=True)
             for name in names:
                 shelf.remove(name)
 

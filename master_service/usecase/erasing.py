@@ -1,0 +1,91 @@
+"""Erasing a chat.
+
+The intent is stored first, and from then on the chat gets no new sandbox. Every later step is safe to repeat, and
+the sweep repeats them until the erasure is finished. The audit log records it once the tasks and files have gone,
+so that a program which learns of it from there can no longer fetch them again.
+"""
+
+import functools
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from master_service.domain.chats import Erasure
+from master_service.domain.identity import Key, new_id
+from master_service.domain.sandbox import Sandbox
+from master_service.usecase.artifacts import Artifacts
+from master_service.usecase.ports import ChatDirectory, ErasureStore, Ledger
+from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
+from master_service.usecase.workspaces import Workspaces
+from sandward.wire.errors import Reason, Refusal
+
+# Of tasks, and of tickets, so that a page of erasures fits in a message.
+_MAX_IDS = 5000
+
+
+def unknown_chat(chat_id: str) -> Refusal:
+    return Refusal(Reason.CHAT_NOT_FOUND, f"there is no chat {chat_id!r}")
+
+
+@dataclass(frozen=True)
+class Erasing:
+    store: ErasureStore
+    directory: ChatDirectory
+    ledger: Ledger
+    supervisors: Supervisors
+    workspaces: Workspaces
+    artifacts: Artifacts
+    # From a tenant and a chat. A repeat gives the removed tasks' ids again.
+    remove_tasks: Callable[[str, str], Awaitable[list[str]]]
+
+    async def erase(self, caller: Key, chat_id: str) -> None:
+        async def erase() -> None:
+            await self._finish(await self.store.begin(Erasure(new_id(), caller.tenant, chat_id, caller.name)))
+
+        chat = (caller.tenant, chat_id)
+        if not (await self.directory.get(*chat) or await self.store.has_audit_records(*chat)):
+            raise unknown_chat(chat_id)
+        await self.supervisors.parts.tasks.run_to_its_end(erase)
+
+    async def sweep(self) -> None:
+        for erasure in await self.store.unfinished():
+            supervisor = self.supervisors.of(erasure.tenant, erasure.chat_id)
+            supervisor.errand("its erasure", functools.partial(self._finish, erasure))
+
+    async def _finish(self, begun: Erasure) -> None:
+        """Each change reads the erasure again: another call may have finished it, and the chat be in use anew."""
+        supervisor, volumes = self.supervisors.of(begun.tenant, begun.chat_id), self.workspaces.volumes
+
+        async def end_work(latest: Sandbox | None) -> bool:
+            if (await self.store.get(begun.id)).sequence:
+                return False
+            await _end(supervisor, latest)
+            return True
+
+        async def remove_the_rest(task_ids: list[str], latest: Sandbox | None) -> None:
+            if (erasure := await self.store.get(begun.id)).finished:
+                return
+            await _end(supervisor, latest)
+            for artifact_id in await self.store.artifact_ids(erasure):
+                await self.artifacts.remove(artifact_id)
+            if kept := await self.workspaces.chats.get(erasure.tenant, erasure.chat_id):
+                await self.workspaces.discard(kept)
+            if not erasure.sequence:
+                now, erasure = self.workspaces.clock(), replace(erasure, task_ids=task_ids[-_MAX_IDS:])
+                await self.ledger.write(
+                    erasure.tenant, lambda page: page.record_erasure(erasure, now, _MAX_IDS)
+                )
+            await self.store.remove_rows(await self.store.get(begun.id))
+            # All of the trash, as that may still hold files that the chat had earlier.
+            await volumes.purge()
+            await volumes.purge_remote()
+            await self.store.finish(erasure)
+
+        has_tasks = await supervisor.change(end_work)
+        # Outside the chat's lock, which an agent that is being cancelled may be waiting for.
+        removed = await self.remove_tasks(begun.tenant, begun.chat_id) if has_tasks else []
+        await supervisor.change(functools.partial(remove_the_rest, removed))
+
+
+async def _end(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
+    if sandbox and sandbox.live:
+        await supervisor.delete(sandbox, "its chat was erased", keep_files=False)
