@@ -1,7 +1,7 @@
 """The ChatDirectory port.
 
-A chat has a row of its own only once it is given a title or labels, or is reset. Otherwise it is found by what it
-has in other tables, so that creating a sandbox or submitting a task writes nothing more.
+A chat has a row of its own only once it is given a title or labels, or is reset. Otherwise it is found by
+what it has in other tables, so that creating a sandbox or submitting a task writes nothing more.
 """
 
 import json
@@ -98,12 +98,12 @@ def _chats(connection: sa.Connection, tenant: str, ids: Sequence[str]) -> list[C
         return sa.select(table.c.chat_id, *columns).where(_of(table, tenant), table.c.chat_id.in_(ids))
 
     for table in _DATED:
-        totals = select(table, sa.func.min(table.c.create_time), sa.func.count()).group_by(table.c.chat_id)
-        for chat_id, oldest, count in connection.execute(totals):
-            facts = found.setdefault(chat_id, {})
-            facts["create_time"] = min(oldest, facts.get("create_time", oldest))
+        totals = select(table, sa.func.min(table.c.create_time).label("oldest"), sa.func.count().label("total")).group_by(table.c.chat_id)
+        for row in connection.execute(totals):
+            facts = found.setdefault(row.chat_id, {})
+            facts["create_time"] = min(row.oldest, facts.get("create_time", row.oldest))
             if table is tasks:
-                facts["task_count"] = count
+                facts["task_count"] = row.total
     for query in (
         select(chats),
         select(chat_settings, *chat_settings.c["title", "labels", "reset_time"]),

@@ -102,7 +102,12 @@ class _Page:
         ticket_ids = self._connection.scalars(newest).all()[::-1]
         self._connection.execute(tickets.update().where(own), _EMPTIED)
         self.append(AuditEntry(now, ERASURE, erasure.chat_id, "", details={"key": erasure.key}))
-        recorded = {"sequence": self.sequence, "time": now, "ticket_ids": ticket_ids, "task_ids": erasure.task_ids}
+        recorded = {
+            "sequence": self.sequence,
+            "time": now,
+            "ticket_ids": ticket_ids,
+            "task_ids": erasure.task_ids,
+        }
         self._connection.execute(erasures.update().filter_by(id=erasure.id), recorded)
 
     def cursor(self, sandbox_id: str) -> Cursor:

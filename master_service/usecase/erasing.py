@@ -1,8 +1,8 @@
 """Erasing a chat.
 
-The intent is stored first, and from then on the chat gets no new sandbox. Every later step is safe to repeat, and
-the sweep repeats them until the erasure is finished. The audit log records it once the tasks and files have gone,
-so that a program which learns of it from there can no longer fetch them again.
+The intent is stored first, and from then on the chat gets no new sandbox. Every later step is safe to
+repeat, and the sweep repeats them until the erasure is finished. The audit log records it once the tasks
+and files have gone, so that a program which learns of it from there can no longer fetch them again.
 """
 
 import functools
@@ -52,7 +52,7 @@ class Erasing:
             supervisor.errand("its erasure", functools.partial(self._finish, erasure))
 
     async def _finish(self, begun: Erasure) -> None:
-        """Each change reads the erasure again: another call may have finished it, and the chat be in use anew."""
+        """Each change reads it again, as another call may have finished it, and the chat be in use anew."""
         supervisor, volumes = self.supervisors.of(begun.tenant, begun.chat_id), self.workspaces.volumes
 
         async def end_work(latest: Sandbox | None) -> bool:

@@ -475,7 +475,7 @@ class ErasureStore(Protocol):
         """Unfinished ones too."""
 
     async def remove_rows(self, erasure: Erasure) -> None:
-        """The chat's sandboxes, leases and settings, and the words of its audit records up to the erasure's."""
+        """The chat's sandboxes, leases and settings, and the words of its earlier audit records."""
 
     async def finish(self, erasure: Erasure) -> None:
         """First clears the database's files of what was deleted, where it can."""
@@ -573,7 +573,7 @@ class LedgerPage(Protocol):
     def sandbox_requesters(self, sandbox_id: str) -> list[str]: ...
 
     def record_erasure(self, erasure: Erasure, now: float, most_ids: int) -> None:
-        """Closes and empties the chat's tickets, appends the erasure's record, and notes both in the erasure."""
+        """Empties the chat's tickets, appends the erasure's record, and notes both in the erasure."""
 
     def cursor(self, sandbox_id: str) -> Cursor: ...
 

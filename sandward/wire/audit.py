@@ -1,9 +1,10 @@
 """The audit log's hash chain, and what is left of a record when its chat is erased.
 
-A record's hash covers all of it, so an erased record can't be checked against its hash. Each record therefore has
-a `seal` among its details: a digest of the hashes of all records before it, and of what an erasure would leave of
-them. A record that has words to lose also has a random `salt`, which goes with them, so that its hash can't
-confirm a guess. Both are ordinary details, so a verifier that knows only the hashes passes a log with no erasure.
+A record's hash covers all of it, so an erased record can't be checked against its hash. Each record
+therefore has a `seal` among its details: a digest of the hashes of all records before it, and of what an
+erasure would leave of them. A record that has words to lose also has a random `salt`, which goes with them,
+so that its hash can't confirm a guess. Both are ordinary details, so a verifier that knows only the hashes
+passes a log with no erasure.
 """
 
 import hashlib

@@ -12,7 +12,7 @@ from tests.support.calls import refused, sh
 
 @pytest.fixture
 def strict_token(client, chat):
-    return client.create_key(chat, ["service", "operator"], tenant="strict").token
+    return client.create_key(chat, ["admin", "operator"], tenant="strict").token
 
 
 @pytest.fixture
@@ -40,9 +40,9 @@ def test_a_bad_requester_is_refused(client, chat):
     for name in ("a\nb", "x" * 513):
         with refused(InvalidArgumentError, "INVALID_FIELD", "requester"):
             client.create(chat, requester=name)
-    with client.create(chat, requester="ann", request_id="r"):
-        with refused(AlreadyExistsError, "REQUEST_ID_REUSED", "another requester"):
-            client.connect(chat, requester="bob", request_id="r")
+    client.create(chat, requester="ann", request_id="r")
+    with refused(AlreadyExistsError, "REQUEST_ID_REUSED", "another requester"):
+        client.connect(chat, requester="bob", request_id="r")
 
 
 def test_nobody_approves_their_own_request(master, strict, strict_token, chat):
@@ -57,7 +57,14 @@ def test_nobody_approves_their_own_request(master, strict, strict_token, chat):
             with refused(PermissionDeniedError, "SELF_APPROVAL", why):
                 strict.approve(ticket, on_behalf_of=person)
         assert strict.get_ticket(ticket).state == Ticket.STATE_PENDING
-        master.cli("tickets", "approve", ticket, "--user", "bob", env=master.env | {"SANDWARD_API_TOKEN": strict_token}).check_returncode()
+        master.cli(
+            "tickets",
+            "approve",
+            ticket,
+            "--user",
+            "bob",
+            env=master.env | {"SANDWARD_API_TOKEN": strict_token},
+        ).check_returncode()
         assert strict.approve(ticket, on_behalf_of="bob").on_behalf_of == "bob"
         assert process.wait().outcome != "refused"
 

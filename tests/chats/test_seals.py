@@ -1,4 +1,4 @@
-"""What `audit verify` finds in a log that has had an erasure, and the stores beneath that, on each database."""
+"""The audit log after an erasure, and the chats' stores, on each database."""
 
 import contextlib
 import dataclasses

@@ -17,7 +17,7 @@ def test_a_releases_verify_passes_until_an_erasure_which_empties_its_records_too
         argv = [release.python, "-m", "sandward.cli", "audit", "verify"]
         return subprocess.run(argv, env=master.env, cwd=scratch, capture_output=True)
 
-    with contextlib.closing(Master(scratch, gated=True)) as master:
+    with contextlib.closing(Master(scratch, {"database_url": None}, gated=True)) as master:
         with serve_with(master, release.python).client() as client:
             with client.create("c") as sandbox:
                 sh(sandbox, f"echo {WORD} > file")

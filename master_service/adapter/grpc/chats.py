@@ -108,7 +108,7 @@ def _message(chat: Chat | None, chat_id: str) -> pb.Chat:
 
 def _erasure_message(erasure: Erasure) -> pb.Erasure:
     return pb.Erasure(
-        sequence=erasure.sequence,
+        sequence=erasure.sequence or 0,
         chat_id=erasure.chat_id,
         erase_time=timestamp(erasure.time),
         task_ids=erasure.task_ids,

@@ -75,7 +75,6 @@ from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.erasing import Erasing
-from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.forks import Forks

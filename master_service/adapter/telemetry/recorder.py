@@ -13,7 +13,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tasks import Task, Transition
-from master_service.domain.tickets import AgentEvent
+from master_service.domain.tickets import AgentEvent, Ticket, TicketState
 from master_service.usecase.ports import SandboxEvent
 from sandward.wire import tracing
 from sandward.wire.errors import Reason, Refusal
@@ -22,7 +22,7 @@ from sandward.wire.telemetry import Providers
 _SCOPE = "sandward"
 _SECONDS_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _GAUGE_SECONDS = 5
-_STAGE_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 14400, 86400)
+_WAIT_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 14400, 86400)
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,12 @@ class Recorder:
         meter = self._meter = providers.meters.get_meter(_SCOPE)
         self._sandboxes = meter.create_counter("sandward.sandbox.events", description="Sandboxes, by event")
         self._verdicts = meter.create_counter("sandward.verdicts", description="The gate's verdicts")
+        self._decisions = meter.create_histogram(
+            "sandward.ticket.decision.duration",
+            "s",
+            "From a ticket's opening to its closing",
+            explicit_bucket_boundaries_advisory=_WAIT_BUCKETS,
+        )
         self._transitions = meter.create_counter(
             "sandward.task.transitions", description="Tasks, by new status"
         )
@@ -43,7 +49,7 @@ class Recorder:
             "sandward.task.stage.duration",
             "s",
             "Time with one agent, or with a person",
-            explicit_bucket_boundaries_advisory=_STAGE_BUCKETS,
+            explicit_bucket_boundaries_advisory=_WAIT_BUCKETS,
         )
         self._errors = meter.create_counter(
             "sandward.backend.errors", description="Failed backend operations"
@@ -59,6 +65,11 @@ class Recorder:
         self._sandboxes.add(
             1, {"event": event, "tenant": sandbox.tenant, "backend": sandbox.plan.policy.backend or ""}
         )
+
+    def ticket_closed(self, ticket: Ticket) -> None:
+        expired = ticket.state == TicketState.REJECTED and not ticket.decider
+        labels = {"tenant": ticket.tenant, "decision": "expired" if expired else ticket.state.name.lower()}
+        self._decisions.record(max((ticket.close_time or 0) - ticket.create_time, 0), labels)
 
     def agent_event(self, event: AgentEvent, sandbox: Sandbox) -> None:
         if event.kind == "verdict":

@@ -80,8 +80,8 @@ class Ticket(_message.Message):
     on_behalf_of: _builtins.str
     """The person for whom that key decided, if it named one."""
     requester: _builtins.str
-    """Who asked: the requester of the action's lease, or of ApplyChanges. Where neither names one, as for a proxy's
-    ticket, it is set if the sandbox's leases name just one person.
+    """Who asked: the requester of the action's lease, or of ApplyChanges. A proxy's ticket, or one for changes
+    that names nobody, has it if the sandbox's leases have named just one person.
     """
     @_builtins.property
     def action(self) -> _verdict_pb2.HeldAction: ...

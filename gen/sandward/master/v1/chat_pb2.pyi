@@ -67,7 +67,7 @@ class Chat(_message.Message):
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
-        """Of the oldest task, sandbox, ticket or artifact that is still kept."""
+        """Of the oldest task, sandbox or artifact that is still kept."""
 
     @_builtins.property
     def reset_time(self) -> _timestamp_pb2.Timestamp:
@@ -111,11 +111,11 @@ class Erasure(_message.Message):
     def erase_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def task_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The tasks that were removed."""
+        """The tasks that were removed: the newest 5,000."""
 
     @_builtins.property
     def ticket_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The tickets that were emptied."""
+        """The tickets that were emptied: the newest 5,000."""
 
     def __init__(
         self,

@@ -28,7 +28,7 @@ if _version_not_supported:
 
 class ChatServiceStub:
     """A chat is all that is kept under one chat_id. It exists while it has a task, a sandbox's record, files, an
-    artifact, a ticket, or settings of its own. Calls see only their key's tenant.
+    artifact, or settings of its own. Calls see only their key's tenant.
     """
 
     def __init__(self, channel):
@@ -71,7 +71,7 @@ class ChatServiceStub:
 
 class ChatServiceServicer:
     """A chat is all that is kept under one chat_id. It exists while it has a task, a sandbox's record, files, an
-    artifact, a ticket, or settings of its own. Calls see only their key's tenant.
+    artifact, or settings of its own. Calls see only their key's tenant.
     """
 
     def ListChats(self, request, context):
@@ -167,7 +167,7 @@ def add_ChatServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class ChatService:
     """A chat is all that is kept under one chat_id. It exists while it has a task, a sandbox's record, files, an
-    artifact, a ticket, or settings of its own. Calls see only their key's tenant.
+    artifact, or settings of its own. Calls see only their key's tenant.
     """
 
     @staticmethod

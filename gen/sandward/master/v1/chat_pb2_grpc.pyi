@@ -29,7 +29,7 @@ GRPC_VERSION: str
 
 class ChatServiceStub:
     """A chat is all that is kept under one chat_id. It exists while it has a task, a sandbox's record, files, an
-    artifact, a ticket, or settings of its own. Calls see only their key's tenant.
+    artifact, or settings of its own. Calls see only their key's tenant.
     """
 
     @_typing.overload
@@ -64,7 +64,7 @@ class ChatServiceStub:
 @_typing.type_check_only
 class ChatServiceAsyncStub(ChatServiceStub):
     """A chat is all that is kept under one chat_id. It exists while it has a task, a sandbox's record, files, an
-    artifact, a ticket, or settings of its own. Calls see only their key's tenant.
+    artifact, or settings of its own. Calls see only their key's tenant.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -95,7 +95,7 @@ class ChatServiceAsyncStub(ChatServiceStub):
 
 class ChatServiceServicer(metaclass=_abc_1.ABCMeta):
     """A chat is all that is kept under one chat_id. It exists while it has a task, a sandbox's record, files, an
-    artifact, a ticket, or settings of its own. Calls see only their key's tenant.
+    artifact, or settings of its own. Calls see only their key's tenant.
     """
 
     @_abc_1.abstractmethod
