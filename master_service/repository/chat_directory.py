@@ -98,7 +98,9 @@ def _chats(connection: sa.Connection, tenant: str, ids: Sequence[str]) -> list[C
         return sa.select(table.c.chat_id, *columns).where(_of(table, tenant), table.c.chat_id.in_(ids))
 
     for table in _DATED:
-        totals = select(table, sa.func.min(table.c.create_time).label("oldest"), sa.func.count().label("total")).group_by(table.c.chat_id)
+        totals = select(
+            table, sa.func.min(table.c.create_time).label("oldest"), sa.func.count().label("total")
+        ).group_by(table.c.chat_id)
         for row in connection.execute(totals):
             facts = found.setdefault(row.chat_id, {})
             facts["create_time"] = min(row.oldest, facts.get("create_time", row.oldest))
