@@ -1,12 +1,11 @@
 """artifacts put, list, get, link and rm."""
 
-import os
-import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
 from sandward.cli.printing import local_time, print_json, print_list
+from sandward.cli.saving import save
 from sandward.client import Client
 from sandward.master.v1.artifact_pb2 import Artifact
 
@@ -33,19 +32,9 @@ def ls(arguments: Namespace) -> None:
 
 def get(arguments: Namespace) -> None:
     with Client() as client:
-        if arguments.file == "-":
-            sys.stdout.buffer.writelines(client.read_artifact(arguments.id))
-            return
-        if (target := Path(arguments.file)).is_dir():
+        if (target := None if arguments.file == "-" else Path(arguments.file)) and target.is_dir():
             target /= Path(client.get_artifact(arguments.id).path).name
-        # So that a failure leaves what was there.
-        draft = target.with_name(f".sandward-{os.urandom(6).hex()}")
-        try:
-            with draft.open("xb") as file:
-                file.writelines(client.read_artifact(arguments.id))
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        save(client.read_artifact(arguments.id), target)
 
 
 def link(arguments: Namespace) -> None:

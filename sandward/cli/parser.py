@@ -52,6 +52,11 @@ def parse(words: list[str]) -> argparse.Namespace:
     if arguments.command == "changes":  # argparse takes no more positionals once an option has come.
         arguments.paths += [each for each in extra if not each.startswith("-")]
         extra = [each for each in extra if each.startswith("-") and each != "--"]
+    if arguments.handler == "tasks:say" and arguments.text is None:  # Likewise.
+        if extra[:1] == ["--"] and extra[1:]:
+            arguments.text, extra = extra[1], extra[2:]
+        elif extra and not re.fullmatch(r"-\D\S*", extra[0]):
+            arguments.text = extra.pop(0)
     if extra:
         arguments.parser.error(f"unrecognized arguments: {' '.join(extra)}")
     arguments.argv = argv
@@ -374,7 +379,10 @@ def _approval_commands(commands: Any) -> None:
 
 
 def _task_commands(commands: Any) -> None:
-    _command(commands, "console", "console:console", "a live inbox of tickets and escalated tasks")
+    console = _command(commands, "console", "console:console", "a live inbox of tickets and escalated tasks")
+    console.add_argument(
+        "--remind-after", metavar="SECONDS", type=_seconds, help="mark what has waited that long, and ring"
+    )
     tasks = _group(commands, "task", "submit, follow and settle tasks")
     submit = _command(tasks, "submit", "tasks:submit", "submit a task, and print its id", "text", json=True)
     for option, metavar, meaning in (
@@ -384,18 +392,57 @@ def _task_commands(commands: Any) -> None:
         ("--request-id", "ID", "a repeat with the same one gives the same task"),
     ):
         submit.add_argument(option, metavar=metavar, default="", help=meaning)
+    submit.add_argument("--user", metavar="NAME", default="", help="the person who asks")
     submit.add_argument("--wait", action="store_true", help="until it ends, and print it")
     listing = _command(tasks, "list", "tasks:ls", "list tasks", json=True)
     listing.add_argument("--state", action="append", help="such as human_working; repeatable")
+    listing.add_argument(
+        "--overdue",
+        metavar="SECONDS",
+        type=_seconds,
+        help="only those that have waited that long for an answer",
+    )
     for each in (submit, listing):
         each.add_argument("--chat", metavar="CHAT", default="")
     _command(tasks, "show", "tasks:change", "print a task with its history", "id", json=True)
     claim = _command(tasks, "claim", "tasks:change", "keep other operators from settling it", "id", json=True)
     claim.add_argument("--take-over", action="store_true", help="even from another operator")
+    release = _command(tasks, "release", "tasks:change", "give up a claim", "id", json=True)
+    reply, follow_up, hand_back = (
+        _command(tasks, name, "tasks:say", summary, "id", json=True)
+        for name, summary in (
+            ("reply", "send the requester a message, and keep the task"),
+            ("follow-up", "send the operators a message, as the requester"),
+            ("hand-back", "give a task back to an agent, with an instruction"),
+        )
+    )
+    for each in (reply, follow_up, hand_back):
+        each.add_argument("text", metavar="TEXT", nargs="?")
+        each.add_argument(
+            "--file", metavar="FILE", type=Path, action="append", default=[], help="send it too; repeatable"
+        )
+        each.add_argument("--request-id", metavar="ID", default="", help="a repeat with it sends nothing")
+    hand_back.add_argument("--agent", metavar="NAME", default="", help="default: the first of its chain")
     _command(
+        tasks,
+        "download",
+        "tasks:download",
+        "save a message's file; FILE may be a folder, or -",
+        "id",
+        "name",
+        "file",
+    )
+    look = _command(tasks, "look", "tasks:look", "list or print the files in a task's sandbox", "id")
+    look.add_argument("path", metavar="PATH", nargs="?", help="default: the workspace, and what has run")
+    resolve = _command(
         tasks, "resolve", "tasks:change", "complete a task that is with a person", "id", "text", json=True
     )
-    _command(tasks, "fail", "tasks:change", "fail a task that is with a person", "id", "reason", json=True)
+    fail = _command(
+        tasks, "fail", "tasks:change", "fail a task that is with a person", "id", "reason", json=True
+    )
+    for each in (console, claim, release, reply, follow_up, hand_back, look, resolve, fail):
+        each.add_argument("--user", metavar="NAME", default="", help="the person for whom the key acts")
+    _command(tasks, "rm", "tasks:rm", "delete a task, with its messages and files", "id")
     _command(tasks, "cancel", "tasks:change", "end a task at any stage", "id", json=True)
     _command(tasks, "recover", "tasks:change", "resume a task now, after a crash", "id", json=True)
 

@@ -1,10 +1,12 @@
 """Tickets and tasks as text for an operator. Control characters in them are made visible."""
 
 import json
+import posixpath
 import stat
 import textwrap
 
-from sandward.agent.v1.action_pb2 import Action
+from sandward.agent.v1.action_pb2 import Action, Result
+from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.agent.v1.verdict_pb2 import Finding, HeldAction
 from sandward.escalation.v1.task_pb2 import FollowUp, Task, TaskMessage
 from sandward.master.v1.approval_pb2 import Ticket
@@ -23,6 +25,23 @@ def describe_finding(finding: Finding) -> str:
 def describe_wait(action: Action) -> str:
     finding = describe_finding(action.verdict.finding)
     return f"waiting for approval of ticket {visible(action.ticket_id)} ({finding})"
+
+
+def describe_action(action: Action) -> str:
+    result, state = action.result, enum_word(Action.State, action.state)
+    if action.state == Action.STATE_FINISHED:
+        exited = result.outcome == Result.OUTCOME_EXITED
+        state = f"exit {result.exit_code}" if exited else enum_word(Result.Outcome, result.outcome)
+    return visible(f"[{state}] {action.summary}")
+
+
+def describe_entry(entry: FileInfo) -> str:
+    notes: dict[int, str] = {
+        FileInfo.TYPE_DIRECTORY: "/",
+        FileInfo.TYPE_SYMLINK: f" -> {entry.link_target}",
+        FileInfo.TYPE_FILE: f"  ({entry.size} bytes)",
+    }
+    return visible(posixpath.basename(entry.path) + notes.get(entry.type, ""))
 
 
 def describe_held(action: HeldAction) -> str:

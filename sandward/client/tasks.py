@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -90,18 +90,22 @@ class TaskMethods:
 
         return outages.with_escalation(self._escalation).stream(rest)
 
-    async def wait_for_task(self, task_id: str, *, until_human: bool = False) -> Task:
-        """Until it has ended; or, with `until_human`, has reached a person."""
+    async def wait_for_task(
+        self, task_id: str, *, until_human: bool = False, on_change: Callable[[Task], None] | None = None
+    ) -> Task:
+        """Until it has ended; or, with `until_human`, has reached a person. `on_change` may see repeats."""
         # With no cursor, each stream begins with the task as it is, even in a database that was restored.
         request = pb.WatchTasksRequest(task_id=task_id)
         watch = outages.with_escalation(self._escalation).stream(
             lambda: self._escalation.stream("WatchTasks", request, pb.TaskEvent)
         )
         async with contextlib.aclosing(watch) as events:
-            while (task := (await anext(events)).task).state not in ENDED_STATES:
-                if until_human and task.state == Task.STATE_HUMAN_WORKING:
-                    break
-        return task
+            while True:
+                task = (await anext(events)).task
+                if on_change:
+                    on_change(task)
+                if task.state in ENDED_STATES or (until_human and task.state == Task.STATE_HUMAN_WORKING):
+                    return task
 
     async def add_follow_up(
         self,

@@ -314,7 +314,7 @@ async def test_the_console_shows_a_live_inbox_and_acts_on_it(new_master, monkeyp
             await choose(1)
             await pilot.press("f", *"no", "enter")
             sandbox, ends = client.create("c"), []
-            for keys in (["a"], ["r", *"why", "enter"]):
+            for keys in (["a", "y"], ["r", *"why", "enter"]):
                 await choose(0)
                 process = sandbox.execute("pkill nothing")
                 assert "pkill nothing" in await choose(1)
