@@ -28,7 +28,7 @@ up: image  ## Start the services with PostgreSQL, in containers
 	$(COMPOSE) up --detach --wait
 
 down:  ## Stop them, and keep their data
-	$(COMPOSE) down
+	$(COMPOSE) --profile bot --profile prometheus --profile backup down
 
 image:  ## Build the images sandward-agent and sandward-server
 	for target in agent server; do \

@@ -1,4 +1,5 @@
 # `make up` builds the images, writes .env with new secrets, and starts this.
+# COMPOSE_PROFILES in .env adds the optional services: bot, prometheus and backup.
 x-sandward: &sandward
   image: sandward-server
   restart: unless-stopped
@@ -12,6 +13,9 @@ x-settings: &settings
   SANDWARD_CONFIG: /etc/sandward.yaml
   # The ports are published on loopback only.
   SANDWARD_ALLOW_PLAINTEXT: "true"
+  # For an agent's `api_key_env`. No sandbox gets them.
+  MODEL_API_KEY: ${MODEL_API_KEY:-}
+  MODEL_API_KEY_2: ${MODEL_API_KEY_2:-}
 
 x-health: &health
   interval: 5s
@@ -73,6 +77,7 @@ services:
     # It has no key: it acts with each caller's.
     environment:
       SANDWARD_GATEWAY_LISTEN: 0.0.0.0:7480
+      SANDWARD_GATEWAY_METRICS_LISTEN: 0.0.0.0:9464
       SANDWARD_ALLOW_PLAINTEXT: "true"
       SANDWARD_ADDRESS: master:7411
       SANDWARD_ESCALATION_ADDRESS: escalation:7412
@@ -83,6 +88,56 @@ services:
       <<: *health
       test: [CMD, python, /opt/healthy.py, "127.0.0.1:7480"]
 
+  bot:
+    <<: *sandward
+    profiles: [bot]
+    command: [bot, "${BOT:-telegram}", --config, /etc/sandward-bot.yaml]
+    depends_on:
+      gateway: {condition: service_healthy}
+    # It has its own two keys, and none of the master's secrets or files.
+    environment:
+      SANDWARD_BOT_TOKEN: ${SANDWARD_BOT_TOKEN:-}
+      SANDWARD_BOT_SERVICE_KEY: ${SANDWARD_BOT_SERVICE_KEY:-}
+      SANDWARD_BOT_OPERATOR_KEY: ${SANDWARD_BOT_OPERATOR_KEY:-}
+    volumes:
+      - bot:/var/lib/sandward
+      - ./deploy/bot.yaml:/etc/sandward-bot.yaml:ro
+
+  prometheus:
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    profiles: [prometheus]
+    restart: unless-stopped
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  backup:
+    # Its pg_dump is of the database's own version.
+    image: ${POSTGRES_IMAGE:-postgres:15}
+    profiles: [backup]
+    restart: unless-stopped
+    entrypoint: [bash, /opt/backup.sh]
+    command: []
+    depends_on:
+      master: {condition: service_healthy}
+    environment:
+      BACKUP_SECONDS: ${BACKUP_SECONDS:-86400}
+      BACKUP_KEEP: ${BACKUP_KEEP:-7}
+      PGHOST: postgres
+      PGUSER: sandward
+      PGPASSWORD: ${POSTGRES_PASSWORD:?run make up}
+    volumes:
+      - state:/var/lib/sandward:ro
+      - bot:/var/lib/sandward-bot:ro
+      - ./deploy/backup.sh:/opt/backup.sh:ro
+      - ${BACKUPS:-./backups}:/backups
+    healthcheck:
+      <<: *health
+      test: [CMD, test, "!", -e, /backups/FAILED]
+
 volumes:
   database:
   state:
+  bot:
+  prometheus:
