@@ -1,4 +1,7 @@
-"""Takes five tasks through agent A, agent B and a person, killing the service in the middle of the last."""
+"""Takes five tasks through agent A, agent B and a person, killing the service in the middle of the last.
+
+It leaves their transitions in fallback.log, and those that reached a person in escalated_tasks.json.
+"""
 
 import asyncio
 import contextlib
@@ -15,6 +18,8 @@ from sandward.client import AsyncClient
 from sandward.client.descriptions import describe_task
 from sandward.escalation.v1 import task_pb2
 from sandward.handlers import Task, serving
+
+LOG, ESCALATED = Path("fallback.log").absolute(), Path("escalated_tasks.json").absolute()
 
 
 async def start_service(home: Path) -> asyncio.subprocess.Process:
@@ -47,12 +52,18 @@ async def main() -> None:
             agents[name] = {"address": f"127.0.0.1:{port}", "max_attempts": 2, "backoff": 0.1}
         config = {
             "listen": [],
-            "escalation": {"agents": agents, "chains": {"default": list(agents)}, "claim_ttl": 2},
+            "escalation": {
+                "agents": agents,
+                "chains": {"default": list(agents)},
+                "claim_ttl": 2,
+                "log_file": str(LOG),
+            },
         }
         (home / "config.yaml").write_text(json.dumps(config))
         for name in [name for name in os.environ if name.startswith("SANDWARD_")]:
             del os.environ[name]
         os.environ["SANDWARD_HOME"] = str(home)
+        LOG.unlink(missing_ok=True)
         service = await start_service(home)
         try:
             client = await stack.enter_async_context(AsyncClient())
@@ -82,6 +93,10 @@ async def main() -> None:
                 await client.wait_for_task(task.task_id),
                 "COMPLETED",
             )
+            tasks = map(Task.from_message, (await client.list_tasks())[0])
+            escalated = [dict(each) for each in tasks if each["history"][-1]["agent"] == "human"]
+            ESCALATED.write_text(json.dumps(escalated, indent=2) + "\n")
+            print(f"\nThe transitions are in {LOG.name}, and what reached a person is in {ESCALATED.name}.")
         finally:
             service.terminate()
             await service.wait()

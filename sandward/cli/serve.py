@@ -74,9 +74,9 @@ def _built_in_agent(
         return LeaseLender(master, key_of)
     if settings["kind"] == "reset":
         return FileResetter(master, key_of)
-    from sandward.handlers.model import ModelAgent  # Its package is an extra.
+    from sandward.handlers.model.agent import ModelAgent  # Its package is an extra.
 
-    return ModelAgent(settings, master, key_of)
+    return ModelAgent(settings, master, key_of, telemetry)
 
 
 def _grpcurl_line(home: Path, address: str) -> str:

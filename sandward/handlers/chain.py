@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sandward.client.errors import error_of
-from sandward.handlers.functions import FunctionAgent, HandlerFunction, Task
+from sandward.handlers.functions import FunctionAgent, HandlerFunction, HandlerObject, Task
 from sandward.wire.errors import Refusal
 from sandward.wire.json_values import from_message, to_struct, to_value
 
@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 
 
 class FallbackChain:
-    """Runs functions in turn on the escalation service's own engine, keeping its state in a SQLite file.
+    """Runs agents in turn on the escalation service's own engine, keeping its state in a SQLite file.
 
-    Each agent is known by its function's name; give a dict to choose the names. Times are in seconds.
+    An agent is a function, or an object with a `name` and a `run`. Give a dict to choose other names.
+    Times are in seconds.
     """
 
     def __init__(
         self,
-        agents: Sequence[HandlerFunction] | Mapping[str, HandlerFunction],
+        agents: Sequence[HandlerFunction | HandlerObject] | Mapping[str, HandlerFunction | HandlerObject],
         path: str | Path = "sandward-tasks.db",
         *,
         max_attempts: int = 3,
@@ -31,12 +32,10 @@ class FallbackChain:
         concurrency: int = 8,
         log_file: str | Path | None = None,
     ) -> None:
-        named = (
-            agents
-            if isinstance(agents, Mapping)
-            else {getattr(each, "__name__", type(each).__name__): each for each in agents}
-        )
-        if len(named) != len(agents) or not all(named):
+        named = agents if isinstance(agents, Mapping) else {_name_of(each): each for each in agents}
+        if not all(name and isinstance(name, str) for name in named):
+            raise ValueError("each agent's name must be text, and not empty")
+        if len(named) != len(agents):
             raise ValueError("the agents' names must differ: give a dict of names and functions")
         if min(max_attempts, concurrency) < 1 or timeout <= 0:
             raise ValueError("max_attempts, concurrency and timeout must be above zero")
@@ -81,3 +80,8 @@ class FallbackChain:
                 yield engine
         except Refusal as refusal:
             raise error_of(refusal) from None
+
+
+def _name_of(agent: HandlerFunction | HandlerObject) -> str:
+    name: str = getattr(agent, "__name__" if callable(agent) else "name", type(agent).__name__)
+    return name

@@ -1,6 +1,5 @@
 """The built-in `command` agent: a program in the chat's sandbox, with the task as JSON on its stdin."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +8,17 @@ from sandward.client import Completed, ResourceExhaustedError
 from sandward.handlers.functions import AgentError, Save, Task
 from sandward.handlers.sandboxed import SandboxedAgent, chat_of, defer_if_held, find_action
 
-_GIVEN = ("id", "input", "chat_id", "history", "attempt", "idempotency_key")
+_GIVEN = (
+    "id",
+    "input",
+    "chat_id",
+    "history",
+    "attempt",
+    "idempotency_key",
+    "requester",
+    "instruction",
+    "messages",
+)
 _MAX_OUTPUT_BYTES = 2 * 2**20
 _KEPT_CHARACTERS = 4000
 
@@ -20,9 +29,7 @@ class CommandAgent(SandboxedAgent):
         self._argv = settings["argv"]
 
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
-        given = json.dumps(
-            {name: value for name, value in dataclasses.asdict(task).items() if name in _GIVEN}
-        )
+        given = json.dumps({name: task[name] for name in _GIVEN})
         request_id = f"{task.idempotency_key}/command"
         async with self.sandbox(task) as sandbox:
             if not task.checkpoint.get("sent"):

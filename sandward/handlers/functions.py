@@ -1,19 +1,25 @@
-"""What a handler function gets and raises, and how that becomes Handle's messages."""
+"""What a handler function raises and reports, and how that becomes Handle's messages."""
 
 import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
+from sandward.client import AsyncSandbox
 from sandward.client.connection import duration
-from sandward.escalation.v1 import task_pb2
+from sandward.client.transport import AsyncTransport
 from sandward.escalation.v1.handler_pb2 import Deferral, Failure, HandleRequest, HandleResponse
-from sandward.wire.json_values import from_message, to_struct
+from sandward.handlers.task import Task as Task
+from sandward.handlers.task import attach
+from sandward.wire.json_values import to_struct
 from sandward.wire.text import whole
 
 Save: TypeAlias = Callable[[Mapping[str, Any]], Awaitable[None]]
+
+# The key of a checkpoint that the service shows as the task's step.
+CURRENT_STEP = "current_step"
+_STEP_CHARACTERS, _STEP_SECONDS = 200, 0.5
 
 logger = logging.getLogger("sandward.handlers")
 
@@ -40,66 +46,14 @@ class Defer(Exception):
         self.checkpoint = checkpoint or {}
 
 
-@dataclass(frozen=True)
-class Attempt:
-    agent: str
-    number: int
-    # Empty if it succeeded.
-    error: str
-    context: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Task:
-    id: str
-    input: Any
-    status: str
-    history: list[Attempt]
-    chat_id: str = ""
-    agent_id: str = ""
-    profile: str = ""
-    result: dict[str, Any] | None = None
-    reason: str = ""
-    # The rest is set only for a handler.
-    tenant: str = ""
-    attempt: int = 0
-    # The same whenever one attempt is delivered again.
-    idempotency_key: str = ""
-    checkpoint: dict[str, Any] = field(default_factory=dict)
-    # The inputs and results of the chat's last completed tasks.
-    earlier_turns: list[tuple[str, str]] = field(default_factory=list)
-
-    @classmethod
-    def from_message(cls, task: task_pb2.Task, **delivery: Any) -> Self:
-        history = [
-            Attempt(each.agent, each.number, each.error, from_message(each.context)) for each in task.history
-        ]
-        result = from_message(task.result) if task.HasField("result") else None
-        chat = (task.chat_id, task.agent_id, task.profile)
-        return cls(
-            task.task_id,
-            from_message(task.input),
-            task.status,
-            history,
-            *chat,
-            result,
-            task.reason,
-            **delivery,
-        )
-
-    @classmethod
-    def from_request(cls, request: HandleRequest) -> Self:
-        return cls.from_message(
-            request.task,
-            tenant=request.tenant,
-            attempt=request.attempt,
-            idempotency_key=request.idempotency_key,
-            checkpoint=from_message(request.checkpoint),
-            earlier_turns=[(turn.input, turn.result) for turn in request.earlier_turns],
-        )
-
-
 HandlerFunction: TypeAlias = Callable[[Task], Awaitable[Mapping[str, Any]]]
+
+
+class HandlerObject(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def run(self, task: Task, /) -> Awaitable[Mapping[str, Any]]: ...
 
 
 class Agent:
@@ -108,13 +62,16 @@ class Agent:
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
         raise NotImplementedError
 
+    async def _deliver(self, request: HandleRequest, save: Save) -> Mapping[str, Any]:
+        return await self.run(Task.from_request(request), save)
+
     async def abandon(self, request: HandleRequest) -> None:
         """End what an attempt left running."""
 
     async def answer(self, request: HandleRequest, save: Save) -> HandleResponse:
         try:
             try:
-                result = await self.run(Task.from_request(request), save)
+                result = await self._deliver(request, save)
             except AgentError as error:
                 return _failure(str(error), error.context, final=error.final)
             except Defer as wait:
@@ -133,10 +90,26 @@ class Agent:
 
 
 class FunctionAgent(Agent):
-    def __init__(self, function: HandlerFunction) -> None:
+    def __init__(self, handler: HandlerFunction | HandlerObject) -> None:
+        function = handler if callable(handler) else getattr(handler, "run", None)
         if not callable(function):
-            raise TypeError(f"an agent is a function that takes a task, and {function!r} is not")
-        self._function = function
+            raise TypeError(
+                f"an agent is a function that takes a task, or has one as `run`, and {handler!r} is neither"
+            )
+        self._function: HandlerFunction = function
+
+    async def _deliver(self, request: HandleRequest, save: Save) -> Mapping[str, Any]:
+        task, sandbox = Task.from_request(request), None
+        if request.HasField("lease"):
+            sandbox = AsyncSandbox(AsyncTransport(), request.sandbox, request.lease)
+        steps = _Steps(task.checkpoint, save)
+        attach(task, steps.report, sandbox)
+        try:
+            return await self.run(task, save)
+        finally:
+            await steps.aclose()
+            if sandbox:
+                await sandbox.close()
 
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
         if inspect.iscoroutinefunction(self._function):
@@ -144,6 +117,41 @@ class FunctionAgent(Agent):
         # A plain function must not block the other tasks.
         answer: Any = await asyncio.to_thread(self._function, task)
         return await answer if inspect.isawaitable(answer) else answer  # type: ignore[no-any-return]
+
+
+class _Steps:
+    """Saves the latest step that a handler has reported, at most twice a second."""
+
+    def __init__(self, checkpoint: Mapping[str, Any], save: Save) -> None:
+        self._checkpoint, self._save = dict(checkpoint), save
+        self._loop = asyncio.get_running_loop()
+        self._latest, self._closed = "", False
+        self._saving: asyncio.Task[None] | None = None
+
+    def report(self, step: str) -> None:
+        self._latest = whole(step[:_STEP_CHARACTERS])
+        if not self._closed:  # A thread can outlive its attempt.
+            self._loop.call_soon_threadsafe(self._wake)
+
+    def _wake(self) -> None:
+        if not self._closed and (self._saving is None or self._saving.done()):
+            self._saving = self._loop.create_task(self._catch_up())
+
+    async def _catch_up(self) -> None:
+        saved = self._checkpoint.get(CURRENT_STEP)
+        while saved != self._latest:
+            saved = self._checkpoint[CURRENT_STEP] = self._latest
+            try:
+                await self._save(dict(self._checkpoint))
+            except Exception as error:  # Not worth the attempt.
+                logger.warning("a handler's step could not be saved: %r", error)
+            await asyncio.sleep(_STEP_SECONDS)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        if self._saving:
+            self._saving.cancel()
+            await asyncio.wait([self._saving])
 
 
 def _failure(message: str, context: Mapping[str, Any], *, final: bool = False) -> HandleResponse:

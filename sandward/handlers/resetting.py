@@ -22,7 +22,7 @@ class FileResetter(SandboxedAgent):
         first, own = (f"task-{task.id}-start-{each}" for each in (1, stage))
         async with (
             self.client(task) as client,
-            await lease_for_task(client, chat, task.agent_id, task.profile, "") as sandbox,
+            await lease_for_task(client, chat, task.agent_id, task.profile, "", task.requester) as sandbox,
         ):
             names = [each.name for each in await client.list_checkpoints(chat)]
             if own in names:

@@ -44,11 +44,12 @@ class SandboxedAgent(Agent):
 
     @contextlib.asynccontextmanager
     async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
-        wanted = (chat_of(task), task.agent_id, task.profile, task.idempotency_key)
+        wanted = (chat_of(task), task.agent_id, task.profile, task.idempotency_key, task.requester)
         async with self.client(task) as client, await lease_for_task(client, *wanted) as sandbox:
             await sandbox.renew()
             keep = bool(task.chat_id)
             try:
+                await _bring_files(client, sandbox, task)
                 yield sandbox
             except (Defer, UnavailableError, ResourceExhaustedError, asyncio.CancelledError):
                 keep = True
@@ -75,7 +76,7 @@ def chat_of(task: Task) -> str:
 
 
 async def lease_for_task(
-    client: AsyncClient, chat_id: str, agent_id: str, profile: str, request_id: str
+    client: AsyncClient, chat_id: str, agent_id: str, profile: str, request_id: str, requester: str = ""
 ) -> AsyncSandbox:
     """The chat's own sandbox if it has one that fits the task, whatever its workspace."""
     with contextlib.suppress(NotFoundError):
@@ -84,10 +85,24 @@ async def lease_for_task(
         if fits and live.state != Sandbox.STATE_FAILED:
             if live.state != Sandbox.STATE_RUNNING:
                 await client.start(chat_id)
-            return await client.connect(chat_id, request_id=request_id)
+            return await client.connect(chat_id, request_id=request_id, requester=requester)
     return await client.create(
-        chat_id, agent_id=agent_id, policy=Policy(profile=profile), request_id=request_id
+        chat_id,
+        agent_id=agent_id,
+        policy=Policy(profile=profile),
+        request_id=request_id,
+        requester=requester,
     )
+
+
+async def _bring_files(client: AsyncClient, sandbox: AsyncSandbox, task: Task) -> None:
+    """Those of its conversation with a person. One that is there stays, as an agent may have worked on it."""
+    for path, file_id in (each for message in task.messages for each in message.files.items()):
+        try:
+            await sandbox.files.lstat(path)
+        except NotFoundError:
+            content = b"".join([part async for part in client.read_task_file(task.id, file_id)])
+            await sandbox.files.write(path, content, callers_file=True)
 
 
 async def find_action(sandbox: AsyncSandbox, request_id: str) -> Action | None:

@@ -1,6 +1,5 @@
 """The `command` and `model` agents on real sandboxes. The model is a scripted server."""
 
-import http.server
 import json
 import threading
 
@@ -9,53 +8,14 @@ import pytest
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.key_pb2 import ROLE_SERVICE
 from tests.support.calls import sh
+from tests.support.models import calls, scripted_model, shell
 from tests.support.processes import eventually
-
-
-class Model(http.server.ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Endpoint)
-        self.script, self.requests = [], []
-
-    def told(self):
-        return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
-
-
-class Endpoint(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        assert self.headers["authorization"] == "Bearer model-secret"
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        step = self.server.script.pop(0)
-        message = {"role": "assistant", "content": step} if isinstance(step, str) else step
-        body = json.dumps(
-            {"error": {"message": "scripted"}}
-            if isinstance(step, int)
-            else {"choices": [{"message": message}]}
-        )
-        self.send_response(step if isinstance(step, int) else 200)
-        self.send_header("content-type", "application/json")
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-
-def calls(*functions):
-    listed = [
-        {"id": f"c{n}", "type": "function", "function": {"name": name, "arguments": text}}
-        for n, (name, text) in enumerate(functions)
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": listed}
-
-
-def shell(command):
-    return calls(("shell", json.dumps({"command": command})))
 
 
 @pytest.fixture
 def model():
-    with Model() as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+    with scripted_model() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 import asyncio
 import collections
+import copy
 import json
 import random
 import subprocess
 import sys
 import threading
+from datetime import datetime
 
 import pytest
 import sqlalchemy as sa
@@ -20,7 +22,7 @@ from sandward.client import (
 )
 from sandward.handlers import AgentError, FallbackChain, serving
 from tests.support.calls import refused
-from tests.support.masters import Master
+from tests.support.masters import CHECKOUT, Master
 from tests.support.processes import eventually
 
 
@@ -270,6 +272,45 @@ async def test_the_same_functions_run_with_no_server(tmp_path):
         {"text": "dc"},
         ["agent_a", "agent_b"],
     )
+
+
+async def test_objects_with_a_name_and_a_run_are_agents_and_a_task_is_a_mapping(tmp_path):
+    seen = []
+
+    class Worker:
+        def __init__(self, name):
+            self.name = name
+
+        async def run(self, task):
+            task.progress("working")
+            seen.append(json.loads(json.dumps(dict(copy.deepcopy(task)))))
+            if self.name == "agent_a":
+                raise AgentError("not mine", {"id": task["id"]})
+            return {"after": task["history"][-1]["error"]}
+
+    agents = [Worker("agent_a"), Worker("agent_b")]
+    task = await FallbackChain(agents, tmp_path / "tasks.db", max_attempts=2, backoff=0.01).run({"n": 1})
+    assert [each["state"] for each in seen] == ["AGENT_A_WORKING"] * 2 + ["AGENT_B_WORKING"]
+    expected = {"id": task.id, "input": {"n": 1}, "state": "COMPLETED", "max_attempts": 2}
+    assert task.items() >= expected.items() and task["result"] == {"after": "not mine"}
+    assert datetime.fromisoformat(task["created_at"]).tzinfo and task["created_at"] == seen[0]["created_at"]
+    first = {"agent": "agent_a", "number": 1, "error": "not mine", "context": {"id": task.id}}
+    assert task["history"][0] == dict(task.history[0]) == first
+    assert (task.get("progress"), "nonesuch" in task, len(task)) == (None, False, len(dict(task)))
+    for bad, error in ([Worker("a"), Worker("a")], "must differ"), ([Worker(None)], "must be text"):
+        with pytest.raises(ValueError, match=error):
+            FallbackChain(bad)
+
+
+@pytest.mark.long
+def test_the_demo_leaves_its_transitions_and_what_reached_a_person(tmp_path):
+    subprocess.run([sys.executable, CHECKOUT / "examples/demo_escalation.py"], cwd=tmp_path, check=True)
+    lines = [json.loads(line) for line in (tmp_path / "fallback.log").read_text().splitlines()]
+    escalated = json.loads((tmp_path / "escalated_tasks.json").read_text())
+    assert [each["state"] for each in escalated] == ["COMPLETED", "FAILED"]
+    reached = [line["task_id"] for line in lines if line["status"] == "HUMAN_WORKING"]
+    assert [each["id"] for each in escalated] == reached
+    assert len({line["task_id"] for line in lines}) == 5
 
 
 async def test_any_callable_works_and_an_exit_or_a_stray_cancellation_is_a_crash(tmp_path):

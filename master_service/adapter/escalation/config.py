@@ -1,5 +1,6 @@
 """The `escalation` section of the config."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,9 +15,17 @@ from sandward.wire.fields import grpc_target
 
 _REQUIRED = {"grpc": ("address",), "command": ("argv",), "model": ("base_url", "model")}
 _OPTIONAL = {
-    "grpc": ("token_env", "ca_file", "lease"),
+    "grpc": ("token_env", "ca_file", "lease", "steps"),
     "command": (),
-    "model": ("api_key_env", "system_prompt", "max_steps", "interpreter"),
+    "model": (
+        "api_key_env",
+        "system_prompt",
+        "max_steps",
+        "interpreter",
+        "parameters",
+        "extra_body",
+        "context_characters",
+    ),
 }
 
 
@@ -30,7 +39,18 @@ def _url(url: str) -> str:
     return url
 
 
+def _request_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in fields.keys() & {"model", "messages", "tools", "stream"}:
+        raise ValueError(f"{name} is the agent's own to set")
+    try:
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"is not plain JSON: {error}") from None
+    return fields
+
+
 _Target = Annotated[str, AfterValidator(grpc_target)]
+_RequestFields = Annotated[dict[str, Any], AfterValidator(_request_fields)]
 
 
 class ChainAgentConfig(Section, coerce_numbers_to_str=True):
@@ -47,6 +67,7 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     token_env: str = ""
     ca_file: Path | None = None
     lease: bool = False
+    steps: bool = False
 
     argv: list[str] = []
 
@@ -56,6 +77,9 @@ class ChainAgentConfig(Section, coerce_numbers_to_str=True):
     system_prompt: str = ""
     max_steps: Annotated[int, Field(ge=1, le=1000)] = 30
     interpreter: bool = False
+    parameters: _RequestFields = {}
+    extra_body: _RequestFields = {}
+    context_characters: Annotated[int, Field(ge=1000)] | None = None
 
     @pydantic.model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

@@ -14,13 +14,15 @@ from master_service.domain.tasks import Deferral, Failure, Success, Task
 from master_service.usecase.escalation.ports import Delivery, Handler
 from sandward.escalation.v1 import handler_pb2
 from sandward.escalation.v1.handler_pb2 import HandleRequest, HandleResponse
-from sandward.escalation.v1.handler_pb2_grpc import TaskHandlerServiceStub
+from sandward.escalation.v1.handler_pb2_grpc import SteppedHandlerServiceStub, TaskHandlerServiceStub
 from sandward.wire.endpoint import Endpoint
 from sandward.wire.errors import field_refusal
+from sandward.wire.json_values import from_message
 from sandward.wire.tracing import trace_headers
 
 # So that the worker's own timeout comes first, and names the cause.
 _DEADLINE_SLACK_SECONDS = 1
+_STEP_CHARACTERS = 200
 
 
 class LocalCode(Protocol):
@@ -88,6 +90,7 @@ class RemoteHandler:
             config.address, config.ca_file.read_bytes() if config.ca_file else None
         ).open()
         self._stub = TaskHandlerServiceStub(self._channel)
+        self._stepped = SteppedHandlerServiceStub(self._channel) if config.steps else None
 
     async def handle(self, delivery: Delivery) -> Success | Failure | Deferral:
         request, ask = handle_request(delivery.task, delivery.earlier), functools.partial(self._ask, delivery)
@@ -95,10 +98,12 @@ class RemoteHandler:
 
     async def _ask(self, delivery: Delivery, request: HandleRequest) -> HandleResponse:
         seconds = delivery.seconds + _DEADLINE_SLACK_SECONDS
+        metadata = (*self._credentials, *trace_headers())
         try:
-            response: HandleResponse = await self._stub.Handle(
-                request, metadata=(*self._credentials, *trace_headers()), timeout=seconds
-            )
+            if self._stepped:
+                call = self._stepped.HandleInSteps(request, metadata=metadata, timeout=seconds)
+                return await _follow_steps(call, from_message(request.checkpoint), delivery)
+            response: HandleResponse = await self._stub.Handle(request, metadata=metadata, timeout=seconds)
             return response
         except grpc.aio.AioRpcError as error:
             # gRPC gives this code to an oversized message too, which no wait will mend.
@@ -117,3 +122,15 @@ class RemoteHandler:
 
     async def aclose(self) -> None:
         await self._channel.close()
+
+
+async def _follow_steps(call: Any, checkpoint: Mapping[str, Any], delivery: Delivery) -> HandleResponse:
+    try:
+        async for event in call:
+            if event.HasField("answer"):
+                answer: HandleResponse = event.answer
+                return answer
+            await delivery.save({**checkpoint, "current_step": event.step[:_STEP_CHARACTERS]})
+    finally:
+        call.cancel()
+    return HandleResponse()

@@ -28,23 +28,27 @@ from sandward.escalation.v1 import task_pb2 as sandward_dot_escalation_dot_v1_do
 from sandward.master.v1 import sandbox_pb2 as sandward_dot_master_dot_v1_dot_sandbox__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$sandward/escalation/v1/handler.proto\x12\x16sandward.escalation.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a!sandward/escalation/v1/task.proto\x1a sandward/master/v1/sandbox.proto\"\xd3\x02\n\rHandleRequest\x12*\n\x04task\x18\x01 \x01(\x0b\x32\x1c.sandward.escalation.v1.Task\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12+\n\ncheckpoint\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x33\n\rearlier_turns\x18\x07 \x03(\x0b\x32\x1c.sandward.escalation.v1.Turn\x12\x13\n\x0binstruction\x18\x08 \x01(\t\x12,\n\x07sandbox\x18\t \x01(\x0b\x32\x1b.sandward.master.v1.Sandbox\x12(\n\x05lease\x18\n \x01(\x0b\x32\x19.sandward.master.v1.Lease\"%\n\x04Turn\x12\r\n\x05input\x18\x01 \x01(\t\x12\x0e\n\x06result\x18\x02 \x01(\t\"\xb0\x01\n\x0eHandleResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x32\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x1f.sandward.escalation.v1.FailureH\x00\x12\x34\n\x08\x64\x65\x66\x65rral\x18\x03 \x01(\x0b\x32 .sandward.escalation.v1.DeferralH\x00\x42\t\n\x07outcome\"S\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12(\n\x07\x63ontext\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\r\n\x05\x66inal\x18\x03 \x01(\x08\"w\n\x08\x44\x65\x66\x65rral\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12.\n\x0bretry_after\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct2m\n\x12TaskHandlerService\x12W\n\x06Handle\x12%.sandward.escalation.v1.HandleRequest\x1a&.sandward.escalation.v1.HandleResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$sandward/escalation/v1/handler.proto\x12\x16sandward.escalation.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a!sandward/escalation/v1/task.proto\x1a sandward/master/v1/sandbox.proto\"`\n\x0bHandleEvent\x12\x0e\n\x04step\x18\x01 \x01(\tH\x00\x12\x38\n\x06\x61nswer\x18\x02 \x01(\x0b\x32&.sandward.escalation.v1.HandleResponseH\x00\x42\x07\n\x05\x65vent\"\xd3\x02\n\rHandleRequest\x12*\n\x04task\x18\x01 \x01(\x0b\x32\x1c.sandward.escalation.v1.Task\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12+\n\ncheckpoint\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x33\n\rearlier_turns\x18\x07 \x03(\x0b\x32\x1c.sandward.escalation.v1.Turn\x12\x13\n\x0binstruction\x18\x08 \x01(\t\x12,\n\x07sandbox\x18\t \x01(\x0b\x32\x1b.sandward.master.v1.Sandbox\x12(\n\x05lease\x18\n \x01(\x0b\x32\x19.sandward.master.v1.Lease\"%\n\x04Turn\x12\r\n\x05input\x18\x01 \x01(\t\x12\x0e\n\x06result\x18\x02 \x01(\t\"\xb0\x01\n\x0eHandleResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x32\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x1f.sandward.escalation.v1.FailureH\x00\x12\x34\n\x08\x64\x65\x66\x65rral\x18\x03 \x01(\x0b\x32 .sandward.escalation.v1.DeferralH\x00\x42\t\n\x07outcome\"S\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12(\n\x07\x63ontext\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\r\n\x05\x66inal\x18\x03 \x01(\x08\"w\n\x08\x44\x65\x66\x65rral\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12.\n\x0bretry_after\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct2m\n\x12TaskHandlerService\x12W\n\x06Handle\x12%.sandward.escalation.v1.HandleRequest\x1a&.sandward.escalation.v1.HandleResponse2v\n\x15SteppedHandlerService\x12]\n\rHandleInSteps\x12%.sandward.escalation.v1.HandleRequest\x1a#.sandward.escalation.v1.HandleEvent0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sandward.escalation.v1.handler_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_HANDLEREQUEST']._serialized_start=196
-  _globals['_HANDLEREQUEST']._serialized_end=535
-  _globals['_TURN']._serialized_start=537
-  _globals['_TURN']._serialized_end=574
-  _globals['_HANDLERESPONSE']._serialized_start=577
-  _globals['_HANDLERESPONSE']._serialized_end=753
-  _globals['_FAILURE']._serialized_start=755
-  _globals['_FAILURE']._serialized_end=838
-  _globals['_DEFERRAL']._serialized_start=840
-  _globals['_DEFERRAL']._serialized_end=959
-  _globals['_TASKHANDLERSERVICE']._serialized_start=961
-  _globals['_TASKHANDLERSERVICE']._serialized_end=1070
+  _globals['_HANDLEEVENT']._serialized_start=195
+  _globals['_HANDLEEVENT']._serialized_end=291
+  _globals['_HANDLEREQUEST']._serialized_start=294
+  _globals['_HANDLEREQUEST']._serialized_end=633
+  _globals['_TURN']._serialized_start=635
+  _globals['_TURN']._serialized_end=672
+  _globals['_HANDLERESPONSE']._serialized_start=675
+  _globals['_HANDLERESPONSE']._serialized_end=851
+  _globals['_FAILURE']._serialized_start=853
+  _globals['_FAILURE']._serialized_end=936
+  _globals['_DEFERRAL']._serialized_start=938
+  _globals['_DEFERRAL']._serialized_end=1057
+  _globals['_TASKHANDLERSERVICE']._serialized_start=1059
+  _globals['_TASKHANDLERSERVICE']._serialized_end=1168
+  _globals['_STEPPEDHANDLERSERVICE']._serialized_start=1170
+  _globals['_STEPPEDHANDLERSERVICE']._serialized_end=1288
 # @@protoc_insertion_point(module_scope)

@@ -23,6 +23,36 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class HandleEvent(_message.Message):
+    """One message of HandleInSteps."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    step: _builtins.str
+    """Becomes the task's step."""
+    @_builtins.property
+    def answer(self) -> Global___HandleResponse:
+        """Ends the attempt. A stream that ends without one is a failed attempt."""
+
+    def __init__(
+        self,
+        *,
+        step: _builtins.str = ...,
+        answer: Global___HandleResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "event", b"event", "step", b"step"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "event", b"event", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["step", "answer"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___HandleEvent: _TypeAlias = HandleEvent  # noqa: Y015
+
+@_typing.final
 class HandleRequest(_message.Message):
     """The request of Handle."""
 

@@ -101,3 +101,79 @@ class TaskHandlerService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class SteppedHandlerServiceStub:
+    """What an agent with `steps: true` implements, in place of TaskHandlerService.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.HandleInSteps = channel.unary_stream(
+                '/sandward.escalation.v1.SteppedHandlerService/HandleInSteps',
+                request_serializer=sandward_dot_escalation_dot_v1_dot_handler__pb2.HandleRequest.SerializeToString,
+                response_deserializer=sandward_dot_escalation_dot_v1_dot_handler__pb2.HandleEvent.FromString,
+                _registered_method=True)
+
+
+class SteppedHandlerServiceServicer:
+    """What an agent with `steps: true` implements, in place of TaskHandlerService.
+    """
+
+    def HandleInSteps(self, request, context):
+        """As Handle, but it may say what it is doing, any number of times, before its answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SteppedHandlerServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'HandleInSteps': grpc.unary_stream_rpc_method_handler(
+                    servicer.HandleInSteps,
+                    request_deserializer=sandward_dot_escalation_dot_v1_dot_handler__pb2.HandleRequest.FromString,
+                    response_serializer=sandward_dot_escalation_dot_v1_dot_handler__pb2.HandleEvent.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'sandward.escalation.v1.SteppedHandlerService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('sandward.escalation.v1.SteppedHandlerService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class SteppedHandlerService:
+    """What an agent with `steps: true` implements, in place of TaskHandlerService.
+    """
+
+    @staticmethod
+    def HandleInSteps(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sandward.escalation.v1.SteppedHandlerService/HandleInSteps',
+            sandward_dot_escalation_dot_v1_dot_handler__pb2.HandleRequest.SerializeToString,
+            sandward_dot_escalation_dot_v1_dot_handler__pb2.HandleEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

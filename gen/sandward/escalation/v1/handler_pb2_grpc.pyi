@@ -65,3 +65,34 @@ class TaskHandlerServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
 def add_TaskHandlerServiceServicer_to_server(servicer: TaskHandlerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class SteppedHandlerServiceStub:
+    """What an agent with `steps: true` implements, in place of TaskHandlerService."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> SteppedHandlerServiceAsyncStub: ...
+    HandleInSteps: _grpc.UnaryStreamMultiCallable[_handler_pb2.HandleRequest, _handler_pb2.HandleEvent]
+    """As Handle, but it may say what it is doing, any number of times, before its answer."""
+
+@_typing.type_check_only
+class SteppedHandlerServiceAsyncStub(SteppedHandlerServiceStub):
+    """What an agent with `steps: true` implements, in place of TaskHandlerService."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    HandleInSteps: _aio.UnaryStreamMultiCallable[_handler_pb2.HandleRequest, _handler_pb2.HandleEvent]  # type: ignore[assignment]
+    """As Handle, but it may say what it is doing, any number of times, before its answer."""
+
+class SteppedHandlerServiceServicer(metaclass=_abc_1.ABCMeta):
+    """What an agent with `steps: true` implements, in place of TaskHandlerService."""
+
+    @_abc_1.abstractmethod
+    def HandleInSteps(
+        self,
+        request: _handler_pb2.HandleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_handler_pb2.HandleEvent], _abc.AsyncIterator[_handler_pb2.HandleEvent]]:
+        """As Handle, but it may say what it is doing, any number of times, before its answer."""
+
+def add_SteppedHandlerServiceServicer_to_server(servicer: SteppedHandlerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

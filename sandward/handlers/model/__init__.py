@@ -1,0 +1,1 @@
+"""The built-in `model` agent: a tool-calling loop on an OpenAI-compatible endpoint."""
