@@ -82,6 +82,8 @@ def contents(client):
         "audit": client.audit_records(),
         "tasks": client.list_tasks()[0],
     }
+    for chat in listings["titled"]:
+        chat.ClearField("sandbox_id")  # That one won't be live.
     return {name: list(map(MessageToDict, found)) for name, found in listings.items()}
 
 
