@@ -39,7 +39,7 @@ def readers_master(handlers_socket):
     """It has the gate on, the tenant of configuration.md, and the agents of escalation.md."""
     with socket.socket() as no_model:
         no_model.bind(("127.0.0.1", 0))
-        agents = example("docs/escalation.md", "yaml", "agents:")
+        agents = example("docs/escalation.md", "yaml", "my-model")
         agents = replaced(agents, HANDLERS_ADDRESS, f"unix://{handlers_socket}")
         agents = replaced(agents, "8080", no_model.getsockname()[1])
         tenants = replaced(example("docs/configuration.md", "yaml", "listen:"), "7411", 0)
@@ -150,6 +150,11 @@ def test_a_deletion_is_undone_and_its_chat_forked(terminal, reader, scratch):
     assert "1 deleted: data.txt" in screen
     assert [each.read_text() for each in scratch.glob("tmp.*/*")] == ["precious\n"]
     assert reader.connect("experiment").files.read("data.txt") == b"other\n"
+
+
+def test_a_conversation_with_a_file_ends_in_an_answer(master, scratch):
+    screen = Terminal(master.env, scratch).paste(shell_example("docs/help-desk.md", "task follow-up"))
+    assert "\norder 1042\n" in screen and "is COMPLETED by first for olga" in screen
 
 
 def test_an_artifact_is_kept_and_fetched(terminal):

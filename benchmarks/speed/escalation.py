@@ -66,7 +66,7 @@ def _copy_finished_tasks(host: Master) -> None:
                 (copy, _TASKS),
             )
             database.execute(
-                "INSERT INTO task_transitions SELECT tenant, number + ?, task_id || ?, status"
+                "INSERT INTO task_transitions SELECT tenant, number + ?, task_id || ?, status, is_step"
                 " FROM task_transitions WHERE number <= ?",
                 (copy * last, copy, last),
             )

@@ -21,11 +21,6 @@ MAX_FILE_BYTES = 25 * 2**20
 _PART_BYTES = 2**20
 
 
-def chat_of(task: Task) -> str:
-    """The chat in whose sandbox agents work on it."""
-    return task.chat_id or f"task-{task.task_id}"
-
-
 def is_overdue(item: Task | Ticket, seconds: float, now: float) -> bool:
     """Whether it has waited that long for an operator."""
     if isinstance(item, Ticket):

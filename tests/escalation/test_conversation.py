@@ -62,7 +62,8 @@ async def test_a_hand_back_runs_the_chain_again_with_the_instruction_and_only_on
     assert (await world.answer(tasks, call, Success({"text": "ok"}))).status == "COMPLETED"
     records = await rows(world, sa.select(audit_records.c.kind, audit_records.c.details).order_by("sequence"))
     assert [kind for kind, _ in records] == ["task_claimed", "task_handed_back", "task_handed_back"]
-    assert records[1][1] == {"task_id": task.id, "requester": "uma", "decider": "ann", "on_behalf_of": "olga"}
+    named = {"task_id": task.id, "requester": "uma", "decider": "ann", "on_behalf_of": "olga"}
+    assert named.items() <= records[1][1].items() and "use v2" not in str(records)
 
 
 async def test_a_refused_hand_back_leaves_no_message(world):

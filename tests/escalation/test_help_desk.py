@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 import os
+import socket
 import time
 import urllib.request
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from sandward.cli.console import Inbox
 from sandward.client import (
@@ -35,7 +37,10 @@ def chain_of(name, **settings):
 
 @pytest.fixture(scope="module")
 def desk():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     config = {
+        "metrics_listen": f"127.0.0.1:{port}",
         "escalation": chain_of("shell", kind="command", argv=AGENT),
         "tenants": {"acme": {"escalation": chain_of("shell", kind="command", argv=["echo", "acme's own"])}},
     }
@@ -171,6 +176,37 @@ def test_a_tenant_has_its_own_agents_and_sees_no_others_files(desk, owner):
         ):
             with refused(NotFoundError, "TASK_NOT_FOUND"):
                 call()
+
+
+def test_a_follow_up_is_not_counted_as_an_escalation(desk, owner):
+    def measured():
+        with urllib.request.urlopen(f"http://{desk.config['metrics_listen']}/metrics") as answer:
+            samples = [
+                each
+                for family in text_string_to_metric_families(answer.read().decode())
+                for each in family.samples
+            ]
+        return [
+            sum(
+                each.value
+                for each in samples
+                if each.name == f"sandward_task_{name}" and labels.items() <= each.labels.items()
+            )
+            for name, labels in (
+                ("transitions_total", {"status": "HUMAN_WORKING"}),
+                ("queue_depth", {"tenant": "default", "stage": "human"}),
+                ("stage_duration_seconds_count", {"stage": "shell", "outcome": "escalated"}),
+            )
+        ]
+
+    before = measured()
+    task_id = escalated(owner, chain="shell")
+    for _ in range(3):
+        owner.add_follow_up(task_id, "any news?")
+    owner.claim_task(task_id)
+    owner.reply_to_task(task_id, "soon")
+    owner.release_task(task_id)
+    assert measured() == [count + 1 for count in before]
 
 
 @pytest.fixture

@@ -40,6 +40,16 @@ def test_a_public_address_needs_tls_or_an_explicit_setting(load):
         ("leases: 5m", "leases: must hold keys and their values"),
         ("escalation: {agents: {a: {address: 'http://a:1'}}}", "escalation.agents.a.address: is a URL"),
         ("escalation: {agents: {a: {kind: model, base_url: 'a:1/v1'}}}", "a.base_url: must begin with http"),
+        ("escalation: {agents: {a: {address: 'a:1'}}}", "escalation: agents do nothing"),
+        (
+            "escalation: {agents: {a: {kind: command, argv: [x], lease: true}}}",
+            "lease is for an agent of kind grpc",
+        ),
+        (
+            "tenants: {a: {escalation: {agents: {x: {address: 'a:1'}}, chains: {c: [x]}}}, "
+            "b: {escalation: {chains: {c: [x]}}}}",
+            "tenants.b.escalation: chains.c: there is no agent 'x'",
+        ),
         ("deps_dir: /no/such", "deps_dir: /no/such does not exist"),
         (
             "tenants: {a: {profiles: {p: {network: {mod: open}}}}}",
