@@ -97,6 +97,7 @@ services:
     # It has its own two keys, and none of the master's secrets or files.
     environment:
       SANDWARD_BOT_TOKEN: ${SANDWARD_BOT_TOKEN:-}
+      SANDWARD_BOT_REFRESH_TOKEN: ${SANDWARD_BOT_REFRESH_TOKEN:-}
       SANDWARD_BOT_SERVICE_KEY: ${SANDWARD_BOT_SERVICE_KEY:-}
       SANDWARD_BOT_OPERATOR_KEY: ${SANDWARD_BOT_OPERATOR_KEY:-}
     volumes:

@@ -18,9 +18,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from sandward.client import AlreadyExistsError, FailedPreconditionError, NotFoundError
 from sandward.master.v1.approval_pb2 import WatchTicketsRequest
 from sandward.master.v1.approval_pb2_grpc import ApprovalServiceStub
+from sandward.wire.errors import Refusal
 from sandward.wire.logs import _Formatter
+from sandward.wire.telemetry import providers
 from tests.gateway.conftest import Http
 from tests.support.calls import bearer, sh
+from tests.support.models import ENVIRONMENT, refusal, scripted_model
 from tests.support.processes import eventually
 
 ERROR = 2
@@ -112,6 +115,83 @@ def test_one_trace_runs_from_the_caller_through_escalation_and_the_master_to_the
         if line.get("trace_id") == trace_id.hex()
     ]
     assert {"INIT", "running", "COMPLETED"} <= set(traced)
+
+
+def test_a_call_of_a_model_is_a_span_with_its_tokens_and_none_of_its_words(new_master, receiver):
+    with scripted_model() as model:
+        model.script += [refusal(500, "private error"), "private answer"]
+        agent = model.agent(parameters={"temperature": 0.5, "max_completion_tokens": 9})
+        master = new_master(
+            {"escalation": {"agents": {"a": agent}, "chains": {"default": ["a"]}}},
+            env=receiver.env | ENVIRONMENT,
+        )
+        with master.client() as client:
+            assert client.wait_for_task(client.submit_task("private").task_id).status == "COMPLETED"
+    master.kill(signal.SIGTERM)
+    failed, answered = receiver.named("chat m")
+    assert (failed.status.code, values(failed.attributes)["error.type"]) == (ERROR, "server_error")
+    assert (answered.kind, answered.parent_span_id) == (
+        answered.SPAN_KIND_CLIENT,
+        receiver.named("attempt a")[0].span_id,
+    )
+    attributes = values(answered.attributes)
+    assert [each.string_value for each in attributes.pop("gen_ai.response.finish_reasons").values] == ["stop"]
+    assert attributes == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "m",
+        "gen_ai.request.temperature": 0.5,
+        "gen_ai.request.max_tokens": 9,
+        "gen_ai.response.id": "r1",
+        "gen_ai.response.model": "m-1",
+        "gen_ai.usage.input_tokens": 7,
+        "gen_ai.usage.output_tokens": 3,
+        "server.address": "127.0.0.1",
+        "server.port": model.server_port,
+    }
+    tokens = receiver.points["gen_ai.client.token.usage"]
+    assert {values(each.attributes)["gen_ai.token.type"]: each.sum for each in tokens} == {
+        "input": 7,
+        "output": 3,
+    }
+    assert b"private" not in receiver.received
+
+
+def test_the_standard_exporters_work_alone_and_in_lists(new_master, receiver):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    chosen = {
+        "OTEL_TRACES_EXPORTER": "Console, otlp",
+        "OTEL_METRICS_EXPORTER": "prometheus,console",
+        "OTEL_LOGS_EXPORTER": "console",
+        "OTEL_EXPORTER_PROMETHEUS_HOST": "127.0.0.1",
+        "OTEL_EXPORTER_PROMETHEUS_PORT": port,
+    }
+    master = new_master(env=receiver.env | chosen, gateway=True)
+    assert Http(master)("POST", "/tasks", {"input": master.token})[0] == 200
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
+        assert b"sandward_gateway_request_duration_seconds_count" in answer.read()
+    master.process.terminate()
+    printed = master.process.stdout.read()
+    master.process.communicate()
+    master.process = None
+    assert "/SubmitTask" in printed and "sandward.task.transitions" in printed
+    assert "sandward.transitions" in printed and "[secret]" in printed and master.token not in printed
+    assert receiver.named("SubmitTask") and not receiver.points
+
+
+@pytest.mark.parametrize(
+    ("variables", "error"),
+    [
+        ({"OTEL_TRACES_EXPORTER": "prometheus"}, "'prometheus' is not installed; use console, otlp or none"),
+        ({"OTEL_METRICS_EXPORTER": "prometheus", "OTEL_EXPORTER_PROMETHEUS_PORT": "x"}, "is not a port"),
+    ],
+)
+def test_an_exporter_that_cannot_work_is_refused(monkeypatch, variables, error):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(Refusal, match=error), providers("test", None):
+        pass
 
 
 def test_the_gateway_passes_a_trace_on(new_master, receiver):
