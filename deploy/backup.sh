@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Back up every BACKUP_SECONDS into a new folder of BACKUP_DIR, and keep the last BACKUP_KEEP.
-# A backup has the files of SANDWARD_HOME, the PostgreSQL database that the PG* variables name, and the bots'
-# stores in BOT_HOME.
+# A backup has the files of SANDWARD_HOME, the bots' state in BOT_HOME, and the PostgreSQL database that
+# SANDWARD_DATABASE_URL or the PG* variables name.
 # Usage: backup.sh [once]
 set -euo pipefail
 shopt -s nullglob
@@ -25,7 +25,7 @@ copy_master() {
   # 1 says that a file changed while it was read, as a running sandbox's do.
   tar -C "$home" --xattrs --xattrs-include='user.*' --numeric-owner --sparse -cpf "$1/files.tar" \
     -T /dev/null "${present[@]}" || [ $? = 1 ]
-  pg_dump --no-owner --no-password >"$1/database.sql"
+  pg_dump --no-owner --no-password ${SANDWARD_DATABASE_URL:+"$SANDWARD_DATABASE_URL"} >"$1/database.sql"
 }
 
 # A running bot locks other readers out of its SQLite store. A copy of files that have not changed meanwhile

@@ -4,14 +4,13 @@ import contextlib
 import os
 import sqlite3
 import subprocess
-from urllib.parse import urlsplit
 
 import pytest
 
 from sandward.bots.store import Store
 from tests.support.calls import sh
 from tests.support.masters import CHECKOUT, Master, clean_environment
-from tests.support.postgres import new_database
+from tests.support.postgres import client_programs, new_database
 from tests.support.processes import eventually
 
 SCRIPT = CHECKOUT / "deploy/backup.sh"
@@ -34,20 +33,17 @@ def back_up(folder, **variables):
 
 
 @pytest.mark.long
-def test_a_backup_of_a_running_master_and_bot_restores(new_master, postgres, scratch, needs):
-    needs("pg_dump")
+def test_a_backup_of_a_running_master_and_bot_restores(new_master, postgres, scratch, monkeypatch):
+    monkeypatch.setenv("PATH", f"{client_programs(scratch / 'bin')}:{os.environ['PATH']}")
     original, restored = (new_database(postgres.get_connection_url()) for _ in range(2))
-    master, url = new_master({"database_url": original}), urlsplit(original)
-    server = {"PGHOST": url.hostname, "PGPORT": url.port, "PGUSER": url.username, "PGPASSWORD": url.password}
+    master = new_master({"database_url": original})
     with master.client() as client, contextlib.closing(Store(scratch / "bots/max.db")) as store:
         store.bind("account")
         sh(client.create("c"), "echo kept > file")
         task_id = client.submit_task("help").task_id
         made = []
         for _ in range(3):
-            done = back_up(
-                scratch, SANDWARD_HOME=master.home, PGDATABASE=url.path[1:], BACKUP_KEEP=2, **server
-            )
+            done = back_up(scratch, SANDWARD_HOME=master.home, SANDWARD_DATABASE_URL=original, BACKUP_KEEP=2)
             assert done.returncode == 0, done.stderr
             made.append(backups(scratch)[-1])
     assert backups(scratch) == made[1:] and made[-1].stat().st_mode & 0o077 == 0
@@ -58,7 +54,11 @@ def test_a_backup_of_a_running_master_and_bot_restores(new_master, postgres, scr
     subprocess.run(
         ["tar", "-C", scratch / "home", "--numeric-owner", "-xpf", made[-1] / "files.tar"], check=True
     )
-    subprocess.run(["psql", "-qv", "ON_ERROR_STOP=1", "-f", made[-1] / "database.sql", restored], check=True)
+    subprocess.run(
+        ["psql", "-qv", "ON_ERROR_STOP=1", restored],
+        input=(made[-1] / "database.sql").read_bytes(),
+        check=True,
+    )
     with (
         contextlib.closing(Master(scratch, {"database_url": restored}).start()) as new,
         new.client() as client,
