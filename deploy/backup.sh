@@ -62,7 +62,7 @@ if [ "${1:-}" = once ]; then
   exit
 fi
 
-trap 'jobs -p | xargs -r kill; exit 0' TERM INT
+trap 'jobs -p | xargs -r kill 2>/dev/null || :; exit 0' TERM INT
 pause() { sleep "$1" & wait $!; }
 while :; do
   # Counted from the last backup, so that restarts don't push the older ones out.
