@@ -5,6 +5,7 @@ import json
 import pytest
 import sqlalchemy as sa
 
+from master_service.adapter.escalation.handlers import ResettingHandler
 from master_service.adapter.escalation.transition_log import TransitionLog
 from master_service.domain.conversation import Message, MessageKind
 from master_service.domain.tasks import AgentLimits, Chain, Deferral, Failure, Success, Transition
@@ -64,6 +65,21 @@ async def test_a_hand_back_runs_the_chain_again_with_the_instruction_and_only_on
     assert [kind for kind, _ in records] == ["task_claimed", "task_handed_back", "task_handed_back"]
     named = {"task_id": task.id, "requester": "uma", "decider": "ann", "on_behalf_of": "olga"}
     assert named.items() <= records[1][1].items() and "use v2" not in str(records)
+
+
+async def test_files_are_not_reset_after_a_hand_back(world):
+    class Resetter:
+        async def handle(self, delivery):
+            resets.append(delivery.task.idempotency_key)
+            return Success({})
+
+    resets, resetting = [], ResettingHandler(world.handler, Resetter(), {("default", "default")})
+    tasks = await world.engine({"a": (resetting, AgentLimits())})
+    task = await tasks.submit(ANN, Submission("job"))
+    await escalate(world, tasks)
+    await tasks.hand_back(ANN, task.id, said(HAND_BACK))
+    await escalate(world, tasks)
+    assert resets == [f"{task.id}-1-1"]
 
 
 async def test_a_refused_hand_back_leaves_no_message(world):

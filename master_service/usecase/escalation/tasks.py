@@ -5,7 +5,7 @@ import copy
 import hashlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from master_service.domain.conversation import File, Message, MessageKind
@@ -48,7 +48,7 @@ class Submission:
 
     def digest(self) -> str:
         """Without the requester, so that it is what an earlier release stored for the same request."""
-        content = {name: value for name, value in asdict(self).items() if name != "requester"}
+        content = {name: value for name, value in vars(self).items() if name != "requester"}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
