@@ -1,5 +1,6 @@
 """A bot's settings, from a YAML file, and its secrets, from the environment."""
 
+import hashlib
 import os
 import re
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated
 import pydantic
 from pydantic import AfterValidator, Field
 
-from sandward.wire.config_types import ExistingPath, Section, Size, describe_problems
+from sandward.wire.config_types import ExistingPath, Seconds, Section, Size, describe_problems
 from sandward.wire.documents import read_document
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
@@ -36,6 +37,8 @@ class _Section(Section, coerce_numbers_to_str=True, str_strip_whitespace=True):
 class OperatorsConfig(_Section):
     chat: Id
     users: Annotated[list[Id], Field(min_length=1)]
+    topic: Annotated[str, Field(pattern="^([1-9][0-9]*)?$")] = ""
+    remind_after: Annotated[Seconds, Field(ge=1)] | None = None
 
 
 class WebhookConfig(_Section):
@@ -56,6 +59,10 @@ class BotConfig(_Section):
     chain: str = ""
     agent_id: str = ""
     profile: str = ""
+    markdown: bool = False
+    mentions_only: bool = False
+    show_steps: bool = False
+    metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
     webhook: WebhookConfig | None = None
     ca_file: ExistingPath | None = None
 
@@ -68,6 +75,14 @@ class BotConfig(_Section):
     def qualified(self, platform_id: str) -> str:
         """A chat or a person as Sandward knows them: two platforms may use the same number."""
         return f"{self.name}:{platform_id}"
+
+    def own_chat(self, qualified: str) -> str:
+        """The reverse of `qualified`; empty for an id that is not this bot's."""
+        name, _, platform_id = qualified.partition(":")
+        return platform_id if name == self.name else ""
+
+    def request_id(self, account: str, event_id: str) -> str:
+        return self.qualified(hashlib.sha256(f"{account}\n{event_id}".encode()).hexdigest())
 
 
 def load_config(platform: str, path: Path) -> BotConfig:
@@ -89,6 +104,8 @@ def _problem(platform: str, config: BotConfig) -> str:
     for key in ("webhook", "ca_file"):
         if getattr(config, key) and platform != "max":
             return f"{key}: is only for MAX"
+    if config.operators and config.operators.topic and platform != "telegram":
+        return "operators.topic: is only for Telegram"
     if platform == "matrix" and not config.api_url:
         return "api_url: is required; give the homeserver's URL"
     users, chats = config.users, config.chats

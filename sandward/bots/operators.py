@@ -1,31 +1,25 @@
-"""The operators' chat: tickets and escalated tasks are posted there, and settled from there."""
+"""What operators do from their chat: each reply to a post, and each press of a button."""
 
 import asyncio
 import contextlib
 
+from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.bots.config import BotConfig, OperatorsConfig
-from sandward.bots.outbox import Outbox
+from sandward.bots.files import Files, Unusable
+from sandward.bots.outbox import Outbox, To
 from sandward.bots.platform import APPROVE, REJECT, Event, Platform, PlatformError
+from sandward.bots.posts import TASK_HINT, TICKET_HINT, Posts, cut
 from sandward.bots.store import Queue, Store
 from sandward.bots.text import parse_command
 from sandward.bots.workers import Workers, is_final
-from sandward.client import AsyncClient, NotFoundError, SandwardError
-from sandward.client.descriptions import (
-    describe_explanation,
-    describe_follow_up,
-    describe_task,
-    describe_ticket,
-    task_heading,
-    ticket_heading,
-)
+from sandward.client import AsyncClient, FailedPreconditionError, ResourceExhaustedError, SandwardError
+from sandward.client.descriptions import task_heading, ticket_heading
 from sandward.escalation.v1.task_pb2 import Task
 from sandward.master.v1.approval_pb2 import Ticket
+from sandward.wire.text import visible
 
-# So that one post can't take up the chat's rate limit for minutes.
-_MAX_POST_CHARACTERS = 10_000
 _SENDING_SECONDS = 10
-_TICKET_HINT = "Choose ✅ or ❌, or reply with /approve or /reject and a comment."
-_TASK_HINT = "Reply to this with the answer, or with /fail and a reason."
+_MAX_LISTED = 100
 
 
 class Operators:
@@ -36,6 +30,7 @@ class Operators:
         client: AsyncClient,
         store: Store,
         outbox: Outbox,
+        files: Files,
         platform: Platform,
         group: asyncio.TaskGroup,
     ) -> None:
@@ -44,128 +39,125 @@ class Operators:
         self._client = client
         self._store = store
         self._outbox = outbox
+        self._files = files
         self._platform = platform
+        self.posts = Posts(listed, client, store, outbox, files)
         self.workers = Workers("a decision", self._act_next, group)
-
-    def show_ticket(self, ticket: Ticket) -> None:
-        subject = f"ticket/{ticket.ticket_id}"
-        if ticket.state != Ticket.STATE_PENDING:
-            self._close(subject, ticket_heading(ticket))
-            return
-        unexplained = Ticket()
-        unexplained.CopyFrom(ticket)
-        unexplained.ClearField("explanation")
-        text = describe_ticket(unexplained)
-        # What can't be read whole here can't be approved here.
-        whole = len(text) <= _MAX_POST_CHARACTERS
-        hint = _TICKET_HINT if whole else f"Decide it after `sandward tickets show {ticket.ticket_id}`."
-        self._open(subject, _cut(text) + hint, buttons=whole)
-        if explanation := describe_explanation(ticket):
-            self._say(f"{subject}/explanation", f"On ticket {ticket.ticket_id}, {explanation}", subject)
-
-    def show_task(self, task: Task) -> None:
-        subject = f"task/{task.task_id}"
-        if task.state != Task.STATE_HUMAN_WORKING:
-            self._close(subject, task_heading(task))
-            return
-        first = Task()
-        first.CopyFrom(task)
-        first.ClearField("follow_ups")
-        self._open(subject, _cut(describe_task(first)) + _TASK_HINT)
-        for number, follow_up in enumerate(task.follow_ups):
-            text = _cut(f"task {task.task_id} has a {describe_follow_up(follow_up)}")
-            self._say(f"{subject}/follow-up/{number}", text, subject)
-
-    async def catch_up(self, kind: str) -> None:
-        """Tell of the tickets, or the tasks, that ended while nothing was watching."""
-        for subject in self._store.open_subjects():
-            if subject.startswith(f"{kind}/"):
-                try:
-                    if kind == "ticket":
-                        self.show_ticket(await self._client.get_ticket(subject.partition("/")[2]))
-                    else:
-                        self.show_task(await self._client.get_task(subject.partition("/")[2]))
-                except NotFoundError as error:
-                    self._close(subject, str(error))
 
     async def _act_next(self, chat: str) -> bool:
         for entry in self._store.entries(Queue.OPERATORS, chat, 1):
+            event = entry.event
+            if not self._store.post(chat, event.target):
+                # The platform can report a reply before it has answered the send.
+                await self._outbox.workers.rest(chat, _SENDING_SECONDS)
+            subject, has_buttons = self._store.post(chat, event.target) or ("", False)
+            to = To(chat, event.thread, quotes=subject)
             try:
-                reply = await self._act(entry.event)
-            except SandwardError as error:
-                if not is_final(error):
+                reply = await self._act(event, to, has_buttons)
+            except (Unusable, SandwardError) as error:
+                # To wait for room in a quota would hold up every other operator.
+                if not (isinstance(error, Unusable | ResourceExhaustedError) or is_final(error)):
                     raise
                 reply = f"That did not count: {error}"
-            self._say(f"{entry.event.id}/reply", reply)
-            if entry.event.choice:
+            self._outbox.say(to, f"{event.id}/reply", reply)
+            if event.choice:
                 with contextlib.suppress(PlatformError):  # A press can be too old to answer.
-                    await self._platform.acknowledge(entry.event)
+                    await self._platform.acknowledge(event)
             self._store.finish(entry)
             return True
         return False
 
-    async def _act(self, event: Event) -> str:
+    async def _act(self, event: Event, to: To, has_buttons: bool) -> str:
         """Gives what to answer, if the outcome's own post doesn't say it."""
-        if not self._store.post(event.chat, event.target):
-            # The platform can report a reply before it has answered the send.
-            await self._outbox.workers.rest(event.chat, _SENDING_SECONDS)
-        subject, has_buttons = self._store.post(event.chat, event.target) or ("", False)
-        kind, _, subject_id = subject.partition("/")
-        if not subject or (event.choice and kind != "ticket"):
+        kind, _, subject_id = to.quotes.partition("/")
+        if not kind or (event.choice and kind != "ticket"):
             return ""
         if event.user not in self._listed.users:
             return f"That did not count: {event.user} is not a listed operator."
-        if kind == "task":
-            return await self._settle(subject_id, event)
-        return await self._decide(subject_id, event, has_buttons)
+        if event.undecrypted:
+            return "That did not count: I could not decrypt it. Send it again."
+        if kind == "ticket":
+            return await self._decide(subject_id, event, has_buttons)
+        try:
+            return await self._work_on(subject_id, event, to)
+        except FailedPreconditionError:
+            if (task := await self._client.get_task(subject_id)).state == Task.STATE_HUMAN_WORKING:
+                raise
+            return f"Too late: {task_heading(task)}"
 
     async def _decide(self, ticket_id: str, event: Event, has_buttons: bool) -> str:
         choice, comment = (event.choice, "") if event.choice else parse_command(event.text)
         if choice not in (APPROVE, REJECT):
-            return f"That did not count. {_TICKET_HINT}" if choice else ""
+            return f"That did not count. {TICKET_HINT}" if choice else ""
         ticket = await self._client.get_ticket(ticket_id)
         if ticket.state != Ticket.STATE_PENDING:
             return f"Too late: {ticket_heading(ticket)}"
         if choice == APPROVE and not has_buttons:
             return "That did not count: approve on the post that has the buttons, or on the command line."
         decide = self._client.approve if choice == APPROVE else self._client.reject
-        self.show_ticket(
+        self.posts.show_ticket(
             await decide(ticket_id, comment=comment, on_behalf_of=self._config.qualified(event.user))
         )
         return ""
 
-    async def _settle(self, task_id: str, event: Event) -> str:
+    async def _work_on(self, task_id: str, event: Event, to: To) -> str:
+        client, person = self._client, self._config.qualified(event.user)
+        command, words = parse_command(event.text)
+        if event.attachments and not event.text.strip():
+            command = "say"  # A file alone is no answer, and many clients can't give it a caption.
+        match command:
+            case "say" | "handback" if words or event.attachments or command == "handback":
+                await self.posts.show_task(
+                    await self._send(task_id, event, words, hand_back=command != "say")
+                )
+                return ""
+            case "claim" if words in ("", "force"):
+                return task_heading(
+                    await client.claim_task(task_id, take_over=bool(words), on_behalf_of=person)
+                )
+            case "release":
+                return f"Released: {task_heading(await client.release_task(task_id, on_behalf_of=person))}"
+            case "look":
+                return await self._look(task_id, event, to, words)
+            case "" | "fail" if event.text.strip():
+                return await self._settle(task_id, event, words if command else None)
+        return f"That did not count. {TASK_HINT}"
+
+    async def _settle(self, task_id: str, event: Event, failure: str | None) -> str:
         task, person = await self._client.get_task(task_id), self._config.qualified(event.user)
-        command, reason = parse_command(event.text)
         if task.state != Task.STATE_HUMAN_WORKING:
             return f"Too late: {task_heading(task)}"
         if event.attachments:
-            return "That did not count: I pass on only text. Name a file in /workspace, and the user gets it."
-        if command not in ("", "fail"):
-            return f"That did not count. {_TASK_HINT}"
-        if command:
-            self.show_task(await self._client.fail_task(task_id, reason, on_behalf_of=person))
+            await self._send(task_id, event, "")
+        if failure is None:
+            task = await self._client.resolve_task(task_id, event.text, on_behalf_of=person)
         else:
-            self.show_task(await self._client.resolve_task(task_id, event.text, on_behalf_of=person))
+            task = await self._client.fail_task(task_id, failure, on_behalf_of=person)
+        await self.posts.show_task(task)
         return ""
 
-    def _open(self, subject: str, text: str, *, buttons: bool = False) -> None:
-        # A stream can still be telling of something that a decision here has already closed.
-        if not self._store.knows(f"{subject}/post/1"):
-            with self._store.atomic():
-                self._store.open_subject(subject)
-                self._outbox.say(self._listed.chat, f"{subject}/post", text, subject=subject, buttons=buttons)
+    async def _send(self, task_id: str, event: Event, text: str, *, hand_back: bool = False) -> Task:
+        send = self._client.hand_back_task if hand_back else self._client.reply_to_task
+        return await send(
+            task_id,
+            text,
+            file_ids=await self._files.upload(self._client, task_id, event),
+            request_id=self._config.request_id(self._store.setting("account"), event.id),
+            on_behalf_of=self._config.qualified(event.user),
+        )
 
-    def _close(self, subject: str, outcome: str) -> None:
-        with self._store.atomic():
-            if self._store.close_subject(subject):
-                self._say(f"{subject}/outcome", outcome, subject)
-
-    def _say(self, key: str, text: str, subject: str = "") -> None:
-        self._outbox.say(self._listed.chat, key, text, subject=subject)
-
-
-def _cut(text: str) -> str:
-    if len(text) <= _MAX_POST_CHARACTERS:
-        return text
-    return f"{text[: _MAX_POST_CHARACTERS // 3]}\n[The rest is too long to show here.]\n"
+    async def _look(self, task_id: str, event: Event, to: To, path: str) -> str:
+        async with await self._client.look_into(await self._client.get_task(task_id)) as sandbox:
+            info = await sandbox.files.stat(path or ".")
+            if info.type == FileInfo.TYPE_FILE:
+                await self._files.send_from(sandbox, info, to, f"{event.id}/file")
+                return ""
+            entries = await sandbox.files.list_folder(info.path)
+        lines = [
+            f"{each.path} ({each.size} bytes)"
+            if each.type == FileInfo.TYPE_FILE
+            else each.path + "/" * (each.type == FileInfo.TYPE_DIRECTORY)
+            for each in entries[:_MAX_LISTED]
+        ]
+        lines += [f"and {len(entries) - _MAX_LISTED} more"] * (len(entries) > _MAX_LISTED)
+        return cut("\n".join(map(visible, lines or [f"{info.path} is empty."])))

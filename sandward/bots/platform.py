@@ -1,5 +1,6 @@
 """What the core needs from a chat platform."""
 
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -9,6 +10,12 @@ from sandward.bots.rates import Pace
 
 APPROVE, REJECT = "approve", "reject"
 LABELS = {APPROVE: "✅ Approve", REJECT: "❌ Reject"}
+_IMAGES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,16 @@ class Event:
     target: str = ""
     # APPROVE or REJECT.
     choice: str = ""
+    # The thread or the forum's topic, where its answer belongs.
+    thread: str = ""
+    # With `mentions_only`: said in a group, without the bot's name.
+    overheard: bool = False
+    # It is encrypted, and its key did not come.
+    undecrypted: bool = False
+    # In place of a message: the chat has this id from now on.
+    moved_to: str = ""
+    # In place of a message: what the platform's rules oblige the bot to tell the chat.
+    notice: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,6 +65,17 @@ class Outgoing:
     content: bytes | None = None
     # Whether it offers APPROVE and REJECT.
     buttons: bool = False
+    thread: str = ""
+    # The same text with the tags b, i, s, code and pre, if it has a formatted form.
+    html: str = ""
+    # The id of a message of the bot's, whose text this takes the place of.
+    replaces: str = ""
+
+    @property
+    def image_type(self) -> str:
+        """The media type of a file that is a picture, by what it holds."""
+        content = self.content or b""
+        return next((kind for kind, start in _IMAGES.items() if re.match(start, content, re.DOTALL)), "")
 
 
 class PlatformError(Exception):
@@ -64,6 +92,12 @@ class PlatformError(Exception):
         return 400 <= self.status < 500 and self.status not in (401, 408, 429)
 
 
+class ChatMoved(PlatformError):
+    def __init__(self, new_id: str) -> None:
+        super().__init__("the chat has a new id")
+        self.new_id = new_id
+
+
 # Stores events durably, together with the cursor that follows them.
 Accept = Callable[[Sequence[Event], str], None]
 
@@ -71,6 +105,7 @@ Accept = Callable[[Sequence[Event], str], None]
 class Platform(Protocol):
     # In UTF-16 code units.
     max_text: int
+    max_html: int
     max_download: int
     max_upload: int
     pace: Pace
@@ -85,6 +120,9 @@ class Platform(Protocol):
 
     async def send(self, message: Outgoing) -> str:
         """Gives the id of what was sent."""
+
+    async def show_typing(self, chat: str, thread: str) -> None:
+        """For five seconds or so."""
 
     async def acknowledge(self, press: Event) -> None:
         """Stop the button's spinner."""

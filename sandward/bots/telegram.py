@@ -14,13 +14,13 @@ from aiogram.utils.token import TokenValidationError
 
 from sandward.bots.config import BotConfig
 from sandward.bots.http import POLL_SECONDS, TRANSFER_SECONDS, platform_errors
-from sandward.bots.platform import LABELS, Accept, Attachment, Event, Outgoing, PlatformError
+from sandward.bots.platform import LABELS, Accept, Attachment, ChatMoved, Event, Outgoing, PlatformError
 from sandward.bots.rates import Pace, Rate
+from sandward.bots.text import without_mention
 from sandward.wire.errors import field_refusal
 
 _STATUSES = {
     exceptions.TelegramBadRequest: 400,
-    exceptions.TelegramMigrateToChat: 400,
     exceptions.TelegramUnauthorizedError: 401,
     exceptions.TelegramForbiddenError: 403,
     exceptions.TelegramNotFound: 404,
@@ -35,10 +35,11 @@ _FILE_NAMES = {
     "voice": "voice.ogg",
 }
 _ALBUM_SECONDS = 1
+_PHOTO_TYPES, _MAX_PHOTO_BYTES = ("image/png", "image/jpeg", "image/webp"), 10**7
 
 
 class Telegram:
-    max_text = 4096
+    max_text = max_html = 4096
     max_download, max_upload = 20 * 2**20, 50 * 10**6
 
     def __init__(self, config: BotConfig, token: str) -> None:
@@ -49,6 +50,7 @@ class Telegram:
         except TokenValidationError:
             raise field_refusal("SANDWARD_BOT_TOKEN", "is not a Telegram bot's token") from None
         self._username = ""
+        self._mentions_only = config.mentions_only
 
     def connected(self) -> contextlib.AbstractAsyncContextManager[object]:
         return self._bot.session
@@ -75,8 +77,17 @@ class Telegram:
         with _errors():
             try:
                 return await self._send(int(message.chat), message)
-            except exceptions.TelegramMigrateToChat as moved:
-                return await self._send(moved.migrate_to_chat_id, message)
+            except exceptions.TelegramBadRequest as error:
+                if not (message.thread and re.search("thread|topic", error.message, re.IGNORECASE)):
+                    raise
+        async with self.pace.turn(message.chat):  # Its topic is closed or deleted.
+            return await self.send(dataclasses.replace(message, thread=""))
+
+    async def show_typing(self, chat: str, thread: str) -> None:
+        with _errors():
+            await self._bot.send_chat_action(
+                int(chat), "typing", message_thread_id=int(thread) if thread else None
+            )
 
     async def acknowledge(self, press: Event) -> None:
         with _errors():
@@ -101,18 +112,37 @@ class Telegram:
             )
 
     async def _send(self, chat: int, message: Outgoing) -> str:
+        topic = int(message.thread) if message.thread else None
+        no_preview = types.LinkPreviewOptions(is_disabled=True)
+        if message.replaces:
+            await self._bot.edit_message_text(
+                text=message.text,
+                chat_id=chat,
+                message_id=int(message.replaces),
+                link_preview_options=no_preview,
+            )
+            return message.replaces
         if message.content is not None:
             file = types.BufferedInputFile(message.content, message.text)
-            return str(
-                (await self._bot.send_document(chat, file, request_timeout=TRANSFER_SECONDS)).message_id
+            if message.image_type in _PHOTO_TYPES and len(message.content) <= _MAX_PHOTO_BYTES:
+                with contextlib.suppress(exceptions.TelegramBadRequest):  # Such as one that is too narrow.
+                    sent = await self._bot.send_photo(
+                        chat, file, message_thread_id=topic, request_timeout=TRANSFER_SECONDS
+                    )
+                    return str(sent.message_id)
+            sent = await self._bot.send_document(
+                chat, file, message_thread_id=topic, request_timeout=TRANSFER_SECONDS
             )
+            return str(sent.message_id)
         row = [
             types.InlineKeyboardButton(text=label, callback_data=choice) for choice, label in LABELS.items()
         ]
         sent = await self._bot.send_message(
             chat,
-            message.text,
-            link_preview_options=types.LinkPreviewOptions(is_disabled=True),
+            message.html or message.text,
+            parse_mode="HTML" if message.html else None,
+            message_thread_id=topic,
+            link_preview_options=no_preview,
             reply_markup=types.InlineKeyboardMarkup(inline_keyboard=[row]) if message.buttons else None,
         )
         return str(sent.message_id)
@@ -123,7 +153,15 @@ class Telegram:
         for update in updates:
             if (press := update.callback_query) and press.message and press.data in LABELS:
                 origin = (press.id, str(press.message.chat.id), str(press.from_user.id), time.time())
-                events.append((None, Event(*origin, target=str(press.message.message_id), choice=press.data)))
+                thread = _topic(press.message) if isinstance(press.message, types.Message) else ""
+                events.append(
+                    (
+                        None,
+                        Event(
+                            *origin, target=str(press.message.message_id), choice=press.data, thread=thread
+                        ),
+                    )
+                )
             elif update.message and (event := self._event(update.message)):
                 album = update.message.media_group_id
                 index = next((i for i, (each, _) in enumerate(events) if album and each == album), None)
@@ -134,6 +172,11 @@ class Telegram:
         return [event for _, event in events]
 
     def _event(self, message: types.Message) -> Event | None:
+        if message.migrate_to_chat_id or message.migrate_from_chat_id:
+            old, new = (
+                each or message.chat.id for each in (message.migrate_from_chat_id, message.migrate_to_chat_id)
+            )
+            return Event(f"moved/{old}", str(old), "", message.date.timestamp(), moved_to=str(new))
         if not message.from_user or message.from_user.is_bot or message.sender_chat:
             return None
         text = message.text or message.caption or ""
@@ -141,6 +184,10 @@ class Telegram:
             if addressed[2].lower() != self._username:
                 return None
             text = addressed[1] + text[addressed.end() :]
+        overheard = False
+        if self._mentions_only and message.chat.type != "private":
+            overheard = not (addressed or re.search(rf"(?<!\w)@{self._username}\b", text, re.IGNORECASE))
+            text = without_mention(text, f"@{self._username}")
         attachments = []
         for kind, default in _FILE_NAMES.items():
             if file := getattr(message, kind):
@@ -149,19 +196,28 @@ class Telegram:
                 attachments.append(Attachment(name, file.file_id, file.file_size or 0))
         if not (text or attachments) and message.chat.type != "private":
             return None  # Such as the news that someone has joined.
-        chat, target = message.chat.id, message.reply_to_message
+        chat, thread = message.chat.id, _topic(message)
+        target = str(message.reply_to_message.message_id) if message.reply_to_message else ""
         origin = (
             f"{chat}/{message.message_id}",
             str(chat),
             str(message.from_user.id),
             message.date.timestamp(),
         )
-        return Event(*origin, text, tuple(attachments), str(target.message_id) if target else "")
+        # In a topic, a message that replies to nothing claims to reply to the topic's first.
+        target = "" if target == thread else target
+        return Event(*origin, text, tuple(attachments), target, thread=thread, overheard=overheard)
+
+
+def _topic(message: types.Message) -> str:
+    """Outside a forum a chain of replies has a thread's id too, but nothing can be sent to that."""
+    return str(message.message_thread_id or "") if message.is_topic_message else ""
 
 
 def _merged(first: Event, later: Event) -> Event:
     text = f"{first.text}\n{later.text}".strip()
-    return dataclasses.replace(first, text=text, attachments=first.attachments + later.attachments)
+    attachments, overheard = first.attachments + later.attachments, first.overheard and later.overheard
+    return dataclasses.replace(first, text=text, attachments=attachments, overheard=overheard)
 
 
 @contextlib.contextmanager
@@ -171,6 +227,8 @@ def _errors() -> Iterator[None]:
             yield
     except exceptions.TelegramRetryAfter as error:
         raise PlatformError("too many requests", 429, error.retry_after) from None
+    except exceptions.TelegramMigrateToChat as error:
+        raise ChatMoved(str(error.migrate_to_chat_id)) from None
     except exceptions.AiogramError as error:
         if (
             isinstance(error, exceptions.TelegramAPIError)

@@ -2,13 +2,13 @@
 
 import re
 
-_COMMAND = re.compile(r"\s*[/!]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"\s*[/!]((?i:hand[-_]back)|[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def parse_command(text: str) -> tuple[str, str]:
     """A command's name and what follows it. Matrix clients keep "/" to themselves, so "!" does too."""
     match = _COMMAND.fullmatch(text)
-    return (match[1].lower(), (match[2] or "").strip()) if match else ("", "")
+    return (re.sub("[-_]", "", match[1].lower()), (match[2] or "").strip()) if match else ("", "")
 
 
 def split(text: str, limit: int) -> list[str]:
@@ -22,3 +22,8 @@ def split(text: str, limit: int) -> list[str]:
         parts.append(part)
         text = text[len(part) :]
     return [part for part in parts if part.strip()]
+
+
+def without_mention(text: str, *names: str) -> str:
+    """What follows a name with which the text begins, as in "@helper: /status"."""
+    return re.sub(rf"\A\s*(?:{'|'.join(map(re.escape, names))})(?!\w)[:,]?\s*", "", text, flags=re.IGNORECASE)

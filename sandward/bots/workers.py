@@ -90,4 +90,5 @@ class Workers:
             await asyncio.wait([earlier])
         while await persist(f"{self._what} of chat {chat}", lambda: self._step(chat)):
             pass
-        del self._running[chat]
+        if self._running[chat] is asyncio.current_task():  # Else its own last step restarted it.
+            del self._running[chat]

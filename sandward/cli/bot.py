@@ -8,6 +8,7 @@ from argparse import Namespace
 
 from sandward.bots.bot import Bot
 from sandward.bots.config import BotConfig, load_config, secret
+from sandward.bots.metrics import Metrics
 from sandward.bots.platform import Platform, PlatformError
 from sandward.bots.store import Store
 from sandward.bots.workers import persist
@@ -15,6 +16,7 @@ from sandward.client import AsyncClient, PermissionDeniedError, UnauthenticatedE
 from sandward.wire.errors import Refusal, field_refusal
 from sandward.wire.home import sandward_home
 from sandward.wire.logs import start_logging
+from sandward.wire.telemetry import providers
 from sandward.wire.text import visible
 from sandward.wire.tokens import AS_SERVICE
 
@@ -36,15 +38,21 @@ def bot(arguments: Namespace) -> None:
     token = secret(_TOKEN)
     start_logging()
     platform = platform_class(config, token)
-    with contextlib.closing(Store(sandward_home() / "bots" / f"{config.name}.db")) as store:
+    with (
+        contextlib.closing(Store(sandward_home() / "bots" / f"{config.name}.db")) as store,
+        providers("sandward-bot", config.metrics_listen) as telemetry,
+    ):
+        metrics = Metrics(telemetry.meters.get_meter("sandward"), name)
         try:
             with contextlib.suppress(asyncio.CancelledError):
-                asyncio.run(_run(config, platform, store, keys))
+                asyncio.run(_run(config, platform, store, metrics, keys))
         except* Refusal as refusals:
             raise refusals.exceptions[0] from None
 
 
-async def _run(config: BotConfig, platform: Platform, store: Store, keys: dict[str, str]) -> None:
+async def _run(
+    config: BotConfig, platform: Platform, store: Store, metrics: Metrics, keys: dict[str, str]
+) -> None:
     running = asyncio.current_task()
     assert running
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
@@ -68,7 +76,8 @@ async def _run(config: BotConfig, platform: Platform, store: Store, keys: dict[s
             raise field_refusal(_TOKEN, f"was refused: {error}") from None
         store.bind(account)
         async with asyncio.TaskGroup() as group:
-            Bot(config, platform, store, clients[_SERVICE_KEY], clients.get(_OPERATOR_KEY), group).start()
+            service, operator = clients[_SERVICE_KEY], clients.get(_OPERATOR_KEY)
+            await Bot(config, platform, store, service, operator, metrics, group).start()
             print(f"Bot {visible(account)} is running, through {visible(config.gateway)}", flush=True)
 
 

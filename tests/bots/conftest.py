@@ -7,29 +7,43 @@ import time
 import pytest
 import yaml
 
-from tests.bots.homeserver import PYTHON, Homeserver
+from tests.bots.homeserver import PYTHON, EncryptedRooms, Homeserver
 from tests.bots.stand_ins import MaxStandIn, TelegramStandIn
 from tests.conftest import scratch_folder, serving
 from tests.support.masters import SANDWARD, clean_environment
 from tests.support.processes import eventually
 
-TENANTS = [f"t{number}" for number in range(24)]
-# What was uploaded is the sandbox's own, so it is the path that isn't there which asks.
+TENANTS = [f"t{number}" for number in range(48)]
+# The first time it is the user's file that asks; the second time, that it isn't there.
 TIDY = (
-    "cat attachments/*/* | wc -l > lines.txt; rm -r attachments drafts; "
-    "echo '*Done* <b>: see /workspace/lines.txt.'"
+    "cat attachments/*/* | wc -l > lines.txt; rm -r attachments; echo '*Done* <b>: see /workspace/lines.txt.'"
 )
 ECHO = "import json, sys; print(json.load(sys.stdin)['input'])"
-AGENTS = {"a": ["false"], "b": ["sh", "-c", TIDY], "echo": ["python3", "-IS", "-c", ECHO]}
+# It fails until a person has handed the task back with an instruction.
+HELPED = """
+import glob, json, sys
+instruction = json.load(sys.stdin).get("instruction") or sys.exit("which order?")
+[path] = glob.glob("attachments/*/order.txt")
+print(f"Refunded {open(path).read()}, as told: {instruction} See /workspace/{path}")
+"""
+AGENTS = {
+    "a": ["false"],
+    "b": ["sh", "-c", TIDY],
+    "echo": ["python3", "-IS", "-c", ECHO],
+    "helped": ["python3", "-IS", "-c", HELPED],
+    "tidy": ["rm", "-r", "drafts"],
+}
+CHAINS = {"default": ["a", "b"], "echo": ["echo"], "person": [], "desk": ["a", "helped"], "tidy": ["tidy"]}
 
 
 @pytest.fixture(scope="session")
 def bots_master():
     """Each test has a tenant of its own, as an operators' chat is shown all of its tenant's work."""
     agents = {name: {"kind": "command", "argv": argv, "max_attempts": 1} for name, argv in AGENTS.items()}
-    escalation = {"agents": agents, "chains": {"default": ["a", "b"], "echo": ["echo"], "person": []}}
+    escalation = {"agents": agents, "chains": CHAINS}
     with serving(
-        {"escalation": escalation, "tenants": {each: {} for each in TENANTS}}, gateway=True
+        {"escalation": escalation, "tenants": {each: {"forbid_self_approval": True} for each in TENANTS}},
+        gateway=True,
     ) as master:
         master.tenants = iter(TENANTS)
         yield master
@@ -47,7 +61,10 @@ def homeserver():
 def platform(request):
     name = getattr(request, "param", "max")
     if name == "matrix":
-        yield request.getfixturevalue("homeserver")
+        yield request.getfixturevalue("homeserver").afresh()
+    elif name == "matrix-encrypted":
+        with contextlib.closing(EncryptedRooms(request.getfixturevalue("homeserver").afresh())) as rooms:
+            yield rooms
     else:
         with contextlib.closing(TelegramStandIn() if name == "telegram" else MaxStandIn()) as stand_in:
             yield stand_in
@@ -55,14 +72,15 @@ def platform(request):
 
 class RunningBot:
     def __init__(self, platform, master, folder):
-        self.platform, self.folder, self.process = platform, folder, None
+        self.platform, self.master, self.folder, self.process = platform, master, folder, None
         tenant = self.tenant = next(master.tenants)
         with master.client() as admin:
             service, operator = (
                 admin.create_key(f"bot-{role}", [role], tenant=tenant).token
                 for role in ("service", "operator")
             )
-        self.client = master.client(operator)
+            self.admin = master.client(admin.create_key("admin", ["admin"], tenant=tenant).token)
+        self.client, self.command = master.client(operator), SANDWARD
         self.secrets = {
             "SANDWARD_BOT_TOKEN": platform.token,
             "SANDWARD_BOT_SERVICE_KEY": service,
@@ -82,7 +100,7 @@ class RunningBot:
         env = clean_environment(SANDWARD_HOME=self.folder, **self.secrets)
         with (self.folder / "log").open("ab") as log:
             return subprocess.Popen(
-                [*SANDWARD, "bot", self.platform.name], env=env, stdout=subprocess.PIPE, stderr=log
+                [*self.command, "bot", self.platform.name], env=env, stdout=subprocess.PIPE, stderr=log
             )
 
     def start(self, **config):
@@ -96,9 +114,16 @@ class RunningBot:
         self.process.communicate()
         return self.process.returncode
 
+    @property
+    def store(self):
+        return self.folder / f"bots/{self.platform.name}.db"
+
+    def stored_bytes(self):
+        return b"".join(each.read_bytes() for each in self.store.parent.rglob("*") if each.is_file())
+
     def edit_state(self, statement):
         with (
-            contextlib.closing(sqlite3.connect(self.folder / f"bots/{self.platform.name}.db")) as state,
+            contextlib.closing(sqlite3.connect(self.store)) as state,
             state,
         ):
             state.execute(statement)
@@ -112,7 +137,7 @@ class RunningBot:
 
     def told(self, chat, words, count=1):
         """The bot's post with these words, once there are so many."""
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 20
         while True:
             posts = self.platform.posts(chat)
             if len(found := [each for each in posts if words in each.text]) >= count:
@@ -126,6 +151,7 @@ def bot(platform, bots_master, tmp_path):
     running = RunningBot(platform, bots_master, tmp_path)
     yield running
     running.client.close()
+    running.admin.close()
     if running.process and running.process.poll() is None:
         assert running.kill(signal.SIGTERM) == 0, running.log
     assert "Traceback" not in running.log

@@ -1,5 +1,6 @@
 """A real Synapse on loopback, and people who use it."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -8,6 +9,9 @@ import subprocess
 import urllib.request
 import uuid
 from urllib.parse import quote
+
+import nio
+from nio.crypto import decrypt_attachment, encrypt_attachment
 
 from tests.bots.stand_ins import Post, free_port
 from tests.support.masters import CHECKOUT
@@ -30,6 +34,10 @@ _CONFIG = {
     "rc_message": _FAST,
     "rc_registration": _FAST,
     "rc_room_creation": _FAST,
+    "rc_login": {"address": _FAST, "account": _FAST},
+    "rc_joins": {"local": _FAST},
+    "rc_invites": {"per_room": _FAST, "per_user": _FAST, "per_issuer": _FAST},
+    "refreshable_access_token_lifetime": "3s",
 }
 
 
@@ -65,7 +73,13 @@ class Homeserver:
 
         eventually(answers, 90)
         self.bot, self.user, self.operator, self.stranger = map(self._register, ("bot", "ann", "olga", "sam"))
-        self.token = self._tokens[self.bot]
+        return self
+
+    def afresh(self):
+        """New rooms, and a new device for the bot: a test's bot starts with no keys."""
+        for room in self.bots_rooms():
+            self.call(self.bot, "POST", f"client/v3/rooms/{quote(room)}/leave", {})
+        self.token = self.sign_in(self.bot)["access_token"]
         self.chat, self.operators_chat = self.room(self.user), self.room(self.operator)
         for room, owner, guest in (
             (self.chat, self.user, self.bot),
@@ -93,6 +107,16 @@ class Homeserver:
         made = self.call(None, "POST", "client/v3/register", account)
         self._tokens[made["user_id"]] = made["access_token"]
         return made["user_id"]
+
+    def sign_in(self, user, **more):
+        who = {"type": "m.id.user", "user": user}
+        login = {"type": "m.login.password", "identifier": who, "password": "secret", **more}
+        return self.call(None, "POST", "client/v3/login", login)
+
+    def events(self, chat):
+        """As the homeserver has them."""
+        reader = self.operator if chat == self.operators_chat else self.user
+        return self.call(reader, "GET", f"client/v3/rooms/{quote(chat)}/messages?dir=f&limit=200")["chunk"]
 
     def room(self, owner):
         return self.call(owner, "POST", "client/v3/createRoom", {"preset": "public_chat"})["room_id"]
@@ -127,16 +151,87 @@ class Homeserver:
         )
 
     def posts(self, chat):
-        reader = self.operator if chat == self.operators_chat else self.user
-        posts = []
-        for event in self.call(reader, "GET", f"client/v3/rooms/{quote(chat)}/messages?dir=f&limit=200")[
-            "chunk"
-        ]:
-            if (event["sender"], event["type"]) == (self.bot, "m.room.message"):
-                content = event["content"]
-                assert "format" not in content and content["m.mentions"] == {}
-                file = "url" in content and self.call(
-                    reader, "GET", f"client/v1/media/download/{content['url'][6:]}"
-                )
-                posts.append(Post(event["event_id"], content["body"], file or None))
+        return [
+            self.as_post(each)
+            for each in self.events(chat)
+            if (each["sender"], each["type"]) == (self.bot, "m.room.message")
+        ]
+
+    def as_post(self, event):
+        content = event["content"]
+        assert content["m.mentions"] == {}
+        url = content.get("file", content).get("url")
+        file = url and self.call(self.user, "GET", f"client/v1/media/download/{url[6:]}")
+        return Post(
+            event["event_id"],
+            content["body"],
+            file,
+            html=content.get("formatted_body", ""),
+            thread=content.get("m.relates_to", {}).get("event_id", ""),
+            is_image=content["msgtype"] == "m.image",
+        )
+
+
+class EncryptedRooms:
+    """The same homeserver, with both rooms encrypted, and a device each for the user and the operator."""
+
+    def __init__(self, server):
+        self._server, self._loop = server, asyncio.new_event_loop()
+        self._devices = {}
+        for room, owner in ((server.chat, server.user), (server.operators_chat, server.operator)):
+            state = f"client/v3/rooms/{quote(room)}/state/m.room.encryption/"
+            server.call(owner, "PUT", state, {"algorithm": "m.megolm.v1.aes-sha2"})
+            self.new_device(owner)
+
+    def __getattr__(self, name):
+        return getattr(self._server, name)
+
+    def new_device(self, user):
+        if user in self._devices:
+            self._run(self._devices[user].close())
+        login = self.sign_in(user)
+        settings = nio.AsyncClientConfig(store=nio.store.SqliteMemoryStore)
+        device = self._devices[user] = nio.AsyncClient(self.url, config=settings)
+        device.restore_login(user, login["device_id"], login["access_token"])
+        self._run(device.keys_upload())
+
+    def close(self):
+        for device in self._devices.values():
+            self._run(device.close())
+        self._loop.close()
+
+    def say(self, chat, user, text, file=None, reply_to=None):
+        device, content = self._synced(user), {"msgtype": "m.text", "body": text}
+        if file:
+            sealed, keys = encrypt_attachment(file[1])
+            keys["url"] = self.call(user, "POST", "media/v3/upload", sealed)["content_uri"]
+            content = {"msgtype": "m.file", "body": text or file[0], "filename": file[0], "file": keys}
+        if reply_to:
+            content["m.relates_to"] = {"m.in_reply_to": {"event_id": reply_to.id}}
+        return self._run(device.room_send(chat, "m.room.message", content, None, True)).event_id
+
+    def posts(self, chat):
+        """Those that the reader's device can decrypt. The bot may send nothing in the clear."""
+        events, posts = self.events(chat), []
+        device = self._synced(self.operator if chat == self.operators_chat else self.user)
+        for source in events:
+            assert source["type"] != "m.room.message"
+            if (source["sender"], source["type"]) == (self.bot, "m.room.encrypted"):
+                with contextlib.suppress(nio.EncryptionError):
+                    plain = device.decrypt_event(nio.Event.parse_event(source)).source
+                    posts.append(post := self.as_post(plain))
+                    if post.content:
+                        file = plain["content"]["file"]
+                        secrets = (file["key"]["k"], file["hashes"]["sha256"], file["iv"])
+                        post.content = decrypt_attachment(post.content, *secrets)
         return posts
+
+    def _synced(self, user):
+        device = self._devices[user]
+        self._run(device.sync(0, {"presence": {"not_types": ["*", uuid.uuid4().hex]}}))
+        if device.should_query_keys:
+            self._run(device.keys_query())
+        return device
+
+    def _run(self, call):
+        return self._loop.run_until_complete(call)

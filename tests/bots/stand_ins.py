@@ -3,8 +3,10 @@
 import asyncio
 import collections
 import contextlib
+import html
 import itertools
 import json
+import re
 import socket
 import threading
 import time
@@ -21,6 +23,12 @@ class Post:
     content: bytes | None = None
     # By label.
     buttons: dict | None = None
+    html: str = ""
+    thread: str = ""
+    is_image: bool = False
+
+
+PNG = b"\x89PNG\r\n\x1a\n and the rest"
 
 
 def free_port():
@@ -36,6 +44,8 @@ class StandIn:
         self.updates, self.faults, self.files, self.answered = [], [], {}, []
         # Statuses with which to refuse the next messages.
         self.refusals = []
+        # The chats that were shown typing, and those that refuse everything for now.
+        self.typing, self.away = [], set()
         self.confirmed = self._quiet_until = 0
         self._posts, self._calls = collections.defaultdict(list), collections.defaultdict(list)
         self._numbers = itertools.count(1)
@@ -75,13 +85,22 @@ class StandIn:
         )
         self._calls[what].append(now)
 
-    def post(self, chat, text, content=None, buttons=None):
+    def post(self, chat, text, content=None, buttons=None, **more):
+        if chat in self.away:
+            raise self.error(503, "away")
+        if more.get("html"):
+            self.require(set(re.findall("</?([^>]*)>", text)) <= {"b", "i", "s", "code", "pre"}, "a tag")
+            text = html.unescape(re.sub("<[^>]*>", "", text))
         self.require(time.monotonic() >= self._quiet_until, "retry_after was not obeyed", 429)
         if self.refusals:
             self._quiet_until = time.monotonic() + (self.refusals[0] == 429)
             raise self.error(self.refusals.pop(0), "scripted")
-        self._posts[chat].append(Post(str(next(self._numbers)), text, content, buttons))
+        self._posts[chat].append(Post(str(next(self._numbers)), text, content, buttons, **more))
         return self._posts[chat][-1].id
+
+    def edit(self, message_id, text):
+        [post] = [each for posts in self._posts.values() for each in posts if each.id == message_id]
+        post.text = text
 
     def keep(self, content):
         self.files[name := f"f{next(self._numbers)}"] = content
@@ -128,15 +147,31 @@ class MaxStandIn(StandIn):
                 )
             part = (await request.post())["data"]
             self._unready.add(token := self.keep((part.filename, part.file.read())))
-            return web.json_response({"token": token})
+            answer = {"token": token}
+            return web.json_response({"photos": {"p": answer}} if path.endswith("image") else answer)
         if request.headers.get("Authorization") != self.token:
             raise self.error(401, "verify.token")
         self.limit("all", 30, 1)
         body = await request.json() if request.can_read_body else {}
+        if path.startswith("chats/"):
+            _, chat, path = path.replace("members/me", "membership").split("/")
+            query = {"chat_id": chat}
         return web.json_response(await getattr(self, f"{request.method.lower()}_{path}")(query, body))
 
     async def get_me(self, query, body):
-        return {"user_id": 1, "is_bot": True}
+        return {"user_id": 1, "is_bot": True, "username": "Test_bot"}
+
+    async def get_membership(self, query, body):
+        return {"is_admin": query["chat_id"] == self.operators_chat}
+
+    async def post_actions(self, query, body):
+        self.require(body == {"action": "typing_on"}, "action")
+        self.typing.append(query["chat_id"])
+        return {"success": True}
+
+    async def put_messages(self, query, body):
+        self.edit(query["message_id"], body["text"])
+        return {"success": True}
 
     async def get_updates(self, query, body):
         self.require(not self.subscription, "polling beside a webhook", 405)
@@ -156,8 +191,8 @@ class MaxStandIn(StandIn):
         return {"success": True}
 
     async def post_uploads(self, query, body):
-        self.require(query["type"] == "file", "type")
-        return {"url": f"{self.url}/files/upload"}
+        self.require(query["type"] in ("file", "image"), "type")
+        return {"url": f"{self.url}/files/upload-{query['type']}"}
 
     async def post_answers(self, query, body):
         self.limit("answers", 2, 1)
@@ -171,10 +206,10 @@ class MaxStandIn(StandIn):
             {each["type"]: each["payload"] for each in body.get("attachments", [])},
         )
         self.require(len(text) <= 4000 and (text.strip() or attached), "the text's length")
-        self.require("format" not in body, "text was sent as markup")
+        self.require(body.get("format", "html") == "html", "text was sent as Markdown")
         content = buttons = None
-        if "file" in attached:
-            if (token := attached["file"]["token"]) in self._unready:
+        if file := attached.get("file") or attached.get("image"):
+            if (token := file["token"]) in self._unready:
                 self._unready.remove(token)
                 raise self.error(400, "attachment.not.ready")
             text, content = self.files[token]
@@ -184,7 +219,8 @@ class MaxStandIn(StandIn):
             self.require(
                 all(len(each["text"]) <= 128 and len(each["payload"]) <= 1024 for each in row), "a button"
             )
-        return {"message": {"body": {"mid": self.post(query["chat_id"], text, content, buttons)}}}
+        more = {"html": text * ("format" in body), "is_image": "image" in attached}
+        return {"message": {"body": {"mid": self.post(query["chat_id"], text, content, buttons, **more)}}}
 
     def push(self, update, secret=None):
         headers = {"X-Max-Bot-Api-Secret": secret or self.subscription["secret"]}
@@ -207,7 +243,8 @@ class MaxStandIn(StandIn):
         if file:
             payload = {"url": f"{self.url}/files/{self.keep(file[1]) if file[1] else 'gone'}"}
             body["attachments"] = [{"type": "file", "filename": file[0], "payload": payload}]
-        message = {"sender": {"user_id": int(user)}, "recipient": {"chat_id": int(chat)}, "body": body}
+        recipient = {"chat_id": int(chat), "chat_type": "chat" if chat.startswith("-") else "dialog"}
+        message = {"sender": {"user_id": int(user)}, "recipient": recipient, "body": body}
         link = reply_to and {"type": "reply", "message": {"mid": reply_to.id}}
         self.add("message_created", message={**message, "link": link})
 
@@ -228,8 +265,15 @@ class MaxStandIn(StandIn):
 class TelegramStandIn(StandIn):
     name, token = "telegram", "1:telegram-token-0123456789"
 
+    def __init__(self):
+        super().__init__()
+        # The groups that have become supergroups, with their new ids.
+        self.moved, self.deleted_topics = {}, set()
+
     def error_body(self, status, problem):
         parameters = {"retry_after": 1} if status == 429 else {}
+        if problem in self.moved.values():
+            parameters = {"migrate_to_chat_id": int(problem)}
         return {"ok": False, "error_code": status, "description": problem, "parameters": parameters}
 
     async def handle(self, request):
@@ -274,14 +318,32 @@ class TelegramStandIn(StandIn):
         self.require(0 < len(content := part.file.read()) <= 50 * 10**6, "the file's size", 413)
         return self._sent(form, part.filename, content)
 
-    def _sent(self, form, *post):
-        chat = form["chat_id"]
-        self.require("parse_mode" not in form, "text was sent as markup")
+    async def sendPhoto(self, form):
+        part = form[form["photo"].removeprefix("attach://")]
+        return self._sent(form, part.filename, part.file.read(), is_image=True)
+
+    async def sendChatAction(self, form):
+        self.require(form["action"] == "typing", "action")
+        self.typing.append(form["chat_id"])
+        return True
+
+    async def editMessageText(self, form):
+        self.edit(form["message_id"], form["text"])
+        return self._message(form["chat_id"], form["message_id"])
+
+    def _sent(self, form, *post, **more):
+        chat, topic = form["chat_id"], form.get("message_thread_id", "")
+        if chat in self.moved:
+            raise self.error(400, self.moved[chat])
+        if topic in self.deleted_topics:
+            raise self.error(400, "Bad Request: message thread not found")
+        self.require(form.get("parse_mode", "HTML") == "HTML", "text was sent as Markdown")
+        more |= {"thread": topic, "html": form["text"] if "parse_mode" in form else ""}
         self.limit("all", 30, 1)
         self.limit(chat, 1, 1)
         if chat.startswith("-"):
             self.limit(f"group {chat}", 20, 60)
-        return self._message(chat, self.post(chat, *post))
+        return self._message(chat, self.post(chat, *post, **more))
 
     def _message(self, chat, message_id):
         kind = "supergroup" if chat.startswith("-") else "private"

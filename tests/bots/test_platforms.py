@@ -33,9 +33,10 @@ def test_the_whole_way_with_a_crash_in_the_middle(platform, bot, request):
     platform.say(chat, user, "once more")
     platform.press(desk, operator, ticket, "✅")
     bot.start()
-    bot.told(chat, "*Done* <b>: see /workspace/lines.txt.")
+    assert not bot.told(chat, "*Done* <b>: see /workspace/lines.txt.").html
     assert bot.told(chat, "lines.txt", 2).content == b"3\n"
     decided = bot.client.get_ticket(pending.ticket_id)
+    assert decided.requester == f"{platform.name}:{user}" and decided.requester in ticket.text
     assert (decided.decider, decided.on_behalf_of) == ("bot-operator", f"{platform.name}:{operator}")
     platform.press(desk, operator, ticket, "❌")
     assert "is approved by bot-operator for" in bot.told(desk, "Too late").text
@@ -88,7 +89,7 @@ def test_matrix_takes_all_that_follows_an_invitation_and_nothing_else(platform, 
     bot.start()
     bot.told(known, "buried")
     bot.told(new, "after the invitation")
-    bot.told(new, "nothing encrypted")
+    bot.told(new, "could not decrypt")
     assert sorted(task.input.string_value for task in bot.tasks()) == [
         "after the invitation",
         "buried",

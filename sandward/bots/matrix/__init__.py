@@ -1,0 +1,5 @@
+"""Matrix, through matrix-nio."""
+
+from sandward.bots.matrix.platform import Matrix
+
+__all__ = ["Matrix"]
