@@ -14,7 +14,7 @@ from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import Sandbox
 from master_service.usecase.artifacts import Artifacts
 from master_service.usecase.ports import ChatDirectory, ErasureStore, Ledger
-from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
+from master_service.usecase.supervision.supervisor import Supervisors
 from master_service.usecase.workspaces import Workspaces
 from sandward.wire.errors import Reason, Refusal
 
@@ -52,27 +52,25 @@ class Erasing:
             supervisor.errand("its erasure", functools.partial(self._finish, erasure))
 
     async def _finish(self, begun: Erasure) -> None:
-        """Each change reads it again, as another call may have finished it, and the chat be in use anew."""
+        """It is read again at each step: another call may have finished it, and the chat be in use anew."""
         supervisor, volumes = self.supervisors.of(begun.tenant, begun.chat_id), self.workspaces.volumes
+        is_recorded = (await self.store.get(begun.id)).sequence
+        # Before the sandbox ends, which would fail a running attempt and so pass its words on to a person.
+        task_ids = [] if is_recorded else await self.remove_tasks(begun.tenant, begun.chat_id)
 
-        async def end_work(latest: Sandbox | None) -> bool:
-            if (await self.store.get(begun.id)).sequence:
-                return False
-            await _end(supervisor, latest)
-            return True
-
-        async def remove_the_rest(task_ids: list[str], latest: Sandbox | None) -> None:
+        async def remove_the_rest(latest: Sandbox | None) -> None:
             if (erasure := await self.store.get(begun.id)).finished:
                 return
-            await _end(supervisor, latest)
+            if latest and latest.live:
+                await supervisor.delete(latest, "its chat was erased", keep_files=False)
             for artifact_id in await self.store.artifact_ids(erasure):
                 await self.artifacts.remove(artifact_id)
             if kept := await self.workspaces.chats.get(erasure.tenant, erasure.chat_id):
                 await self.workspaces.discard(kept)
             if not erasure.sequence:
-                now, erasure = self.workspaces.clock(), replace(erasure, task_ids=task_ids[-_MAX_IDS:])
+                now, noted = self.workspaces.clock(), replace(erasure, task_ids=task_ids[-_MAX_IDS:])
                 await self.ledger.write(
-                    erasure.tenant, lambda page: page.record_erasure(erasure, now, _MAX_IDS)
+                    erasure.tenant, lambda page: page.record_erasure(noted, now, _MAX_IDS)
                 )
             await self.store.remove_rows(await self.store.get(begun.id))
             # All of the trash, as that may still hold files that the chat had earlier.
@@ -80,12 +78,4 @@ class Erasing:
             await volumes.purge_remote()
             await self.store.finish(erasure)
 
-        has_tasks = await supervisor.change(end_work)
-        # Outside the chat's lock, which an agent that is being cancelled may be waiting for.
-        removed = await self.remove_tasks(begun.tenant, begun.chat_id) if has_tasks else []
-        await supervisor.change(functools.partial(remove_the_rest, removed))
-
-
-async def _end(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
-    if sandbox and sandbox.live:
-        await supervisor.delete(sandbox, "its chat was erased", keep_files=False)
+        await supervisor.change(remove_the_rest)

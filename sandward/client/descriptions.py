@@ -15,6 +15,8 @@ from sandward.policy.v1.risk_pb2 import Risk
 from sandward.wire.json_values import as_text, from_message
 from sandward.wire.text import enum_word, visible, visible_lines
 
+_ERASED = "its chat was erased"
+
 
 def describe_finding(finding: Finding) -> str:
     return visible(
@@ -72,10 +74,14 @@ def ticket_heading(ticket: Ticket) -> str:
 
 
 def describe_ticket(ticket: Ticket) -> str:
-    if not (ticket.action.ByteSize() or ticket.HasField("changes")):
-        return f"{ticket_heading(ticket)}\nits chat was erased\n"
+    if _is_erased(ticket):
+        return f"{ticket_heading(ticket)}\n{_ERASED}\n"
     held = describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
     return f"{ticket_heading(ticket)}\n{held}{describe_explanation(ticket)}"
+
+
+def _is_erased(ticket: Ticket) -> bool:
+    return not (ticket.action.ByteSize() or ticket.HasField("changes"))
 
 
 def describe_explanation(ticket: Ticket) -> str:
@@ -87,6 +93,8 @@ def describe_explanation(ticket: Ticket) -> str:
 
 def ticket_summary(ticket: Ticket) -> tuple[str, str, str]:
     """Its class, why it waits, and what for. They are not yet made visible."""
+    if _is_erased(ticket):
+        return "", _ERASED, ""
     if ticket.HasField("changes"):
         held = ticket.changes
         what = f"make branch {held.branch} in" if held.branch else "apply changes to"

@@ -17,6 +17,7 @@ _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "b
 _WELL_KNOWN: dict[str, _Schema] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
     "google.protobuf.Duration": {"type": "string", "pattern": r"^-?[0-9]+(\.[0-9]+)?s$"},
+    "google.protobuf.FieldMask": {"type": "string"},
     "google.protobuf.Struct": {"type": "object"},
     "google.protobuf.Empty": {"type": "object"},
     "google.protobuf.Value": {},

@@ -46,7 +46,11 @@ async def remembering(task):
 
 @pytest.fixture
 def desk(new_master, serve_handler):
-    escalation = {"agents": {"a": {"address": serve_handler(remembering)}}, "chains": {"default": ["a"]}}
+    agents = {
+        "a": {"address": serve_handler(remembering)},
+        "b": {"kind": "command", "argv": ["sleep", "300"]},
+    }
+    escalation = {"agents": agents, "chains": {"default": ["a"], "slow": ["b"]}}
     return new_master({"escalation": escalation, "reconcile_interval": 0.5}, gated=True)
 
 
@@ -110,17 +114,19 @@ def test_a_reset_forgets_and_an_erasure_leaves_none_of_the_chats_words(desk):
         sh(sandbox, f"echo {WORD} > staged-{WORD}")
         client.apply_changes("c", f"staged-{WORD}")
         hold(client, sandbox, f"pkill {WORD}")
+        client.submit_task(WORD, chat_id="c", chain="slow")
+        eventually(lambda: any("sleep 300" in each.summary for each in sandbox.list_actions()))
         sh(client.create("other"), "echo goldcrest > file")
         agent, before = desk.agent_pid(sandbox.info.sandbox_id), list(client.audit_records())
         seal = desk.cli("audit", "verify", "--seal").stdout.split()[-1].decode()
         tasks = [each.task_id for each in client.list_tasks(chat_id="c")[0]]
-        states = client.watch_sandboxes()
+        states, escalated = client.watch_sandboxes(), desk.log.read_text().count("HUMAN_WORKING")
         assert next(states).chat_id == "c" and len(files_with(WORD, desk.home)) > 5
 
         client.erase_chat("c")
 
         assert files_with(WORD, desk.home) == []
-        assert not is_alive(agent)
+        assert not is_alive(agent) and desk.log.read_text().count("HUMAN_WORKING") == escalated
         assert next(each for each in states if each.state == Sandbox.STATE_DELETED).chat_id == "c"
         assert [each.chat_id for each in client.list_chats()] == ["other"]
         assert (
