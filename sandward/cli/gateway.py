@@ -40,19 +40,24 @@ async def configured_gateway(
 ) -> AsyncIterator[tuple[str, str | None]]:
     """`telemetry` is that of a master in the same process."""
     from master_service.adapter.settings.config import load_config
-    from sandward.gateway.server import running_gateway
+    from sandward.gateway.metrics import GatewayMetrics
+    from sandward.gateway.server import running_e2b_endpoint, running_gateway
 
     config = load_config(config_path)
     tls_files = (config.tls.certificate, config.tls.key) if config.tls else None
-    with contextlib.ExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack:
         telemetry = telemetry or stack.enter_context(
             providers("sandward-gateway", config.gateway_metrics_listen, "gateway_metrics_listen")
         )
-        e2b = (config.e2b_listen, config.e2b_domain)
-        async with running_gateway(
-            config.gateway_listen, master, escalation, tls_files, *e2b, telemetry.meters
-        ) as urls:
-            yield urls
+        metrics, e2b_url = GatewayMetrics(telemetry.meters), None
+        url = await stack.enter_async_context(
+            running_gateway(config.gateway_listen, master, escalation, tls_files, metrics)
+        )
+        if config.e2b_listen:
+            e2b_url = await stack.enter_async_context(
+                running_e2b_endpoint(config.e2b_listen, master, config.e2b_domain, tls_files, metrics)
+            )
+        yield url, e2b_url
 
 
 def banner(url: str, e2b_url: str | None) -> str:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import uvicorn
-from opentelemetry.metrics import MeterProvider, NoOpMeterProvider
+from opentelemetry.metrics import NoOpMeterProvider
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -34,26 +34,30 @@ async def running_gateway(
     master: Endpoint,
     escalation: Endpoint,
     tls_files: tuple[Path, Path] | None,
-    e2b_listen: str | None = None,
-    e2b_domain: str | None = None,
-    meters: MeterProvider | None = None,
-) -> AsyncIterator[tuple[str, str | None]]:
-    """Serve while the body runs, giving it the URL and E2B's. `tls_files` are the certificate and its key."""
-    logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    metrics: GatewayMetrics | None = None,
+) -> AsyncIterator[str]:
+    """Serve while the body runs, giving it the URL. `tls_files` are the certificate and its key."""
     async with contextlib.AsyncExitStack() as stack:
         upstream = await stack.enter_async_context(contextlib.aclosing(Upstream(master, escalation)))
-        metrics = GatewayMetrics(meters or NoOpMeterProvider())
+        metrics = metrics or GatewayMetrics(NoOpMeterProvider())
         http, relay = HttpGateway(upstream, metrics), Relay(upstream, metrics)
-        url = await _serve(stack, "gateway_listen", listen, tls_files, http, relay)
-        e2b_url = None
-        if e2b_listen:
-            from sandward.gateway.e2b.app import E2bGateway
+        yield await _serve(stack, "gateway_listen", listen, tls_files, http, relay)
 
-            app = await stack.enter_async_context(
-                contextlib.aclosing(E2bGateway(upstream, e2b_domain, metrics))
-            )
-            e2b_url = await _serve(stack, "e2b_listen", e2b_listen, tls_files, app, None)
-        yield url, e2b_url
+
+@contextlib.asynccontextmanager
+async def running_e2b_endpoint(
+    listen: str,
+    master: Endpoint,
+    domain: str | None,
+    tls_files: tuple[Path, Path] | None,
+    metrics: GatewayMetrics,
+) -> AsyncIterator[str]:
+    from sandward.gateway.e2b.app import E2bGateway  # Few gateways need it.
+
+    async with contextlib.AsyncExitStack() as stack:
+        upstream = await stack.enter_async_context(contextlib.aclosing(Upstream(master, master)))
+        app = await stack.enter_async_context(contextlib.aclosing(E2bGateway(upstream, domain, metrics)))
+        yield await _serve(stack, "e2b_listen", listen, tls_files, app, None)
 
 
 async def _serve(
@@ -75,6 +79,7 @@ async def _serve(
     if tls := _tls(*tls_files) if tls_files else None:
         # A client that offers both, as curl does, is no gRPC client.
         tls.set_alpn_protocols(["http/1.1", "h2"] if relay else ["http/1.1"])
+    logging.getLogger("uvicorn").setLevel(logging.WARNING)
     config = uvicorn.Config(
         app,
         http=_Http,
