@@ -8,7 +8,7 @@ import textwrap
 from sandward.agent.v1.action_pb2 import Action, Result
 from sandward.agent.v1.file_pb2 import FileInfo
 from sandward.agent.v1.verdict_pb2 import Finding, HeldAction
-from sandward.escalation.v1.task_pb2 import FollowUp, Task, TaskMessage
+from sandward.escalation.v1.task_pb2 import Task, TaskMessage
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.master.v1.change_pb2 import Change, HeldChanges
 from sandward.policy.v1.risk_pb2 import Risk
@@ -152,12 +152,8 @@ def task_heading(task: Task) -> str:
     return visible(heading)
 
 
-def describe_follow_up(follow_up: FollowUp) -> str:
-    return _quoted("follow-up", follow_up.text)
-
-
 def describe_message(message: TaskMessage) -> str:
-    heading = enum_word(TaskMessage.Kind, message.kind).replace("_", "-").replace(" ", "-")
+    heading = enum_word(TaskMessage.Kind, message.kind).replace("_", "-")
     sender = message.sender if message.kind != TaskMessage.KIND_FOLLOW_UP else ""
     heading = visible(heading + _by(sender, message.on_behalf_of))
     lines = [_quoted(heading, message.text) if message.text else heading]
