@@ -80,8 +80,7 @@ class Telegram:
             except exceptions.TelegramBadRequest as error:
                 if not (message.thread and re.search("thread|topic", error.message, re.IGNORECASE)):
                     raise
-        async with self.pace.turn(message.chat):  # Its topic is closed or deleted.
-            return await self.send(dataclasses.replace(message, thread=""))
+        return await self.send(dataclasses.replace(message, thread=""))  # Its topic is closed or deleted.
 
     async def show_typing(self, chat: str, thread: str) -> None:
         with _errors():

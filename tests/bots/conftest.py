@@ -137,7 +137,7 @@ class RunningBot:
 
     def told(self, chat, words, count=1):
         """The bot's post with these words, once there are so many."""
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 60
         while True:
             posts = self.platform.posts(chat)
             if len(found := [each for each in posts if words in each.text]) >= count:

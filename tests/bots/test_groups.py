@@ -90,7 +90,8 @@ def test_matrix_threads_and_a_token_that_expires(platform, bot):
     root = platform.say(chat, user, "first")
     assert not bot.told(chat, "first").thread
     thread = {"rel_type": "m.thread", "event_id": root}
-    time.sleep(login["expires_in_ms"] / 1000)
+    expiry = time.time() + login["expires_in_ms"] / 1000
+    eventually(lambda: time.time() > expiry)
     platform.put(chat, user, {"msgtype": "m.text", "body": "second", "m.relates_to": thread})
     assert bot.told(chat, "second").thread == root
 

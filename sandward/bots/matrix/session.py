@@ -35,20 +35,20 @@ class Session:
         with contextlib.suppress(FileNotFoundError):
             if (kept := json.loads(self._file.read_text()))["origin"] == self._origin:
                 token, refresh_token = kept["access_token"], kept["refresh_token"]
-        self.client.access_token, self._refresh_token = token, refresh_token
+        self.client.access_token, self._token, self._refresh_token = token, token, refresh_token
 
     async def call(self, request: Callable[[], Awaitable[Any]]) -> Any:
         """Makes a request, and once more if the token had expired. Raises the errors that nio returns."""
-        token = self.client.access_token
+        token = self._token
         try:
-            return await _checked(request())
+            return await self._checked(request())
         except PlatformError as error:
             if error.status != 401 or not self._refresh_token:
                 raise
         async with self._renewing:
-            if self.client.access_token == token:
+            if self._token == token:
                 await self._renew()
-        return await _checked(request())
+        return await self._checked(request())
 
     async def get(self, path: str) -> Any:
         """The response, with its body still unread."""
@@ -99,15 +99,17 @@ class Session:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._file)
-        self.client.access_token, self._refresh_token = token, refresh_token
+        self.client.access_token, self._token, self._refresh_token = token, token, refresh_token
 
-
-async def _checked(call: Awaitable[Any]) -> Any:
-    with platform_errors():
-        async with asyncio.timeout(TRANSFER_SECONDS):
-            result = await call
-    response = result[0] if isinstance(result, tuple) else result
-    if isinstance(response, nio.ErrorResponse):
-        status = response.transport_response.status if response.transport_response else 0
-        raise PlatformError(f"{status} {response.message}", status, (response.retry_after_ms or 0) / 1000)
-    return result
+    async def _checked(self, call: Awaitable[Any]) -> Any:
+        try:
+            with platform_errors():
+                async with asyncio.timeout(TRANSFER_SECONDS):
+                    result = await call
+        finally:
+            self.client.access_token = self._token  # nio forgets one that has expired.
+        response = result[0] if isinstance(result, tuple) else result
+        if isinstance(response, nio.ErrorResponse):
+            status = response.transport_response.status if response.transport_response else 0
+            raise PlatformError(f"{status} {response.message}", status, (response.retry_after_ms or 0) / 1000)
+        return result
