@@ -100,7 +100,11 @@ class RunningBot:
         env = clean_environment(SANDWARD_HOME=self.folder, **self.secrets)
         with (self.folder / "log").open("ab") as log:
             return subprocess.Popen(
-                [*self.command, "bot", self.platform.name], env=env, stdout=subprocess.PIPE, stderr=log
+                [*self.command, "bot", self.platform.name],
+                env=env,
+                cwd=self.folder,
+                stdout=subprocess.PIPE,
+                stderr=log,
             )
 
     def start(self, **config):

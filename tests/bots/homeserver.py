@@ -210,6 +210,16 @@ class EncryptedRooms:
             content["m.relates_to"] = {"m.in_reply_to": {"event_id": reply_to.id}}
         return self._run(device.room_send(chat, "m.room.message", content, None, True)).event_id
 
+    def say_before_the_key(self, chat, user, *payloads):
+        """Gives a function that sends the key."""
+        olm = self._synced(user).olm
+        olm.outbound_group_sessions.pop(chat, None)
+        [(_, key)] = olm.share_group_session_parallel(chat, [self.bot], ignore_unverified_devices=True)
+        olm.outbound_group_sessions[chat].shared = True
+        for payload in payloads:
+            self.put(chat, user, olm.group_encrypt(chat, payload), "m.room.encrypted")
+        return lambda: self.call(user, "PUT", f"client/v3/sendToDevice/m.room.encrypted/{uuid.uuid4()}", key)
+
     def posts(self, chat):
         """Those that the reader's device can decrypt. The bot may send nothing in the clear."""
         events, posts = self.events(chat), []

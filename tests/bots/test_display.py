@@ -2,15 +2,18 @@
 
 import asyncio
 import html
+import importlib
 import re
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sandward.bots import progress
+from sandward.bots.config import BotConfig
 from sandward.bots.markup import render
-from sandward.bots.platform import Event, PlatformError
+from sandward.bots.platform import Event, Outgoing, PlatformError
 from sandward.escalation.v1.task_pb2 import Task
 
 
@@ -77,3 +80,25 @@ async def test_progress_is_typing_and_one_message_that_changes(monkeypatch):
                     "typing",
                     "typing",
                 ]
+
+
+@pytest.mark.parametrize(
+    "platform", ["max", "telegram", pytest.param("matrix", marks=pytest.mark.long)], indirect=True
+)
+async def test_each_platform_shows_typing_and_changes_a_message(platform, tmp_path, monkeypatch):
+    monkeypatch.setenv("SANDWARD_HOME", str(tmp_path))
+    name, chat = platform.name, platform.chat
+    if name == "matrix":
+        platform.call(platform.bot, "POST", f"client/v3/join/{quote(chat)}", {})
+    kind = getattr(importlib.import_module(f"sandward.bots.{name}"), name.title())
+    adapter = kind(BotConfig(name=name, api_url=platform.url), platform.token)
+    async with adapter.connected():
+        await adapter.account()
+        first = await adapter.send(Outgoing("1", chat, "reading"))
+        await adapter.send(Outgoing("2", chat, "writing", replaces=first))
+        await adapter.show_typing(chat, "")
+    if name == "matrix":
+        edit = platform.events(chat)[-1]["content"]
+        assert (edit["m.new_content"]["body"], edit["m.relates_to"]["event_id"]) == ("writing", first)
+    else:
+        assert ([each.text for each in platform.posts(chat)], platform.typing) == (["writing"], [chat])

@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
+from sandward.bots.config import BotConfig
+from sandward.bots.matrix import Matrix
 from tests.bots.stand_ins import PNG
 from tests.support.processes import eventually
 
@@ -105,17 +107,44 @@ def test_matrix_threads_and_a_token_that_expires(platform, bot):
 
 @LONG
 @pytest.mark.parametrize("platform", ["matrix-encrypted"], indirect=True)
-def test_matrix_encrypts_for_a_new_device_and_splits_what_encryption_makes_too_large(platform, bot):
+def test_matrix_a_new_device_a_late_key_and_text_that_encryption_makes_too_large(platform, bot):
     chat, user, long = platform.chat, platform.user, "я" * 9000
     bot.start(chain="echo")
     eventually(lambda: chat in platform.bots_rooms())
     platform.say(chat, user, "first")
     bot.told(chat, "first")
     platform.new_device(user)
-    for half in ("a", "b"):
-        platform.say(chat, user, half)
-        bot.told(chat, half)
+    platform.say(chat, user, "a")
+    bot.told(chat, "a")
+    message = {"type": "m.room.message", "content": {"msgtype": "m.text", "body": "b"}}
+    send_key = platform.say_before_the_key(chat, user, message)
+    eventually(lambda: b"ciphertext" in bot.stored_bytes())
+    bot.kill()
+    send_key()
+    platform.say_before_the_key(chat, user, {"type": "m.room.message"})()
+    bot.start()
+    bot.told(chat, "b")
     with bot.master.client(bot.secrets["SANDWARD_BOT_SERVICE_KEY"]) as service:
         service.submit_task(f"{long}.", chat_id=f"matrix:{chat}", chain="echo", requester=f"matrix:{user}")
     bot.told(chat, "я.")
-    assert "".join(each.text for each in platform.posts(chat)) == f"ab{long}."
+    said = "".join(each.text for each in platform.posts(chat))
+    assert said == f"aI could not decrypt a message. Send it again.b{long}."
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("platform", ["matrix"], indirect=True)
+async def test_matrix_leaves_alone_the_keys_of_a_device_that_another_program_has(
+    platform, tmp_path, monkeypatch, caplog
+):
+    published = []
+    for home in ("first", "second"):
+        monkeypatch.setenv("SANDWARD_HOME", str(tmp_path / home))
+        (tmp_path / home).mkdir()
+        adapter = Matrix(BotConfig(name="matrix", api_url=platform.url), platform.token)
+        async with adapter.connected():
+            await adapter.account()
+        assert ("sign in afresh" in caplog.text) == (home == "second")
+        published.append(
+            platform.call(platform.user, "POST", "client/v3/keys/query", {"device_keys": {platform.bot: []}})
+        )
+    assert published[0] == published[1]

@@ -12,6 +12,7 @@ from typing import Any
 
 import nio
 
+from sandward.bots.matrix.events import EVENT_FIELDS
 from sandward.bots.matrix.session import Session
 from sandward.bots.platform import PlatformError
 
@@ -73,7 +74,7 @@ class Encryption:
             plain: dict[str, Any] = self._client.decrypt_event(event).source
         except nio.EncryptionError:
             return None
-        return plain if {"event_id", "sender", "type"} <= plain.keys() else source
+        return plain if plain.keys() >= EVENT_FIELDS else source
 
     async def covers(self, room: str) -> bool:
         """The homeserver is asked until it says yes, as a sync may be behind."""

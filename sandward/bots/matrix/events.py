@@ -9,6 +9,7 @@ from sandward.bots.platform import APPROVE, REJECT, Attachment, Event
 from sandward.bots.text import parse_command
 
 CHOICES = {"✅": APPROVE, "❌": REJECT}
+EVENT_FIELDS = {"event_id", "sender", "type", "origin_server_ts"}
 _FILE_TYPES = ("m.file", "m.image", "m.audio", "m.video")
 _QUOTE = re.compile(r"\A> (?:\* )?<@.*\n(?:>.*\n)*\n")
 

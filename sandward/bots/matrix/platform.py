@@ -21,7 +21,7 @@ from nio.crypto import decrypt_attachment
 from sandward.bots.config import BotConfig, secret
 from sandward.bots.http import POLL_SECONDS, body_of, platform_errors
 from sandward.bots.matrix.encryption import Encryption
-from sandward.bots.matrix.events import CHOICES, mentions, read_event, text_at
+from sandward.bots.matrix.events import CHOICES, EVENT_FIELDS, mentions, read_event, text_at
 from sandward.bots.matrix.session import Session
 from sandward.bots.platform import Accept, Attachment, Event, Outgoing, PlatformError
 from sandward.bots.rates import Pace
@@ -239,7 +239,8 @@ class Matrix:
                 break  # The bot has been put out of the room.
             events, start = [each.source for each in reversed(page.chunk)] + events, page.chunk and page.end
         first = max((index for index, each in enumerate(events) if self._lets_in(each)), default=0)
-        return events[first:]
+        # What a sender has encrypted may turn out to be no event at all.
+        return [each for each in events[first:] if each.keys() >= EVENT_FIELDS]
 
     def _lets_in(self, source: dict[str, Any]) -> bool:
         before, after = self._change(source)
