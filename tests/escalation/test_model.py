@@ -123,6 +123,7 @@ def test_parameters_are_sent_and_a_request_keeps_to_its_setting(ask, model):
 @pytest.mark.parametrize(
     ("settings", "error"),
     [
+        ({"base_url": "http://127.0.0.1:port/v1"}, "Port could not be cast"),
         ({"extra_body": {"stream": True}}, "stream is the agent's own"),
         ({"parameters": {"temperature": float("nan")}}, "not plain JSON"),
         ({"parameters": {"temprature": 0}}, "has no 'temprature'"),
@@ -130,7 +131,7 @@ def test_parameters_are_sent_and_a_request_keeps_to_its_setting(ask, model):
 )
 def test_bad_parameters_are_refused_at_the_start(settings, error):
     with pytest.raises((pydantic.ValidationError, Refusal), match=error):
-        config = ChainAgentConfig(kind="model", base_url="http://127.0.0.1", model="m", **settings)
+        config = ChainAgentConfig(kind="model", model="m", **{"base_url": "http://127.0.0.1"} | settings)
         Provider(config.model_dump(), Providers())
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -36,6 +37,8 @@ def _lower(value: Any) -> Any:
 def _url(url: str) -> str:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("must begin with http:// or https://")
+    if not (parts := urlsplit(url)).hostname or parts.port == 0:  # Reading a bad port raises.
+        raise ValueError("must name a host, and a port above 0 if any")
     return url
 
 

@@ -84,7 +84,7 @@ class Conversation:
         whole = ""
         for piece in (*self.pieces(), text_of(last)):
             # Some models begin again.
-            whole = piece if piece.startswith(whole) and piece != whole else whole + piece
+            whole = piece if piece.startswith(whole) else whole + piece
         return whole
 
 
