@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -84,6 +85,8 @@ def test_every_metric_and_label_that_a_rule_or_the_manual_names_is_exported(new_
         for _ in range(2):
             client.wait_for_task(client.submit_task("job", chat_id="c").task_id, until_human=True)
         assert client.connect("c").execute("pkill x").wait().outcome == "refused"
+        with pytest.raises(UnavailableError):
+            client.create("d", policy={"backend": "docker"})
         with pytest.raises(NotFoundError):
             client.get("none")
         for path in (f"{url}/api/v1/sandboxes", f"{url}/{os.getpid()}", f"{e2b_url}/sandboxes/private"):
@@ -97,6 +100,7 @@ def test_every_metric_and_label_that_a_rule_or_the_manual_names_is_exported(new_
         eventually(lambda: values(scrape(addresses[0]), "sandward_ticket_decision_duration_seconds_count"))
         samples = scrape(addresses[0])
         master.kill(signal.SIGTERM)
+        shutil.rmtree(master.home / "docker")  # Or the teardown would look for its containers.
         with pytest.raises(UnavailableError):
             client.get("c")
         eventually(lambda: values(scrape(addresses[2]), "sandward_bot_errors_total"))
