@@ -4,6 +4,7 @@ The model is not trusted, so nothing that it writes becomes a tag, an attribute,
 fetch. A link shows its address beside its label, and so can't pass for another.
 """
 
+import contextlib
 import html
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,8 +19,9 @@ _TAGS = {"strong": "b", "heading": "b", "th": "b", "em": "i", "s": "s"}
 _SEPARATORS = {"root": "\n\n", "blockquote": "\n> ", "tr": " | "} | dict.fromkeys(
     ("bullet_list", "ordered_list", "list_item", "table", "thead", "tbody"), "\n"
 )
-# Longer text stays plain: parsing it would hold up every chat.
-_MAX_CHARACTERS = 100_000
+# More stays plain, or it would hold up every chat. A table's empty cells, and a link that is named many
+# times, can make much of a short text.
+_MAX_CHARACTERS, _MAX_TOKENS = 16_000, 10_000
 
 
 class _Run(NamedTuple):
@@ -30,14 +32,12 @@ class _Run(NamedTuple):
 def render(markdown: str, limit: int) -> list[tuple[str, str]]:
     """Messages, each as plain text and as HTML of at most `limit` UTF-16 units. No tag spans two."""
     runs = []
-    if len(markdown) <= _MAX_CHARACTERS:
-        try:
-            runs = list(_runs(SyntaxTreeNode(_PARSER.parse(markdown)), (), 0))
-        except RecursionError:
-            runs = []
-    if not "".join(each.text for each in runs).strip():
-        return [(part, "") for part in split(markdown, limit)]
+    if len(markdown) <= _MAX_CHARACTERS and len(tokens := _PARSER.parse(markdown)) <= _MAX_TOKENS:
+        with contextlib.suppress(RecursionError):
+            runs = list(_runs(SyntaxTreeNode(tokens), (), 0))
     text, messages, start = "".join(each.text for each in runs), [], 0
+    if not text.strip() or len(text) > 2 * _MAX_CHARACTERS:
+        return [(part, "") for part in split(markdown, limit)]
     pending = split(text, limit)[::-1]
     while pending:
         part = pending.pop()

@@ -38,11 +38,18 @@ def test_markdown_becomes_only_harmless_tags(markdown, shown):
 
 
 @pytest.mark.parametrize(
-    "markdown", ["[note]: https://a.example", "*" * 3000 + "a" + "*" * 3000, "a " * 60_000]
+    "markdown",
+    [
+        "[note]: https://a.example",
+        "*" * 3000 + "a" + "*" * 3000,
+        "*a* " * 5000,
+        "|a" * 100 + "\n" + "|-" * 100 + "\nx" * 100,
+        "[a]: https://" + "x" * 1000 + "\n\n" + "[a] " * 100,
+    ],
+    ids=["nothing to show", "deep", "long", "empty cells", "a link many times"],
 )
 def test_what_cannot_be_rendered_goes_as_it_is(markdown):
-    parts = render(markdown, 10**6)
-    assert parts == [(markdown, "")] or parts[0][0] == "a"
+    assert render(markdown, 10**6) == [(markdown, "")]
 
 
 @given(st.lists(st.sampled_from([*"*_`<>&[]()#|\n a😀", "```\n", "~~", "- "]), max_size=150).map("".join))
