@@ -58,7 +58,6 @@ def test_a_help_desk_in_encrypted_rooms_outlives_the_bot_and_the_master(platform
         assert (named[kind]["requester"], named[kind]["on_behalf_of"]) == (asker, helper)
 
 
-@pytest.mark.parametrize("platform", ["max", pytest.param("telegram", marks=pytest.mark.long)], indirect=True)
 def test_claiming_talking_looking_and_handing_back(platform, bot):
     chat, desk, user, operator = platform.chat, platform.operators_chat, platform.user, platform.operator
     other = platform.stranger
