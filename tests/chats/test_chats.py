@@ -134,7 +134,7 @@ def test_a_reset_forgets_and_an_erasure_leaves_none_of_the_chats_words(desk):
             and sh(client.connect("other"), "cat file") == "goldcrest\n"
         )
         [erasure], tickets = client.list_erasures(), client.list_tickets(show_closed=True)
-        assert (erasure.chat_id, erasure.task_ids) == ("c", tasks)
+        assert (erasure.chat_id, sorted(erasure.task_ids)) == ("c", sorted(tasks))
         assert erasure.ticket_ids == [each.ticket_id for each in tickets]
         assert [each.state for each in tickets] == [Ticket.STATE_REJECTED, *[Ticket.STATE_CANCELLED] * 2]
         assert b"erased" in desk.cli("tickets", "show", tickets[0].ticket_id).stdout

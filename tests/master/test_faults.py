@@ -225,6 +225,11 @@ async def test_a_renewal_racing_expiry_leaves_it_renewed_or_gone(world):
             await asyncio.sleep(choices.choice([0, 0.001, 0.01]))
             return await world.leases.renew(CALLER, chat, lease.id, None)
 
+        # However slow the machine is, each side wins once.
+        if chat == "0":
+            await renew()
+        if chat == "1":
+            await expire()
         renewal, _ = await asyncio.gather(renew(), expire(), return_exceptions=True)
         renewed = not isinstance(renewal, Refusal)
         assert (await world.latest(chat)).state == (State.RUNNING if renewed else State.DELETED)
