@@ -42,6 +42,8 @@ class Inspection:
                 env=plan.env or {},
             )
             await self.sandboxes.create(caller, again)
+        elif not latest.is_up:
+            await self.sandboxes.start(caller, chat_id)
         grant = await self.sandboxes.leases.create(caller, chat_id, [Scope.READ], _LEASE_SECONDS, "")
         facts = {"task_id": task_id, "requester": task.requester, "on_behalf_of": on_behalf_of}
         await self.checkpoints.audit(caller, chat_id, "task_inspected", decider=caller.name, **facts)

@@ -148,6 +148,9 @@ def test_an_operator_reads_a_waiting_tasks_sandbox_and_no_more(desk, owner):
             for change in (lambda: sandbox.files.write("draft.txt", "x"), lambda: sh(sandbox, "true")):
                 with refused(PermissionDeniedError, "SCOPE_MISSING"):
                     change()
+        service.stop("ended")
+        with operator.look_into(task_id) as sandbox:
+            assert sandbox.files.read("draft.txt") == b"half\n"
         for call in (
             lambda: service.look_into(task_id),
             lambda: service.reply_to_task(task_id, "hi"),
