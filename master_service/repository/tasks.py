@@ -182,7 +182,7 @@ class _Page:
         self._last_number, self.saved = self._last_number + len(rows), True
 
     def ids_in_chat(self, tenant: str, chat_id: str, limit: int) -> list[str]:
-        query = sa.select(tasks.c.id).where(_OF_CHAT).limit(limit)
+        query = sa.select(tasks.c.id).where(_OF_CHAT).order_by(tasks.c.position).limit(limit)
         return list(self._execute(query, {"owner": tenant, "chat": chat_id}).scalars())
 
     def deleted_from_chat(self, tenant: str, chat_id: str) -> list[str]:
