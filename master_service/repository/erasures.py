@@ -22,7 +22,7 @@ _UNDER_WAY = _UNFINISHED.where(
 
 def require_not_erasing(connection: sa.Connection, tenant: str, chat_id: str) -> None:
     if connection.execute(_UNDER_WAY, {"tenant": tenant, "chat_id": chat_id}).first():
-        raise Refusal(Reason.WRONG_STATE, f"chat {chat_id!r} is being erased")
+        raise Refusal(Reason.CHAT_BEING_ERASED, f"chat {chat_id!r} is being erased")
 
 
 class SqlErasureStore:

@@ -440,7 +440,7 @@ class ChatStore(Protocol):
 
 
 class ChatDirectory(Protocol):
-    """An unknown chat gives None. A change raises WRONG_STATE while the chat is being erased."""
+    """An unknown chat gives None. A change raises CHAT_BEING_ERASED during an erasure."""
 
     async def get(self, tenant: str, chat_id: str) -> Chat | None: ...
 

@@ -17,6 +17,7 @@ from sandward.escalation.v1.handler_pb2 import HandleRequest
 from sandward.handlers.functions import Agent, AgentError, Defer, Task
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.errors import Reason
 
 
 def defer_if_held(action: Action) -> None:
@@ -33,14 +34,15 @@ class SandboxedAgent(Agent):
 
     @contextlib.asynccontextmanager
     async def client(self, task: Task) -> AsyncIterator[AsyncClient]:
-        """An outage defers the attempt, which then holds no worker."""
+        """An outage or an unfinished erasure defers the attempt, which then holds no worker."""
         try:
             async with AsyncClient(self._master, self._key_of(task.tenant), reconnect_timeout=0) as client:
                 yield client
         except (UnavailableError, ResourceExhaustedError) as error:
             raise Defer(f"the sandbox: {error}") from None
         except SandwardError as error:
-            raise AgentError(f"the sandbox: {error}") from None
+            outcome = Defer if error.reason == Reason.CHAT_BEING_ERASED.name else AgentError
+            raise outcome(f"the sandbox: {error}") from None
 
     @contextlib.asynccontextmanager
     async def sandbox(self, task: Task) -> AsyncIterator[AsyncSandbox]:
