@@ -36,13 +36,17 @@ class Erasing:
     artifacts: Artifacts
     # From a tenant and a chat. A repeat gives the removed tasks' ids again.
     remove_tasks: Callable[[str, str], Awaitable[list[str]]]
+    # Blanks its words in the log of transitions, and gives whether there were any.
+    erase_logged: Callable[[tuple[str, str]], Awaitable[bool]]
 
     async def erase(self, caller: Key, chat_id: str) -> None:
         async def erase() -> None:
             await self._finish(await self.store.begin(Erasure(new_id(), caller.tenant, chat_id, caller.name)))
 
         chat = (caller.tenant, chat_id)
-        if not (await self.directory.get(*chat) or await self.store.has_audit_records(*chat)):
+        is_stored = await self.directory.get(*chat) or await self.store.has_audit_records(*chat)
+        # After retention, its lines in the log may be all that is left of it.
+        if not (is_stored or await self.erase_logged(chat)):
             raise unknown_chat(chat_id)
         await self.supervisors.parts.tasks.run_to_its_end(erase)
 

@@ -49,8 +49,9 @@ def desk(new_master, serve_handler):
     agents = {
         "a": {"address": serve_handler(remembering)},
         "b": {"kind": "command", "argv": ["sleep", "300"]},
+        "c": {"kind": "command", "argv": ["true"]},
     }
-    escalation = {"agents": agents, "chains": {"default": ["a"], "slow": ["b"]}}
+    escalation = {"agents": agents, "chains": {"default": ["a"], "slow": ["b"], "quick": ["c"]}}
     return new_master({"escalation": escalation, "reconcile_interval": 0.5}, gated=True)
 
 
@@ -134,7 +135,7 @@ def test_a_reset_forgets_and_an_erasure_leaves_none_of_the_chats_words(desk):
             and sh(client.connect("other"), "cat file") == "goldcrest\n"
         )
         [erasure], tickets = client.list_erasures(), client.list_tickets(show_closed=True)
-        assert (erasure.chat_id, sorted(erasure.task_ids)) == ("c", sorted(tasks))
+        assert (erasure.chat_id, erasure.task_ids) == ("c", tasks)
         assert erasure.ticket_ids == [each.ticket_id for each in tickets]
         assert [each.state for each in tickets] == [Ticket.STATE_REJECTED, *[Ticket.STATE_CANCELLED] * 2]
         assert b"erased" in desk.cli("tickets", "show", tickets[0].ticket_id).stdout
@@ -173,7 +174,7 @@ def test_an_erasure_that_is_held_up_or_cut_short_is_finished(desk):
         ):
             impatient.erase_chat("read")
         assert client.get_chat("read").erasing
-        with refused(FailedPreconditionError, "WRONG_STATE", "being erased"):
+        with refused(FailedPreconditionError, "CHAT_BEING_ERASED"):
             client.create("read")
         desk.kill()
         other.rollback()
@@ -187,6 +188,36 @@ def test_an_erasure_that_is_held_up_or_cut_short_is_finished(desk):
         assert [each.chat_id for each in client.list_erasures()] == ["read", "cut"]
         assert files_with(WORD, desk.home) == [] and not client.list_sandboxes(show_ended=True)
     assert desk.cli("audit", "verify").returncode == 0
+
+
+def test_a_task_that_comes_during_an_erasure_waits_for_its_end(desk):
+    with desk.client() as client, contextlib.closing(sqlite3.connect(desk.home / "master.db")) as other:
+        ask(client, WORD, "c")
+        other.execute("BEGIN")
+        other.execute("SELECT * FROM tasks").fetchall()
+        with (
+            pytest.raises(UnavailableError),
+            Client(desk.address, desk.token, reconnect_timeout=0) as impatient,
+        ):
+            impatient.erase_chat("c")
+        task_id = client.submit_task("anew", chat_id="c", chain="quick", max_attempts=1).task_id
+        eventually(lambda: (task := client.get_task(task_id)).waiting_for or task.history)
+        other.rollback()
+        assert client.wait_for_task(task_id, until_human=True).status == "COMPLETED"
+
+
+def test_an_erasure_blanks_the_logged_words_of_tasks_that_retention_forgot(new_master, scratch):
+    log = scratch / "transitions"
+    config = {"escalation": {"log_file": str(log)}, "retention": 0.1, "reconcile_interval": 0.2}
+    with new_master(config).client() as client:
+        for chat, text in (('c"é', WORD), ('c"é2', "goldcrest")):
+            client.cancel_task(client.submit_task(text, chat_id=chat).task_id)
+        eventually(lambda: client.list_chats() == [])
+        client.erase_chat('c"é')
+        assert WORD not in log.read_text() and "goldcrest" in log.read_text()
+        assert [each.chat_id for each in client.list_erasures()] == ['c"é']
+        with refused(NotFoundError, "CHAT_NOT_FOUND"):
+            client.erase_chat('c"é')
 
 
 @pytest.mark.long

@@ -30,6 +30,7 @@ class TransitionLog:
         line = {
             "time": datetime.fromtimestamp(task.update_time, UTC).isoformat(timespec="milliseconds"),
             "task_id": task.id,
+            **_owner(task.tenant, task.own_chat_id),
             "agent": transition.agent,
             "status": transition.status,
             "duration": round(transition.duration, 3),
@@ -47,22 +48,35 @@ class TransitionLog:
         except OSError as error:
             logger.warning("%s", json.dumps({**line, "log_error": str(error)}))
 
-    async def erase(self, task_ids: Collection[str]) -> None:
-        """Blank the words in these tasks' lines."""
-        if self._path and task_ids:
-            await asyncio.to_thread(_blank, self._path, {each.encode() for each in task_ids})
+    async def erase(self, task_ids: Collection[str], chat: tuple[str, str] | None = None) -> bool:
+        """Blank the words in these tasks' lines, and in that tenant's chat's. Gives whether there were any.
+
+        The chat finds the lines of tasks that retention has forgotten.
+        """
+        if not (self._path and (task_ids or chat)):
+            return False
+        # No text within a line can pass for this, as its quotes are escaped.
+        owner = json.dumps(_owner(*chat))[1:-1].encode() if chat else None
+        return await asyncio.to_thread(_blank, self._path, {each.encode() for each in task_ids}, owner)
 
 
-def _blank(path: Path, task_ids: set[bytes]) -> None:
+def _owner(tenant: str, chat_id: str) -> dict[str, str]:
+    return {"tenant": tenant, "chat_id": chat_id}
+
+
+def _blank(path: Path, task_ids: set[bytes], owner: bytes | None) -> bool:
     """Each line keeps its place and length, as other workers may be appending."""
+    changed = False
     with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
         offset = 0
         for line in file:
-            if (match := _TASK_ID.search(line)) and match[1] in task_ids:
+            if (owner and owner in line) or ((match := _TASK_ID.search(line)) and match[1] in task_ids):
                 try:
                     kept = json.dumps({**json.loads(line), "error": "", "input": ""}).encode()
                 except ValueError:  # A full disk cut it short.
                     kept = b""
+                changed |= kept != line.rstrip()
                 os.pwrite(file.fileno(), kept.ljust(len(line) - 1), offset)
             offset += len(line)
         os.fsync(file.fileno())
+    return changed

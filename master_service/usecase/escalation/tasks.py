@@ -62,8 +62,8 @@ class Tasks:
     # By tenant.
     quotas: Mapping[str, Quotas]
     own_chains: Mapping[str, Mapping[str, Chain]]
-    # Removes these tasks' words from the log of transitions.
-    erase_logged: Callable[[Collection[str]], Awaitable[None]]
+    # Removes the words of these tasks, and of a tenant's chat, from the log of transitions, if it has any.
+    erase_logged: Callable[[Collection[str], tuple[str, str] | None], Awaitable[bool]]
 
     async def submit(
         self, caller: Key, request: Submission, task_id: str = "", *, trace_parent: str = ""
@@ -228,7 +228,7 @@ class Tasks:
         task = await self.store.write(delete)
         if task.progress:
             await self.worker.abandon(task)
-        await self.erase_logged([task_id])
+        await self.erase_logged([task_id], None)
 
     async def erase_chat(self, tenant: str, chat_id: str) -> list[str]:
         """Delete all its tasks. Gives the ids of all that were ever deleted from it, so a repeat loses none.
@@ -249,7 +249,7 @@ class Tasks:
             for task_id in some:
                 self.worker.interrupt(task_id)
         deleted = await self.store.write(lambda page: page.deleted_from_chat(tenant, chat_id))
-        await self.erase_logged(deleted)
+        await self.erase_logged(deleted, (tenant, chat_id))
         return deleted
 
     async def _change(
