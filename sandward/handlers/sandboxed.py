@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
-from sandward.agent.v1.action_pb2 import Action
+from sandward.agent.v1.action_pb2 import Action, Result
 from sandward.client import (
     AsyncClient,
     AsyncSandbox,
@@ -98,11 +98,19 @@ async def lease_for_task(
 
 
 async def _bring_files(client: AsyncClient, sandbox: AsyncSandbox, task: Task) -> None:
-    """Those of its conversation with a person. One that is there stays, as an agent may have worked on it."""
+    """Those of its conversation with a person.
+
+    One that is there stays, as an agent may have worked on it. One that an earlier delivery of this attempt
+    brought, under the same lease, stays gone: the agent has moved or deleted it.
+    """
     for path, file_id in (each for message in task.messages for each in message.files.items()):
         try:
             await sandbox.files.lstat(path)
         except NotFoundError:
+            brought = (sandbox.lease.lease_id, f"write {path}", Result.OUTCOME_EXITED)
+            actions = await sandbox.list_actions()
+            if brought in ((each.lease_id, each.summary, each.result.outcome) for each in actions):
+                continue
             content = b"".join([part async for part in client.read_task_file(task.id, file_id)])
             await sandbox.files.write(path, content, callers_file=True)
 

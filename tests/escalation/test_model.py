@@ -287,6 +287,18 @@ def test_a_handed_back_task_brings_its_instruction_conversation_and_files(ask, m
     client.reject(eventually(client.list_tickets)[0].ticket_id)
 
 
+def test_a_file_that_an_attempt_removed_does_not_come_back_after_a_wait(ask, model, client, chat):
+    model.script += [calls(("give_up", "{}")), shell("rm /chat/tasks/*/*/*"), shell("pkill x"), "Done."]
+    task_id = ask().task_id
+    client.hand_back_task(task_id, file_ids=[client.upload_task_file(task_id, "é 1", b"x").file_id])
+    for decide in (client.approve, client.reject):
+        (ticket,) = eventually(client.list_tickets)
+        eventually(lambda held=ticket.ticket_id: held in client.get_task(task_id).waiting_for)
+        decide(ticket.ticket_id)
+    assert client.wait_for_task(task_id, until_human=True).status == "COMPLETED"
+    assert sh(client.connect(chat), "find /chat/tasks -type f") == ""
+
+
 def test_a_reset_chat_is_forgotten(ask, model, client, chat):
     model.script += ["Noted.", "Who?"]
     ask("I am Ann.")
