@@ -103,9 +103,10 @@ def test_timeout_ends_every_descendant_and_keeps_the_output(sandbox):
     eventually(lambda: workload(sandbox) == [])
 
 
-def test_kill_catches_a_process_that_keeps_changing_its_pid(sandbox):
+def test_kill_catches_a_process_that_keeps_changing_its_pid(sandbox, backend):
     hopper = "import os\nprint('on', flush=True)\nwhile not os.fork(): os.setsid()"
-    for _ in range(20):  # Few kills meet it in the middle of a fork.
+    # Few kills meet it in the middle of a fork, which only on gVisor leaves the child alive.
+    for _ in range(20 if backend == "gvisor" else 3):
         process = sandbox.execute(["python3", "-c", hopper])
         process.wait()
         process.kill()
