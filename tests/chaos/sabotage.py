@@ -21,7 +21,7 @@ SABOTAGE = {
         "one_live_sandbox",
         "master_service/usecase/supervision/supervisor.py",
         "if may_have_run:\n"
-        "            await self._end_agent(sandbox, address, reason)\n"
+        "            await self._end_agent(sandbox, address, reason, keep_files=keep_files)\n"
         "        await self._parts.backends.remove(sandbox.placement.backend, sandbox.id)\n"
         "        await self._enter(sandbox, State.DELETED)",
         "await self._enter(sandbox, State.DELETED)",
