@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_BIN := .tools/console/node_modules/.bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
@@ -13,7 +14,7 @@ CORE_CONFORMANCE := $(addprefix tests/sandbox/test_,execution.py isolation.py li
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-e2b test-setup \
-  test-frameworks test-vm test-old-bubblewrap chaos bench lint format proto lock baseline setup
+  test-frameworks test-vm test-old-bubblewrap chaos bench lint lint-console format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -111,8 +112,8 @@ test-frameworks: setup .tools/frameworks/.installed  ## The adapters: their type
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --no-deps --no-build-isolation --editable .
 	touch $@
 
-test-setup: setup .tools/synapse/.installed
-	@scripts/install-tools.sh --optional grpcurl promtool
+test-setup: setup .tools/synapse/.installed .tools/console/.installed
+	@scripts/install-tools.sh --optional grpcurl promtool chromium
 	@scripts/install-tools.sh top vim strace git curl cc python3-venv sqlite3 nginx pgbouncer \
 	  busybox bash-static docker-registry skopeo umoci
 
@@ -131,7 +132,7 @@ build/peers/.complete: | $(BIN)/uv
 	npm install --silent --prefix $(@D) @anthropic-ai/sandbox-runtime@0.0.78
 	touch $@
 
-lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current
+lint: $(INSTALLED) lint-console  ## Style, types, layers, protos, and that gen/ is current
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -141,7 +142,21 @@ lint: $(INSTALLED)  ## Style, types, layers, protos, and that gen/ is current
 	$(BIN)/buf lint
 	$(BIN)/buf breaking protos --against $(BASELINE)
 
-format: $(INSTALLED)
+lint-console: $(INSTALLED) .tools/console/.installed  # Its types are the API's, by way of the OpenAPI document.
+	$(NODE_BIN)/biome ci --colors=off --error-on-warnings
+	mkdir -p build/console
+	$(BIN)/python -c 'import json, sandward.gateway.openapi as api; print(json.dumps(api.openapi_document()))' \
+	  > build/console/api.json
+	$(NODE_BIN)/openapi-typescript build/console/api.json --properties-required-by-default -o build/console/api.d.ts
+	$(NODE_BIN)/tsc -p tests/console
+
+.tools/console/.installed: tests/console/package.json
+	@scripts/install-tools.sh npm
+	mkdir -p $(@D) && cp $< $(@D) && npm install --silent --no-package-lock --ignore-scripts --prefix $(@D)
+	touch $@
+
+format: $(INSTALLED) .tools/console/.installed
+	$(NODE_BIN)/biome check --write --colors=off
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 

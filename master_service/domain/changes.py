@@ -2,20 +2,24 @@
 
 import collections
 import functools
+import hashlib
+import json
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from sandward.wire import fields
 from sandward.wire.boot import WORKSPACE
-from sandward.wire.errors import field_refusal
+from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.text import ignored_files
 
 NO_NEW_COMMIT = "the sandbox's HEAD has no commit that the repository lacks"
+# A larger file has no diff.
+MAX_SHOWN_BYTES = 2**20
 _MAX_PATHS, _MAX_PATHS_BYTES = 1000, 32 * 1024
 _MAX_PATTERNS, _MAX_PATTERN_BYTES = 100, 512
 # Why a person should look twice, the gravest first. Letter case is ignored, as some file systems do.
@@ -90,6 +94,13 @@ class Change:
         return _EXECUTABLE if self.new.mode & 0o111 else ""
 
     @property
+    def fingerprint(self) -> str:
+        """Of all that a listing shows, once a file that has a diff is hashed."""
+        new = replace(self.new, mark="") if self.new and self.new.size > MAX_SHOWN_BYTES else self.new
+        facts = [self.path, self.old and vars(self.old), new and vars(new)]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+
+    @property
     def gravity(self) -> int:
         """Lower is graver."""
         return _GRAVEST_FIRST.index(self.caution)
@@ -149,6 +160,10 @@ class Proposal:
     # For a branch: its newest commits.
     commits: tuple[Commit, ...] = ()
     commit_count: int = 0
+
+    def require_shown(self, fingerprints: Collection[str]) -> None:
+        if unseen := next((each for each in self.changes if each.fingerprint not in fingerprints), None):
+            raise Refusal(Reason.CHANGE_NOT_SHOWN, f"{unseen.path!r} has changed since it was shown")
 
     @property
     def warnings(self) -> list[str]:

@@ -120,11 +120,15 @@ def lock_tenant(connection: sa.Connection, tenant: str) -> None:
 
 
 def page_of(
-    connection: sa.Connection, query: sa.Select[Any], after: int, size: int
+    connection: sa.Connection, query: sa.Select[Any], after: int, size: int, *, backwards: bool = False
 ) -> tuple[Sequence[sa.Row[Any]], int]:
     """Rows past a position, and the position to go on from: 0 at the end."""
     position = query.selected_columns.position
-    rows = connection.execute(query.where(position > after).order_by(position).limit(size + 1)).all()
+    if backwards:
+        query = query.where(position < after if after else sa.true()).order_by(position.desc())
+    else:
+        query = query.where(position > after).order_by(position)
+    rows = connection.execute(query.limit(size + 1)).all()
     return rows[:size], rows[size - 1].position if len(rows) > size else 0
 
 

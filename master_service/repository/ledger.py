@@ -213,14 +213,17 @@ class SqlLedger:
         return list(map(_ticket, rows)), position
 
     async def audit_page(
-        self, tenant: str, chat_id: str, *, after: int, size: int
+        self, tenant: str, chat_id: str, *, after: int, size: int, kind: str = "", newest_first: bool = False
     ) -> tuple[list[AuditEntry], int]:
         columns = [audit_records.c[each.name] for each in dataclasses.fields(AuditEntry)]
         query = sa.select(*columns, audit_records.c.sequence.label("position")).where(
             audit_records.c.tenant == tenant
         )
         query = query.where(audit_records.c.chat_id == chat_id) if chat_id else query
-        rows, position = await self._transact(lambda connection: page_of(connection, query, after, size))
+        query = query.where(audit_records.c.kind == kind) if kind else query
+        rows, position = await self._transact(
+            lambda connection: page_of(connection, query, after, size, backwards=newest_first)
+        )
         return [AuditEntry(*list(row)[:-1]) for row in rows], position
 
     async def _select(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Ticket]:

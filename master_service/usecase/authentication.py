@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from master_service.domain.identity import DEFAULT_TENANT, Key, new_id
 from master_service.domain.roles import Permission, Role
+from master_service.domain.tokens import TokenMint
 from master_service.usecase.ports import Clock, KeyStore
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import AS_SERVICE, claimed_sandbox_id, token_hash, usual_spellings
@@ -18,6 +19,7 @@ _FIRST_ROLES = frozenset([Role.SERVICE, Role.OPERATOR, Role.ADMIN])
 class Authenticator:
     store: KeyStore
     tenants: Collection[str]
+    mint: TokenMint
     clock: Clock
 
     async def install_first(self, token: str) -> None:
@@ -39,9 +41,18 @@ class Authenticator:
             if key:
                 key.require(Permission.WORK)
                 key = replace(key, roles=frozenset([Role.SERVICE]))
+        if key is None and (session := self.mint.session_in(token)):
+            key_id, expire_time = session
+            if expire_time <= self.clock():
+                raise Refusal(Reason.TOKEN_EXPIRED, "the session has expired; sign in again")
+            key = await self.store.get(key_id)
+        if key is None and claimed_sandbox_id(token):
+            raise Refusal(Reason.TOKEN_INVALID, "the token is a lease token; this method needs an API key")
+        return self.usable(key)
+
+    def usable(self, key: Key | None) -> Key:
         if key is None:
-            what = "a lease token; this method needs" if claimed_sandbox_id(token) else "not"
-            raise Refusal(Reason.TOKEN_INVALID, f"the token is {what} an API key")
+            raise Refusal(Reason.TOKEN_INVALID, "the token is not an API key")
         if key.revoke_time is not None:
             raise Refusal(Reason.TOKEN_REVOKED, f"key {key.name!r} was revoked")
         if key.tenant not in self.tenants:

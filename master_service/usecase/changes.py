@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -61,11 +61,21 @@ class Changes:
             yield
 
     async def page(
-        self, caller: Key, chat_id: str, selection: Selection, *, after: str, size: int, diffs: bool
+        self,
+        caller: Key,
+        chat_id: str,
+        selection: Selection,
+        *,
+        after: str,
+        size: int,
+        diffs: bool,
+        hashed: bool,
     ) -> Page:
         async def page(_: Sandbox | None) -> Page:
             if stage := await self._stage(caller.tenant, chat_id):
-                return await self.stages.page(stage, selection, after=after, size=size, diffs=diffs)
+                return await self.stages.page(
+                    stage, selection, after=after, size=size, diffs=diffs, hashed=hashed
+                )
             return Page([], False)
 
         return await self.supervisors.of(caller.tenant, chat_id).change(page)
@@ -85,8 +95,9 @@ class Changes:
         selection: Selection,
         describe: Callable[[Stage, Proposal], Mapping[str, Any]],
         requester: str = "",
+        shown: Collection[str] = (),
     ) -> Ticket:
-        """`describe` gives what the operator is shown."""
+        """`describe` gives what the operator is shown. `shown` are the fingerprints that the caller saw."""
         of_branch = (
             await self._commits(caller, chat_id, selection.branch, requester) if selection.branch else None
         )
@@ -94,6 +105,8 @@ class Changes:
         async def propose(latest: Sandbox | None) -> Ticket:
             stage = await self._required_stage(caller.tenant, chat_id)
             proposal, now = of_branch or await self.stages.propose(stage, selection), self.clock()
+            if shown:
+                proposal.require_shown(shown)
             subject = ChangesSubject(describe(stage, proposal), selection, in_place=proposal.in_place)
             origin = (os.urandom(6).hex(), caller.tenant, chat_id, "", "", "")
             ticket = Ticket(*origin, proposal.digest, "", subject, now, now + self.ticket_ttl, 0)

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
+from master_service.domain.activity import Interval
 from master_service.domain.artifacts import Artifact
 from master_service.domain.changes import Change, Page, Proposal, Reversal, Selection, Stage
 from master_service.domain.chats import Chat, Erasure
@@ -217,8 +218,10 @@ class Stages(Protocol):
 
     async def has_changes(self, stage: Stage) -> bool: ...
 
-    async def page(self, stage: Stage, selection: Selection, *, after: str, size: int, diffs: bool) -> Page:
-        """Those past a path."""
+    async def page(
+        self, stage: Stage, selection: Selection, *, after: str, size: int, diffs: bool, hashed: bool = False
+    ) -> Page:
+        """Those past a path. Only `hashed` ones have true fingerprints."""
 
     def patch(self, stage: Stage, selection: Selection) -> AsyncGenerator[bytes, None]: ...
 
@@ -555,6 +558,10 @@ class KeyStore(Protocol):
     async def page(self, tenant: str, *, revoked: bool, after: int, size: int) -> tuple[list[Key], int]: ...
 
 
+class ActivityStore(Protocol):
+    async def intervals(self, tenant: str, since: float, length: float) -> list[Interval]: ...
+
+
 class LedgerPage(Protocol):
     """One transaction on a tenant's tickets and audit log."""
 
@@ -608,5 +615,5 @@ class Ledger(Protocol):
     ) -> tuple[list[Ticket], int]: ...
 
     async def audit_page(
-        self, tenant: str, chat_id: str, *, after: int, size: int
+        self, tenant: str, chat_id: str, *, after: int, size: int, kind: str = "", newest_first: bool = False
     ) -> tuple[list[AuditEntry], int]: ...

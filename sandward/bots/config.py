@@ -39,6 +39,7 @@ class OperatorsConfig(_Section):
     users: Annotated[list[Id], Field(min_length=1)]
     topic: Annotated[str, Field(pattern="^([1-9][0-9]*)?$")] = ""
     remind_after: Annotated[Seconds, Field(ge=1)] | None = None
+    console_url: Url | None = None
 
 
 class WebhookConfig(_Section):

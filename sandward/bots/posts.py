@@ -52,7 +52,7 @@ class Posts:
         # What can't be read whole here can't be approved here.
         whole = len(text) <= _MAX_POST_CHARACTERS
         hint = TICKET_HINT if whole else f"Decide it after `sandward tickets show {ticket.ticket_id}`."
-        self._open(subject, "post", cut(text) + hint, buttons=whole)
+        self._open(subject, "post", cut(text) + hint + self._link(subject), buttons=whole)
         if explanation := describe_explanation(ticket):
             self._say(subject, "explanation", f"On ticket {ticket.ticket_id}, {explanation}")
 
@@ -117,7 +117,12 @@ class Posts:
             bare.CopyFrom(task)
             bare.ClearField("messages")
             name = f"post-{task.hand_backs}" if task.hand_backs else "post"
-            self._open(f"task/{task.task_id}", name, cut(describe_task(bare)) + TASK_HINT)
+            subject = f"task/{task.task_id}"
+            self._open(subject, name, cut(describe_task(bare)) + TASK_HINT + self._link(subject))
+
+    def _link(self, subject: str) -> str:
+        url = self._listed.console_url
+        return f"\n{url.rstrip('/').removesuffix('/console')}/console/#/inbox/{subject}" if url else ""
 
     async def _show_messages(self, task: Task) -> None:
         subject = f"task/{task.task_id}"

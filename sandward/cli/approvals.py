@@ -8,7 +8,7 @@ from sandward.cli.printing import local_time, print_json, print_list, shortened,
 from sandward.client import Client
 from sandward.client.descriptions import describe_ticket, ticket_summary
 from sandward.master.v1.approval_pb2 import AuditRecord, Ticket
-from sandward.wire.audit import ERASURE, BrokenChainError, Content, Verifier
+from sandward.wire.audit import ERASURE, BrokenChainError, Verifier
 from sandward.wire.text import enum_word
 
 _TICKET_COLUMNS: dict[str, Callable[[Ticket], str]] = {
@@ -89,9 +89,7 @@ def verify(arguments: Namespace) -> int:
     try:
         with Client() as client:
             for record in client.audit_records():
-                origin = (record.kind, record.chat_id, record.sandbox_id, record.action_id)
-                content = Content(record.sequence, record.time.ToMicroseconds(), *origin, record.details)
-                chain.add(content, record.hash, erased=record.erased)
+                chain.add_record(record)
                 anchored |= arguments.head in (chain.head, chain.seal)
                 if record.erased and record.hash == arguments.head:
                     warn(

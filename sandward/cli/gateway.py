@@ -68,4 +68,6 @@ def banner(url: str, e2b_url: str | None) -> str:
             f"  export E2B_API_URL={e2b_url} E2B_SANDBOX_URL={e2b_url}",
             "  export E2B_API_KEY=$(sandward keys create e2b --e2b)",
         ]
-    return "\n".join(lines)
+    return "\n".join(
+        [*lines, f"Its web console is on {url}/console/, and `sandward sign-in` gives a link to it"]
+    )

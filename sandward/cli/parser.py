@@ -563,6 +563,9 @@ def _build() -> _Parser:
     _approval_commands(commands)
     _task_commands(commands)
 
+    sign_in = _command(commands, "sign-in", "sign_in:sign_in", "print a one-time link to the web console")
+    sign_in.add_argument("--url", help="the gateway's; default: that of `serve --gateway` on this machine")
+
     keys = _group(commands, "keys", "manage API keys")
     new_key = _command(
         keys, "create", "keys:create", "make a key, and print its token once", "name", json=True

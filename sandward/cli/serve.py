@@ -20,7 +20,7 @@ from sandward.handlers.functions import Agent
 from sandward.handlers.lending import LeaseLender
 from sandward.handlers.resetting import FileResetter
 from sandward.wire.endpoint import Endpoint
-from sandward.wire.home import TOKEN_FILE, config_file, sandward_home
+from sandward.wire.home import GATEWAY_URL_FILE, TOKEN_FILE, config_file, sandward_home
 from sandward.wire.logs import start_logging
 from sandward.wire.telemetry import Providers
 from sandward.wire.text import visible
@@ -52,6 +52,8 @@ async def _serve(home: Path, config_path: Path | None, only_escalation: bool, wi
         if with_gateway:
             master = Endpoint(addresses[0])
             urls = await stack.enter_async_context(configured_gateway(config_path, master, master, telemetry))
+        if not only_escalation:
+            _note_gateway(stack, home / GATEWAY_URL_FILE, urls[0] if with_gateway else "")
         print(f"Sandward is serving {visible(str(home))} on {', '.join(addresses)}")
         if not only_escalation:
             print(f"Try it:\n  {_grpcurl_line(home, addresses[0])}")
@@ -59,6 +61,15 @@ async def _serve(home: Path, config_path: Path | None, only_escalation: bool, wi
             print(banner(*urls))
         sys.stdout.flush()
         await stopping.wait()
+
+
+def _note_gateway(stack: contextlib.AsyncExitStack, file: Path, url: str) -> None:
+    """For `sign-in`. A full disk is no reason not to serve."""
+    file.unlink(missing_ok=True)
+    if url:
+        stack.callback(file.unlink, missing_ok=True)
+        with contextlib.suppress(OSError):
+            file.write_text(url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:"))
 
 
 def _built_ins(telemetry: Providers) -> Callable[..., Agent]:

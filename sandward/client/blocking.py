@@ -288,4 +288,5 @@ class Client(_Blocking[AsyncClient]):
     recover_task = _calling(AsyncClient.recover_task)
     create_key = _calling(AsyncClient.create_key)
     list_keys = _calling(AsyncClient.list_keys)
+    create_sign_in_code = _calling(AsyncClient.create_sign_in_code)
     revoke_key = _calling(AsyncClient.revoke_key)

@@ -1,9 +1,10 @@
-"""KeyService's methods."""
+"""KeyService's methods, and signing a browser in."""
 
 from collections.abc import Iterable
 
 from sandward.client.connection import Connection, enum_values
 from sandward.master.v1 import key_pb2 as pb
+from sandward.master.v1 import session_pb2
 
 
 class KeyMethods:
@@ -21,3 +22,8 @@ class KeyMethods:
 
     async def revoke_key(self, key_id: str) -> pb.Key:
         return await self._master.call("RevokeKey", pb.RevokeKeyRequest(key_id=key_id), pb.Key)
+
+    async def create_sign_in_code(self) -> session_pb2.SignInCode:
+        """For a link to the web console, /console/#/sign-in/CODE, that signs in as this client's key."""
+        request = session_pb2.CreateSignInCodeRequest()
+        return await self._master.call("CreateSignInCode", request, session_pb2.SignInCode)

@@ -47,9 +47,14 @@ class WorkspaceMethods:
         omit_diffs: bool = False,
         exclude: Sequence[str] = (),
         include_ignored: bool = False,
+        with_fingerprints: bool = False,
     ) -> ChangeList:
         request = pb.ListChangesRequest(
-            chat_id=chat_id, omit_diffs=omit_diffs, include_ignored=include_ignored, page_size=_PAGE_SIZE
+            chat_id=chat_id,
+            omit_diffs=omit_diffs,
+            include_ignored=include_ignored,
+            page_size=_PAGE_SIZE,
+            with_fingerprints=with_fingerprints,
         )
         found = ChangeList()
         async for page in self._master.pages(
@@ -82,10 +87,16 @@ class WorkspaceMethods:
         merge: bool = False,
         branch: str = "",
         requester: str = "",
+        shown_fingerprints: Sequence[str] = (),
     ) -> Ticket:
         """Open a ticket for them. They are applied when it is approved; with `branch`, as commits."""
         request = pb.ApplyChangesRequest(
-            chat_id=chat_id, include_ignored=include_ignored, merge=merge, branch=branch, requester=requester
+            chat_id=chat_id,
+            include_ignored=include_ignored,
+            merge=merge,
+            branch=branch,
+            requester=requester,
+            shown_fingerprints=shown_fingerprints,
         )
         return await self._master.call("ApplyChanges", _naming(request, paths, exclude), Ticket)
 

@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from sandward.gateway.connections import Connection
+from sandward.gateway.console import console_response, is_for_the_console
 from sandward.gateway.leaving import until_the_caller_leaves
 from sandward.gateway.metrics import GatewayMetrics, Measurement
 from sandward.gateway.openapi import HEALTH_PATH, OPENAPI_PATH, openapi_document
@@ -75,6 +76,9 @@ class _Exchange:
         elif verb == "GET" and path == OPENAPI_PATH.encode():
             self._measurement.operation = "openapi"
             await self._json(openapi_document())
+        elif is_for_the_console(verb, path):
+            self._measurement.operation = "console"
+            await console_response(self._request)(self._request.scope, self._request.receive, self._send)
         else:
             await self._relay(*find_route(verb, path))
 

@@ -276,8 +276,8 @@ async def _started(
 
 
 def _holds_its_proof(method: MethodDescriptor) -> bool:
-    """A link or a signature is its own credential."""
-    return not {"link_token", "signature"}.isdisjoint(method.input_type.fields_by_name)
+    """A link, a signature or a code is its own credential."""
+    return not {"link_token", "signature", "sign_in_code"}.isdisjoint(method.input_type.fields_by_name)
 
 
 def _unavailable(package: str, problem: str, **metadata: str) -> Failed:

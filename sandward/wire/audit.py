@@ -11,7 +11,10 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from sandward.master.v1.approval_pb2 import AuditRecord
 
 ERASURE, SEAL, _SALT = "erasure", "seal", "salt"
 # Part of the format: a seal covers just these.
@@ -94,6 +97,11 @@ class Verifier:
         elif record.kind == ERASURE:
             self._unexplained.pop(record.chat_id, None)
         self.head, self.seal = its_hash, next_seal(self.seal, record, its_hash)
+
+    def add_record(self, record: "AuditRecord") -> None:
+        origin = (record.kind, record.chat_id, record.sandbox_id, record.action_id)
+        content = Content(record.sequence, record.time.ToMicroseconds(), *origin, record.details)
+        self.add(content, record.hash, erased=record.erased)
 
     def finish(self) -> None:
         if first := min(self._unexplained.values(), default=0):

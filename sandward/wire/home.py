@@ -5,6 +5,7 @@ from pathlib import Path
 
 ADDRESS_FILE = "address"
 ESCALATION_ADDRESS_FILE = "escalation_address"
+GATEWAY_URL_FILE = "gateway_url"
 TOKEN_FILE = "api_token"
 CONFIG_FILE = "config.yaml"
 

@@ -12,7 +12,7 @@ from sandward.wire.text import visible_lines
 from sandward.wire.tracing import trace_parent
 
 # Sandward's own tokens, a bearer token, and the password in a URL.
-_SECRET = re.compile(r"\bsw[klc]_[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=:)[^\s:@/]{1,256}(?=@[\w\[/])")
+_SECRET = re.compile(r"\bsw[klcs]_[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=:)[^\s:@/]{1,256}(?=@[\w\[/])")
 _SECRET_VARIABLE = re.compile("TOKEN|KEY|SECRET|PASSWORD")
 _MIN_SECRET_LENGTH = 8
 _CHATTY = ("alembic", "httpx", "httpx2", "openai")

@@ -141,9 +141,11 @@ def test_a_ticket_too_long_to_show_cannot_be_approved_in_the_chat(platform, bot,
     desk = platform.operators_chat
     with bots_master.client(bot.secrets["SANDWARD_BOT_SERVICE_KEY"]) as client, client.create("other") as box:
         box.execute(f"echo {'x' * 20_000}; rm -r /workspace/missing")
-        bot.start()
+        url = "https://desk.example.org"
+        bot.start(operators={"chat": desk, "users": [platform.operator], "console_url": url})
         post = bot.told(desk, "too long to show")
         assert not post.buttons
+        bot.told(desk, f"{url}/console/#/inbox/ticket/{client.list_tickets()[0].ticket_id}")
         platform.say(desk, platform.operator, "/approve", reply_to=post)
         platform.say(desk, platform.operator, "/reject unreadable", reply_to=post)
         bot.told(desk, "is rejected by bot-operator for max:22: unreadable")

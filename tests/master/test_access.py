@@ -260,7 +260,11 @@ def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, 
         for each in methods
         if each.name.startswith(("Get", "List", "Watch", "Explain", "Export", "Read", "Diff", "LookUp"))
     }
-    assert allowed == reading - {"ListKeys", "ExportImage"} | {"CreateKeylessLease"}
+    assert allowed == reading - {"ListKeys", "ExportImage"} | {"CreateKeylessLease", "VerifyAuditLog"} | {
+        "CreateSession",
+        "CreateSignInCode",
+        "RedeemSignInCode",
+    }
     with master.client(token) as viewer:
         assert viewer.get(chat).sandbox_id == sandbox.info.sandbox_id
     with master.client(f"service:{token}") as service, refused(PermissionDeniedError, "ROLE_MISSING"):

@@ -23,6 +23,7 @@ from master_service.usecase.approvals import Approvals
 from master_service.usecase.ports import Ledger
 from sandward.master.v1 import approval_pb2 as pb
 from sandward.wire import fields
+from sandward.wire.audit import BrokenChainError, Verifier
 from sandward.wire.errors import field_refusal
 from sandward.wire.serving import Context
 
@@ -96,9 +97,32 @@ class ApprovalServicer:
             request.chat_id and fields.chat_id(request.chat_id),
             after=fields.page_number(request.page_token),
             size=min(fields.page_size(request.page_size), _MAX_RECORDS),
+            kind=fields.label("kind", request.kind, fields.MAX_ID_BYTES, required=False),
+            newest_first=request.newest_first,
         )
         return pb.ListAuditRecordsResponse(
             records=map(_record_message, found), next_page_token=next_page_token(position)
+        )
+
+    async def VerifyAuditLog(
+        self, request: pb.VerifyAuditLogRequest, context: Context
+    ) -> pb.VerifyAuditLogResponse:
+        caller = await self.callers.of(context, Permission.READ_AUDIT_LOG)
+        chain, position = Verifier(), 0
+        try:
+            while True:
+                found, position = await self.ledger.audit_page(
+                    caller.tenant, "", after=position, size=_MAX_RECORDS
+                )
+                for entry in found:
+                    chain.add_record(_record_message(entry))
+                if not position:
+                    break
+            chain.finish()
+        except BrokenChainError as error:
+            return pb.VerifyAuditLogResponse(problem=str(error))
+        return pb.VerifyAuditLogResponse(
+            records=chain.count, erased_records=chain.erased, head=chain.head, seal=chain.seal
         )
 
 

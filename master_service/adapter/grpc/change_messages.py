@@ -18,7 +18,7 @@ _TYPE_BITS = {
 }
 
 
-def change_message(change: Change) -> pb.Change:
+def change_message(change: Change, *, fingerprint: bool = False) -> pb.Change:
     return pb.Change(
         path=os.fsencode(change.path).decode(errors="backslashreplace"),
         kind=_kind(change),
@@ -29,6 +29,7 @@ def change_message(change: Change) -> pb.Change:
         conflict=change.conflict,
         caution=change.caution,
         merged=change.merged,
+        fingerprint=change.fingerprint if fingerprint else "",
     )
 
 

@@ -68,9 +68,10 @@ class WorkspaceServicer:
             after=fields.page_position(request.page_token),
             size=fields.page_size(request.page_size),
             diffs=not request.omit_diffs,
+            hashed=request.with_fingerprints,
         )
         return pb.ListChangesResponse(
-            changes=map(change_message, page.changes),
+            changes=[change_message(each, fingerprint=request.with_fingerprints) for each in page.changes],
             next_page_token=fields.page_token(page.changes[-1].path) if page.more else "",
             ignored_files=page.ignored_files,
             refs_changed=page.refs_changed,
@@ -93,7 +94,7 @@ class WorkspaceServicer:
             _selection(request.paths, request.exclude, request.include_ignored), merge=request.merge
         )
         if branch := fields.label("branch", request.branch, _MAX_BRANCH_BYTES, required=False):
-            if selection != Selection():
+            if selection != Selection() or request.shown_fingerprints:
                 raise field_refusal("branch", "takes whole commits, so no path or other choice goes with it")
             selection = Selection(branch=branch)
         describe = functools.partial(held_changes, selection)
@@ -104,6 +105,7 @@ class WorkspaceServicer:
                 selection,
                 describe,
                 fields.requester(request.requester),
+                frozenset(request.shown_fingerprints),
             )
         )
 

@@ -24,6 +24,7 @@ from master_service.adapter.escalation.handlers import (
     ResettingHandler,
 )
 from master_service.adapter.escalation.service import EscalationServicer
+from master_service.adapter.grpc.activity import ActivityServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.artifacts import ArtifactServicer
 from master_service.adapter.grpc.callers import Callers
@@ -33,6 +34,7 @@ from master_service.adapter.grpc.images import ImageServicer
 from master_service.adapter.grpc.keys import KeyServicer
 from master_service.adapter.grpc.policies import PolicyServicer
 from master_service.adapter.grpc.sandboxes import SandboxServicer
+from master_service.adapter.grpc.sessions import SessionServicer
 from master_service.adapter.grpc.workspaces import WorkspaceServicer
 from master_service.adapter.host import state_folder
 from master_service.adapter.host.paths import LocalPaths
@@ -55,6 +57,7 @@ from master_service.adapter.volumes.reserve import Reserve
 from master_service.domain.sandbox import Lifetimes
 from master_service.domain.tasks import AgentLimits, own_pool
 from master_service.domain.tokens import TokenMint
+from master_service.repository.activity import SqlActivityStore
 from master_service.repository.artifacts import SqlArtifactStore
 from master_service.repository.census import Census
 from master_service.repository.chat_directory import SqlChatDirectory
@@ -89,6 +92,7 @@ from master_service.usecase.ports import Replicas, Runtime
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.room_keeper import RoomKeeper
 from master_service.usecase.sandboxes import Sandboxes
+from master_service.usecase.sessions import Sessions
 from master_service.usecase.supervision.backends import Backends
 from master_service.usecase.supervision.events import EventCollector
 from master_service.usecase.supervision.parts import Parts
@@ -97,6 +101,7 @@ from master_service.usecase.workspaces import Workspaces
 from sandward.agent.v1.control_pb2 import Retention
 from sandward.escalation.v1 import escalation_pb2
 from sandward.master.v1 import (
+    activity_pb2,
     approval_pb2,
     artifact_pb2,
     backend_pb2,
@@ -105,6 +110,7 @@ from sandward.master.v1 import (
     image_pb2,
     key_pb2,
     sandbox_pb2,
+    session_pb2,
     workspace_pb2,
 )
 from sandward.wire.errors import Reason, Refusal
@@ -164,7 +170,7 @@ async def running_service(
         installation, mint = await reserve.insist(database.open), TokenMint(secrets.signing_key)
         # Before the first key is installed, which would revoke the one that the other masters have.
         replicas = Alone() if only_escalation else await _join(database, config, mint, stack)
-        authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), time.time)
+        authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), mint, time.time)
         await reserve.insist(lambda: authenticator.install_first(secrets.api_token))
         # Closed in a thread: its last export reads the gauges, on this loop.
         exporting = contextlib.ExitStack()
@@ -319,6 +325,12 @@ async def _master(
         backend_pb2.DESCRIPTOR.services_by_name["PolicyService"]: PolicyServicer(callers, admission),
         key_pb2.DESCRIPTOR.services_by_name["KeyService"]: KeyServicer(
             callers, Keys(keys, tenants, reconciler, clock)
+        ),
+        session_pb2.DESCRIPTOR.services_by_name["SessionService"]: SessionServicer(
+            Sessions(common.authenticator)
+        ),
+        activity_pb2.DESCRIPTOR.services_by_name["ActivityService"]: ActivityServicer(
+            callers, SqlActivityStore(common.database), clock
         ),
         approval_pb2.DESCRIPTOR.services_by_name["ApprovalService"]: ApprovalServicer(
             callers, approvals, ledger

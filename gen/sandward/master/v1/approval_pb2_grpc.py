@@ -66,6 +66,11 @@ class ApprovalServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsResponse.FromString,
                 _registered_method=True)
+        self.VerifyAuditLog = channel.unary_unary(
+                '/sandward.master.v1.ApprovalService/VerifyAuditLog',
+                request_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.VerifyAuditLogRequest.SerializeToString,
+                response_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.VerifyAuditLogResponse.FromString,
+                _registered_method=True)
 
 
 class ApprovalServiceServicer:
@@ -119,7 +124,15 @@ class ApprovalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListAuditRecords(self, request, context):
-        """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing.
+        """Lists the audit log, oldest first. Needs the operator, admin or viewer role. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def VerifyAuditLog(self, request, context):
+        """Checks the hash chain, on the master's word: `sandward audit verify` does it without trusting the master. Needs
+        a role that ListAuditRecords does. A broken chain is an answer, not an error. Changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -157,6 +170,11 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
                     servicer.ListAuditRecords,
                     request_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsResponse.SerializeToString,
+            ),
+            'VerifyAuditLog': grpc.unary_unary_rpc_method_handler(
+                    servicer.VerifyAuditLog,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_approval__pb2.VerifyAuditLogRequest.FromString,
+                    response_serializer=sandward_dot_master_dot_v1_dot_approval__pb2.VerifyAuditLogResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -323,6 +341,33 @@ class ApprovalService:
             '/sandward.master.v1.ApprovalService/ListAuditRecords',
             sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_approval__pb2.ListAuditRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def VerifyAuditLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.ApprovalService/VerifyAuditLog',
+            sandward_dot_master_dot_v1_dot_approval__pb2.VerifyAuditLogRequest.SerializeToString,
+            sandward_dot_master_dot_v1_dot_approval__pb2.VerifyAuditLogResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -59,7 +59,11 @@ class ApprovalServiceStub:
     its first, so a repeat changes nothing. FAILED_PRECONDITION if it is closed; NOT_FOUND if it is unknown.
     """
     ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_approval_pb2.ListAuditRecordsRequest, _approval_pb2.ListAuditRecordsResponse]
-    """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
+    """Lists the audit log, oldest first. Needs the operator, admin or viewer role. Changes nothing."""
+    VerifyAuditLog: _grpc.UnaryUnaryMultiCallable[_approval_pb2.VerifyAuditLogRequest, _approval_pb2.VerifyAuditLogResponse]
+    """Checks the hash chain, on the master's word: `sandward audit verify` does it without trusting the master. Needs
+    a role that ListAuditRecords does. A broken chain is an answer, not an error. Changes nothing.
+    """
 
 @_typing.type_check_only
 class ApprovalServiceAsyncStub(ApprovalServiceStub):
@@ -92,7 +96,11 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     its first, so a repeat changes nothing. FAILED_PRECONDITION if it is closed; NOT_FOUND if it is unknown.
     """
     ListAuditRecords: _aio.UnaryUnaryMultiCallable[_approval_pb2.ListAuditRecordsRequest, _approval_pb2.ListAuditRecordsResponse]  # type: ignore[assignment]
-    """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
+    """Lists the audit log, oldest first. Needs the operator, admin or viewer role. Changes nothing."""
+    VerifyAuditLog: _aio.UnaryUnaryMultiCallable[_approval_pb2.VerifyAuditLogRequest, _approval_pb2.VerifyAuditLogResponse]  # type: ignore[assignment]
+    """Checks the hash chain, on the master's word: `sandward audit verify` does it without trusting the master. Needs
+    a role that ListAuditRecords does. A broken chain is an answer, not an error. Changes nothing.
+    """
 
 class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
     """The tickets on which held actions wait for a person, and the audit log. Calls see only their key's
@@ -158,6 +166,16 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approval_pb2.ListAuditRecordsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approval_pb2.ListAuditRecordsResponse, _abc.Awaitable[_approval_pb2.ListAuditRecordsResponse]]:
-        """Lists the audit log, oldest first. Needs the operator or admin role. Changes nothing."""
+        """Lists the audit log, oldest first. Needs the operator, admin or viewer role. Changes nothing."""
+
+    @_abc_1.abstractmethod
+    def VerifyAuditLog(
+        self,
+        request: _approval_pb2.VerifyAuditLogRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approval_pb2.VerifyAuditLogResponse, _abc.Awaitable[_approval_pb2.VerifyAuditLogResponse]]:
+        """Checks the hash chain, on the master's word: `sandward audit verify` does it without trusting the master. Needs
+        a role that ListAuditRecords does. A broken chain is an answer, not an error. Changes nothing.
+        """
 
 def add_ApprovalServiceServicer_to_server(servicer: ApprovalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

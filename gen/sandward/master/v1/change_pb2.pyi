@@ -55,6 +55,7 @@ class Change(_message.Message):
     CONFLICT_FIELD_NUMBER: _builtins.int
     CAUTION_FIELD_NUMBER: _builtins.int
     MERGED_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Below the workspace; or, between checkpoints, a whole path in /chat. Bytes that aren't UTF-8 are shown as \\xNN."""
     kind: Global___Change.Kind.ValueType
@@ -73,6 +74,10 @@ class Change(_message.Message):
     """Why it may run on the host later, for people."""
     merged: _builtins.bool
     """Both sides edited it, and the new content is their merge."""
+    fingerprint: _builtins.str
+    """From a ListChanges that asks. It covers the path, the host's entry, the new mode and size, and the new content
+    if that is small enough to be shown: up to 1 MiB.
+    """
     def __init__(
         self,
         *,
@@ -85,10 +90,11 @@ class Change(_message.Message):
         conflict: _builtins.bool = ...,
         caution: _builtins.str = ...,
         merged: _builtins.bool = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caution", b"caution", "conflict", b"conflict", "diff", b"diff", "kind", b"kind", "merged", b"merged", "new_mode", b"new_mode", "old_mode", b"old_mode", "path", b"path", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caution", b"caution", "conflict", b"conflict", "diff", b"diff", "fingerprint", b"fingerprint", "kind", b"kind", "merged", b"merged", "new_mode", b"new_mode", "old_mode", b"old_mode", "path", b"path", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -148,6 +148,7 @@ class ListChangesRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     EXCLUDE_FIELD_NUMBER: _builtins.int
     INCLUDE_IGNORED_FIELD_NUMBER: _builtins.int
+    WITH_FINGERPRINTS_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     omit_diffs: _builtins.bool
     """Leaves out each change's diff, which is quicker."""
@@ -156,6 +157,8 @@ class ListChangesRequest(_message.Message):
     page_token: _builtins.str
     include_ignored: _builtins.bool
     """With `filesystem.review: git`: what git ignores too."""
+    with_fingerprints: _builtins.bool
+    """Sets each change's fingerprint, which is slower. ABORTED if a file is being written."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files and folders, relative to the workspace. Default: all."""
@@ -176,10 +179,11 @@ class ListChangesRequest(_message.Message):
         page_token: _builtins.str = ...,
         exclude: _abc.Iterable[_builtins.str] | None = ...,
         include_ignored: _builtins.bool = ...,
+        with_fingerprints: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "omit_diffs", b"omit_diffs", "page_size", b"page_size", "page_token", b"page_token", "paths", b"paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "omit_diffs", b"omit_diffs", "page_size", b"page_size", "page_token", b"page_token", "paths", b"paths", "with_fingerprints", b"with_fingerprints"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -284,6 +288,7 @@ class ApplyChangesRequest(_message.Message):
     MERGE_FIELD_NUMBER: _builtins.int
     BRANCH_FIELD_NUMBER: _builtins.int
     REQUESTER_FIELD_NUMBER: _builtins.int
+    SHOWN_FINGERPRINTS_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     include_ignored: _builtins.bool
     merge: _builtins.bool
@@ -300,6 +305,12 @@ class ApplyChangesRequest(_message.Message):
 
     @_builtins.property
     def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def shown_fingerprints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fingerprints of the changes that a person was shown. If any are given, a change that has none of them
+        gives FAILED_PRECONDITION, with the reason CHANGE_NOT_SHOWN, and no ticket is opened.
+        """
+
     def __init__(
         self,
         *,
@@ -310,10 +321,11 @@ class ApplyChangesRequest(_message.Message):
         merge: _builtins.bool = ...,
         branch: _builtins.str = ...,
         requester: _builtins.str = ...,
+        shown_fingerprints: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "merge", b"merge", "paths", b"paths", "requester", b"requester"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "chat_id", b"chat_id", "exclude", b"exclude", "include_ignored", b"include_ignored", "merge", b"merge", "paths", b"paths", "requester", b"requester", "shown_fingerprints", b"shown_fingerprints"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,9 +4,9 @@ import itertools
 import os
 import stat
 
-from master_service.adapter.volumes.staging.diffs import MAX_FILE_BYTES, NOT_SHOWN, unified_diff
+from master_service.adapter.volumes.staging.diffs import NOT_SHOWN, unified_diff
 from master_service.domain import changes
-from master_service.domain.changes import Change, EntryType
+from master_service.domain.changes import MAX_SHOWN_BYTES, Change, EntryType
 from sandward.wire.checkpoints.layers import changes_since
 from sandward.wire.checkpoints.objects import EMPTY, Objects
 from sandward.wire.checkpoints.store import Store
@@ -52,6 +52,6 @@ def _diff(objects: Objects, difference: Difference) -> str:
     if blobs[0] == blobs[1]:
         return ""
     # An image's files are not in the store.
-    if any(each.size > MAX_FILE_BYTES or not objects.has(each) for each in blobs):
+    if any(each.size > MAX_SHOWN_BYTES or not objects.has(each) for each in blobs):
         return NOT_SHOWN
     return unified_diff(*map(objects.read, blobs))

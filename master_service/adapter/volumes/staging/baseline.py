@@ -17,10 +17,10 @@ from pathlib import Path
 
 from master_service.adapter.host.folder import Folder
 from master_service.adapter.host.state_folder import write_private
-from master_service.adapter.volumes.staging.diffs import MAX_FILE_BYTES, content_of
+from master_service.adapter.volumes.staging.diffs import content_of
 from master_service.adapter.volumes.staging.layers import Place, entry_in, is_folder, mark_of, walk
 from master_service.adapter.volumes.staging.repository import Repository
-from master_service.domain.changes import Entry, EntryType, is_in_repository
+from master_service.domain.changes import MAX_SHOWN_BYTES, Entry, EntryType, is_in_repository
 from master_service.domain.policy import policy_refusal
 from sandward.wire.errors import Reason, Refusal
 
@@ -66,7 +66,7 @@ class Baseline:
     def content(self, path: str, repository: Repository | None) -> bytes | None:
         """Of a file's base, if that is at hand and small enough to merge."""
         base, seen = self.bases.get(path), self.seen(path)
-        if not (base and seen and seen.type == EntryType.FILE and seen.size <= MAX_FILE_BYTES):
+        if not (base and seen and seen.type == EntryType.FILE and seen.size <= MAX_SHOWN_BYTES):
             return None
         if (kept := self.stage / _KEPT / base).exists():
             return kept.read_bytes()
@@ -121,7 +121,7 @@ class Baseline:
 
     def _keep(self, lower: Folder, path: str, entry: Entry, room: "_Room", indexed: str = "") -> bool:
         """Give it a base whose content is at hand, if there is room. `indexed` is the blob that it may be."""
-        if entry.size > MAX_FILE_BYTES or not (indexed or room.has(entry.size)):
+        if entry.size > MAX_SHOWN_BYTES or not (indexed or room.has(entry.size)):
             return False
         if (content := content_of(lower, path, entry)) is None:
             return False

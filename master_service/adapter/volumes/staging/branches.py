@@ -11,10 +11,18 @@ import re
 from pathlib import Path
 from typing import IO
 
-from master_service.adapter.volumes.staging.diffs import MAX_FILE_BYTES, NOT_SHOWN, as_shown, unified_diff
+from master_service.adapter.volumes.staging.diffs import NOT_SHOWN, as_shown, unified_diff
 from master_service.adapter.volumes.staging.git import Git
 from master_service.adapter.volumes.staging.repository import Repository
-from master_service.domain.changes import NO_NEW_COMMIT, Change, Commit, Entry, EntryType, Proposal
+from master_service.domain.changes import (
+    MAX_SHOWN_BYTES,
+    NO_NEW_COMMIT,
+    Change,
+    Commit,
+    Entry,
+    EntryType,
+    Proposal,
+)
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.text import visible
 
@@ -130,7 +138,7 @@ def _changes(git: Git, start: str, tip: str) -> tuple[list[Change], list[Change]
     def content(side: Entry | None) -> bytes | None:
         if side is None or side.mark not in sizes:
             return side.mark.encode() if side else b""
-        return git.run("cat-file", "blob", side.mark) if side.size <= MAX_FILE_BYTES else None
+        return git.run("cat-file", "blob", side.mark) if side.size <= MAX_SHOWN_BYTES else None
 
     def diff(change: Change) -> str:
         old, new = content(change.old), content(change.new)

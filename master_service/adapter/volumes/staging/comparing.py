@@ -160,8 +160,8 @@ class Layers:
                     conflicts.append(f"{change.path} ({problem})")
             elif change.conflict:
                 conflicts.append(change.path)
-            elif change.new and change.new.type == EntryType.FILE:
-                change = replace(change, new=replace(change.new, mark=_hash(place, change.new)))
+            else:
+                change = with_hash(change, place)
             changes.append(change)
         self._require_found(selection, changes)
         if conflicts:
@@ -224,6 +224,12 @@ class Layers:
             return "part of a repository can't stand alone, so exclude .git, or use `filesystem.review: git`"
         may_merge = self.survey.as_git and not selection.merge
         return "merge or " * may_merge + "discard those changes, or name other paths"
+
+
+def with_hash(change: Change, place: Place) -> Change:
+    if change.new and change.new.type == EntryType.FILE:
+        return replace(change, new=replace(change.new, mark=_hash(place, change.new)))
+    return change
 
 
 def _hash(place: Place, entry: Entry) -> str:

@@ -11,10 +11,9 @@ from typing import BinaryIO
 
 from master_service.adapter.host import kernel
 from master_service.adapter.host.folder import Folder
-from master_service.domain.changes import Change, Entry, EntryType, first_to_show
+from master_service.domain.changes import MAX_SHOWN_BYTES, Change, Entry, EntryType, first_to_show
 from sandward.wire.errors import Reason, Refusal
 
-MAX_FILE_BYTES = 2**20
 NOT_SHOWN = "The file is too large to show, or can't be read\n"
 _MAX_DIFF_BYTES = 256 * 1024
 _DIFF_SECONDS = 5
@@ -92,8 +91,8 @@ def content_of(root: Folder, path: str, entry: Entry | None) -> bytes | None:
     if entry is None or entry.type != EntryType.FILE:
         return os.fsencode(entry.link_target) if entry else b""
     with opened(root, path) as file:
-        content = file.read(MAX_FILE_BYTES + 1) if file else None
-    return content if content is not None and len(content) <= MAX_FILE_BYTES else None
+        content = file.read(MAX_SHOWN_BYTES + 1) if file else None
+    return content if content is not None and len(content) <= MAX_SHOWN_BYTES else None
 
 
 @contextlib.contextmanager

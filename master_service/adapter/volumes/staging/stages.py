@@ -16,7 +16,7 @@ from master_service.adapter.volumes.staging.applying import (
     journal_of,
     stage_merged,
 )
-from master_service.adapter.volumes.staging.comparing import Layers, Survey
+from master_service.adapter.volumes.staging.comparing import Layers, Survey, with_hash
 from master_service.adapter.volumes.staging.diffs import (
     as_shown,
     content_of,
@@ -28,7 +28,7 @@ from master_service.adapter.volumes.staging.patches import write_patch
 from master_service.adapter.volumes.staging.pruning import prune, undo
 from master_service.adapter.volumes.staging.repository import Repository
 from master_service.adapter.volumes.trash import Trash
-from master_service.domain.changes import Change, Page, Proposal, Reversal, Selection, Stage
+from master_service.domain.changes import MAX_SHOWN_BYTES, Change, Page, Proposal, Reversal, Selection, Stage
 from master_service.usecase.background import Threads
 from sandward.wire.errors import Reason, Refusal, failure_reason, field_refusal
 
@@ -54,17 +54,20 @@ class LocalStages:
             return await self._threads.run(lambda: any(self._chat(stage).upper.iterdir()))
         return page.more or page.refs_changed
 
-    async def page(self, stage: Stage, selection: Selection, *, after: str, size: int, diffs: bool) -> Page:
+    async def page(
+        self, stage: Stage, selection: Selection, *, after: str, size: int, diffs: bool, hashed: bool = False
+    ) -> Page:
         def page(layers: Layers) -> Page:
             found: list[Change] = []
             room, ignored = _MAX_PAGE_BYTES, 0
             with contextlib.closing(layers.changes(selection, after)) as changes:
-                for change, _ in changes:
+                for change, place in changes:
                     if len(found) >= size or room < 0:
                         return Page(found, True, ignored)
-                    found.append(
-                        replace(change, diff=diff_of(change, layers.lower, layers.upper) if diffs else "")
-                    )
+                    if hashed and change.new and change.new.size <= MAX_SHOWN_BYTES:
+                        change = with_hash(change, place)
+                    diff = diff_of(change, layers.lower, layers.upper, hashed=hashed) if diffs else ""
+                    found.append(replace(change, diff=diff))
                     room -= name_bytes(change) + len(found[-1].diff.encode())
                     ignored = layers.ignored_files
             return Page(found, False, layers.ignored_files, layers.survey.as_git and layers.refs_changed())
