@@ -18,7 +18,7 @@ from tests.chaos.invariants import breaches
 from tests.chaos.sabotage import SABOTAGE
 from tests.chaos.site import Site
 from tests.support.masters import CHECKOUT
-from tests.support.source import altered_source
+from tests.support.source import patched_source
 
 FAULTS, SEED = int(os.environ.get("FAULTS") or 200), os.environ.get("SEED") or "1"
 
@@ -64,9 +64,9 @@ def test_no_fault_breaks_an_invariant(survive, database, s3, capsys):
 
 @pytest.mark.parametrize("name", SABOTAGE)
 def test_each_check_notices_a_broken_product(survive, scratch, s3, name):
-    check, path, text, replacement, strikes, variables = SABOTAGE[name]
-    env = altered_source(scratch / "source", path, text, replacement) | dict(variables)
-    options = {"docker": "docker" in path, "s3": s3 if "checkpoint" in check else None, "env": env}
+    check, patched, patch, strikes, variables = SABOTAGE[name]
+    env = patched_source(scratch / "source", patched, patch) | dict(variables)
+    options = {"docker": "docker" in patched, "s3": s3 if "checkpoint" in check else None, "env": env}
     history, after = survive(strikes, "sabotage", postgresql=False, **options)
     noticed = list(breaches(history, after))
     assert check in noticed

@@ -21,7 +21,7 @@ from tests.compatibility.releases import RELEASES, serve_with
 from tests.support.calls import read_until, refused, sh
 from tests.support.masters import Master
 from tests.support.processes import eventually
-from tests.support.source import altered_source
+from tests.support.source import patched_source
 
 MIB = 2**20
 DEEP = """
@@ -73,11 +73,21 @@ def test_a_boot_line_holds_only_what_is_not_at_its_default():
     assert Boot.from_line(boot.to_line()) == boot
 
 
+def with_one_more_key(boot):
+    import dataclasses
+
+    return dataclasses.make_dataclass("Boot", [("later", bool, False)], bases=(boot,), frozen=True)
+
+
+def also_sending(to_line, more):
+    import json
+
+    return lambda boot: json.dumps(json.loads(to_line(boot)) | more).encode() + b"\n"
+
+
 @pytest.mark.backends("docker")
 def test_a_released_image_starts_under_a_master_that_knows_more_keys(new_master, release, scratch):
-    newer = altered_source(
-        scratch, "sandward/wire/boot.py", "    tcp: bool", "    later: bool = False\n    tcp: bool"
-    )
+    newer = patched_source(scratch, "sandward.wire.boot:Boot", with_one_more_key)
     with new_master({"docker": {"image": release.image}}, env=newer).client() as client:
         assert sh(client.create("c"), "echo on") == "on\n"
 
@@ -91,7 +101,7 @@ def test_a_released_image_starts_under_a_master_that_knows_more_keys(new_master,
     ],
 )
 def test_an_agent_passes_over_an_unknown_hint_and_refuses_any_other_key(new_master, scratch, more, named):
-    newer = altered_source(scratch, "sandward/wire/boot.py", "| settings)", f"| settings | {more})")
+    newer = patched_source(scratch, "sandward.wire.boot:Boot.to_line", also_sending, more)
     with new_master(env=newer).client() as client:
         if named:
             with refused(FailedPreconditionError, "LAUNCH_FAILED", named):

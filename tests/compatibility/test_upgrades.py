@@ -13,7 +13,7 @@ from tests.compatibility import stored
 from tests.support.calls import sh
 from tests.support.masters import CHECKOUT, Master
 from tests.support.processes import eventually, is_alive
-from tests.support.source import altered_source
+from tests.support.source import patched_source
 
 DUMPS = Path(__file__).with_name("dumps")
 SCHEMA = max(CHECKOUT.glob("master_service/repository/migrations/versions/0*.py")).name[:4]
@@ -77,9 +77,11 @@ def test_an_agent_of_another_protocol_is_drained_with_a_reason(new_master, scrat
         master.kill()
         sh(sandbox, "echo kept > f")
         running = sandbox.execute("sleep 300")
-    master.env |= altered_source(
-        scratch, "sandward/wire/boot.py", "PROTOCOL_VERSION = ", "PROTOCOL_VERSION = 1 + "
-    )
+
+    def the_next(version):
+        return version + 1
+
+    master.env |= patched_source(scratch, "sandward.wire.boot:PROTOCOL_VERSION", the_next)
     with master.start().client() as client:
         eventually(lambda: client.get("c").state == Sandbox.STATE_FAILED)
         assert client.get("c").reason == "its agent is of an incompatible version" and not is_alive(agent)

@@ -11,7 +11,7 @@ import pytest
 from tests.support.calls import fails, sh
 from tests.support.masters import Master
 from tests.support.processes import eventually, is_alive
-from tests.support.source import altered_source
+from tests.support.source import patched_source
 
 
 def pool_of(size, **profile):
@@ -102,25 +102,36 @@ def test_a_paused_parent_or_helper_is_replaced(new_master, paused):
         assert_forked_and_none_stray(master, client, ["first", *"abcd", "next"])
 
 
+def pausing_midway(fork_agent):
+    """At a sandbox's first request, the helper stops itself and its new agent, which hasn't told its id."""
+    import os
+    import signal
+    import time
+
+    fork = os.fork
+
+    def fork_and_pause():
+        os.fork = fork
+        first = not os.fstat(2).st_size and os.write(2, b"paused")
+        pid = fork()
+        if first and not pid:
+            time.sleep(99)
+        if first:
+            os.kill(pid, signal.SIGSTOP)
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return pid
+
+    def replacement(*arguments):
+        os.fork = fork_and_pause
+        return fork_agent(*arguments)
+
+    return replacement
+
+
 @pytest.mark.long
 def test_a_request_that_is_paused_midway_leaves_no_stray_agent(new_master, scratch):
-    # At a sandbox's first request, the helper stops itself and its new agent, which hasn't told its id yet.
-    line, pausing = (
-        "    if os.fork():\n",
-        """
-    first = not os.fstat(2).st_size and os.write(2, b"paused")
-    pid = os.fork()
-    if first and not pid:
-        __import__("time").sleep(99)
-    if first:
-        os.kill(pid, 19)
-        os.kill(os.getpid(), 19)
-    if pid:
-""",
-    )
-    master = new_master(
-        {"fork_agents": True}, env=altered_source(scratch, "agent_service/parent.py", line, pausing)
-    )
+    pausing = patched_source(scratch, "agent_service.parent:_fork_agent", pausing_midway)
+    master = new_master({"fork_agents": True}, env=pausing)
     with master.client() as client:
         client.create("c")
         assert next(master.home.glob("run/*/*/agent.log")).read_text() == "paused"

@@ -6,7 +6,7 @@ import sys
 from master_service.domain.policy import DECLARATIONS
 from sandward.policy.v1.policy_pb2 import Policy
 from tests.support.masters import CHECKOUT
-from tests.support.source import altered_source
+from tests.support.source import copied_source
 
 LAST_LIMIT = "  optional int32 processes = 3;\n"
 DECLARING = "    tools: tuple[str, ...] | None = "
@@ -26,7 +26,7 @@ def test_every_field_of_the_message_is_declared():
 
 def test_a_new_field_is_refused_until_it_is_declared_narrowed_and_enforced(new_master, scratch):
     fields = scratch / "master_service/domain/policy/fields.py"
-    env = altered_source(scratch, fields.relative_to(scratch), DECLARING, DECLARING)
+    env = copied_source(scratch)
     proto = scratch / "protos/sandward/policy/v1/policy.proto"
     proto.parent.mkdir(parents=True)
     source = (CHECKOUT / proto.relative_to(scratch)).read_text()
