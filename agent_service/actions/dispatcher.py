@@ -56,7 +56,7 @@ class Dispatcher:
             return action
         raise Refusal(
             Reason.ACTION_NOT_FOUND,
-            f"no action {action_id!r}; the agent knows the last {REMEMBERED_ACTIONS} since it started",
+            f"no action {action_id!r}; the sandbox knows the last {REMEMBERED_ACTIONS} since it started",
         )
 
     def submit(self, prepare: Callable[[], Work], lease_id: str, request: Message) -> Action:
@@ -111,7 +111,11 @@ class Dispatcher:
         except Exception:
             logger.exception("action %s failed", action.id)
             action.abandon(
-                Result(outcome=Result.OUTCOME_FAILED, exit_code=125, message="internal error in the agent")
+                Result(
+                    outcome=Result.OUTCOME_FAILED,
+                    exit_code=125,
+                    message="internal error in the sandbox agent",
+                )
             )
         self._retire(action, request_id)
 

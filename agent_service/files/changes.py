@@ -44,7 +44,7 @@ class FileChange(Work):
     def __init__(self, verb: str, path: str) -> None:
         self.path = path
         self.summary = f"{verb} {as_text(path)}"
-        self.answer: Message | Refusal = Refusal(Reason.INTERNAL, "internal error in the agent")
+        self.answer: Message | Refusal = Refusal(Reason.INTERNAL, "internal error in the sandbox agent")
 
     def submit_to(self, judge: Judge) -> None:
         with judge.reading(self.summary):

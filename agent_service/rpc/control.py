@@ -38,7 +38,9 @@ class ControlServicer(CheckpointMethods):
     async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
         self._authenticate(context)
         if request.protocol_version != PROTOCOL_VERSION:
-            problem = f"the agent speaks protocol {PROTOCOL_VERSION}, the master {request.protocol_version}"
+            problem = (
+                f"the sandbox agent speaks protocol {PROTOCOL_VERSION}, the master {request.protocol_version}"
+            )
             raise Refusal(Reason.PROTOCOL_MISMATCH, problem)
         async with self._syncing:
             if self._version < 0:

@@ -39,19 +39,19 @@ groups:
   - name: sandward-agents
     rules:
       - alert: SandwardQueueLong
-        expr: max by (tenant, stage) (sandward_task_queue_depth{state="queued", stage!="human"}) > 20
+        expr: max by (tenant, handler) (sandward_task_queue_depth{state="queued", handler!="human"}) > 20
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Over 20 tasks of {{ $labels.tenant }} wait for {{ $labels.stage }}. See its `concurrency`."
+          summary: "Over 20 tasks of {{ $labels.tenant }} wait for {{ $labels.handler }}. See its `concurrency`."
       - alert: SandwardAgentSlow
         expr: |
           histogram_quantile(0.5,
-            sum by (stage, le) (rate(sandward_task_stage_duration_seconds_bucket{stage!="human"}[1h]))) > 900
+            sum by (handler, le) (rate(sandward_task_handler_duration_seconds_bucket{handler!="human"}[1h]))) > 900
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Half of the tasks stay with {{ $labels.stage }} for over 15 minutes."
+          summary: "Half of the tasks stay with {{ $labels.handler }} for over 15 minutes."
       - alert: SandwardMostTasksEscalate
         expr: |
           sum by (tenant) (increase(sandward_task_transitions_total{status="HUMAN_WORKING"}[1h])) > 10

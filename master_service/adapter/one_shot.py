@@ -53,7 +53,7 @@ _LEASE_SECONDS = 10 * 365 * 86400
 
 
 @dataclass(frozen=True)
-class AgentAccess:
+class OneShotSandbox:
     address: str
     token: str
     tls: AgentTls | None
@@ -148,7 +148,7 @@ def _with_link(mint: TokenMint, use: Callable[[GrpcAgentLink], Awaitable[T]]) ->
 @contextlib.contextmanager
 def one_shot_sandbox(
     home: Path, config_path: Path | None, policy: Policy, workspace: str, pull: Callable[[str], object]
-) -> Iterator[AgentAccess]:
+) -> Iterator[OneShotSandbox]:
     """Enter before this process has used gRPC or started a thread, as it forks. `pull` gets an image."""
     setup, tenants = local_settings(home, config_path)
     installation = new_id()
@@ -217,7 +217,7 @@ async def _start(
     mint: TokenMint,
     placement: Placement,
     home: Path,
-) -> tuple[Sandbox, AgentAccess]:
+) -> tuple[Sandbox, OneShotSandbox]:
     sandbox_id, now, lease_id = placement.id, time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
     sandbox = Sandbox(
@@ -229,7 +229,7 @@ async def _start(
         address, _ = await asyncio.gather(backends.start(placement), asyncio.to_thread(lambda: link.signer))
         await link.sync(sandbox, address)
         sandbox.address, tls = address, link.tls_of(sandbox_id, address)
-        return sandbox, AgentAccess(address, token, tls, sandbox, mint, home, backends, volumes)
+        return sandbox, OneShotSandbox(address, token, tls, sandbox, mint, home, backends, volumes)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,8 @@
-"""A task, and the one table of its states."""
+"""A task, and the one table of its states.
+
+A task passes from handler to handler: each agent of its chain in turn, and then a person. Here "agent" is an
+AI agent, never the sandbox agent. A "step" is what an agent says that it is doing.
+"""
 
 import json
 from collections.abc import Container, Mapping
@@ -93,7 +97,7 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Stage:
+class ChainEntry:
     agent: str
     max_attempts: int
 
@@ -128,7 +132,7 @@ class Deferral:
 
 
 class TransitionKind(Enum):
-    # To another state, stage or attempt.
+    # To another state, handler or attempt.
     MOVE = auto()
     # A message, a claim or its release. The task stays with a person.
     NOTE = auto()
@@ -137,8 +141,10 @@ class TransitionKind(Enum):
 
 
 @dataclass(frozen=True)
-class StageEnd:
-    stage: str
+class HandlerEnd:
+    """The end of a task's time with one agent, or with a person."""
+
+    handler: str
     seconds: float
     outcome: str
 
@@ -151,7 +157,7 @@ class Transition:
     duration: float
     error: str = ""
     kind: TransitionKind = TransitionKind.MOVE
-    stage_end: StageEnd | None = None
+    handler_end: HandlerEnd | None = None
 
 
 @dataclass
@@ -172,7 +178,8 @@ class Task:
     tenant: str
     input: Any
     chain: str
-    stages: tuple[Stage, ...]
+    # Its chain's agents. These are stored by name, so `stages`, `stage` and `stage_time` keep the old word.
+    stages: tuple[ChainEntry, ...]
     create_time: float
     update_time: float
     chat_id: str = ""
@@ -184,6 +191,7 @@ class Task:
     trace_parent: str = ""
     human_timeout: float | None = None
     state: TaskState = TaskState.INIT
+    # Its handler's index in `stages`. The person is one past the last.
     stage: int = 0
     attempt: int = 1
     history: list[Attempt] = field(default_factory=list)
@@ -196,7 +204,7 @@ class Task:
     # All that were uploaded, whether or not a message names them.
     files: list[File] = field(default_factory=list)
     hand_backs: int = 0
-    # When it came to its stage.
+    # When it came to its handler.
     stage_time: float | None = None
     progress: Progress | None = None
     # When something next has to happen: a delivery, the end of a worker's claim, or the deadline.
@@ -237,10 +245,10 @@ class Task:
         """Since when it has waited for an operator's word."""
         if self.state != TaskState.HUMAN_WORKING:
             return None
-        since: float | None = self._stage_start
+        since: float | None = self._handler_start
         for message in self.messages:
             if message.kind == MessageKind.HAND_BACK:
-                since = self._stage_start
+                since = self._handler_start
             elif message.kind == MessageKind.REPLY:
                 since = None
             elif since is None:
@@ -248,16 +256,16 @@ class Task:
         return since
 
     @property
-    def _stage_start(self) -> float:
+    def _handler_start(self) -> float:
         if self.stage_time is not None:
             return self.stage_time
-        # An earlier release stored it. Its stage began when the last attempt of the one before ended.
+        # An earlier release stored it. Its handler got it when the last attempt of the one before ended.
         earlier = [each for each in self.history if each.agent != (self.agent or HUMAN)]
         return earlier[-1].end_time if earlier else self.create_time
 
     def begin(self, now: float) -> None:
         self.transitions.append(Transition(self.status, "", 0))
-        self._enter_stage(0, now, Transition("", "", 0))
+        self._pass_to(0, now, Transition("", "", 0))
 
     def claim(self, now: float, until: float, limits: AgentLimits) -> bool:
         """Whether to deliver it. An attempt that was interrupted too often fails instead."""
@@ -312,7 +320,7 @@ class Task:
         context = outcome.context or (left if isinstance(left, Mapping) else {})
         done = self._record(self.agent, progress.start_time, now, outcome.message or "it failed", context)
         if outcome.final or self.attempt >= self.stages[self.stage].max_attempts:
-            self._enter_stage(self.stage + 1, now, done)
+            self._pass_to(self.stage + 1, now, done)
         else:
             pause = min(limits.backoff * 2 ** (self.attempt - 1), max(limits.backoff, _MAX_BACKOFF_SECONDS))
             self.attempt += 1
@@ -361,7 +369,7 @@ class Task:
         why = ": ".join(filter(None, ("handed back", message.text)))
         done = self._record_person(now, why, message.sender, message.on_behalf_of)
         self.claimant, self.on_behalf_of, self.hand_backs = "", "", self.hand_backs + 1
-        self._enter_stage(agents.index(agent) if agent else 0, now, done)
+        self._pass_to(agents.index(agent) if agent else 0, now, done)
 
     def conclude(
         self, operator: str, now: float, result: Mapping[str, Any] | None, reason: str, on_behalf_of: str = ""
@@ -411,7 +419,7 @@ class Task:
 
     def _record_person(self, now: float, error: str, operator: str, on_behalf_of: str) -> Transition:
         who = {"operator": operator} | ({"on_behalf_of": on_behalf_of} if on_behalf_of else {})
-        return self._record(HUMAN, self._stage_start, now, error, who)
+        return self._record(HUMAN, self._handler_start, now, error, who)
 
     def _record(
         self, agent: str, start: float, now: float, error: str = "", context: Mapping[str, Any] | None = None
@@ -428,19 +436,19 @@ class Task:
         )
         return Transition("", agent, now - start, error)
 
-    def _enter_stage(self, stage: int, now: float, cause: Transition) -> None:
+    def _pass_to(self, index: int, now: float, cause: Transition) -> None:
         if self.state != TaskState.INIT:
-            cause = self._ending_stage(cause, now, "escalated" if self.agent else "handed_back")
-        self.stage, self.attempt, self.stage_time = stage, 1, now
-        if stage < len(self.stages):
+            cause = self._ending_handler(cause, now, "escalated" if self.agent else "handed_back")
+        self.stage, self.attempt, self.stage_time = index, 1, now
+        if index < len(self.stages):
             self._move(TaskState.AGENT_WORKING, now, cause, due_time=now)
         else:
             self._move(
                 TaskState.HUMAN_WORKING, now, cause, due_time=self.human_timeout and now + self.human_timeout
             )
 
-    def _ending_stage(self, cause: Transition, now: float, outcome: str) -> Transition:
-        return replace(cause, stage_end=StageEnd(self.agent or HUMAN, now - self._stage_start, outcome))
+    def _ending_handler(self, cause: Transition, now: float, outcome: str) -> Transition:
+        return replace(cause, handler_end=HandlerEnd(self.agent or HUMAN, now - self._handler_start, outcome))
 
     def _note(self, now: float, agent: str) -> None:
         cause = Transition("", agent, 0, kind=TransitionKind.NOTE)
@@ -450,7 +458,7 @@ class Task:
         if state not in TRANSITIONS[self.state]:
             raise Refusal(Reason.WRONG_STATE, f"task {self.id} is already {self.status}")
         if not TRANSITIONS[state]:
-            cause = self._ending_stage(cause, now, state.name.lower())
+            cause = self._ending_handler(cause, now, state.name.lower())
         self.state, self.update_time, self.due_time = state, now, due_time
         self.progress, self.claimed, self.fence = None, False, self.fence + 1
         self.transitions.append(replace(cause, status=self.status))

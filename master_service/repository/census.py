@@ -37,7 +37,7 @@ class Census:
         return await self._by_tenant(query.where(tasks.c.position.in_(firsts)))
 
     async def queue_depths(self, agents: Mapping[str, Collection[str]]) -> dict[tuple[str, str, str], float]:
-        """Open tasks by tenant, stage and state. Each tenant's `agents` are there even with none."""
+        """Open tasks by tenant, handler and state. Each tenant's `agents` are there even with none."""
         kind = (tasks.c.tenant, tasks.c.agent, tasks.c.claimed, tasks.c.begun)
         is_open = tasks.c.state.in_([TaskState.AGENT_WORKING.name, TaskState.HUMAN_WORKING.name])
         query = (

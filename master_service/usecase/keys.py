@@ -49,7 +49,7 @@ class Keys:
             raise Refusal(Reason.WRONG_STATE, problem)
         await self.store.revoke(key_id, self.clock())
         if (await self.reconciler.end_leases_of(key_id)).unreachable(key.tenant):
-            problem = "the key is revoked, but an agent could not be told yet; the master keeps trying"
+            problem = "the key is revoked, but a sandbox could not be told yet; the master keeps trying"
             raise Refusal(Reason.AGENT_UNREACHABLE, problem)
         return await self.store.get(key_id) or key
 

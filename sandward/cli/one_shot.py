@@ -21,7 +21,7 @@ from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.home import config_file, sandward_home
 
 if TYPE_CHECKING:
-    from master_service.adapter.one_shot import AgentAccess
+    from master_service.adapter.one_shot import OneShotSandbox
 
 _YES = ("y", "yes")
 _NOT_APPROVED = "you did not approve it"
@@ -34,13 +34,16 @@ def run(arguments: Namespace) -> int:
         if not workspace:
             arguments.parser.error("--staged, --apply and --patch need --workspace or --dev")
         policy.filesystem.staged = True
-    with throwaway_sandbox(policy, workspace) as (sandbox, agent):
-        if not (workspace and agent.policy.staged):
-            return run_with_approvals(sandbox, agent, arguments)
+    with throwaway_sandbox(policy, workspace) as (sandbox, one_shot):
+        if not (workspace and one_shot.policy.staged):
+            return run_with_approvals(sandbox, one_shot, arguments)
         from sandward.cli.staged_run import run_staged
 
         return run_staged(
-            agent, arguments, lambda: run_with_approvals(sandbox, agent, arguments), keeping or arguments.dev
+            one_shot,
+            arguments,
+            lambda: run_with_approvals(sandbox, one_shot, arguments),
+            keeping or arguments.dev,
         )
 
 
@@ -56,11 +59,11 @@ def _effective(policy: Policy) -> Policy:
     return effective_policy(sandward_home(), config_file(), policy)
 
 
-def run_with_approvals(sandbox: Sandbox, agent: "AgentAccess", arguments: Namespace) -> int:
+def run_with_approvals(sandbox: Sandbox, one_shot: "OneShotSandbox", arguments: Namespace) -> int:
     # There is no ticket for anyone else to see.
     logging.getLogger("sandward.client").setLevel(logging.ERROR)
-    with _answering_the_proxy(agent) if agent.policy.proxy_asks else contextlib.nullcontext():
-        return run_in_foreground(sandbox, arguments, lambda ticket_id: agent.decide(ticket_id, _ask))
+    with _answering_the_proxy(one_shot) if one_shot.policy.proxy_asks else contextlib.nullcontext():
+        return run_in_foreground(sandbox, arguments, lambda ticket_id: one_shot.decide(ticket_id, _ask))
 
 
 def _ask(action: HeldAction) -> str | None:
@@ -71,7 +74,7 @@ def _ask(action: HeldAction) -> str | None:
 
 
 @contextlib.contextmanager
-def _answering_the_proxy(agent: "AgentAccess") -> Iterator[None]:
+def _answering_the_proxy(one_shot: "OneShotSandbox") -> Iterator[None]:
     ended = threading.Event()
 
     def decide(held: HeldAction) -> tuple[str | None, bool]:
@@ -89,7 +92,7 @@ def _answering_the_proxy(agent: "AgentAccess") -> Iterator[None]:
     def follow() -> None:
         answered: set[str] = set()
         while not ended.wait(_POLL_SECONDS):
-            agent.decide_for_proxy(answered, decide)
+            one_shot.decide_for_proxy(answered, decide)
 
     (thread := threading.Thread(target=follow, daemon=True)).start()
     try:
@@ -100,7 +103,7 @@ def _answering_the_proxy(agent: "AgentAccess") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def throwaway_sandbox(policy: Policy, workspace: str = "") -> Iterator[tuple[Sandbox, "AgentAccess"]]:
+def throwaway_sandbox(policy: Policy, workspace: str = "") -> Iterator[tuple[Sandbox, "OneShotSandbox"]]:
     if sys.platform != "linux":
         raise FailedPreconditionError(
             "sandboxes need Linux; set SANDWARD_ADDRESS to a master that runs on it"
@@ -109,7 +112,7 @@ def throwaway_sandbox(policy: Policy, workspace: str = "") -> Iterator[tuple[San
 
     folder = workspace and os.path.join(os.getcwd(), workspace)
     with (
-        one_shot_sandbox(sandward_home(), config_file(), policy, folder, _pull) as agent,
-        sandbox_at(agent.address, agent.token, agent.tls) as sandbox,
+        one_shot_sandbox(sandward_home(), config_file(), policy, folder, _pull) as one_shot,
+        sandbox_at(one_shot.address, one_shot.token, one_shot.tls) as sandbox,
     ):
-        yield sandbox, agent
+        yield sandbox, one_shot

@@ -443,7 +443,7 @@ def _task_commands(commands: Any) -> None:
     for each in (console, claim, release, reply, follow_up, hand_back, look, resolve, fail):
         each.add_argument("--user", metavar="NAME", default="", help="the person for whom the key acts")
     _command(tasks, "rm", "tasks:rm", "delete a task, with its messages and files", "id")
-    _command(tasks, "cancel", "tasks:change", "end a task at any stage", "id", json=True)
+    _command(tasks, "cancel", "tasks:change", "end a task, whoever has it", "id", json=True)
     _command(tasks, "recover", "tasks:change", "resume a task now, after a crash", "id", json=True)
 
 

@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from master_service.adapter.grpc.change_messages import change_message
-from master_service.adapter.one_shot import AgentAccess
+from master_service.adapter.one_shot import OneShotSandbox
 from master_service.adapter.volumes.staging.git import require_git
 from master_service.domain.changes import Page, Selection
 from master_service.domain.policy import Review
@@ -27,14 +27,14 @@ _INTERRUPTS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _SHOWN_WHOLE, _LISTED, _NAMED = 30, 200, 5
 
 
-def run_staged(agent: AgentAccess, arguments: Namespace, run: Callable[[], int], keeping: bool) -> int:
+def run_staged(one_shot: OneShotSandbox, arguments: Namespace, run: Callable[[], int], keeping: bool) -> int:
     """Unless `keeping`, they are discarded."""
     if not keeping:
         code = run()
-        _say_what_is_discarded(agent)
+        _say_what_is_discarded(one_shot)
         return code
     require_git()  # Before there is any work to lose.
-    keeper = _Keeper(agent, arguments)
+    keeper = _Keeper(one_shot, arguments)
     try:
         code = run()
     except BaseException:
@@ -44,31 +44,31 @@ def run_staged(agent: AgentAccess, arguments: Namespace, run: Callable[[], int],
     return code if keeper.finish(may_apply=code - 128 not in _INTERRUPTS) else code or _FAILED
 
 
-def _say_what_is_discarded(agent: AgentAccess) -> None:
+def _say_what_is_discarded(one_shot: OneShotSandbox) -> None:
     with contextlib.suppress(Refusal):
-        page = _page(agent, Selection(include_ignored=True), _NAMED, diffs=False)
+        page = _page(one_shot, Selection(include_ignored=True), _NAMED, diffs=False)
         if lines := [change_line(change_message(each)) for each in page.changes]:
             names = ", ".join(lines) + " and more" * page.more
             warn(f"staged changes were discarded: {names}; to keep them, run with --apply or --patch FILE")
 
 
-def _page(agent: AgentAccess, selection: Selection, size: int, *, diffs: bool) -> Page:
-    return asyncio.run(agent.stages.page(agent.stage, selection, after="", size=size, diffs=diffs))
+def _page(one_shot: OneShotSandbox, selection: Selection, size: int, *, diffs: bool) -> Page:
+    return asyncio.run(one_shot.stages.page(one_shot.stage, selection, after="", size=size, diffs=diffs))
 
 
 class _Keeper:
-    def __init__(self, agent: AgentAccess, arguments: Namespace) -> None:
-        self._agent, self._arguments = agent, arguments
+    def __init__(self, one_shot: OneShotSandbox, arguments: Namespace) -> None:
+        self._one_shot, self._arguments = one_shot, arguments
         # A repository is never written as files. Its commits are saved apart.
-        self._selection = Selection(exclude=(".git",), merge=agent.policy.review == Review.GIT)
+        self._selection = Selection(exclude=(".git",), merge=one_shot.policy.review == Review.GIT)
         self._stem = sandward_home() / "patches" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
     def finish(self, *, may_apply: bool) -> bool:
         """Whether all went as the user asked."""
         self._save_commits()
-        self._agent.stop()
+        self._one_shot.stop()
         try:
-            page = _page(self._agent, self._selection, _LISTED, diffs=False)
+            page = _page(self._one_shot, self._selection, _LISTED, diffs=False)
             if page.ignored_files:
                 warn(f"{ignored_files(page.ignored_files)} discarded")
             if not page.changes:
@@ -81,7 +81,7 @@ class _Keeper:
             return self._save_patch()
         except (Refusal, OSError, KeyboardInterrupt) as error:
             self._stem.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            copy = self._agent.move_stage(self._stem)
+            copy = self._one_shot.move_stage(self._stem)
             warn(f"{str(error) or 'interrupted'}; the changed files are in {copy}")
             return False
 
@@ -89,19 +89,18 @@ class _Keeper:
         if self._arguments.apply or self._arguments.patch or not has_terminal():
             return bool(self._arguments.apply)
         whole = len(page.changes) <= _SHOWN_WHOLE
-        shown = _page(self._agent, self._selection, _SHOWN_WHOLE, diffs=True) if whole else page
+        shown = _page(self._one_shot, self._selection, _SHOWN_WHOLE, diffs=True) if whole else page
         with contextlib.redirect_stdout(sys.stderr):
             show_changes(list(map(change_message, shown.changes)), Namespace(json=False, stat=not whole))
         more = " There are more than these." * page.more
         with contextlib.suppress(KeyboardInterrupt, OSError):
-            question = (
-                f"sandward:{more} Apply the changes to {self._agent.stage.folder}? If not, a patch is saved."
-            )
+            folder = self._one_shot.stage.folder
+            question = f"sandward:{more} Apply the changes to {folder}? If not, a patch is saved."
             return ask(f"{question} [y/N] ") in ("y", "yes")
         return False
 
     def _apply(self) -> bool:
-        stages, stage = self._agent.stages, self._agent.stage
+        stages, stage = self._one_shot.stages, self._one_shot.stage
         try:
             proposal = asyncio.run(stages.propose(stage, self._selection))
             left = asyncio.run(stages.apply(stage, self._selection, proposal.digest, "run", mounted=False))
@@ -127,7 +126,7 @@ class _Keeper:
         async def write() -> None:
             with contextlib.nullcontext(sys.stdout.buffer) if path == "-" else open(path, "wb") as file:
                 try:
-                    async for part in self._agent.stages.patch(self._agent.stage, self._selection):
+                    async for part in self._one_shot.stages.patch(self._one_shot.stage, self._selection):
                         file.write(part)
                 except Refusal as refusal:
                     if refusal.reason != Reason.CHANGES_NOT_FOUND:
@@ -136,11 +135,11 @@ class _Keeper:
         asyncio.run(write())
 
     def _save_commits(self) -> None:
-        is_linked = os.path.isfile(os.path.join(self._agent.stage.folder, ".git"))
-        if not (is_linked or self._agent.has_staged(".git/objects")):
+        is_linked = os.path.isfile(os.path.join(self._one_shot.stage.folder, ".git"))
+        if not (is_linked or self._one_shot.has_staged(".git/objects")):
             return
         try:
-            bundle = asyncio.run(self._agent.bundle(self._stem.with_suffix(".bundle")))
+            bundle = asyncio.run(self._one_shot.bundle(self._stem.with_suffix(".bundle")))
         except (Refusal, OSError) as error:
             if "empty bundle" not in str(error):
                 warn(f"its commits could not be saved: {error}")

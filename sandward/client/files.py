@@ -233,7 +233,7 @@ class AsyncFiles:
         done = await process.wait()
         if done.outcome == "failed":
             result = done.action.result
-            # An older agent gives no reason, and a newer one may give one that is unknown here.
+            # An older sandbox agent gives no reason, and a newer one may give one that is unknown here.
             reason = Reason.__members__.get(result.error_reason, Reason.FILE_UNSUITABLE)
             raise error_for(reason.code, result.message, reason.name, result.error_metadata)
         if done.exit_code:

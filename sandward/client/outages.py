@@ -120,7 +120,7 @@ def with_escalation(escalation: Connection) -> Patience:
 
 
 def with_agent(agent: Connection, chat_id: str) -> Patience:
-    """It waits only for a gateway in between: an agent that has gone doesn't come back."""
+    """It waits only for a gateway in between: a sandbox agent that has gone doesn't come back."""
     request = ListActionsRequest(chat_id=chat_id, page_size=1, live_only=True)
     return Patience(agent, ("ListActions", request, ListActionsResponse))
 

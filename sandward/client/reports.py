@@ -42,7 +42,7 @@ async def _report(
     request: pb.RunRequest | pb.ResumeRequest,
     may_repeat: Callable[[], Awaitable[bool]] | None = None,
 ) -> pb.Report:
-    """If the call may have reached the agent, it is made again only if `may_repeat` says so."""
+    """If the call may have reached the sandbox agent, it is made again only if `may_repeat` says so."""
     given = request.HasField("yield_after")
     due = time.monotonic() + (request.yield_after.ToNanoseconds() / 1e9 if given else _DEFAULT_YIELD_SECONDS)
     may_have_arrived = False
@@ -53,7 +53,7 @@ async def _report(
             if time.monotonic() > due + _OVERDUE_SECONDS:
                 raise
             await outages.with_agent(agent, request.chat_id).outlast(error)
-            # With a reason, it is the gateway that could not look the agent up.
+            # With a reason, it is the gateway that could not look the sandbox agent up.
             may_have_arrived |= INTERRUPTED in error.metadata and not error.reason
             if may_have_arrived and may_repeat and not await may_repeat():
                 raise

@@ -76,7 +76,7 @@ class AsyncSandbox:
         self.reused = reused
         self._transport = transport
         self._master = master
-        # Where to call the agent if `info` came through a gateway.
+        # Where to call the sandbox agent if `info` came through a gateway.
         self._gateway = master or gateway
         self._connection: Connection | None = None
         self._stop_renewing: Callable[[], object] | None = None
@@ -227,7 +227,7 @@ class AsyncSandbox:
         return [action async for page in pages for action in page.actions]
 
     def _check_user(self, options: CommandOptions) -> None:
-        """An agent from before that field would ignore it."""
+        """A sandbox agent from before that field would ignore it."""
         if options.get("user") and self.info.sandbox_id and not self.info.policy.filesystem.writable_root:
             problem = "only a sandbox with filesystem.writable_root has other users"
             raise error_of(field_refusal("user", problem, Reason.POLICY_UNENFORCEABLE))

@@ -55,7 +55,7 @@ class FallbackChain:
             return Task.from_message(await engine.finish(task_id, recover=False))
 
     async def recover(self, task_id: str) -> Task:
-        """After a crash: go on at once, at the stage where the task was."""
+        """After a crash: go on at once, with the agent that had the task."""
         async with self._engine() as engine:
             return Task.from_message(await engine.finish(task_id, recover=True))
 

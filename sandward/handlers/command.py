@@ -6,7 +6,7 @@ from typing import Any
 
 from sandward.client import Completed, ResourceExhaustedError
 from sandward.handlers.functions import AgentError, Save, Task
-from sandward.handlers.sandboxed import SandboxedAgent, chat_of, defer_if_held, find_action
+from sandward.handlers.sandboxed import BuiltInAgent, chat_of, defer_if_held, find_action
 
 _GIVEN = (
     "id",
@@ -23,7 +23,7 @@ _MAX_OUTPUT_BYTES = 2 * 2**20
 _KEPT_CHARACTERS = 4000
 
 
-class CommandAgent(SandboxedAgent):
+class CommandAgent(BuiltInAgent):
     def __init__(self, settings: Mapping[str, Any], master: str, key_of: Callable[[str], str]) -> None:
         super().__init__(master, key_of)
         self._argv = settings["argv"]

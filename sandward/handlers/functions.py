@@ -25,7 +25,7 @@ logger = logging.getLogger("sandward.handlers")
 
 
 class AgentError(Exception):
-    """A failed attempt. `context` goes to the next stage; with `final`, there is no retry."""
+    """A failed attempt. `context` goes to the next handler; with `final`, there is no retry."""
 
     def __init__(
         self, message: str, context: Mapping[str, Any] | None = None, *, final: bool = False

@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from sandward.client import AsyncClient, AsyncSandbox, NotFoundError
 from sandward.escalation.v1.handler_pb2 import Deferral, Failure, HandleRequest, HandleResponse
 from sandward.handlers.functions import AgentError, Defer, Task
-from sandward.handlers.sandboxed import SandboxedAgent, chat_of
+from sandward.handlers.sandboxed import BuiltInAgent, chat_of
 
 
-class LeaseLender(SandboxedAgent):
+class LeaseLender(BuiltInAgent):
     async def lend(
         self, request: HandleRequest, call: Callable[[HandleRequest], Awaitable[HandleResponse]]
     ) -> HandleResponse:

@@ -10,16 +10,16 @@ from typing import Any
 
 from sandward.client import AsyncClient, SandwardError
 from sandward.handlers.functions import Save, Task
-from sandward.handlers.sandboxed import SandboxedAgent, chat_of, lease_for_task
+from sandward.handlers.sandboxed import BuiltInAgent, chat_of, lease_for_task
 
 _START = re.compile(r"task-(\w+)-start-\d+")
 _ENDED = ("COMPLETED", "FAILED", "CANCELLED")
 
 
-class FileResetter(SandboxedAgent):
+class FileResetter(BuiltInAgent):
     async def run(self, task: Task, save: Save) -> Mapping[str, Any]:
-        chat, stage = chat_of(task), int(task.idempotency_key.split("-")[-2])
-        first, own = (f"task-{task.id}-start-{each}" for each in (1, stage))
+        chat, position = chat_of(task), int(task.idempotency_key.split("-")[-2])
+        first, own = (f"task-{task.id}-start-{each}" for each in (1, position))
         async with (
             self.client(task) as client,
             await lease_for_task(client, chat, task.agent_id, task.profile, "", task.requester) as sandbox,

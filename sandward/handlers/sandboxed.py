@@ -25,7 +25,7 @@ def defer_if_held(action: Action) -> None:
         raise Defer(f"approval of ticket {action.ticket_id}")
 
 
-class SandboxedAgent(Agent):
+class BuiltInAgent(Agent):
     """Each of its actions has a request_id that begins with the attempt's key, so none runs twice."""
 
     def __init__(self, master: str, key_of: Callable[[str], str]) -> None:

@@ -108,7 +108,7 @@ class Task(_Record):
         history = [
             Attempt(each.agent, each.number, each.error, from_message(each.context)) for each in task.history
         ]
-        allowed = {stage.agent: stage.max_attempts for stage in task.stages}
+        allowed = {each.agent: each.max_attempts for each in task.stages}
         agents = [delivery.get("agent", ""), *(each.agent for each in reversed(history)), *allowed]
         return cls(
             task.task_id,

@@ -162,7 +162,9 @@ class Boot:
         settings = values["settings"]
         unknown = [*_unknown(values, cls), *(f"settings.{key}" for key in _unknown(settings, AgentSettings))]
         if unknown:
-            problem = f"the image's agent is too old to enforce {', '.join(unknown)}; rebuild the image"
+            problem = (
+                f"the image's sandbox agent is too old to enforce {', '.join(unknown)}; rebuild the image"
+            )
             raise Refusal(Reason.AGENT_OUTDATED, problem)
         return cls(**{**values, "settings": AgentSettings(**settings)})
 

@@ -128,8 +128,8 @@ async def test_a_task_is_unanswered_from_the_first_word_that_no_operator_has_ans
     world.now = 1070
     times.append((await escalate(world, tasks)).unanswered_time)
     assert times == [1010, 1010, None, 1040, 1040, None, None, 1070]
-    ends = [each.stage_end for each in world.observed if each.stage_end]
-    assert [(each.stage, each.seconds, each.outcome) for each in ends] == [
+    ends = [each.handler_end for each in world.observed if each.handler_end]
+    assert [(each.handler, each.seconds, each.outcome) for each in ends] == [
         ("a", 10, "escalated"),
         ("b", 0, "escalated"),
         ("human", 50, "handed_back"),

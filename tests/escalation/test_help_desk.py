@@ -197,8 +197,8 @@ def test_a_follow_up_is_not_counted_as_an_escalation(desk, owner):
             )
             for name, labels in (
                 ("transitions_total", {"status": "HUMAN_WORKING"}),
-                ("queue_depth", {"tenant": "default", "stage": "human"}),
-                ("stage_duration_seconds_count", {"stage": "shell", "outcome": "escalated"}),
+                ("queue_depth", {"tenant": "default", "handler": "human"}),
+                ("handler_duration_seconds_count", {"handler": "shell", "outcome": "escalated"}),
             )
         ]
 

@@ -29,16 +29,16 @@ tests:
   - name: agents
     interval: 1m
     input_series:
-      - {series: 'sandward_task_queue_depth{tenant="t", stage="a", state="queued"}', values: 30x60}
-      - {series: 'sandward_task_queue_depth{tenant="t", stage="b", state="queued", instance="1"}', values: 15x60}
-      - {series: 'sandward_task_queue_depth{tenant="t", stage="b", state="queued", instance="2"}', values: 15x60}
-      - {series: 'sandward_task_queue_depth{tenant="t", stage="human", state="queued"}', values: 30x60}
-      - {series: 'sandward_task_stage_duration_seconds_bucket{stage="a", le="900"}', values: 0+1x60}
-      - {series: 'sandward_task_stage_duration_seconds_bucket{stage="a", le="3600"}', values: 0+9x60}
-      - {series: 'sandward_task_stage_duration_seconds_bucket{stage="a", le="+Inf"}', values: 0+9x60}
-      - {series: 'sandward_task_stage_duration_seconds_bucket{stage="b", le="900"}', values: 0+8x60}
-      - {series: 'sandward_task_stage_duration_seconds_bucket{stage="b", le="3600"}', values: 0+9x60}
-      - {series: 'sandward_task_stage_duration_seconds_bucket{stage="b", le="+Inf"}', values: 0+9x60}
+      - {series: 'sandward_task_queue_depth{tenant="t", handler="a", state="queued"}', values: 30x60}
+      - {series: 'sandward_task_queue_depth{tenant="t", handler="b", state="queued", instance="1"}', values: 15x60}
+      - {series: 'sandward_task_queue_depth{tenant="t", handler="b", state="queued", instance="2"}', values: 15x60}
+      - {series: 'sandward_task_queue_depth{tenant="t", handler="human", state="queued"}', values: 30x60}
+      - {series: 'sandward_task_handler_duration_seconds_bucket{handler="a", le="900"}', values: 0+1x60}
+      - {series: 'sandward_task_handler_duration_seconds_bucket{handler="a", le="3600"}', values: 0+9x60}
+      - {series: 'sandward_task_handler_duration_seconds_bucket{handler="a", le="+Inf"}', values: 0+9x60}
+      - {series: 'sandward_task_handler_duration_seconds_bucket{handler="b", le="900"}', values: 0+8x60}
+      - {series: 'sandward_task_handler_duration_seconds_bucket{handler="b", le="3600"}', values: 0+9x60}
+      - {series: 'sandward_task_handler_duration_seconds_bucket{handler="b", le="+Inf"}', values: 0+9x60}
       - {series: 'sandward_task_transitions_total{tenant="t", status="INIT"}', values: 0+3x60}
       - {series: 'sandward_task_transitions_total{tenant="t", status="HUMAN_WORKING"}', values: 0+2x60}
       - {series: 'sandward_task_transitions_total{tenant="busy", status="INIT"}', values: 0+30x60}
@@ -53,11 +53,11 @@ tests:
       - {series: 'gen_ai_client_operation_duration_seconds_count{agent="b"}', values: 0+1x60}
       - {series: 'gen_ai_client_operation_duration_seconds_count{agent="b", error_type="context_length_exceeded"}', values: 0+1x60}
     promql_expr_test:
-      - expr: count by (alertname, tenant, stage, agent) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, tenant, handler, agent) (ALERTS{alertstate="firing"})
         eval_time: 50m
         exp_samples:
-          - {labels: '{alertname="SandwardQueueLong", tenant="t", stage="a"}', value: 1}
-          - {labels: '{alertname="SandwardAgentSlow", stage="a"}', value: 1}
+          - {labels: '{alertname="SandwardQueueLong", tenant="t", handler="a"}', value: 1}
+          - {labels: '{alertname="SandwardAgentSlow", handler="a"}', value: 1}
           - {labels: '{alertname="SandwardMostTasksEscalate", tenant="t"}', value: 1}
           - {labels: '{alertname="SandwardModelQuotaSpent", agent="first"}', value: 1}
           - {labels: '{alertname="SandwardModelQuotaSpent", agent="again"}', value: 1}

@@ -1,1 +1,1 @@
-"""The master's end of each agent's ControlService."""
+"""The master's end of each sandbox agent's ControlService."""

@@ -35,7 +35,7 @@ def kept_bundle(home: Path, run_folder: Path) -> Path:
             run_folder if home in run_folder.parents else None,
         )
     except OSError as error:
-        problem = f"an image needs a copy of the agent in the state folder, which can't be made: {error}"
+        problem = f"the sandbox agent can't be copied to the state folder, as an image needs: {error}"
         raise Refusal(failure_reason(error, Reason.LAUNCH_FAILED), problem) from None
 
 

@@ -416,6 +416,6 @@ async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationService
         tenant: [*config.agents, *(own[tenant].agents if tenant in own else ())] for tenant in census.tenants
     }
     common.recorder.gauge(
-        "sandward.task.queue_depth", "", lambda: census.queue_depths(queues), ("tenant", "stage", "state")
+        "sandward.task.queue_depth", "", lambda: census.queue_depths(queues), ("tenant", "handler", "state")
     )
     return EscalationServicer(Callers(common.authenticator), tasks)

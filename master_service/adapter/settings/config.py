@@ -99,7 +99,7 @@ class LeaseConfig(Section):
     max_lifetime: Seconds = Lifetimes.max_lifetime
 
 
-class AgentConfig(Section):
+class SandboxAgentConfig(Section):
     action_output_bytes: Annotated[Size, Field(ge=64 * 1024)] = AgentSettings.action_output_bytes
     sandbox_output_bytes: Annotated[Size, Field(ge=64 * 1024)] = AgentSettings.sandbox_output_bytes
     live_actions: Annotated[int, Field(ge=1, le=1000)] = AgentSettings.live_actions
@@ -171,7 +171,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     ticket_ttl: Seconds = 3600
     retention: Seconds | None = None
     leases: LeaseConfig = LeaseConfig()
-    agent: AgentConfig = AgentConfig()
+    agent: SandboxAgentConfig = SandboxAgentConfig()
     tenants: dict[str, TenantConfig] = {}
     escalation: EscalationConfig = EscalationConfig()
 

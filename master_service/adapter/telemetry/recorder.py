@@ -45,8 +45,8 @@ class Recorder:
         self._transitions = meter.create_counter(
             "sandward.task.transitions", description="Tasks, by new status"
         )
-        self._stages = meter.create_histogram(
-            "sandward.task.stage.duration",
+        self._handler_times = meter.create_histogram(
+            "sandward.task.handler.duration",
             "s",
             "Time with one agent, or with a person",
             explicit_bucket_boundaries_advisory=_WAIT_BUCKETS,
@@ -93,9 +93,9 @@ class Recorder:
 
     def task_transition(self, task: Task, transition: Transition) -> None:
         self._transitions.add(1, {"tenant": task.tenant, "status": transition.status})
-        if end := transition.stage_end:
-            self._stages.record(
-                max(end.seconds, 0), {"tenant": task.tenant, "stage": end.stage, "outcome": end.outcome}
+        if end := transition.handler_end:
+            self._handler_times.record(
+                max(end.seconds, 0), {"tenant": task.tenant, "handler": end.handler, "outcome": end.outcome}
             )
 
     @contextlib.contextmanager

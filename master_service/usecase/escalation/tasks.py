@@ -17,7 +17,7 @@ from master_service.domain.tasks import (
     MAX_DATA_BYTES,
     AgentLimits,
     Chain,
-    Stage,
+    ChainEntry,
     Task,
     json_size,
     pool_of,
@@ -87,8 +87,8 @@ class Tasks:
                 raise field_refusal("chain", f"there is no chain {name!r}; use {', '.join(sorted(chains))}")
             if (quotas := self.quotas.get(caller.tenant, Quotas())).open_tasks is not None:
                 quotas.admit_task(page.open_tasks(caller.tenant))
-            stages = tuple(
-                Stage(
+            entries = tuple(
+                ChainEntry(
                     each,
                     request.max_attempts
                     or self.limits[pool_of(self.limits, caller.tenant, each)].max_attempts,
@@ -96,7 +96,7 @@ class Tasks:
                 for each in chains[name].agents
             )
             now = self.clock()
-            task = Task(task_id or _new_task_id(now), caller.tenant, request.input, name, stages, now, now)
+            task = Task(task_id or _new_task_id(now), caller.tenant, request.input, name, entries, now, now)
             task.chat_id, task.agent_id, task.profile = request.chat_id, request.agent_id, request.profile
             task.request_id, task.request_digest, task.trace_parent = request.request_id, digest, trace_parent
             task.human_timeout = request.human_timeout or chains[name].human_timeout

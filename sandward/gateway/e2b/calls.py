@@ -1,4 +1,4 @@
-"""Calls to the master and to agents, with one credential, by their names in the protos."""
+"""Calls to the master and to sandbox agents, with one credential, by their names in the protos."""
 
 import contextlib
 from collections.abc import AsyncIterator

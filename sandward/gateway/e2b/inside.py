@@ -109,7 +109,7 @@ class Inside:
 
 
 class Entrances:
-    """Remembers what never changes of each token's sandbox. Its agent checks the token at every call."""
+    """Remembers what never changes of each token's sandbox. The sandbox checks the token at every call."""
 
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream

@@ -192,7 +192,7 @@ async def _create(inside: Inside, language: str, cwd: str, request_id: str = "")
 
 
 async def _default_context(inside: Inside, language: str) -> pb.CodeContext:
-    """Not the agent's own default, which starts in the workspace."""
+    """Not the sandbox agent's own default, which starts in the workspace."""
     return await _create(
         inside, language, "", f"e2b {_LANGUAGES.get(language.lower(), language.lower())[:100]}"
     )

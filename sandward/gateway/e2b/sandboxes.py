@@ -50,7 +50,7 @@ class _Timeout(Body):
 
 class _Pause(Body):
     memory: bool = True
-    # A pause always needs the agent's answer.
+    # A pause always needs the sandbox agent's answer.
     require_healthy_guest: bool = True
 
 

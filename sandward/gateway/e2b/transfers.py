@@ -40,7 +40,7 @@ async def download(exchange: Exchange, inside: Inside, path: str) -> None:
 
 
 async def _download_from_proc(exchange: Exchange, inside: Inside, path: str) -> None:
-    """File calls don't reach it, as they would do so as the agent."""
+    """File calls don't reach it, as they would do so as the sandbox agent."""
     request = CompleteRequest(chat_id=inside.chat_id, command=inside.command("/", argv=["cat", "--", path]))
     request.command.timeout.FromSeconds(_PROC_SECONDS)
     if (done := await inside.calls.ask("Complete", request)).action.result.exit_code or done.missing_bytes:

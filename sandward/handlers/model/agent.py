@@ -23,7 +23,7 @@ from sandward.handlers.model.asking import next_reply
 from sandward.handlers.model.conversation import Conversation
 from sandward.handlers.model.provider import Provider
 from sandward.handlers.model.replies import CUT_OFF, Message, Reply, arguments_of, text_of
-from sandward.handlers.sandboxed import SandboxedAgent, defer_if_held, find_action
+from sandward.handlers.sandboxed import BuiltInAgent, defer_if_held, find_action
 from sandward.wire.telemetry import Providers
 from sandward.wire.text import visible
 
@@ -54,7 +54,7 @@ _MAX_CONTINUATIONS = 4
 _QUOTED_CHARACTERS, _STEP_CHARACTERS = 200, 80
 
 
-class ModelAgent(SandboxedAgent):
+class ModelAgent(BuiltInAgent):
     def __init__(
         self, settings: Mapping[str, Any], master: str, key_of: Callable[[str], str], telemetry: Providers
     ) -> None:

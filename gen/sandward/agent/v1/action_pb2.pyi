@@ -23,7 +23,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Action(_message.Message):
-    """Something that the agent was asked to do: a command, a tool call, or a change to a file."""
+    """Something that the sandbox agent was asked to do: a command, a tool call, or a change to a file."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -212,7 +212,7 @@ class RunRequest(_message.Message):
     @_builtins.property
     def yield_after_quiet(self) -> _duration_pb2.Duration:
         """Reports sooner, once the command has run for this long with no output during this call. Default:
-        never. An agent of the first release ignores it.
+        never. A sandbox agent of the first release ignores it.
         """
 
     def __init__(
@@ -547,7 +547,7 @@ Global___Display: _TypeAlias = Display  # noqa: Y015
 
 @_typing.final
 class CodeError(_message.Message):
-    """What code has raised. The names TimeoutError, Cancelled and DeadKernelError may also be the agent's own."""
+    """What code has raised. The names TimeoutError, Cancelled and DeadKernelError may also be Sandward's own."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -658,7 +658,7 @@ Global___GetUsageRequest: _TypeAlias = GetUsageRequest  # noqa: Y015
 
 @_typing.final
 class Usage(_message.Message):
-    """What a sandbox uses, its agent included. Where its policy sets no limit, the limit is what the host has."""
+    """What a sandbox uses, the sandbox agent included. Where its policy sets no limit, the host's size is given."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

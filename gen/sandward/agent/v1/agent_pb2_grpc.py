@@ -29,7 +29,7 @@ if _version_not_supported:
 
 class AgentServiceStub:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
-    `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
+    `chat_id` is for routing, and may be left out on a direct call. The sandbox agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
     the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
     `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
@@ -105,7 +105,7 @@ class AgentServiceStub:
 
 class AgentServiceServicer:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
-    `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
+    `chat_id` is for routing, and may be left out on a direct call. The sandbox agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
     the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
     `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
@@ -289,7 +289,7 @@ def add_AgentServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class AgentService:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
-    `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
+    `chat_id` is for routing, and may be left out on a direct call. The sandbox agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
     the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
     `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.

@@ -30,7 +30,7 @@ GRPC_VERSION: str
 
 class AgentServiceStub:
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
-    `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
+    `chat_id` is for routing, and may be left out on a direct call. The sandbox agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
     the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
     `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
@@ -99,7 +99,7 @@ class AgentServiceStub:
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
-    `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
+    `chat_id` is for routing, and may be left out on a direct call. The sandbox agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
     the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
     `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.
@@ -164,7 +164,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs commands in one sandbox. Dial the sandbox's `address`, with `authorization: Bearer LEASE_TOKEN`.
-    `chat_id` is for routing, and may be left out on a direct call. The agent owns the processes:
+    `chat_id` is for routing, and may be left out on a direct call. The sandbox agent owns the processes:
     a dropped stream or a passed deadline ends none. It remembers the last 1,000 finished actions, until
     the sandbox stops. Every error carries a google.rpc.ErrorInfo with a stable reason. With the header
     `sandward-heartbeat: SECONDS`, a stream of answers has an empty message after each silence of that length.

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ControlServiceStub:
-    """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
+    """The master's orders to a sandbox agent. Not for other callers: it takes only that sandbox's control token,
     of which the agent holds just the hash.
     """
 
@@ -104,7 +104,7 @@ class ControlServiceStub:
 
 
 class ControlServiceServicer:
-    """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
+    """The master's orders to a sandbox agent. Not for other callers: it takes only that sandbox's control token,
     of which the agent holds just the hash.
     """
 
@@ -282,7 +282,7 @@ def add_ControlServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ControlService:
-    """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
+    """The master's orders to a sandbox agent. Not for other callers: it takes only that sandbox's control token,
     of which the agent holds just the hash.
     """
 

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ControlServiceStub:
-    """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
+    """The master's orders to a sandbox agent. Not for other callers: it takes only that sandbox's control token,
     of which the agent holds just the hash.
     """
 
@@ -75,7 +75,7 @@ class ControlServiceStub:
 
 @_typing.type_check_only
 class ControlServiceAsyncStub(ControlServiceStub):
-    """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
+    """The master's orders to a sandbox agent. Not for other callers: it takes only that sandbox's control token,
     of which the agent holds just the hash.
     """
 
@@ -119,7 +119,7 @@ class ControlServiceAsyncStub(ControlServiceStub):
     """Before the first Sync: makes the files those of the newest checkpoint. Safe to repeat."""
 
 class ControlServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The master's orders to an agent. Not for other callers: it takes only that sandbox's control token,
+    """The master's orders to a sandbox agent. Not for other callers: it takes only that sandbox's control token,
     of which the agent holds just the hash.
     """
 

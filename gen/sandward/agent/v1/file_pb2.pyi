@@ -434,7 +434,7 @@ class WriteFileRequest(_message.Message):
     """Makes a symbolic link to this, in place of a file. There is then no data."""
     callers_file: _builtins.bool
     """For a file: the gate takes it for the caller's, and so asks before it is deleted or replaced. Otherwise a
-    new file is the sandbox's own. The first release's agent ignores this, until its sandbox is restarted.
+    new file is the sandbox's own. A sandbox of the first release ignores this, until it is restarted.
     """
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:

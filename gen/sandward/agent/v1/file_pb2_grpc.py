@@ -129,7 +129,7 @@ class FileServiceServicer:
 
     def ReadFolder(self, request, context):
         """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
-        NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+        NOT_FOUND if it is missing. A sandbox agent or a gateway of the first release gives UNIMPLEMENTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -138,7 +138,7 @@ class FileServiceServicer:
     def WriteFolder(self, request_iterator, context):
         """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
         Nothing changes unless the archive is whole and the last message says `finish`. Each file then
-        appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+        appears whole; a failure partway leaves those that were written. A repeat writes them again. A sandbox
         agent or a gateway of the first release gives UNIMPLEMENTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -48,12 +48,12 @@ class FileServiceStub:
     """
     ReadFolder: _grpc.UnaryStreamMultiCallable[_file_pb2.ReadFolderRequest, _file_pb2.ReadFolderResponse]
     """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
-    NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+    NOT_FOUND if it is missing. A sandbox agent or a gateway of the first release gives UNIMPLEMENTED.
     """
     WriteFolder: _grpc.StreamUnaryMultiCallable[_file_pb2.WriteFolderRequest, _file_pb2.FileInfo]
     """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
     Nothing changes unless the archive is whole and the last message says `finish`. Each file then
-    appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+    appears whole; a failure partway leaves those that were written. A repeat writes them again. A sandbox
     agent or a gateway of the first release gives UNIMPLEMENTED.
     """
     EditFile: _grpc.UnaryUnaryMultiCallable[_file_pb2.EditFileRequest, _file_pb2.EditFileResponse]
@@ -106,12 +106,12 @@ class FileServiceAsyncStub(FileServiceStub):
     """
     ReadFolder: _aio.UnaryStreamMultiCallable[_file_pb2.ReadFolderRequest, _file_pb2.ReadFolderResponse]  # type: ignore[assignment]
     """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
-    NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+    NOT_FOUND if it is missing. A sandbox agent or a gateway of the first release gives UNIMPLEMENTED.
     """
     WriteFolder: _aio.StreamUnaryMultiCallable[_file_pb2.WriteFolderRequest, _file_pb2.FileInfo]  # type: ignore[assignment]
     """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
     Nothing changes unless the archive is whole and the last message says `finish`. Each file then
-    appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+    appears whole; a failure partway leaves those that were written. A repeat writes them again. A sandbox
     agent or a gateway of the first release gives UNIMPLEMENTED.
     """
     EditFile: _aio.UnaryUnaryMultiCallable[_file_pb2.EditFileRequest, _file_pb2.EditFileResponse]  # type: ignore[assignment]
@@ -179,7 +179,7 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_file_pb2.ReadFolderResponse], _abc.AsyncIterator[_file_pb2.ReadFolderResponse]]:
         """Streams what a folder holds as a tar archive, in which links are not followed. Changes nothing.
-        NOT_FOUND if it is missing. An agent or a gateway of the first release gives UNIMPLEMENTED.
+        NOT_FOUND if it is missing. A sandbox agent or a gateway of the first release gives UNIMPLEMENTED.
         """
 
     @_abc_1.abstractmethod
@@ -190,7 +190,7 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_file_pb2.FileInfo, _abc.Awaitable[_file_pb2.FileInfo]]:
         """Unpacks a tar archive into a folder, which is made if it is missing, as one action with one verdict.
         Nothing changes unless the archive is whole and the last message says `finish`. Each file then
-        appears whole; a failure partway leaves those that were written. A repeat writes them again. An
+        appears whole; a failure partway leaves those that were written. A repeat writes them again. A sandbox
         agent or a gateway of the first release gives UNIMPLEMENTED.
         """
 

@@ -312,7 +312,7 @@ class HandBackTaskRequest(_message.Message):
     request_id: _builtins.str
     on_behalf_of: _builtins.str
     agent: _builtins.str
-    """One of the task's stages. Default: the first."""
+    """An agent of the task's chain. Default: the first."""
     @_builtins.property
     def file_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(

@@ -230,7 +230,7 @@ class EscalationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CancelTask(self, request, context):
-        """Ends a task at any stage; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
+        """Ends a task, whoever has it; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
         FAILED_PRECONDITION if it has completed or failed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -238,7 +238,7 @@ class EscalationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RecoverTask(self, request, context):
-        """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
+        """Resumes a task with its handler now, without waiting for a dead worker's claim or a backoff to run out.
         A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
         repeat while an attempt runs counts as one more interruption.
         """

@@ -86,11 +86,11 @@ class EscalationServiceStub:
     FailTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.FailTaskRequest, _task_pb2.Task]
     """Fails a task that is with a person. Otherwise as ResolveTask."""
     CancelTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.CancelTaskRequest, _task_pb2.Task]
-    """Ends a task at any stage; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
+    """Ends a task, whoever has it; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
     FAILED_PRECONDITION if it has completed or failed.
     """
     RecoverTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.RecoverTaskRequest, _task_pb2.Task]
-    """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
+    """Resumes a task with its handler now, without waiting for a dead worker's claim or a backoff to run out.
     A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
     repeat while an attempt runs counts as one more interruption.
     """
@@ -155,11 +155,11 @@ class EscalationServiceAsyncStub(EscalationServiceStub):
     FailTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.FailTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Fails a task that is with a person. Otherwise as ResolveTask."""
     CancelTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.CancelTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
-    """Ends a task at any stage; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
+    """Ends a task, whoever has it; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
     FAILED_PRECONDITION if it has completed or failed.
     """
     RecoverTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.RecoverTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
-    """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
+    """Resumes a task with its handler now, without waiting for a dead worker's claim or a backoff to run out.
     A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
     repeat while an attempt runs counts as one more interruption.
     """
@@ -305,7 +305,7 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _escalation_pb2.CancelTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
-        """Ends a task at any stage; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
+        """Ends a task, whoever has it; a running attempt's answer is dropped. Any role may. A repeat changes nothing.
         FAILED_PRECONDITION if it has completed or failed.
         """
 
@@ -315,7 +315,7 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _escalation_pb2.RecoverTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_task_pb2.Task, _abc.Awaitable[_task_pb2.Task]]:
-        """Resumes a task at its stage now, without waiting for a dead worker's claim or a backoff to run out.
+        """Resumes a task with its handler now, without waiting for a dead worker's claim or a backoff to run out.
         A worker that still has it loses it. Any role may. Changes nothing unless it is with an agent; each
         repeat while an attempt runs counts as one more interruption.
         """

@@ -185,10 +185,10 @@ class Failure(_message.Message):
     FINAL_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     final: _builtins.bool
-    """Moves on to the next stage, with no retry."""
+    """Moves on to the next handler, with no retry."""
     @_builtins.property
     def context(self) -> _struct_pb2.Struct:
-        """For the next stage. At most 64 KiB as JSON."""
+        """For the next handler. At most 64 KiB as JSON."""
 
     def __init__(
         self,

@@ -305,7 +305,7 @@ Global___FollowUp: _TypeAlias = FollowUp  # noqa: Y015
 
 @_typing.final
 class Stage(_message.Message):
-    """One agent of a chain."""
+    """One agent of a chain. It has nothing to do with a staged workspace."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -351,7 +351,7 @@ class Attempt(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def context(self) -> _struct_pb2.Struct:
-        """What the agent left for the next stage."""
+        """What the agent left for the next handler."""
 
     def __init__(
         self,

@@ -190,7 +190,7 @@ class AuditRecord(_message.Message):
     sequence: _builtins.int
     """Counts from 1, with no gap."""
     kind: _builtins.str
-    """"verdict", "decision", "outcome", "egress", "changes", "explanation", "stop", "erasure", or "gap" where an agent
+    """"verdict", "decision", "outcome", "egress", "changes", "explanation", "stop", "erasure", or "gap" where a sandbox
     ended with records undelivered.
     """
     chat_id: _builtins.str

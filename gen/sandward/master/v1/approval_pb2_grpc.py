@@ -99,7 +99,7 @@ class ApprovalServiceServicer:
 
     def DecideTicket(self, request, context):
         """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
-        action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+        action whose verdict has `only_strict`. When it returns, the sandbox or its proxy has the signed decision, or
         staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
         repeat by the same key and person changes nothing.
         FAILED_PRECONDITION, with the outcome, if it was closed otherwise;

@@ -47,7 +47,7 @@ class ApprovalServiceStub:
     """
     DecideTicket: _grpc.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]
     """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
-    action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+    action whose verdict has `only_strict`. When it returns, the sandbox or its proxy has the signed decision, or
     staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
     repeat by the same key and person changes nothing.
     FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
@@ -80,7 +80,7 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     """
     DecideTicket: _aio.UnaryUnaryMultiCallable[_approval_pb2.DecideTicketRequest, _approval_pb2.Ticket]  # type: ignore[assignment]
     """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
-    action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+    action whose verdict has `only_strict`. When it returns, the sandbox or its proxy has the signed decision, or
     staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
     repeat by the same key and person changes nothing.
     FAILED_PRECONDITION, with the outcome, if it was closed otherwise;
@@ -134,7 +134,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_approval_pb2.Ticket, _abc.Awaitable[_approval_pb2.Ticket]]:
         """Approves or rejects a pending ticket. Needs the operator role; a reviewer may only approve, and only an
-        action whose verdict has `only_strict`. When it returns, the agent or the proxy has the signed decision, or
+        action whose verdict has `only_strict`. When it returns, the sandbox or its proxy has the signed decision, or
         staged changes have been acted on; on UNAVAILABLE the decision stands, and the master keeps trying. A
         repeat by the same key and person changes nothing.
         FAILED_PRECONDITION, with the outcome, if it was closed otherwise;

@@ -108,13 +108,15 @@ class Sandbox(_message.Message):
     state: Global___Sandbox.State.ValueType
     reason: _builtins.str
     """For people: why it failed, was deleted, was stopped unasked or could not be started again. While it runs,
-    this is set only if its agent does not answer.
+    this is set only if its sandbox agent does not answer.
     """
     address: _builtins.str
-    """The gRPC target of the agent, while the sandbox runs or is paused."""
+    """The gRPC target of the sandbox agent, while the sandbox runs or is paused."""
     backend: _builtins.str
     relayed: _builtins.bool
-    """This answer came through a gateway, which also takes calls for the agent. `address` may be out of reach."""
+    """This answer came through a gateway, which also takes calls for the sandbox agent. `address` may be
+    out of reach.
+    """
     wake_on_use: _builtins.bool
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy:
@@ -136,7 +138,7 @@ class Sandbox(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def tls(self) -> Global___AgentTls:
-        """Set if `address` is on TCP, where the agent takes only TLS."""
+        """Set if `address` is on TCP, where the sandbox agent takes only TLS."""
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
@@ -171,7 +173,7 @@ Global___Sandbox: _TypeAlias = Sandbox  # noqa: Y015
 
 @_typing.final
 class AgentTls(_message.Message):
-    """How to verify an agent."""
+    """How to verify a sandbox agent."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -180,7 +182,7 @@ class AgentTls(_message.Message):
     ca_certificate: _builtins.str
     """In PEM: the one authority to trust."""
     server_name: _builtins.str
-    """The name in the agent's certificate, which no other sandbox has."""
+    """The name in the sandbox agent's certificate, which no other sandbox has."""
     def __init__(
         self,
         *,
@@ -215,7 +217,7 @@ class Lease(_message.Message):
     lease_id: _builtins.str
     chat_id: _builtins.str
     token: _builtins.str
-    """The bearer token for the agent. Set only in the answer that grants the lease."""
+    """The bearer token for the sandbox agent. Set only in the answer that grants the lease."""
     key_id: _builtins.str
     """The API key that asked for it. Revoking that key ends the lease."""
     path: _builtins.str
@@ -1071,7 +1073,7 @@ class ReconcileResponse(_message.Message):
     UNREACHABLE_FIELD_NUMBER: _builtins.int
     ORPHANS_REMOVED_FIELD_NUMBER: _builtins.int
     running: _builtins.int
-    """Running, and their agents have the current leases."""
+    """Running, and their sandbox agents have the current leases."""
     failed: _builtins.int
     """Found dead, and marked so."""
     deleted: _builtins.int

@@ -35,7 +35,7 @@ class _ScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Scope.ValueType
     """
 
 class Scope(_Scope, metaclass=_ScopeEnumTypeWrapper):
-    """What a lease lets its holder ask of the agent."""
+    """What a lease lets its holder ask of the sandbox agent."""
 
 SCOPE_UNSPECIFIED: Scope.ValueType  # 0
 SCOPE_READ: Scope.ValueType  # 1

@@ -86,7 +86,8 @@ class DockerRuntime:
                 return await self._ready(spec.id)
         except OSError as error:
             raise Refusal(
-                failure_reason(error, Reason.LAUNCH_FAILED), str(error) or "the agent did not become ready"
+                failure_reason(error, Reason.LAUNCH_FAILED),
+                str(error) or "the sandbox agent did not become ready",
             ) from error
 
     async def stop(self, sandbox_id: str) -> None:

@@ -134,7 +134,7 @@ class Launcher:
                 self._forks_left = _FORK_FAILURES_BEFORE_GIVING_UP
             except (Refusal, OSError) as error:
                 child = launch.cold(descriptors)
-                logger.warning("an agent could not be forked, and was started cold: %s", error)
+                logger.warning("a sandbox agent could not be forked, and was started cold: %s", error)
                 self._forks_left = max(self._forks_left - 1, 0)
             return child
 
@@ -258,7 +258,9 @@ class _Launch:
             raise self._failure()
 
     def _failure(self) -> Refusal:
-        return Refusal(Reason.LAUNCH_FAILED, self.folder.last_words() or "the agent did not become ready")
+        return Refusal(
+            Reason.LAUNCH_FAILED, self.folder.last_words() or "the sandbox agent did not become ready"
+        )
 
 
 def _has_input(pipe: IO[bytes], seconds: float = _READY_SECONDS) -> bool:

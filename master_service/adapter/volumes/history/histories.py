@@ -81,7 +81,7 @@ class Histories:
         storage = self._chat(site.storage_id)
         if site.in_pod and not site.agent:
             raise Refusal(
-                Reason.WRONG_STATE, "a pod's checkpoint is deleted by its agent; start the chat's sandbox"
+                Reason.WRONG_STATE, "a pod's checkpoint is deleted from inside; start the chat's sandbox"
             )
         if self.remote and not (site.agent or storage.folder.exists()):
             await self._run(self._download, storage)
