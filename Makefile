@@ -125,7 +125,7 @@ bench: setup build/peers/.complete  ## Measure it beside its peers; with Docker 
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 build/peers/.complete: | $(BIN)/uv
-	@scripts/install-tools.sh npm socat rg
+	@scripts/install-tools.sh npm socat rg curl
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)/swe-rex
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/swe-rex/bin/python swe-rex==1.4.0 aiohttp
 	npm install --silent --prefix $(@D) @anthropic-ai/sandbox-runtime@0.0.78

@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import sqlite3
 import time
+from collections.abc import Sequence
 
 from benchmarks.speed.latency import Samples, interleaved
-from benchmarks.speed.rig import Master, master
+from benchmarks.speed.rig import RELEASE, Master, master
 from sandward.client import AsyncClient
 from sandward.handlers.server import serving
 
 _TASKS, _SUBMITTERS, _STORED = 1000, 16, 100_000
 
 
-def measure(scale: float) -> Samples:
+def measure(release: Sequence[str], scale: float) -> Samples:
     with asyncio.Runner() as runner, contextlib.ExitStack() as stack:
         handler = contextlib.AsyncExitStack()
         port = runner.run(handler.enter_async_context(serving(_instant, "127.0.0.1:0")))
@@ -23,11 +24,13 @@ def measure(scale: float) -> Samples:
             "chains": {"default": ["a"]},
         }
         empty, full = (stack.enter_context(master(backends=["process"], escalation=config)) for _ in range(2))
+        released = stack.enter_context(master(release, backends=["process"], escalation=config))
         runner.run(_throughput(full))
         _copy_finished_tasks(full)
         items = {
             "tasks a second": lambda: runner.run(_throughput(empty)),
             "tasks a second, 100,000 stored": lambda: runner.run(_throughput(full)),
+            f"{RELEASE}'s tasks a second": lambda: runner.run(_throughput(released)),
         }
         return interleaved(round(3 * scale) + 1, items)
 

@@ -8,24 +8,31 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from benchmarks import releases
 from sandward.client import Client
 
+T = TypeVar("T")
+
+# The release that some targets are set against.
+RELEASE = "e6ddfad"
 SANDWARD = str(Path(sys.executable).with_name("sandward"))
 
 
 class Master:
-    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, command: Sequence[str], config: dict[str, Any]) -> None:
+        self._command = command
         self.folder, self.home = folder, folder / "home"
         (folder / "config.json").write_text(json.dumps({"listen": [], **config}))
         self._gateway = ["--gateway"] * ("e2b_listen" in config)
         self.start()
 
     def start(self) -> None:
-        argv = [SANDWARD, "serve", "--config", str(self.folder / "config.json"), *self._gateway]
+        argv = [*self._command, "serve", "--config", str(self.folder / "config.json"), *self._gateway]
         with (self.folder / "log").open("ab") as log:
             env = {**os.environ, "SANDWARD_HOME": str(self.home)}
             self.process = subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, stderr=log, text=True)
@@ -40,6 +47,9 @@ class Master:
     def agents(self) -> list[int]:
         return [int(each.read_text().split()[0]) for each in self.home.glob("run/*/*/process")]
 
+    def proxies(self) -> set[int]:
+        return {int(each.read_text().split()[0]) for each in self.home.glob("egress/**/process")}
+
     def await_spares(self, count: int) -> None:
         """Until the pools are full again, so that no refill runs beside what is timed next."""
         live = len(self.client.list_sandboxes())
@@ -52,17 +62,29 @@ class Master:
 
 
 @contextlib.contextmanager
-def master(**config: Any) -> Iterator[Master]:
+def master(command: Sequence[str] = (SANDWARD,), **config: Any) -> Iterator[Master]:
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        started = Master(Path(folder), config)
+        started = Master(Path(folder), command, config)
         try:
             yield started
         finally:
-            for sandbox in started.client.list_sandboxes():
-                started.client.delete(sandbox.chat_id)
+            in_parallel(started.client.delete, [each.chat_id for each in started.client.list_sandboxes()])
             started.client.close()
             started.process.terminate()
             started.process.communicate()
+
+
+@contextlib.contextmanager
+def released_command() -> Iterator[list[str]]:
+    """The `sandward` of RELEASE. With -P, as Python would else take today's from the working directory."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        yield [str(releases.install(RELEASE, Path(folder))), "-P", "-m", "sandward.cli"]
+
+
+def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
+    """For setting up and clearing away, which are not timed."""
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, items))
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -3,16 +3,14 @@
 import functools
 import io
 import subprocess
-import sys
-import sysconfig
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from benchmarks.releases import install
 from master_service.domain.paths import BUNDLE
 from tests.support.engine import engine
-from tests.support.masters import CHECKOUT
 from tests.support.source import PACKAGES
 
 # The oldest first. Add the commit of each release.
@@ -26,17 +24,7 @@ class Release:
 
     @classmethod
     def unpack(cls, commit, folder):
-        git = ["git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT]
-        subprocess.run(
-            ["tar", "-xC", folder], input=subprocess.check_output([*git, "archive", commit]), check=True
-        )
-        # A Python with today's dependencies and none of today's code, also for a child that runs with -I.
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
-        [packages] = folder.glob(".venv/lib/*/site-packages")
-        (packages / "release.pth").write_text(f"{folder}\n{folder}/gen\n{sysconfig.get_path('purelib')}\n")
-        subprocess.run(
-            [sys.executable, "-m", "compileall", "-q", *(folder / each for each in PACKAGES)], check=True
-        )
+        install(commit, folder)
         return cls(commit, folder)
 
     @property
