@@ -96,7 +96,7 @@ class Action:
         self.work = work
         self.request_digest = b""
         # The caller's paths that the gate let it change unasked, as a checkpoint has them.
-        self.let_go: frozenset[str] = frozenset()
+        self.undoable_paths: frozenset[str] = frozenset()
         self.trace_parent = trace_parent()
         self.output = OutputLog(budget, self._notify)
         # Of code: its displays and its error, each with the offset of the output that follows it.

@@ -48,7 +48,7 @@ class Checkpointer:
         if os.access(RESTORING, os.F_OK, dir_fd=self._store_fd, effective_ids=True):
             self._start(self.use(_finish_interrupted))
         if self.automatic:
-            self._start(self._automatically(lambda history: history.note()))
+            self._start(self._automatically(lambda history: history.current()))
         if self._background:
             await asyncio.sleep(0)  # So that they have their turn before any action.
 
@@ -89,7 +89,7 @@ class Checkpointer:
         # Beside another action, one that only reads would be credited with that one's changes.
         due = self.automatic and wanted and not (only_reads and self._running)
         if due and not secured:
-            await self._automatically(lambda history: history.note())
+            await self._automatically(lambda history: history.current())
         elif self._background:
             await asyncio.wait(self._background)
         self._running += due
@@ -98,10 +98,10 @@ class Checkpointer:
         finally:
             self._running -= due
 
-    async def after(self, action_id: str, summary: str, let_go: Collection[str]) -> str:
+    async def after(self, action_id: str, summary: str, undoable_paths: Collection[str]) -> str:
         """The id of the action's checkpoint, if it changed files."""
         record = await self._automatically(
-            lambda history: history.after_action(action_id, summary, _stored(history, let_go))
+            lambda history: history.after_action(action_id, summary, _stored(history, undoable_paths))
         )
         return record.id if record else ""
 

@@ -103,7 +103,7 @@ class Dispatcher:
     async def _drive(self, action: Action, request_id: str) -> None:
         try:
             async with action.work.turn():
-                if await self._gatekeeper.clear(action):
+                if await self._gatekeeper.evaluate(action):
                     await self._freezer.thawed()
                     action.advance(State.STATE_FINISHED, await self._perform(action))
         except asyncio.CancelledError:
@@ -122,7 +122,11 @@ class Dispatcher:
     async def _perform(self, action: Action) -> Result:
         """Its result waits for its checkpoint, so that one which names a checkpoint can be relied on."""
         work, only_reads = action.work, action.record.verdict.finding.risk == Risk.RISK_P3
-        how = {"wanted": work.is_checkpointed, "only_reads": only_reads, "secured": bool(action.let_go)}
+        how = {
+            "wanted": work.is_checkpointed,
+            "only_reads": only_reads,
+            "secured": bool(action.undoable_paths),
+        }
         async with self._checkpointer.around(**how) as checkpointed:
             await self._freezer.thawed()
             action.advance(State.STATE_EXECUTING)
@@ -132,7 +136,9 @@ class Dispatcher:
         if checkpointed:
             # A stop doesn't wait for it, and mustn't turn a finished action into a cancelled one.
             with contextlib.suppress(asyncio.CancelledError):
-                result.checkpoint_id = await self._checkpointer.after(action.id, work.summary, action.let_go)
+                result.checkpoint_id = await self._checkpointer.after(
+                    action.id, work.summary, action.undoable_paths
+                )
         return result
 
     def _retire(self, action: Action, request_id: str) -> None:

@@ -1,4 +1,9 @@
-"""Puts each action to the gate, holds those that must wait, and takes signed decisions on them."""
+"""Puts each action to the gate, holds those that must wait, and takes signed decisions on them.
+
+A held action's ticket goes into the outbox, from which the master pulls it. The master's signed decision
+comes back through `decide`. An approved action is judged once more, as files may have changed while it
+waited.
+"""
 
 import asyncio
 import contextlib
@@ -73,16 +78,16 @@ class Gatekeeper:
         verdict = self._gate.judge(lambda judge: judge.script("echo a; ls", scope, ""), files)
         AgentEvent(held=verdict_pb2.HeldAction(verdict=_verdict_message(verdict))).SerializeToString()
 
-    async def clear(self, action: Action) -> bool:
-        """Take an action from PROPOSED to where it may execute, or to its refusal."""
+    async def evaluate(self, action: Action) -> bool:
+        """Whether the action may execute. If the gate asks, this returns only once someone has decided."""
         action.advance(State.STATE_EVALUATING)
         verdict = await self._judge(action)
         if verdict.decision == "ask" and verdict.unparsed:
             verdict = RULED_OUT if await action.work.rule_out(action) else await self._judge(action)
         if verdict.decision == "ask" and self._checkpointer.automatic:
             undoable = await self._judge(action, self._folders.in_checkpoints)
-            if undoable.decision == "allow" and await self._checkpointer.secure(undoable.let_go):
-                verdict, action.let_go = undoable.in_place_of(verdict), undoable.let_go
+            if undoable.decision == "allow" and await self._checkpointer.secure(undoable.undoable_paths):
+                verdict, action.undoable_paths = undoable.in_place_of(verdict), undoable.undoable_paths
         if verdict.decision == "ask" and action.work.is_too_long_to_show():
             reason = f"{verdict.finding.reason}, and is too long for a person to be shown"
             verdict = replace(verdict, decision="deny", finding=replace(verdict.finding, reason=reason))

@@ -59,7 +59,7 @@ class History:
         self.tree = EMPTY
         self._unlimited = self._unflushed = self._was_short = False
         self._dropped = self._collected_size = 0
-        # By path: the checkpoint that was held for it, and what the action that the gate let go left there.
+        # By path: the checkpoint that was held for it, and what the action that passed unasked left there.
         self._left: dict[str, tuple[str, Entry | None]] = {}
 
     @property
@@ -70,8 +70,8 @@ class History:
         """An earlier sandbox of the chat may have had another folder, or another root."""
         return (record.folder, record.base) == (self.folder, self.base)
 
-    def note(self, thoroughly: Iterable[str] = (), *, exactly: bool = False) -> Record:
-        """The checkpoint of the files as they are: the newest, if at most folders' times have changed."""
+    def current(self, thoroughly: Iterable[str] = (), *, exactly: bool = False) -> Record:
+        """A checkpoint of the files as they are: a new one, unless at most folders' times have changed."""
         with self.writing():
             self.scan(thoroughly)
             newest = self._newest_here()
@@ -79,12 +79,12 @@ class History:
                 return newest
             return self.add(FOUND)
 
-    def after_action(self, action_id: str, summary: str, let_go: Collection[str]) -> Record | None:
+    def after_action(self, action_id: str, summary: str, undoable_paths: Collection[str]) -> Record | None:
         """None if it changed no file. A lock file that came and went is no change."""
         with self.writing():
             before, newest = self.tree, self._newest_here()
             self.scan()
-            for path in let_go:
+            for path in undoable_paths:
                 if path in self._left:
                     self._left[path] = self._left[path][0], look_up(self.store.objects, self.tree, path)
             if newest and not self._differs_from(newest):
@@ -107,7 +107,7 @@ class History:
         self._unlimited = whatever_the_size
         try:
             if only_if_changed:
-                return self.note(self.places.roots, exactly=True)
+                return self.current(self.places.roots, exactly=True)
             with self.writing():
                 self.scan(self.places.roots)
                 return self.add(REQUEST, name=name, request_id=request_id)
@@ -117,7 +117,7 @@ class History:
 
     def secure(self, paths: Collection[str]) -> Record:
         """Returns once all that is at those paths can be brought back, for good. Otherwise it refuses."""
-        record = self.note(paths)
+        record = self.current(paths)
         assert self._scanner
         for at_risk in self.places.at_risk(self._scanner.omitted):
             near = any(within(at_risk, each) or within(each, at_risk) for each in paths)

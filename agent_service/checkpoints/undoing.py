@@ -1,4 +1,9 @@
-"""Brings files back. The intent is stored first, so that the next agent finishes what a crash cuts short."""
+"""Undoes the last action, or restores a named checkpoint.
+
+An undo takes a checkpoint of the present, works out the tree that is wanted, and checks that the store has
+all of it. It stores that intent before it touches a file, so that the next agent finishes what a crash cuts
+short.
+"""
 
 import contextlib
 import dataclasses
@@ -33,7 +38,10 @@ class Undone(NamedTuple):
 
 
 def undo(history: History, to: str, action_id: str, is_callers: Callable[[str], bool]) -> Undone:
-    """`is_callers` says of a stored path whether the gate would have asked before losing what is there."""
+    """With no `to`, it reverses the last action's changes alone, and keeps any that came after.
+
+    `is_callers` says of a stored path whether the gate would have asked before losing what is there.
+    """
     objects = history.store.objects
     if to:
         target = history.store.find(to)
@@ -41,17 +49,14 @@ def undo(history: History, to: str, action_id: str, is_callers: Callable[[str], 
             folder = target.folder or "the kept workspace"
             problem = f"checkpoint {target.id} is of {folder}, which this sandbox lacks"
             raise Refusal(Reason.WRONG_STATE, f"{problem}; fork from it instead")
-        before = history.note(history.places.roots, exactly=True)
-        wanted, summary, undoes = (
-            _as_far_as_here(history, target),
-            f"undo --to {target.name or target.id}",
-            "",
-        )
+        before = history.current(history.places.roots, exactly=True)
+        wanted = _restorable_tree(history, target)
+        summary, undoes = f"undo --to {target.name or target.id}", ""
     else:
         last = _last_change(history)
         changed = differences(objects, root_entry(last.before), root_entry(last.tree))
         paths = [each.path for each in changed if each.is_of_substance]
-        before, merge = history.note(paths, exactly=True), Merge(objects)
+        before, merge = history.current(paths, exactly=True), Merge(objects)
         with history.writing():
             wanted = merge.tree(last.tree, last.before, before.tree)
         if merge.conflicts:
@@ -83,7 +88,7 @@ def finish_interrupted(history: History) -> None:
             history.shelf.remove(RESTORING)
             return
         # Someone may have worked in a caller's folder since the crash, so that is stored too.
-        current = history.note(exactly=True)
+        current = history.current(exactly=True)
         with history.writing():
             wanted = Merge(history.store.objects, force=True).tree(intent.before, intent.tree, current.tree)
             restoration = _restoration(history, wanted)
@@ -127,7 +132,7 @@ def _restoration(history: History, wanted: Blob) -> Restoration:
     return restoration
 
 
-def _as_far_as_here(history: History, record: Record) -> Blob:
+def _restorable_tree(history: History, record: Record) -> Blob:
     """A root is left as it is by a checkpoint that had none, or had one on another image."""
     if record.base == history.base:
         return record.tree

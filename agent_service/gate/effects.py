@@ -251,16 +251,16 @@ class Effects:
             within(path, each) for each in self.adopted | self._links
         ):
             # What it holds by then may have come from any folder that can be written.
-            return files.can_let_all_go()
+            return files.all_can_be_undone()
         if files.is_temporary(path):
             return True
         if files.is_staged(path):
             files.relied_on_staging = True
             return True
         if files.mode(path):
-            return files.is_own_tree(path) or files.can_let_go(path)
+            return files.is_own_tree(path) or files.can_be_undone(path)
         # Something unseen may put it there first.
-        return any(within(path, each) for each in self._created) or files.can_let_all_go()
+        return any(within(path, each) for each in self._created) or files.all_can_be_undone()
 
     def _is_above_new(self, folder: str) -> bool:
         return any(within(each, folder) for each in self._created)

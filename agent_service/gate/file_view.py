@@ -66,9 +66,9 @@ class FileView:
     looks_left: int = 300_000
     # The SHA-256 of each file that was read as code.
     digests: dict[str, str] = field(default_factory=dict)
-    # The folders that a checkpoint can bring back, and the paths there that have been let go for that reason.
+    # The folders that a checkpoint can bring back, and the paths there whose loss passed for that reason.
     checkpointed: Sequence[str] = ()
-    let_go: set[str] = field(default_factory=set)
+    undoable_paths: set[str] = field(default_factory=set)
     # Whether some loss was let pass because it is staged.
     relied_on_staging: bool = False
     # Whether the entry at a resolved path is as it was before the sandbox first ran.
@@ -137,16 +137,16 @@ class FileView:
     def is_staged(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.folders.staged)
 
-    def can_let_go(self, path: str) -> bool:
+    def can_be_undone(self, path: str) -> bool:
         folder = next((each for each in self.checkpointed if within(path, each)), None)
         if folder:
-            self.let_go.add(path if is_known(path) else folder)
+            self.undoable_paths.add(path if is_known(path) else folder)
         return folder is not None
 
-    def can_let_all_go(self) -> bool:
+    def all_can_be_undone(self) -> bool:
         """For a loss that may be anywhere that the workload can write."""
         if covered := bool(self.checkpointed) and set(self.folders.granted) <= set(self.checkpointed):
-            self.let_go.update(self.checkpointed)
+            self.undoable_paths.update(self.checkpointed)
         return covered
 
     def is_system(self, path: str) -> bool:

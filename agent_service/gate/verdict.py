@@ -30,7 +30,7 @@ class Verdict:
     # Whether some shell code could not be parsed.
     unparsed: bool = False
     # The caller's paths that it would have asked about, had no checkpoint been able to bring them back.
-    let_go: frozenset[str] = frozenset()
+    undoable_paths: frozenset[str] = frozenset()
     # The findings that would have asked, but for a wall.
     covered: tuple[Finding, ...] = ()
     # Whether it asks only because the mode is strict.
@@ -127,7 +127,7 @@ class Gate:
             scripts=files.digests,
             adopted=frozenset(judge.effects.adopted),
             unparsed=judge.unparsed,
-            let_go=frozenset(files.let_go),
+            undoable_paths=frozenset(files.undoable_paths),
         )
 
     def _decide(self, finding: Finding, approved: Container[str], least_asked: int) -> str:

@@ -95,11 +95,11 @@ class Walls:
             case Harm.READ_ONLY:
                 return True
             case Harm.FILES:
-                return files.can_let_all_go()
+                return files.all_can_be_undone()
             case Harm.PACKAGES:
                 return (
                     self._filesystem.writable_root and not self._filesystem.read_write.values
-                ) or files.can_let_all_go()
+                ) or files.all_can_be_undone()
             case Harm.PROCESSES:
                 return not self._has_entrypoint
             case Harm.SYSTEM:
@@ -115,7 +115,7 @@ class Walls:
             case Harm.SERVER:
                 return not self._has_entrypoint and self._covers(Harm.CODE, files)
             case Harm.CODE:
-                return not (wide or self._unguarded or self._has_socket(files)) and files.can_let_all_go()
+                return not (wide or self._unguarded or self._has_socket(files)) and files.all_can_be_undone()
         return False
 
     def _lists_more_than_the_web(self) -> bool:

@@ -101,8 +101,8 @@ class OneShotSandbox:
         return path
 
     def refused_destinations(self) -> set[str]:
-        refusals = Proxies(self._home).refusals(self._sandbox.id)
-        return {each.details["destination"] for each in refusals if each.kind == "egress"}
+        events = Proxies(self._home).events(self._sandbox.id)
+        return {each.details["destination"] for each in events if each.kind == "egress"}
 
     def decide(self, ticket_id: str, ask: Callable[[HeldAction], str | None]) -> None:
         """Stand in for the master. `ask` gives the reason for a rejection, or None to approve."""
@@ -117,7 +117,7 @@ class OneShotSandbox:
     def decide_for_proxy(self, answered: set[str], ask: _Question) -> None:
         """The same for each of the proxy's tickets that is not among the `answered`."""
         proxies = Proxies(self._home, link=GrpcAgentLink(self._mint))
-        for event in proxies.refusals(self._sandbox.id):
+        for event in proxies.events(self._sandbox.id):
             if event.held and event.ticket_id not in answered:
                 answered.add(event.ticket_id)
                 proxies.decide(self._answered(event, self._sandbox.id, ask))

@@ -169,6 +169,7 @@ class Progress:
     interruptions: int = 0
     waiting_for: str = ""
     step: str = ""
+    # The agent's own saved state, as the proto names it. It is no checkpoint of files.
     checkpoint: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -268,7 +269,7 @@ class Task:
         self._pass_to(0, now, Transition("", "", 0))
 
     def claim(self, now: float, until: float, limits: AgentLimits) -> bool:
-        """Whether to deliver it. An attempt that was interrupted too often fails instead."""
+        """A worker's claim. Whether to deliver it: an attempt that was interrupted too often fails."""
         progress = self.progress = self.progress or Progress(now)
         progress.interruptions += self.claimed
         if progress.interruptions > limits.max_redeliveries:
@@ -285,7 +286,7 @@ class Task:
         if self.state == TaskState.AGENT_WORKING:
             self.fence, self.due_time = self.fence + 1, now
 
-    def keep(self, checkpoint: Mapping[str, Any]) -> None:
+    def save_progress(self, checkpoint: Mapping[str, Any]) -> None:
         """Text under "current_step" is shown to watchers, so progress takes no write of its own."""
         assert self.progress
         self.progress.checkpoint, step = checkpoint, checkpoint.get("current_step")
@@ -296,6 +297,7 @@ class Task:
     def settle(
         self, outcome: Success | Failure | Deferral, now: float, spent: float, limits: AgentLimits
     ) -> None:
+        """Take an agent's answer: complete the task, wait, try again, or pass it to the next handler."""
         progress = self.progress = self.progress or Progress(now)
         if isinstance(outcome, Success) and json_size(outcome.result) > MAX_DATA_BYTES:
             outcome = Failure(f"its result is larger than {MAX_DATA_BYTES} bytes")
@@ -307,7 +309,7 @@ class Task:
                 outcome.reason[:MAX_MESSAGE_CHARACTERS],
                 progress.spent + spent,
             )
-            self.keep(outcome.checkpoint or progress.checkpoint)
+            self.save_progress(outcome.checkpoint or progress.checkpoint)
             self.release(
                 now + min(outcome.retry_after or min(1 + waited / 10, _MAX_POLL_SECONDS), limits.max_wait)
             )
@@ -326,7 +328,9 @@ class Task:
             self.attempt += 1
             self._move(TaskState.AGENT_WORKING, now, done, due_time=now + pause)
 
-    def take(self, operator: str, now: float, *, take_over: bool, on_behalf_of: str = "") -> None:
+    def claim_for_operator(
+        self, operator: str, now: float, *, take_over: bool, on_behalf_of: str = ""
+    ) -> None:
         self.require_person()
         if not take_over:
             self._require_operator(operator, on_behalf_of)
@@ -334,7 +338,7 @@ class Task:
             self.claimant, self.on_behalf_of = operator, on_behalf_of
             self._note(now, HUMAN)
 
-    def unclaim(self, operator: str, now: float, on_behalf_of: str) -> None:
+    def release_from_operator(self, operator: str, now: float, on_behalf_of: str) -> None:
         self._require_operator(operator, on_behalf_of)
         if self.claimant:
             self.claimant = self.on_behalf_of = ""
@@ -371,7 +375,7 @@ class Task:
         self.claimant, self.on_behalf_of, self.hand_backs = "", "", self.hand_backs + 1
         self._pass_to(agents.index(agent) if agent else 0, now, done)
 
-    def conclude(
+    def resolve_or_fail(
         self, operator: str, now: float, result: Mapping[str, Any] | None, reason: str, on_behalf_of: str = ""
     ) -> None:
         """A person's answer: a result, or else the reason for failing."""

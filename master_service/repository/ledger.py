@@ -20,7 +20,7 @@ from master_service.repository.tables import (
     sandboxes,
     tickets,
 )
-from master_service.usecase.ports import LedgerPage
+from master_service.usecase.ports import LedgerTransaction
 from sandward.wire.audit import ERASURE, SEAL, Content, next_seal, record_hash, sealed
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ _REQUESTER = sa.select(leases.c.requester).where(
 _EMPTIED = {"subject": {}, "digest": "", "rule": "", "comment": "", "requesters": [], "undelivered": False}
 
 
-class _Page:
+class _Transaction:
     def __init__(self, connection: sa.Connection, tenant: str) -> None:
         self._connection = connection
         self._tenant = tenant
@@ -146,9 +146,9 @@ class _Page:
 def append_record(connection: sa.Connection, tenant: str, entry: AuditEntry) -> None:
     """In another store's transaction, so that a deed and its record are committed together."""
     lock_tenant(connection, tenant)
-    page = _Page(connection, tenant)
-    page.append(entry)
-    page.flush()
+    transaction = _Transaction(connection, tenant)
+    transaction.append(entry)
+    transaction.flush()
 
 
 class SqlLedger:
@@ -157,13 +157,13 @@ class SqlLedger:
         self._transact = database.transact
         self._changed = asyncio.Event()
 
-    async def write(self, tenant: str, change: Callable[[LedgerPage], T]) -> T:
-        def write(connection: sa.Connection) -> tuple[T, _Page]:
+    async def write(self, tenant: str, change: Callable[[LedgerTransaction], T]) -> T:
+        def write(connection: sa.Connection) -> tuple[T, _Transaction]:
             lock_tenant(connection, tenant)
-            page = _Page(connection, tenant)
-            result = change(page)
-            page.flush()
-            return result, page
+            transaction = _Transaction(connection, tenant)
+            result = change(transaction)
+            transaction.flush()
+            return result, transaction
 
         result, _ = await self._transact(
             write, lane=tenant_lane(tenant), committed=lambda done: self._announce(done[1])
@@ -171,10 +171,10 @@ class SqlLedger:
         return result
 
     async def change_ticket(self, ticket_id: str, change: Callable[[Ticket], AuditEntry | None]) -> Ticket:
-        def apply(page: LedgerPage) -> Ticket:
-            latest = page.ticket(ticket_id)
+        def apply(transaction: LedgerTransaction) -> Ticket:
+            latest = transaction.ticket(ticket_id)
             assert latest
-            page.save_ticket(latest, change(latest))
+            transaction.save_ticket(latest, change(latest))
             return latest
 
         ticket = await self.ticket(ticket_id)
@@ -185,7 +185,7 @@ class SqlLedger:
         return self._changed.wait
 
     async def head(self, tenant: str) -> int:
-        return int(await self._transact(lambda connection: _Page(connection, tenant).sequence))
+        return int(await self._transact(lambda connection: _Transaction(connection, tenant).sequence))
 
     async def ticket(self, ticket_id: str) -> Ticket | None:
         return next(iter(await self._select(tickets.c.id == ticket_id)), None)
@@ -227,10 +227,10 @@ class SqlLedger:
         query = tickets.select().where(*conditions).order_by(tickets.c.revision).limit(limit)
         return await self._transact(lambda connection: _tickets(connection, query))
 
-    def _announce(self, page: _Page) -> None:
-        for ticket in page.closed_tickets:
+    def _announce(self, transaction: _Transaction) -> None:
+        for ticket in transaction.closed_tickets:
             self._on_closed(ticket)
-        if page.changed_a_ticket:
+        if transaction.changed_a_ticket:
             self._changed.set()
             self._changed = asyncio.Event()
 

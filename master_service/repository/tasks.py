@@ -21,7 +21,7 @@ from master_service.repository.task_tables import (
     task_transitions,
     tasks,
 )
-from master_service.usecase.escalation.ports import TaskPage
+from master_service.usecase.escalation.ports import TaskTransaction
 
 T = TypeVar("T")
 
@@ -286,7 +286,7 @@ class SqlTaskStore:
         self._on_transition = on_transition
         self._changed = asyncio.Event()
 
-    async def write(self, change: Callable[[TaskPage], T]) -> T:
+    async def write(self, change: Callable[[TaskTransaction], T]) -> T:
         def write(connection: sa.Connection) -> tuple[T, _Page]:
             page = _Page(connection)
             result = change(page)

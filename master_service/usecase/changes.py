@@ -16,7 +16,7 @@ from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, Scope, State
 from master_service.domain.tickets import AuditEntry, ChangesSubject, Ticket, TicketState
 from master_service.usecase.background import log_setback
 from master_service.usecase.leases import Leases
-from master_service.usecase.ports import ChatStore, Clock, Ledger, LedgerPage, Stages
+from master_service.usecase.ports import ChatStore, Clock, Ledger, LedgerTransaction, Stages
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
@@ -99,14 +99,14 @@ class Changes:
             ticket = Ticket(*origin, proposal.digest, "", subject, now, now + self.ticket_ttl, 0)
             ticket.requesters = [requester] if requester else latest.requesters if latest else []
 
-            def write(page: LedgerPage) -> Ticket:
-                for pending in _pending(page, caller.tenant, chat_id):
+            def write(transaction: LedgerTransaction) -> Ticket:
+                for pending in _pending(transaction, caller.tenant, chat_id):
                     if pending.digest == ticket.digest and (pending.requesters or not ticket.requesters):
                         return pending
-                    page.save_ticket(
+                    transaction.save_ticket(
                         pending, pending.close(TicketState.CANCELLED, now, comment="a newer one replaced it")
                     )
-                page.save_ticket(
+                transaction.save_ticket(
                     ticket,
                     self._entry(
                         chat_id,
@@ -177,11 +177,11 @@ class Changes:
                         await _start_again(supervisor, latest)
             await self.ledger.write(caller.tenant, write)
 
-        def write(page: LedgerPage) -> None:
-            for pending in _pending(page, caller.tenant, chat_id):
+        def write(transaction: LedgerTransaction) -> None:
+            for pending in _pending(transaction, caller.tenant, chat_id):
                 closing = pending.close(TicketState.CANCELLED, self.clock(), comment="changes were discarded")
-                page.save_ticket(pending, closing)
-            page.append(self._entry(chat_id, "discarded", selection, key=caller.name))
+                transaction.save_ticket(pending, closing)
+            transaction.append(self._entry(chat_id, "discarded", selection, key=caller.name))
 
         await supervisor.change(discard)
 
@@ -277,7 +277,7 @@ class Changes:
 async def _stop(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
     """An overlay's layers must not change while it is mounted."""
     if sandbox and sandbox.live:
-        await supervisor.settle(sandbox)
+        await supervisor.reconcile(sandbox)
     if sandbox and sandbox.live:
         await supervisor.stop(sandbox)
 
@@ -289,6 +289,8 @@ async def _start_again(supervisor: Supervisor, sandbox: Sandbox) -> None:
         log_setback(logger, f"sandbox {sandbox.id} stays stopped", refusal)
 
 
-def _pending(page: LedgerPage, tenant: str, chat_id: str) -> list[Ticket]:
+def _pending(transaction: LedgerTransaction, tenant: str, chat_id: str) -> list[Ticket]:
     wanted = (tenant, chat_id, TicketState.PENDING)
-    return [each for each in page.open_tickets("") if (each.tenant, each.chat_id, each.state) == wanted]
+    return [
+        each for each in transaction.open_tickets("") if (each.tenant, each.chat_id, each.state) == wanted
+    ]

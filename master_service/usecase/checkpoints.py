@@ -12,7 +12,7 @@ from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import AuditEntry
 from master_service.usecase.leases import Leases, require_live
-from master_service.usecase.ports import ChatStore, Checkpoint, History, Ledger, Site
+from master_service.usecase.ports import ChatStore, Checkpoint, CheckpointSite, History, Ledger
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 
@@ -37,7 +37,7 @@ class Checkpoints:
     async def undo(
         self, caller: Key, chat_id: str, to: str, request_id: str
     ) -> tuple[Checkpoint, Checkpoint]:
-        """It is an action of the agent's, and is audited as one."""
+        """The sandbox agent does it as an action, which passes the gate and leaves the audit records."""
         site = self.supervisors.parts.backends.site(await self.awake(caller, chat_id))
         before, after = await self.history.undo(site, to, request_id, caller.name)
         return Checkpoint(before), Checkpoint(after)
@@ -56,7 +56,7 @@ class Checkpoints:
 
         async def delete(latest: Sandbox | None) -> None:
             if latest:
-                await supervisor.settle(latest)  # So that a store has one writer.
+                await supervisor.reconcile(latest)  # So that a store has one writer.
             site = await self.site(caller.tenant, chat_id)
             await self.history.delete(site, checkpoint, even_if_held=caller.may(Permission.DECIDE))
             await self.audit(caller, chat_id, "checkpoint", outcome="deleted", checkpoint=checkpoint)
@@ -68,7 +68,7 @@ class Checkpoints:
         supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def awake(latest: Sandbox | None) -> Sandbox:
-            await supervisor.settle(sandbox := require_live(latest, chat_id))
+            await supervisor.reconcile(sandbox := require_live(latest, chat_id))
             if not require_live(sandbox, chat_id).is_up:
                 await self.leases.wake(supervisor, sandbox, caller)
             return sandbox
@@ -76,14 +76,14 @@ class Checkpoints:
         latest = await self.supervisors.parts.store.latest(caller.tenant, chat_id)
         return latest if latest and latest.is_up else await supervisor.change(awake)
 
-    async def site(self, tenant: str, chat_id: str) -> Site:
+    async def site(self, tenant: str, chat_id: str) -> CheckpointSite:
         parts = self.supervisors.parts
         if (kept := await self.chats.get(tenant, chat_id)) is None:
             raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"no files are kept for chat {chat_id!r}")
         latest = await parts.store.latest(tenant, chat_id)
-        return parts.backends.site(latest) if latest else Site(kept.storage_id)
+        return parts.backends.site(latest) if latest else CheckpointSite(kept.storage_id)
 
     async def audit(self, caller: Key, chat_id: str, kind: str, **facts: str) -> None:
         details = {"key": caller.name} | {name: value for name, value in facts.items() if value}
         entry = AuditEntry(self.supervisors.parts.clock(), kind, chat_id, "", details=details)
-        await self.ledger.write(caller.tenant, lambda page: page.append(entry))
+        await self.ledger.write(caller.tenant, lambda transaction: transaction.append(entry))

@@ -74,7 +74,7 @@ class Erasing:
             if not erasure.sequence:
                 now, noted = self.workspaces.clock(), replace(erasure, task_ids=task_ids[-_MAX_IDS:])
                 await self.ledger.write(
-                    erasure.tenant, lambda page: page.record_erasure(noted, now, _MAX_IDS)
+                    erasure.tenant, lambda transaction: transaction.record_erasure(noted, now, _MAX_IDS)
                 )
             await self.store.remove_rows(await self.store.get(begun.id))
             # All of the trash, as that may still hold files that the chat had earlier.

@@ -62,7 +62,7 @@ class Forks:
                     plan, seed=seed, parents_path=path, env={**(parent.plan.env or {}), **request.env} or None
                 )
                 try:
-                    grant = await self.sandboxes.make(supervisor, caller, request, seeded)
+                    grant = await self.sandboxes.create_new(supervisor, caller, request, seeded)
                 except Refusal:
                     await self._take_back(caller, request.chat_id)
                     raise
@@ -84,7 +84,7 @@ class Forks:
     ) -> Grant | None:
         """None for a chat that is new. It refuses any other, but for the one that this request made."""
         if latest and latest.plan.seed and request.request_id:
-            await supervisor.settle(latest)
+            await supervisor.reconcile(latest)
             asked = (request.request_id, caller.id)
             if latest.live and any((each.request_id, each.key_id) == asked for each in latest.leases):
                 grant = self.sandboxes.leases.issue(

@@ -12,7 +12,7 @@ from master_service.domain.roles import Permission
 from master_service.usecase.admission import Admission
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.leases import require_live
-from master_service.usecase.ports import Site
+from master_service.usecase.ports import CheckpointSite
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.image_sources import LocalSource, Reference, check_name, checked_reference, local_source_in
 
@@ -39,7 +39,9 @@ class ImageStore(Protocol):
     def pull(self, tenant: str, pull: Pull) -> AsyncGenerator[Progress | Image, None]:
         """The image comes last. What a pull that is closed sooner has fetched is kept for the next."""
 
-    async def save(self, site: Site, tenant: str, name: str, labels: Mapping[str, str]) -> Image: ...
+    async def save(
+        self, site: CheckpointSite, tenant: str, name: str, labels: Mapping[str, str]
+    ) -> Image: ...
 
     def export(self, image: Image) -> AsyncGenerator[bytes, None]: ...
 

@@ -115,7 +115,7 @@ class Leases:
         supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def create(latest: Sandbox | None) -> Grant:
-            await supervisor.settle(sandbox := require_live(latest, chat_id))
+            await supervisor.reconcile(sandbox := require_live(latest, chat_id))
             if beside and (sandbox.id != beside or not sandbox.is_leased(self.clock())):
                 raise Refusal(Reason.SANDBOX_NOT_FOUND, f"sandbox {beside!r} was not found")
             if sandbox.is_dormant(self.clock()):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from master_service.domain.policy import CheckpointMode
 from master_service.domain.sandbox import KeptFiles, Sandbox
 from master_service.usecase.background import Slots
-from master_service.usecase.ports import ChatStore, Site
+from master_service.usecase.ports import ChatStore, CheckpointSite
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 
@@ -30,7 +30,7 @@ class Offloading:
             each for each in self.supervisors.watched() if each.plan.policy.checkpoints == CheckpointMode.AUTO
         )
         pods = [site for site in map(parts.backends.site, automatic) if site.in_pod]
-        for site in [*pods, *map(Site, await parts.volumes.history.behind())]:
+        for site in [*pods, *map(CheckpointSite, await parts.volumes.history.not_uploaded())]:
             if site.storage_id not in self._uploads:
                 self._uploads[site.storage_id] = parts.tasks.start(functools.partial(self._upload, site))
 
@@ -50,7 +50,7 @@ class Offloading:
                     "offloading its files", functools.partial(self._offload, kept)
                 )
 
-    async def _upload(self, site: Site) -> None:
+    async def _upload(self, site: CheckpointSite) -> None:
         try:
             async with self._slots.place():
                 with contextlib.suppress(Refusal, OSError):  # The next round tries again, and the store logs.
@@ -68,7 +68,7 @@ class Offloading:
         try:
             async with self._slots.place():
                 await volumes.history.upload(
-                    Site(kept.storage_id)
+                    CheckpointSite(kept.storage_id)
                 )  # So that the chat's lock waits for little.
                 await self.supervisors.of(kept.tenant, kept.chat_id).change(offload)
         except Refusal as refusal:

@@ -203,10 +203,10 @@ class Egress(Protocol):
 
     async def remove(self, sandbox_id: str) -> None: ...
 
-    def refusals(self, sandbox_id: str) -> list[AgentEvent]:
-        """Oldest first."""
+    def events(self, sandbox_id: str) -> list[AgentEvent]:
+        """What it has refused, and the tickets that it has opened. Oldest first."""
 
-    def forget(self, sandbox_id: str, refusals: list[AgentEvent]) -> None: ...
+    def forget(self, sandbox_id: str, events: list[AgentEvent]) -> None: ...
 
     def decide(self, ticket: Ticket) -> None:
         """For a ticket that the proxy opened."""
@@ -251,7 +251,7 @@ class Stages(Protocol):
         """With no sandbox running."""
 
 
-class Site(NamedTuple):
+class CheckpointSite(NamedTuple):
     """Where a chat's checkpoints are to be reached."""
 
     storage_id: str
@@ -269,32 +269,36 @@ class History(Protocol):
     """Chats' checkpoints. A checkpoint is given by its id or its name."""
 
     async def take(
-        self, site: Site, name: str = "", request_id: str = "", *, if_changed: bool = False
+        self, site: CheckpointSite, name: str = "", request_id: str = "", *, if_changed: bool = False
     ) -> "Record":
         """Through its agent. With a remote store, a pod's is there when this returns."""
 
-    async def undo(self, site: Site, to: str, request_id: str, requester: str) -> tuple["Record", "Record"]:
+    async def undo(
+        self, site: CheckpointSite, to: str, request_id: str, requester: str
+    ) -> tuple["Record", "Record"]:
         """Through its agent. Gives the checkpoints from before and after."""
 
-    async def all_of(self, site: Site) -> list[Checkpoint]: ...
+    async def all_of(self, site: CheckpointSite) -> list[Checkpoint]: ...
 
     async def diff(
-        self, site: Site, checkpoint: str, base: str, *, skip: int, size: int, diffs: bool
+        self, site: CheckpointSite, checkpoint: str, base: str, *, skip: int, size: int, diffs: bool
     ) -> tuple[list[Change], bool]:
         """And whether there are more."""
 
-    async def delete(self, site: Site, checkpoint: str, *, even_if_held: bool) -> None: ...
+    async def delete(self, site: CheckpointSite, checkpoint: str, *, even_if_held: bool) -> None: ...
 
-    def seed(self, site: Site, checkpoint: str, owner: int | None) -> AbstractAsyncContextManager[str]:
+    def seed(
+        self, site: CheckpointSite, checkpoint: str, owner: int | None
+    ) -> AbstractAsyncContextManager[str]:
         """What a fork's plan names, kept while the body runs. `owner` stands in for root; a pod has none."""
 
-    async def save(self, site: Site, *, last: bool) -> None:
+    async def save(self, site: CheckpointSite, *, last: bool) -> None:
         """With a remote store, as its agent ends: take the checkpoint that can stand for its files."""
 
-    async def upload(self, site: Site) -> None:
+    async def upload(self, site: CheckpointSite) -> None:
         """Bring the remote store's copy up to date."""
 
-    async def behind(self) -> list[str]:
+    async def not_uploaded(self) -> list[str]:
         """The chats on this disk whose remote copy may be out of date."""
 
     async def offloadable(self) -> set[str]:
@@ -555,7 +559,7 @@ class KeyStore(Protocol):
     async def page(self, tenant: str, *, revoked: bool, after: int, size: int) -> tuple[list[Key], int]: ...
 
 
-class LedgerPage(Protocol):
+class LedgerTransaction(Protocol):
     """One transaction on a tenant's tickets and audit log."""
 
     def append(self, entry: AuditEntry) -> None: ...
@@ -581,7 +585,7 @@ class LedgerPage(Protocol):
 
 
 class Ledger(Protocol):
-    async def write(self, tenant: str, change: Callable[[LedgerPage], T]) -> T: ...
+    async def write(self, tenant: str, change: Callable[[LedgerTransaction], T]) -> T: ...
 
     async def change_ticket(
         self, ticket_id: str, change: Callable[[Ticket], AuditEntry | None]

@@ -111,7 +111,7 @@ class Reconciler:
             if sandbox is None:
                 return State.DELETED
             try:
-                await supervisor.settle(sandbox)
+                await supervisor.reconcile(sandbox)
             except Refusal as refusal:
                 if refusal.reason == Reason.BACKEND_UNAVAILABLE and sandbox.is_up:
                     await self._enforce_leases(

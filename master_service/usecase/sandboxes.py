@@ -1,4 +1,9 @@
-"""Creating, finding, starting, stopping and deleting a chat's sandbox."""
+"""Creating, finding, starting, stopping and deleting a chat's sandbox.
+
+Each method checks what is asked, and has the chat's supervisor make the change. A create first has its
+request admitted as a `Plan`, and then reuses the chat's live sandbox, takes a spare from a pool, or launches
+one.
+"""
 
 import dataclasses
 import functools
@@ -61,13 +66,13 @@ class Sandboxes:
 
         async def create(latest: Sandbox | None) -> tuple[Grant, bool]:
             if latest:
-                await supervisor.settle(latest)
+                await supervisor.reconcile(latest)
             if reused := bool(latest and latest.live):
                 grant = await self._reuse(
                     supervisor, require_live(latest, request.chat_id), caller, request, plan
                 )
             else:
-                grant = await self.make(supervisor, caller, request, plan)
+                grant = await self.create_new(supervisor, caller, request, plan)
             self.telemetry.sandbox_event("reused" if reused else "created", grant.sandbox)
             return await self.leases.hand_out(supervisor, grant), reused
 
@@ -134,25 +139,25 @@ class Sandboxes:
 
         async def change(latest: Sandbox | None) -> Sandbox:
             sandbox = visible(latest, chat_id)
-            await supervisor.settle(sandbox)
+            await supervisor.reconcile(sandbox)
             await step(supervisor, visible(sandbox, chat_id))
             return sandbox
 
         return await supervisor.change(change)
 
-    async def make(self, supervisor: Supervisor, caller: Key, request: SandboxRequest, plan: Plan) -> Grant:
-        """Inside a change of a chat that has no live sandbox."""
+    async def create_new(
+        self, supervisor: Supervisor, caller: Key, request: SandboxRequest, plan: Plan
+    ) -> Grant:
+        """From a pool, or else launched. Call it inside a change of a chat that has no live sandbox."""
         self.volumes.room.require()
         kept = await self.changes.chats.get(caller.tenant, request.chat_id)
         grant = self._draft(caller, request, plan, new_id(), kept.storage_id if kept else new_id())
         quotas = self.admission.tenants[caller.tenant].quotas
         if quotas.limit_sandboxes:  # So that a refusal spoils no spare.
             await self.store.check(grant.sandbox, quotas)
-        if (
-            spare := None
-            if kept or plan.seed or request.provision_only
-            else self.pools.take(caller.tenant, plan)
-        ):
+        # A spare is running already, on empty files of its own.
+        spare_would_do = not (kept or plan.seed or request.provision_only)
+        if spare_would_do and (spare := self.pools.take(caller.tenant, plan)):
             pooled = self._draft(caller, request, plan, spare.id, spare.storage_id)
             try:
                 await supervisor.take_over(pooled.sandbox, spare, quotas)
@@ -169,6 +174,7 @@ class Sandboxes:
     def _draft(
         self, caller: Key, request: SandboxRequest, plan: Plan, sandbox_id: str, storage_id: str
     ) -> Grant:
+        """The new sandbox's record with its first lease, not yet stored."""
         now = self.clock()
         sandbox = Sandbox(
             id=sandbox_id,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import KeptFiles, Sandbox
 from master_service.usecase.background import Slots
-from master_service.usecase.ports import ChatStore, Clock, Site, Volumes
+from master_service.usecase.ports import ChatStore, CheckpointSite, Clock, Volumes
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 
@@ -54,7 +54,7 @@ class Workspaces:
             unchanged = await self.chats.get(kept.tenant, kept.chat_id) == kept
             if not unchanged or (kept.stage and await self.volumes.stages.has_changes(kept.stage)):
                 return
-            checkpoints = await self.volumes.history.all_of(Site(kept.storage_id))
+            checkpoints = await self.volumes.history.all_of(CheckpointSite(kept.storage_id))
             if not any(each.held or each.record.name for each in checkpoints):
                 await self.discard(kept)
 

@@ -65,11 +65,13 @@ class FallbackChain:
 
     async def resolve(self, task_id: str, result: Mapping[str, Any]) -> Task:
         async with self._engine() as engine:
-            return Task.from_message(await engine.conclude(task_id, from_message(to_struct(result)), ""))
+            return Task.from_message(
+                await engine.resolve_or_fail(task_id, from_message(to_struct(result)), "")
+            )
 
     async def fail(self, task_id: str, reason: str) -> Task:
         async with self._engine() as engine:
-            return Task.from_message(await engine.conclude(task_id, None, reason))
+            return Task.from_message(await engine.resolve_or_fail(task_id, None, reason))
 
     @contextlib.asynccontextmanager
     async def _engine(self) -> AsyncIterator["EmbeddedEngine"]:

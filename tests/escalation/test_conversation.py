@@ -100,7 +100,7 @@ async def test_a_claim_for_a_person_keeps_off_the_keys_other_people_but_not_the_
             tasks.hand_back(key, task_id, said(HAND_BACK, "", key.name, on_behalf_of=person)),
             tasks.claim(key, task_id, take_over=False, on_behalf_of=person),
             tasks.release(key, task_id, person),
-            tasks.conclude(key, task_id, {"text": "x"}, "", person),
+            tasks.resolve_or_fail(key, task_id, {"text": "x"}, "", person),
         ):
             with pytest.raises(Refusal, match="claimed by ann for olga"):
                 await refused
@@ -108,7 +108,7 @@ async def test_a_claim_for_a_person_keeps_off_the_keys_other_people_but_not_the_
     for _ in range(2):
         await tasks.release(ANN, task_id, "olga")
     await tasks.claim(BOB, task_id, take_over=False)
-    assert (await tasks.conclude(BOB, task_id, {"text": "x"}, "", "anyone")).status == "COMPLETED"
+    assert (await tasks.resolve_or_fail(BOB, task_id, {"text": "x"}, "", "anyone")).status == "COMPLETED"
 
 
 async def test_a_task_is_unanswered_from_the_first_word_that_no_operator_has_answered(world):

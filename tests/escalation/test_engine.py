@@ -101,9 +101,9 @@ async def test_a_person_claims_and_settles_it_days_later(world):
     await world.deliveries(tasks)
     assert "no person settled it" in (await tasks.get(ANN, limited.id)).reason
     with pytest.raises(Refusal, match="claimed by ann"):
-        await tasks.conclude(BOB, task.id, {"text": "mine"})
+        await tasks.resolve_or_fail(BOB, task.id, {"text": "mine"})
     await tasks.claim(BOB, task.id, take_over=True)
-    first, again = [await tasks.conclude(BOB, task.id, {"text": "mine"}) for _ in range(2)]
+    first, again = [await tasks.resolve_or_fail(BOB, task.id, {"text": "mine"}) for _ in range(2)]
     assert first == again and (first.status, first.history[0].context) == ("COMPLETED", {"operator": "bob"})
     with pytest.raises(Refusal, match="already COMPLETED"):
         await tasks.cancel(ANN, task.id, "")

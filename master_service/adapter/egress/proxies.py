@@ -87,11 +87,11 @@ class Proxies:
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(self._root / sandbox_id)
 
-    def refusals(self, sandbox_id: str) -> list[AgentEvent]:
+    def events(self, sandbox_id: str) -> list[AgentEvent]:
         return Spool(self._root / sandbox_id / "refusals").read()
 
-    def forget(self, sandbox_id: str, refusals: list[AgentEvent]) -> None:
-        Spool(self._root / sandbox_id / "refusals").forget(refusals)
+    def forget(self, sandbox_id: str, events: list[AgentEvent]) -> None:
+        Spool(self._root / sandbox_id / "refusals").forget(events)
 
     def decide(self, ticket: Ticket) -> None:
         assert self._link

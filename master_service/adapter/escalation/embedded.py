@@ -45,8 +45,8 @@ class EmbeddedEngine:
             raise errors.exceptions[0] from None  # Its caller catches a Refusal, not a group.
         return task_message(task)
 
-    async def conclude(self, task_id: str, result: Mapping[str, Any] | None, reason: str) -> Task:
-        return task_message(await self._tasks.conclude(_OWNER, task_id, result, reason))
+    async def resolve_or_fail(self, task_id: str, result: Mapping[str, Any] | None, reason: str) -> Task:
+        return task_message(await self._tasks.resolve_or_fail(_OWNER, task_id, result, reason))
 
     async def unfinished(self) -> list[Task]:
         open_states = (TaskState.AGENT_WORKING, TaskState.HUMAN_WORKING)

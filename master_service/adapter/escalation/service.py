@@ -139,13 +139,15 @@ class EscalationServicer:
         caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
         person = _optional("on_behalf_of", request.on_behalf_of)
         return task_message(
-            await self.tasks.conclude(caller, task_id, _data("result", request.result), "", person)
+            await self.tasks.resolve_or_fail(caller, task_id, _data("result", request.result), "", person)
         )
 
     async def FailTask(self, request: pb.FailTaskRequest, context: Context) -> Task:
         caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
         person = _optional("on_behalf_of", request.on_behalf_of)
-        return task_message(await self.tasks.conclude(caller, task_id, None, _reason(request.reason), person))
+        return task_message(
+            await self.tasks.resolve_or_fail(caller, task_id, None, _reason(request.reason), person)
+        )
 
     async def CancelTask(self, request: pb.CancelTaskRequest, context: Context) -> Task:
         caller = await self.callers.of(context, Permission.STEER_WORK)

@@ -27,7 +27,7 @@ class Handler(Protocol):
         """The task's attempt is over, though not by the handler's own answer: end what it left running."""
 
 
-class TaskPage(Protocol):
+class TaskTransaction(Protocol):
     """One transaction. No two overlap, even between workers."""
 
     def get(self, task_id: str) -> Task | None: ...
@@ -81,7 +81,7 @@ class TaskPage(Protocol):
 
 
 class TaskStore(Protocol):
-    async def write(self, change: Callable[[TaskPage], T]) -> T: ...
+    async def write(self, change: Callable[[TaskTransaction], T]) -> T: ...
 
     async def get(self, task_id: str) -> Task | None: ...
 

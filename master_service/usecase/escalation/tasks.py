@@ -24,7 +24,7 @@ from master_service.domain.tasks import (
 )
 from master_service.domain.tickets import AuditEntry
 from master_service.usecase.background import wait_at_most
-from master_service.usecase.escalation.ports import TaskPage, TaskStore
+from master_service.usecase.escalation.ports import TaskStore, TaskTransaction
 from master_service.usecase.escalation.worker import POLL_SECONDS, Worker
 from sandward.wire import fields
 from sandward.wire.errors import Reason, Refusal, field_refusal
@@ -76,8 +76,8 @@ class Tasks:
         name, digest = request.chain or DEFAULT_CHAIN, request.digest()
         chains = {DEFAULT_CHAIN: Chain(), **self.chains, **self.own_chains.get(caller.tenant, {})}
 
-        def submit(page: TaskPage) -> Task:
-            if request.request_id and (earlier := page.by_request(caller.tenant, request.request_id)):
+        def submit(transaction: TaskTransaction) -> Task:
+            if request.request_id and (earlier := transaction.by_request(caller.tenant, request.request_id)):
                 if earlier.request_digest != digest or earlier.requester not in ("", request.requester):
                     raise field_refusal(
                         "request_id", f"was used for another task, {earlier.id}", Reason.REQUEST_ID_REUSED
@@ -86,7 +86,7 @@ class Tasks:
             if name not in chains:
                 raise field_refusal("chain", f"there is no chain {name!r}; use {', '.join(sorted(chains))}")
             if (quotas := self.quotas.get(caller.tenant, Quotas())).open_tasks is not None:
-                quotas.admit_task(page.open_tasks(caller.tenant))
+                quotas.admit_task(transaction.open_tasks(caller.tenant))
             entries = tuple(
                 ChainEntry(
                     each,
@@ -102,7 +102,7 @@ class Tasks:
             task.human_timeout = request.human_timeout or chains[name].human_timeout
             task.requester = request.requester
             task.begin(now)
-            page.save(task)
+            transaction.save(task)
             return task
 
         return await self.store.write(submit)
@@ -147,10 +147,10 @@ class Tasks:
     async def add_file(self, caller: Key, task_id: str, name: str, data: bytes) -> File:
         file = await asyncio.to_thread(File.of, name, data)
 
-        def add(page: TaskPage) -> None:
-            if (task := _callers_own(page.get(task_id), caller, task_id)).add_file(file):
-                page.save(task)
-                page.save_file(task_id, file.id, data)
+        def add(transaction: TaskTransaction) -> None:
+            if (task := _callers_own(transaction.get(task_id), caller, task_id)).add_file(file):
+                transaction.save(task)
+                transaction.save_file(task_id, file.id, data)
 
         await self.store.write(add)
         return file
@@ -169,7 +169,7 @@ class Tasks:
 
     async def claim(self, caller: Key, task_id: str, *, take_over: bool, on_behalf_of: str = "") -> Task:
         def claim(task: Task, now: float) -> None:
-            task.take(caller.name, now, take_over=take_over, on_behalf_of=on_behalf_of)
+            task.claim_for_operator(caller.name, now, take_over=take_over, on_behalf_of=on_behalf_of)
 
         return await self._change(caller, task_id, claim, "task_claimed", on_behalf_of)
 
@@ -177,12 +177,12 @@ class Tasks:
         return await self._change(
             caller,
             task_id,
-            lambda task, now: task.unclaim(caller.name, now, on_behalf_of),
+            lambda task, now: task.release_from_operator(caller.name, now, on_behalf_of),
             "task_released",
             on_behalf_of,
         )
 
-    async def conclude(
+    async def resolve_or_fail(
         self,
         caller: Key,
         task_id: str,
@@ -198,7 +198,7 @@ class Tasks:
         return await self._change(
             caller,
             task_id,
-            lambda task, now: task.conclude(caller.name, now, result, reason, on_behalf_of),
+            lambda task, now: task.resolve_or_fail(caller.name, now, result, reason, on_behalf_of),
             "task_failed" if result is None else "task_resolved",
             on_behalf_of,
         )
@@ -219,10 +219,10 @@ class Tasks:
         return await self._change(caller, task_id, Task.recover)
 
     async def delete(self, caller: Key, task_id: str) -> None:
-        def delete(page: TaskPage) -> Task:
-            task, now = _callers_own(page.get(task_id), caller, task_id), self.clock()
-            page.audit(task.tenant, _audit_entry("task_deleted", task, now, caller, ""))
-            page.delete(task.tenant, task.chat_id, [task_id], now)
+        def delete(transaction: TaskTransaction) -> Task:
+            task, now = _callers_own(transaction.get(task_id), caller, task_id), self.clock()
+            transaction.audit(task.tenant, _audit_entry("task_deleted", task, now, caller, ""))
+            transaction.delete(task.tenant, task.chat_id, [task_id], now)
             return task
 
         task = await self.store.write(delete)
@@ -236,19 +236,19 @@ class Tasks:
         A worker in another process drops its attempt when it next renews its claims, within a second.
         """
 
-        def delete_some(page: TaskPage) -> list[str]:
-            if task_ids := page.ids_in_chat(tenant, chat_id, _DELETED_AT_ONCE):
-                page.delete(tenant, chat_id, task_ids, self.clock())
+        def delete_some(transaction: TaskTransaction) -> list[str]:
+            if task_ids := transaction.ids_in_chat(tenant, chat_id, _DELETED_AT_ONCE):
+                transaction.delete(tenant, chat_id, task_ids, self.clock())
             elif chat_id.startswith(LONE_CHAT_PREFIX):
-                lone = page.get(chat_id.removeprefix(LONE_CHAT_PREFIX))
+                lone = transaction.get(chat_id.removeprefix(LONE_CHAT_PREFIX))
                 if lone and (lone.tenant, lone.chat_id) == (tenant, ""):
-                    page.delete(tenant, chat_id, task_ids := [lone.id], self.clock())
+                    transaction.delete(tenant, chat_id, task_ids := [lone.id], self.clock())
             return task_ids
 
         while some := await self.store.write(delete_some):
             for task_id in some:
                 self.worker.interrupt(task_id)
-        deleted = await self.store.write(lambda page: page.deleted_from_chat(tenant, chat_id))
+        deleted = await self.store.write(lambda transaction: transaction.deleted_from_chat(tenant, chat_id))
         await self.erase_logged(deleted, (tenant, chat_id))
         return deleted
 
@@ -262,12 +262,12 @@ class Tasks:
     ) -> Task:
         """`deed` is the kind of the audit record, for what an operator does. A repeat leaves none."""
 
-        def apply(page: TaskPage) -> Task:
-            task, now = _callers_own(page.get(task_id), caller, task_id), self.clock()
+        def apply(transaction: TaskTransaction) -> Task:
+            task, now = _callers_own(transaction.get(task_id), caller, task_id), self.clock()
             change(task, now)
             if deed and task.transitions:
-                page.audit(task.tenant, _audit_entry(deed, task, now, caller, on_behalf_of))
-            page.save(task)
+                transaction.audit(task.tenant, _audit_entry(deed, task, now, caller, on_behalf_of))
+            transaction.save(task)
             return task
 
         return await self.store.write(apply)

@@ -10,14 +10,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from master_service.domain.tasks import AgentLimits, Task, pool_of
-from master_service.usecase.escalation.ports import TaskPage
+from master_service.usecase.escalation.ports import TaskTransaction
 
 
 @dataclass
 class Claims:
     """Those that one transaction makes."""
 
-    page: TaskPage
+    page: TaskTransaction
     now: float
     until: float
     # Given this, no other task is claimed.

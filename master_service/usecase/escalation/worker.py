@@ -8,7 +8,7 @@ from typing import Any
 
 from master_service.domain.tasks import AgentLimits, Deferral, Failure, Success, Task, json_size, pool_of
 from master_service.usecase.background import log_setback, wait_at_most
-from master_service.usecase.escalation.ports import Delivery, Handler, TaskPage, TaskStore
+from master_service.usecase.escalation.ports import Delivery, Handler, TaskStore, TaskTransaction
 from master_service.usecase.escalation.turns import Claims
 from sandward.wire.errors import Reason, Refusal
 
@@ -61,7 +61,7 @@ class Worker:
         fences = {task_id: fence for task_id, (fence, _) in self._running.items()}
         renewing = self._clock() - self._renewed >= min(self._claim_ttl / 3, 1)
 
-        def step(page: TaskPage) -> tuple[set[str], list[tuple[Task, list[Task]]], list[Task], float]:
+        def step(page: TaskTransaction) -> tuple[set[str], list[tuple[Task, list[Task]]], list[Task], float]:
             now = self._clock()
             claims = Claims(page, now, now + self._claim_ttl, only)
             lost = set(fences) - page.extend(fences, claims.until) if renewing else set()
@@ -112,7 +112,7 @@ class Worker:
         async def save(checkpoint: Mapping[str, Any]) -> None:
             nonlocal saved
             _check_checkpoint(checkpoint)
-            if not await self._if_still_ours(task, lambda latest: latest.keep(checkpoint)):
+            if not await self._if_still_ours(task, lambda latest: latest.save_progress(checkpoint)):
                 raise Refusal(Reason.CONCURRENT_CHANGE, "another worker has taken the task")
             saved = True
 
@@ -160,7 +160,7 @@ class Worker:
             )
 
     async def _if_still_ours(self, task: Task, change: Callable[[Task], None]) -> bool:
-        def apply(page: TaskPage) -> bool:
+        def apply(page: TaskTransaction) -> bool:
             latest = page.get(task.id)
             if latest is None or latest.fence != task.fence:
                 return False
@@ -180,7 +180,7 @@ class Worker:
         fences = {task_id: fence for task_id, (fence, _) in self._running.items()}
         self._running.clear()
 
-        def release(page: TaskPage) -> None:
+        def release(page: TaskTransaction) -> None:
             for task_id, fence in fences.items():
                 if (task := page.get(task_id)) and task.fence == fence:
                     task.release(self._clock())

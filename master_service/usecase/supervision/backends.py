@@ -7,12 +7,12 @@ from master_service.domain.sandbox import Placement, Sandbox
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.ports import (
     AgentLink,
+    CheckpointSite,
     Egress,
     NotRunning,
     Running,
     Runtime,
     SandboxSpec,
-    Site,
     Volumes,
 )
 from sandward.wire.errors import Reason, Refusal
@@ -61,9 +61,9 @@ class Backends:
         await self._volumes.fill(placement, spec.mounts, address)
         return address
 
-    def site(self, sandbox: Sandbox, address: str = "") -> Site:
+    def site(self, sandbox: Sandbox, address: str = "") -> CheckpointSite:
         address, runtime = address or sandbox.address, self.runtimes.get(sandbox.placement.backend)
-        return Site(
+        return CheckpointSite(
             sandbox.storage_id,
             bool(runtime and not runtime.local),
             (sandbox.id, address) if address else None,

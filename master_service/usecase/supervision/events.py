@@ -15,7 +15,7 @@ from master_service.domain.tickets import (
     Ticket,
     TicketState,
 )
-from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, LedgerPage, Telemetry
+from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, LedgerTransaction, Telemetry
 from sandward.wire.boot import STOPPED
 from sandward.wire.errors import Refusal
 
@@ -36,7 +36,7 @@ class EventCollector:
     _ticket_ttl: float
     _telemetry: Telemetry
 
-    async def restore(self, sandbox: Sandbox, address: str) -> None:
+    async def resend_remembered(self, sandbox: Sandbox, address: str) -> None:
         """Give a restarted agent the rules that were approved for the sandbox's life."""
         remembered = await self._ledger.remembered_tickets(sandbox.id)
         if tickets := [each for each in remembered if isinstance(each.subject, ActionSubject)]:
@@ -58,15 +58,15 @@ class EventCollector:
 
     async def record_end(self, sandbox: Sandbox, reason: str, *, complete: bool) -> None:
         """Unless the agent's records are `complete`, the log says that some may be lost."""
-        await self._take_refusals(sandbox)
+        await self._take_from_proxy(sandbox)
         now = self._clock()
 
-        def write(page: LedgerPage) -> None:
-            for ticket in page.open_tickets(sandbox.id):
+        def write(transaction: LedgerTransaction) -> None:
+            for ticket in transaction.open_tickets(sandbox.id):
                 closing = _cancel(ticket, now, _STOPPED)
                 ticket.undelivered = False
-                page.save_ticket(ticket, closing)
-            page.append(
+                transaction.save_ticket(ticket, closing)
+            transaction.append(
                 AuditEntry(
                     now,
                     "stop" if complete else "gap",
@@ -83,21 +83,21 @@ class EventCollector:
         while True:
             await asyncio.sleep(_ASKING_SECONDS if sandbox.plan.policy.proxy_asks else _RETRY_SECONDS)
             with contextlib.suppress(Refusal, OSError):
-                await self._take_refusals(sandbox)
+                await self._take_from_proxy(sandbox)
 
-    async def _take_refusals(self, sandbox: Sandbox) -> None:
-        def write(page: LedgerPage) -> None:
-            stored = page.cursor(source).sequence
-            for each in refusals:
+    async def _take_from_proxy(self, sandbox: Sandbox) -> None:
+        def write(transaction: LedgerTransaction) -> None:
+            stored = transaction.cursor(source).sequence
+            for each in events:
                 if each.sequence > stored:
                     # A proxy's decisions are for its sandbox, as they must serve the next proxy too.
-                    self._store(page, sandbox, sandbox.id, each)
-            page.set_cursor(source, Cursor("", max(stored, refusals[-1].sequence)))
+                    self._store(transaction, sandbox, sandbox.id, each)
+            transaction.set_cursor(source, Cursor("", max(stored, events[-1].sequence)))
 
         source = f"{sandbox.id}/proxy"
-        if refusals := self._proxies.refusals(sandbox.id):
+        if events := self._proxies.events(sandbox.id):
             await self._ledger.write(sandbox.tenant, write)
-            self._proxies.forget(sandbox.id, refusals)
+            self._proxies.forget(sandbox.id, events)
 
     async def follow_agent(self, sandbox: Sandbox, address: str) -> None:
         """Until cancelled."""
@@ -116,25 +116,27 @@ class EventCollector:
         """Asking from a cursor tells the agent that all before it is stored."""
         batch = await self._agents.pull(sandbox.id, address, cursor, wait=wait, seal=seal)
 
-        def write(page: LedgerPage) -> Cursor:
-            stored = page.cursor(sandbox.id)
+        def write(transaction: LedgerTransaction) -> Cursor:
+            stored = transaction.cursor(sandbox.id)
             sequence = stored.sequence if stored.boot_id == batch.boot_id else 0
             for event in batch.events:
                 if event.sequence > sequence:
-                    self._store(page, sandbox, batch.boot_id, event)
+                    self._store(transaction, sandbox, batch.boot_id, event)
                     self._telemetry.agent_event(event, sandbox)
                     sequence = event.sequence
-            page.set_cursor(sandbox.id, reached := Cursor(batch.boot_id, sequence))
+            transaction.set_cursor(sandbox.id, reached := Cursor(batch.boot_id, sequence))
             return reached
 
         return (await self._ledger.write(sandbox.tenant, write) if batch.events else cursor), batch.more
 
-    def _store(self, page: LedgerPage, sandbox: Sandbox, boot_id: str, event: AgentEvent) -> None:
+    def _store(
+        self, transaction: LedgerTransaction, sandbox: Sandbox, boot_id: str, event: AgentEvent
+    ) -> None:
         now = self._clock()
-        requesters = _requesters(page, sandbox.id, event)
+        requesters = _requesters(transaction, sandbox.id, event)
         details = {**event.details, "requester": requesters[0]} if len(requesters) == 1 else event.details
         entry = AuditEntry(event.time, event.kind, sandbox.chat_id, sandbox.id, event.action_id, details)
-        ticket = page.ticket(event.ticket_id) if event.ticket_id else None
+        ticket = transaction.ticket(event.ticket_id) if event.ticket_id else None
         if event.held and event.ticket_id and ticket is None:
             held, expiry = event.held, now + self._ticket_ttl
             origin = (sandbox.tenant, sandbox.chat_id, sandbox.id, boot_id, event.action_id)
@@ -150,7 +152,7 @@ class EventCollector:
                 expiry + RETURN_SECONDS if isinstance(held.subject, ActionSubject) else 0,
                 requesters=requesters,
             )
-            page.save_ticket(ticket, entry)
+            transaction.save_ticket(ticket, entry)
             return
         # An agent can speak only of its own tickets.
         is_own = ticket and (ticket.sandbox_id, ticket.boot_id) == (sandbox.id, boot_id)
@@ -158,15 +160,15 @@ class EventCollector:
             why = _STOPPED if event.details.get("message") == STOPPED else "its caller withdrew it"
             closing = _cancel(ticket, now, why)
             ticket.keeps_until, ticket.undelivered = min(ticket.keeps_until, now + RETURN_SECONDS), False
-            page.save_ticket(ticket, closing)
-        page.append(entry)
+            transaction.save_ticket(ticket, closing)
+        transaction.append(entry)
 
 
-def _requesters(page: LedgerPage, sandbox_id: str, event: AgentEvent) -> list[str]:
+def _requesters(transaction: LedgerTransaction, sandbox_id: str, event: AgentEvent) -> list[str]:
     if event.kind == "egress":  # A proxy can't tell whose process it serves.
-        return page.sandbox_requesters(sandbox_id)
+        return transaction.sandbox_requesters(sandbox_id)
     lease_id = event.details.get("lease") if event.kind == "verdict" else None
-    return [named] if lease_id and (named := page.lease_requester(sandbox_id, lease_id)) else []
+    return [named] if lease_id and (named := transaction.lease_requester(sandbox_id, lease_id)) else []
 
 
 def _cancel(ticket: Ticket, now: float, why: str) -> AuditEntry | None:

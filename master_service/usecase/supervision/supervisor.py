@@ -18,7 +18,7 @@ from master_service.domain.sandbox import Sandbox, Spare, State
 from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.ports import NotRunning
 from master_service.usecase.supervision.disk_limit import DiskLimit
-from master_service.usecase.supervision.keeping import Keeping
+from master_service.usecase.supervision.last_checkpoint import LastCheckpoint
 from master_service.usecase.supervision.parts import Parts
 from master_service.usecase.supervision.watch import Watch
 from sandward.wire.boot import PAUSE
@@ -40,7 +40,7 @@ class Supervisor:
     def __init__(self, parts: Parts, tenant: str, chat_id: str) -> None:
         self._parts = parts
         self._tenant, self._chat_id = tenant, chat_id
-        self._keeping = Keeping(parts)
+        self._last_checkpoint = LastCheckpoint(parts)
         self._lock = asyncio.Lock()
         self._errands: dict[str, asyncio.Future[None]] = {}
         # The sandbox that this master follows, and the watch on it.
@@ -129,7 +129,7 @@ class Supervisor:
         if sandbox.state in (State.PROVISIONED, State.STOPPED):
             return
         if seconds == _DRAIN_SECONDS:
-            await self._keeping.before_the_end(sandbox)
+            await self._last_checkpoint.before_the_end(sandbox)
         address = sandbox.address
         if sandbox.state != State.STOPPING:
             await self._enter(sandbox, State.STOPPING, reason)
@@ -156,7 +156,7 @@ class Supervisor:
     ) -> None:
         """Without `keep_files`, it doesn't wait for a remote store to have them."""
         if keep_files:
-            await self._keeping.before_the_end(sandbox)
+            await self._last_checkpoint.before_the_end(sandbox)
         address, may_have_run = sandbox.address, sandbox.state in _MAY_HAVE_RECORDS
         if sandbox.state not in (State.DELETING, State.FAILED):
             await self._enter(sandbox, State.DELETING, reason)
@@ -192,10 +192,10 @@ class Supervisor:
             await self._parts.store.save(sandbox)
             logger.info("sandbox %s of chat %r answers again", sandbox.id, sandbox.chat_id)
 
-    async def settle(self, sandbox: Sandbox) -> None:
+    async def reconcile(self, sandbox: Sandbox) -> None:
         """Finish what a crash interrupted, and note what has lapsed or died. May end the sandbox."""
         if self.watched and not (sandbox.id == self.watched.id and sandbox.is_up):
-            await self._hand_over(self.watched)  # Another replica has stopped or ended it.
+            await self._leave_to_another_replica(self.watched)  # Another replica has stopped or ended it.
         if not sandbox.live:
             return
         if sandbox.state == State.DELETING:
@@ -212,7 +212,7 @@ class Supervisor:
             await self.stop(sandbox)
         elif sandbox.is_up:
             # Its agent may well answer, even while its backend does not.
-            await self._share_out(sandbox)
+            await self._assign_follower(sandbox)
             observed = await self._parts.backends.inspect(sandbox.placement)
             if isinstance(observed, NotRunning) and self._halted_for:
                 await self.stop(sandbox, self._halted_for)
@@ -221,16 +221,16 @@ class Supervisor:
             elif observed.address != sandbox.address:
                 sandbox.address = observed.address
                 await self._parts.store.save(sandbox)
-                await self._share_out(sandbox)
+                await self._assign_follower(sandbox)
 
     async def may_have_ended(self) -> None:
-        async def settle(latest: Sandbox | None) -> None:
+        async def reconcile(latest: Sandbox | None) -> None:
             if latest:
-                await self.settle(latest)
+                await self.reconcile(latest)
             elif self.watched:
-                await self._hand_over(self.watched)
+                await self._leave_to_another_replica(self.watched)
 
-        await self.change(settle)
+        await self.change(reconcile)
 
     async def did_not_answer(self, sandbox_id: str) -> None:
         await self._if_running(sandbox_id, self._note_silence)
@@ -283,18 +283,18 @@ class Supervisor:
         except Refusal as refusal:
             if not (refusal.reason == Reason.STORE_UNAVAILABLE and sandbox.is_up):
                 raise
-            await self.sync(
-                sandbox
-            )  # Its pod has the only copy of its files, and goes on until the store is back.
+            # Its pod has the only copy of its files, and goes on until the store is back.
+            await self.sync(sandbox)
 
     async def _boot(self, sandbox: Sandbox, new_chat: bool = False) -> None:
+        """From STARTING to RUNNING: start its processes, give its agent the leases, and begin to watch it."""
         address = await self._parts.backends.start(sandbox.placement._replace(is_new=new_chat))
         allowance = await DiskLimit(
             self._parts.volumes, self._parts.agents, sandbox.placement, address
         ).allowance()
         await self._parts.agents.sync(sandbox, address)
-        if sandbox.version:
-            await self._parts.events.restore(sandbox, address)
+        if sandbox.version:  # It has been saved since it was added, so it may have run before.
+            await self._parts.events.resend_remembered(sandbox, address)
         await self._await_entrypoint(sandbox, address, allowance)
         sandbox.address = address
         await self._enter(sandbox, State.RUNNING)
@@ -337,7 +337,7 @@ class Supervisor:
             async with asyncio.timeout(seconds):
                 complete = bool(address) and await self._parts.events.catch_up(sandbox, address, seal=True)
                 if complete and keep_files:
-                    await self._keeping.at_the_end(sandbox, address)
+                    await self._last_checkpoint.at_the_end(sandbox, address)
         try:
             await self._parts.backends.stop(sandbox.placement)
         finally:
@@ -375,7 +375,7 @@ class Supervisor:
             sandbox.kept_until = (await self._parts.store.get(sandbox.id) or sandbox).kept_until
         return sandbox.lapse(self._parts.clock())
 
-    async def _share_out(self, sandbox: Sandbox) -> None:
+    async def _assign_follower(self, sandbox: Sandbox) -> None:
         """One replica follows an agent: the one that started it, and after its death the first to notice."""
         replicas = self._parts.replicas
         if not await replicas.is_alive(sandbox.master_id):
@@ -385,7 +385,7 @@ class Supervisor:
         if sandbox.master_id == replicas.own_id:
             self._follow(sandbox)
         elif self.watched:
-            await self._hand_over(self.watched)
+            await self._leave_to_another_replica(self.watched)
 
     def _follow(self, sandbox: Sandbox, disk_allowance: int = 0) -> None:
         if not self.watched or (self.watched.id, self.watched.address) != (sandbox.id, sandbox.address):
@@ -399,7 +399,7 @@ class Supervisor:
         self.watched = self._watch = self._synced = None
         self._halted_for = ""
 
-    async def _hand_over(self, watched: Sandbox) -> None:
+    async def _leave_to_another_replica(self, watched: Sandbox) -> None:
         self._unfollow()
         await self._parts.agents.disconnect(watched.id)
 

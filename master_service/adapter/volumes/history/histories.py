@@ -19,7 +19,7 @@ from master_service.adapter.volumes.trash import Trash
 from master_service.domain.changes import Change
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import Checkpoint, Site
+from master_service.usecase.ports import Checkpoint, CheckpointSite
 from sandward.agent.v1 import control_pb2 as pb
 from sandward.wire.boot import FILLED
 from sandward.wire.checkpoints.objects import Objects
@@ -47,12 +47,14 @@ class Histories:
         self._uploaded: dict[str, int] = {}
 
     async def take(
-        self, site: Site, name: str = "", request_id: str = "", *, if_changed: bool = False
+        self, site: CheckpointSite, name: str = "", request_id: str = "", *, if_changed: bool = False
     ) -> Record:
         request = pb.TakeCheckpointRequest(name=name, request_id=request_id, only_if_changed=if_changed)
         return await self._take(site, request)
 
-    async def undo(self, site: Site, to: str, request_id: str, requester: str) -> tuple[Record, Record]:
+    async def undo(
+        self, site: CheckpointSite, to: str, request_id: str, requester: str
+    ) -> tuple[Record, Record]:
         assert site.agent
         request = pb.RestoreCheckpointRequest(checkpoint=to, request_id=request_id, requester=requester)
         answer = await self._agents.ask(*site.agent, "RestoreCheckpoint", request)
@@ -60,18 +62,18 @@ class Histories:
             await self.upload(site)
         return Record.decoded(answer.before), Record.decoded(answer.after)
 
-    async def all_of(self, site: Site) -> list[Checkpoint]:
+    async def all_of(self, site: CheckpointSite) -> list[Checkpoint]:
         store = await self._reading(site, Store)
         return [Checkpoint(each, each.id in store.held) for each in store.records.values()]
 
     async def diff(
-        self, site: Site, checkpoint: str, base: str, *, skip: int, size: int, diffs: bool
+        self, site: CheckpointSite, checkpoint: str, base: str, *, skip: int, size: int, diffs: bool
     ) -> tuple[list[Change], bool]:
         return await self._reading(
             site, lambda shelf: changes_page(Store(shelf), checkpoint, base, skip, size, diffs)
         )
 
-    async def delete(self, site: Site, checkpoint: str, *, even_if_held: bool) -> None:
+    async def delete(self, site: CheckpointSite, checkpoint: str, *, even_if_held: bool) -> None:
         def delete(shelf: Shelf) -> None:
             assert isinstance(shelf, FolderShelf)
             (store := Store(shelf)).delete(checkpoint, even_if_held=even_if_held)
@@ -103,7 +105,7 @@ class Histories:
                     await self._run(remote.remove, name)
 
     @contextlib.asynccontextmanager
-    async def seed(self, site: Site, checkpoint: str, owner: int | None) -> AsyncIterator[str]:
+    async def seed(self, site: CheckpointSite, checkpoint: str, owner: int | None) -> AsyncIterator[str]:
         record = await self._reading(site, lambda shelf: Store(shelf).find(checkpoint))
         name = f"{site.storage_id}-{record.tree.digest.hex()[:24]}-{owner}"
         make = functools.partial(
@@ -112,7 +114,7 @@ class Histories:
         async with self.seeds.reserved(name, make):
             yield name
 
-    async def with_all_stored(self, site: Site, work: Callable[[Objects, Record], T]) -> T:
+    async def with_all_stored(self, site: CheckpointSite, work: Callable[[Objects, Record], T]) -> T:
         """On a thread, with a checkpoint of the files as they are."""
         record = await self._take(
             site, pb.TakeCheckpointRequest(only_if_changed=True, whatever_the_size=True)
@@ -128,7 +130,7 @@ class Histories:
             await self._run(self.seeds.grow, placement.plan.seed, storage)
 
     async def fill_pod(self, placement: Placement, address: str, *, from_remote: bool) -> None:
-        site = Site(placement.storage_id, True, agent := (placement.id, address))
+        site = CheckpointSite(placement.storage_id, True, agent := (placement.id, address))
 
         def copy_in(shelf: Shelf) -> bool:
             if FILLED in shelf.sizes():
@@ -144,13 +146,13 @@ class Histories:
             await self._agents.ask(*agent, "FillFromStore", pb.FillFromStoreRequest())
             await self.upload(site)
 
-    async def save(self, site: Site, *, last: bool) -> None:
+    async def save(self, site: CheckpointSite, *, last: bool) -> None:
         request = pb.TakeCheckpointRequest(only_if_changed=True, whatever_the_size=site.in_pod, last=last)
         record = await self._take(site, request)
         if last and not (site.in_pod or record.omitted):
             write_private(self._chat(site.storage_id).final_mark, record.id)
 
-    async def upload(self, site: Site) -> None:
+    async def upload(self, site: CheckpointSite) -> None:
         def upload(shelf: Shelf) -> None:
             names = _hashed(shelf)
             if not isinstance(shelf, FolderShelf | PodShelf) or self._uploaded.get(site.storage_id) == names:
@@ -161,7 +163,7 @@ class Histories:
         if self.remote:
             await self._reading(site, upload)
 
-    async def behind(self) -> list[str]:
+    async def not_uploaded(self) -> list[str]:
         def is_behind(folder: Path) -> bool:
             with contextlib.suppress(OSError), FolderShelf.at(folder) as shelf:
                 return _hashed(shelf) != self._uploaded.get(folder.parent.name, hash(frozenset()))
@@ -194,7 +196,7 @@ class Histories:
             self._trash.take(storage.folder, storage_id)
             self._uploaded.pop(storage_id, None)
 
-    async def _take(self, site: Site, request: pb.TakeCheckpointRequest) -> Record:
+    async def _take(self, site: CheckpointSite, request: pb.TakeCheckpointRequest) -> Record:
         assert site.agent
         record = Record.decoded((await self._agents.ask(*site.agent, "TakeCheckpoint", request)).record)
         if site.in_pod:
@@ -216,7 +218,7 @@ class Histories:
                 write_private(draft.final_mark, newest.id)
             flush_file_system(draft.folder)
 
-    async def _reading(self, site: Site, work: Callable[[Shelf], T]) -> T:
+    async def _reading(self, site: CheckpointSite, work: Callable[[Shelf], T]) -> T:
         def read() -> T:
             for _ in range(_TRIES):
                 try:
@@ -236,7 +238,7 @@ class Histories:
             raise Refusal(failure_reason(error, Reason.FILE_UNSUITABLE), problem) from error
 
     @contextlib.contextmanager
-    def _shelf(self, site: Site) -> Iterator[Shelf]:
+    def _shelf(self, site: CheckpointSite) -> Iterator[Shelf]:
         storage = self._chat(site.storage_id)
         if site.in_pod and site.agent:
             yield PodShelf(self._agents, self._loop, site.agent)

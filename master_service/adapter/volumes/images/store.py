@@ -14,7 +14,7 @@ from master_service.domain.identity import DEFAULT_TENANT
 from master_service.domain.images import Image
 from master_service.usecase.background import Threads
 from master_service.usecase.images import Progress, Pull
-from master_service.usecase.ports import Site
+from master_service.usecase.ports import CheckpointSite
 from sandward.wire.errors import Reason, Refusal, failure_reason
 from sandward.wire.image_sources import LocalSource
 from sandward.wire.logins import login_for
@@ -63,7 +63,7 @@ class StoredImages:
             abandoned.set()
             pulling.cancel()
 
-    async def save(self, site: Site, tenant: str, name: str, labels: Mapping[str, str]) -> Image:
+    async def save(self, site: CheckpointSite, tenant: str, name: str, labels: Mapping[str, str]) -> Image:
         from master_service.adapter.volumes.images.adding import Adder
         from master_service.adapter.volumes.images.archives import layer_archive
 

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Keeping:
+class LastCheckpoint:
     parts: Parts
 
     async def before_the_end(self, sandbox: Sandbox) -> None:
