@@ -36,7 +36,8 @@ from master_service.domain.sandbox import USUAL_SCOPES, Lease, Placement, Sandbo
 from master_service.domain.tickets import AgentEvent, Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission, unenforceable
-from master_service.usecase.ports import Runtime, Stages
+from master_service.usecase.ports.files import Stages
+from master_service.usecase.ports.runtime import Runtime
 from master_service.usecase.supervision.backends import Backends
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.master.v1.sandbox_pb2 import AgentTls

@@ -20,7 +20,7 @@ from master_service.repository.tables import (
     sandboxes,
     tickets,
 )
-from master_service.usecase.ports import LedgerTransaction
+from master_service.usecase.ports.stores import LedgerTransaction
 from sandward.wire.audit import ERASURE, SEAL, Content, next_seal, record_hash, sealed
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from master_service.domain.identity import new_id
 from master_service.domain.sandbox import Spare
 from master_service.repository.database import Database
 from master_service.repository.tables import spares
-from master_service.usecase.ports import Replicas
+from master_service.usecase.ports.stores import Replicas
 
 
 class SqlSpareStore:

@@ -20,7 +20,8 @@ from master_service.domain.policy import (
 )
 from master_service.domain.sandbox import Plan
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import HostPaths, Runtime
+from master_service.usecase.ports.files import HostPaths
+from master_service.usecase.ports.runtime import Runtime
 from sandward.wire import fields
 from sandward.wire.boot import WORKSPACE
 from sandward.wire.errors import Reason, Refusal, field_refusal

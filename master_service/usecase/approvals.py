@@ -20,7 +20,9 @@ from master_service.domain.tickets import (
 )
 from master_service.usecase.background import wait_at_most
 from master_service.usecase.changes import Changes
-from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, SandboxStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.agents import AgentLink, Egress
+from master_service.usecase.ports.stores import Ledger, SandboxStore
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire import fields
 from sandward.wire.boot import UNREADABLE_RULE, UPSTREAM_RULE

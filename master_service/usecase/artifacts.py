@@ -9,7 +9,7 @@ from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import Scope
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.leases import Leases
-from master_service.usecase.ports import ArtifactStore, KeyStore
+from master_service.usecase.ports.stores import ArtifactStore, KeyStore
 from master_service.usecase.supervision.parts import Parts
 from sandward.wire.errors import Reason, Refusal, field_refusal
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from master_service.domain.identity import DEFAULT_TENANT, Key, new_id
 from master_service.domain.roles import Permission, Role
-from master_service.usecase.ports import Clock, KeyStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import KeyStore
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import AS_SERVICE, claimed_sandbox_id, token_hash, usual_spellings
 

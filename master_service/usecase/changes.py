@@ -16,7 +16,9 @@ from master_service.domain.sandbox import KeptFiles, Plan, Sandbox, Scope, State
 from master_service.domain.tickets import AuditEntry, ChangesSubject, Ticket, TicketState
 from master_service.usecase.background import log_setback
 from master_service.usecase.leases import Leases
-from master_service.usecase.ports import ChatStore, Clock, Ledger, LedgerTransaction, Stages
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.files import Stages
+from master_service.usecase.ports.stores import ChatStore, Ledger, LedgerTransaction
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal, field_refusal
 

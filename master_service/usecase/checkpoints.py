@@ -12,7 +12,8 @@ from master_service.domain.roles import Permission
 from master_service.domain.sandbox import Sandbox
 from master_service.domain.tickets import AuditEntry
 from master_service.usecase.leases import Leases, require_live
-from master_service.usecase.ports import ChatStore, Checkpoint, CheckpointSite, History, Ledger
+from master_service.usecase.ports.files import Checkpoint, CheckpointSite, History
+from master_service.usecase.ports.stores import ChatStore, Ledger
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 

@@ -13,7 +13,7 @@ from master_service.domain.chats import Erasure
 from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import Sandbox
 from master_service.usecase.artifacts import Artifacts
-from master_service.usecase.ports import ChatDirectory, ErasureStore, Ledger
+from master_service.usecase.ports.stores import ChatDirectory, ErasureStore, Ledger
 from master_service.usecase.supervision.supervisor import Supervisors
 from master_service.usecase.workspaces import Workspaces
 from sandward.wire.errors import Reason, Refusal

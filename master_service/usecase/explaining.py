@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from master_service.domain.policy import DECLARATIONS, DEFAULTS, Isolation, NetworkMode, Policy
 from master_service.usecase.admission import Admission, unenforceable, unlisted
-from master_service.usecase.ports import Description, Runtime
+from master_service.usecase.ports.runtime import Description, Runtime
 from sandward.wire.errors import Refusal
 
 # Between them, these draw each objection that a backend may have on this host.

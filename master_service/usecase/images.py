@@ -12,7 +12,7 @@ from master_service.domain.roles import Permission
 from master_service.usecase.admission import Admission
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.leases import require_live
-from master_service.usecase.ports import CheckpointSite
+from master_service.usecase.ports.files import CheckpointSite
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.image_sources import LocalSource, Reference, check_name, checked_reference, local_source_in
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import MAX_ACTIVE_LEASES, Sandbox, Scope
 from master_service.usecase.leases import Grant, Leases
-from master_service.usecase.ports import KeyStore
+from master_service.usecase.ports.stores import KeyStore
 from sandward.wire.boot import home_of
 from sandward.wire.e2b import ACCESS_REQUEST_ID, url_signature
 from sandward.wire.errors import Reason, Refusal

@@ -7,7 +7,8 @@ from master_service.domain.identity import Key, new_id
 from master_service.domain.roles import Role
 from master_service.domain.tokens import new_api_token
 from master_service.usecase.authentication import FIRST_KEY_NAME, HANDLER_KEY_NAME
-from master_service.usecase.ports import Clock, KeyStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import KeyStore
 from master_service.usecase.reconciler import Reconciler
 from sandward.wire.errors import Reason, Refusal, field_refusal
 from sandward.wire.tokens import token_hash

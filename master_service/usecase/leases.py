@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import USUAL_SCOPES, Lease, Lifetimes, Sandbox, Scope
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import SandboxStore
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.boot import NARROW_LEASES
 from sandward.wire.errors import Reason, Refusal

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from master_service.domain.policy import CheckpointMode
 from master_service.domain.sandbox import KeptFiles, Sandbox
 from master_service.usecase.background import Slots
-from master_service.usecase.ports import ChatStore, CheckpointSite
+from master_service.usecase.ports.files import CheckpointSite
+from master_service.usecase.ports.stores import ChatStore
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 

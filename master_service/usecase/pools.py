@@ -13,7 +13,7 @@ from master_service.domain.sandbox import Placement, Plan, Spare
 from master_service.domain.tickets import Cursor
 from master_service.usecase.admission import Admission
 from master_service.usecase.background import log_setback, wait_at_most
-from master_service.usecase.ports import SpareStore
+from master_service.usecase.ports.stores import SpareStore
 from master_service.usecase.supervision.disk_limit import DiskLimit
 from master_service.usecase.supervision.parts import Parts
 from sandward.wire.errors import Refusal, field_refusal

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from master_service.domain.sandbox import Sandbox, State
 from master_service.usecase.background import Slots, log_setback
-from master_service.usecase.ports import KeyStore, Runtime, SpareStore
+from master_service.usecase.ports.runtime import Runtime
+from master_service.usecase.ports.stores import KeyStore, SpareStore
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal
 

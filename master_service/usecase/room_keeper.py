@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from master_service.domain.sandbox import Sandbox
-from master_service.usecase.ports import Shortage, Volumes, Writes
+from master_service.usecase.ports.files import Shortage, Volumes, Writes
 from master_service.usecase.supervision.supervisor import Supervisors
 
 # Nobody is stopped for less.

@@ -18,7 +18,9 @@ from master_service.usecase.admission import Admission
 from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Grant, Leases, require_live
 from master_service.usecase.pools import Pools
-from master_service.usecase.ports import Clock, SandboxStore, Telemetry, Volumes
+from master_service.usecase.ports import Clock, Telemetry
+from master_service.usecase.ports.files import Volumes
+from master_service.usecase.ports.stores import SandboxStore
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.errors import Reason, Refusal, field_refusal
 

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import AsyncIterator, Mapping
 
 from master_service.domain.sandbox import Sandbox, State
-from master_service.usecase.ports import SandboxStore
+from master_service.usecase.ports.stores import SandboxStore
 
 _LOOK_SECONDS = 0.25
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from master_service.domain.identity import Key
 from master_service.domain.sandbox import KeptFiles, Sandbox
 from master_service.usecase.background import Slots
-from master_service.usecase.ports import ChatStore, CheckpointSite, Clock, Volumes
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.files import CheckpointSite, Volumes
+from master_service.usecase.ports.stores import ChatStore
 from master_service.usecase.supervision.supervisor import Supervisors
 from sandward.wire.errors import Reason, Refusal
 

@@ -38,7 +38,7 @@ from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.leases import Leases
 from master_service.usecase.pools import Pools
-from master_service.usecase.ports import NotRunning, Running
+from master_service.usecase.ports.runtime import NotRunning, Running
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest
 from master_service.usecase.supervision.backends import Backends

@@ -20,7 +20,7 @@ from master_service.domain.tickets import (
     TicketState,
 )
 from master_service.usecase.approvals import Approvals
-from master_service.usecase.ports import Ledger
+from master_service.usecase.ports.stores import Ledger
 from sandward.master.v1 import approval_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal

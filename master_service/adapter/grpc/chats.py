@@ -9,7 +9,8 @@ from master_service.adapter.grpc.messages import missing_allowed, timestamp
 from master_service.domain.chats import Chat, Erasure
 from master_service.domain.roles import Permission
 from master_service.usecase.erasing import Erasing, unknown_chat
-from master_service.usecase.ports import ChatDirectory, Clock
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import ChatDirectory
 from sandward.master.v1 import chat_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal

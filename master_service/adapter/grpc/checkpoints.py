@@ -9,7 +9,7 @@ from master_service.adapter.grpc.change_messages import change_message
 from master_service.adapter.grpc.messages import missing_allowed, next_page_token, timestamp
 from master_service.domain.roles import Permission
 from master_service.usecase.checkpoints import Checkpoints
-from master_service.usecase.ports import Checkpoint
+from master_service.usecase.ports.files import Checkpoint
 from sandward.master.v1 import checkpoint_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.checkpoints.records import checked_name

@@ -23,7 +23,8 @@ from master_service.usecase.forks import Forks
 from master_service.usecase.inspection import Inspection
 from master_service.usecase.keyless import Keyless, SignedFile
 from master_service.usecase.leases import Leases
-from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import SandboxStore
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest, visible
 from master_service.usecase.watching import changed_sandboxes

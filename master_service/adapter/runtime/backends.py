@@ -5,7 +5,7 @@ from pathlib import Path
 
 from master_service.adapter.runtime.process.runtime import ProcessRuntime
 from master_service.adapter.runtime.setup import DockerSettings, HostSetup
-from master_service.usecase.ports import Runtime
+from master_service.usecase.ports.runtime import Runtime
 
 
 def build_runtimes(

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import is_chat_path, within
 from master_service.domain.policy import Home, Policy, policy_refusal
-from master_service.usecase.ports import HostMounts, SandboxSpec
+from master_service.usecase.ports.runtime import HostMounts, SandboxSpec
 from sandward.wire.boot import (
     BASE_ENVIRONMENT,
     CHECKPOINTS,

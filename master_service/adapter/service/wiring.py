@@ -85,7 +85,8 @@ from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
 from master_service.usecase.offloading import Offloading
 from master_service.usecase.pools import Pools
-from master_service.usecase.ports import Replicas, Runtime
+from master_service.usecase.ports.runtime import Runtime
+from master_service.usecase.ports.stores import Replicas
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.room_keeper import RoomKeeper
 from master_service.usecase.sandboxes import Sandboxes

@@ -7,7 +7,7 @@ from opentelemetry import trace
 from master_service.adapter.telemetry.recorder import Recorder
 from master_service.domain.tasks import Deferral, Failure, Success, Task
 from master_service.usecase.escalation.ports import Delivery, Handler
-from master_service.usecase.ports import Runtime
+from master_service.usecase.ports.runtime import Runtime
 
 _OPERATIONS = ("provision", "start", "stop", "deprovision", "inspect", "list_ids")
 

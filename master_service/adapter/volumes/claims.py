@@ -13,7 +13,8 @@ from master_service.adapter.volumes.history.remote import Bucket
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.policy import Isolation
 from master_service.domain.sandbox import Placement
-from master_service.usecase.ports import ClaimMount, Mounts, Runtime, Writes
+from master_service.usecase.ports.files import Writes
+from master_service.usecase.ports.runtime import ClaimMount, Mounts, Runtime
 
 _CLAIMS = "persistentvolumeclaims"
 

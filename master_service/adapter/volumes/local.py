@@ -18,7 +18,8 @@ from master_service.adapter.volumes.usage import changed_since, deleted_but_open
 from master_service.domain.policy import Review
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import ArtifactBytes, HostMounts, Mounts, Runtime, Stages, Writes
+from master_service.usecase.ports.files import ArtifactBytes, Stages, Writes
+from master_service.usecase.ports.runtime import HostMounts, Mounts, Runtime
 from sandward.wire.boot import HOME, WORKSPACE
 from sandward.wire.errors import Reason, Refusal, failure_reason
 

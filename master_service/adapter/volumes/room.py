@@ -10,7 +10,7 @@ from pathlib import Path
 
 from master_service.adapter.volumes.reserve import Reserve
 from master_service.usecase.background import wait_at_most
-from master_service.usecase.ports import Shortage
+from master_service.usecase.ports.files import Shortage
 from sandward.wire.errors import Reason, Refusal
 
 # Into the page cache, in bytes a second.

@@ -5,16 +5,9 @@ from collections.abc import Sequence
 
 from master_service.domain.sandbox import Placement, Sandbox
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.ports import (
-    AgentLink,
-    CheckpointSite,
-    Egress,
-    NotRunning,
-    Running,
-    Runtime,
-    SandboxSpec,
-    Volumes,
-)
+from master_service.usecase.ports.agents import AgentLink, Egress
+from master_service.usecase.ports.files import CheckpointSite, Volumes
+from master_service.usecase.ports.runtime import NotRunning, Running, Runtime, SandboxSpec
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash
 

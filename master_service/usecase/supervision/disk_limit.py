@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from master_service.domain.policy import policy_refusal
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import wait_at_most
-from master_service.usecase.ports import AgentLink, Volumes
+from master_service.usecase.ports.agents import AgentLink
+from master_service.usecase.ports.files import Volumes
 from sandward.wire.errors import Refusal
 
 # What a sandbox that is over its limit may write while it cleans up.

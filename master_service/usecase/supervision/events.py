@@ -15,7 +15,9 @@ from master_service.domain.tickets import (
     Ticket,
     TicketState,
 )
-from master_service.usecase.ports import AgentLink, Clock, Egress, Ledger, LedgerTransaction, Telemetry
+from master_service.usecase.ports import Clock, Telemetry
+from master_service.usecase.ports.agents import AgentLink, Egress
+from master_service.usecase.ports.stores import Ledger, LedgerTransaction
 from sandward.wire.boot import STOPPED
 from sandward.wire.errors import Refusal
 

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.background import TaskOwner
-from master_service.usecase.ports import AgentLink, Clock, Replicas, SandboxStore, Telemetry, Volumes
+from master_service.usecase.ports import Clock, Telemetry
+from master_service.usecase.ports.agents import AgentLink
+from master_service.usecase.ports.files import Volumes
+from master_service.usecase.ports.stores import Replicas, SandboxStore
 from master_service.usecase.supervision.backends import Backends
 from master_service.usecase.supervision.events import EventCollector
 

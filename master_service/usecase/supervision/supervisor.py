@@ -16,7 +16,7 @@ from master_service.domain.policy import OnExpiry
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Sandbox, Spare, State
 from master_service.usecase.background import log_setback, wait_at_most
-from master_service.usecase.ports import NotRunning
+from master_service.usecase.ports.runtime import NotRunning
 from master_service.usecase.supervision.disk_limit import DiskLimit
 from master_service.usecase.supervision.last_checkpoint import LastCheckpoint
 from master_service.usecase.supervision.parts import Parts

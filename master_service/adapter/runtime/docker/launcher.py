@@ -25,7 +25,7 @@ from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.paths import BUNDLE, within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import HostMounts, SandboxSpec
+from master_service.usecase.ports.runtime import HostMounts, SandboxSpec
 from sandward.wire.boot import ROOT_STAND_IN, TLS_FILE, Boot
 from sandward.wire.errors import Reason, Refusal
 

@@ -17,7 +17,7 @@ from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.domain.paths import BUNDLE, overlap
 from master_service.domain.policy import Home, Isolation, NetworkMode, Policy, WorkspacePath
 from master_service.usecase.background import wait_at_most
-from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from master_service.usecase.ports.runtime import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_CODE, AGENT_PORT, ROOT_STAND_IN
 from sandward.wire.errors import Reason, Refusal, failure_reason
 

@@ -16,7 +16,7 @@ from master_service.adapter.runtime.limits import scratch_sizes
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import BUNDLE
 from master_service.domain.policy import Home, Isolation, NetworkMode
-from master_service.usecase.ports import ClaimMount, SandboxSpec
+from master_service.usecase.ports.runtime import ClaimMount, SandboxSpec
 from sandward.wire.boot import (
     AGENT_ENVIRONMENT,
     AGENT_PORT,

@@ -12,7 +12,7 @@ from master_service.adapter.runtime.kubernetes.cluster import Cluster, Object
 from master_service.adapter.runtime.kubernetes.objects import INSTALLATION_LABEL, SANDBOX_LABEL
 from master_service.domain.paths import BUNDLE
 from master_service.usecase.background import log_setback
-from master_service.usecase.ports import NotRunning, Running
+from master_service.usecase.ports.runtime import NotRunning, Running
 from sandward.wire.boot import AGENT_PORT
 from sandward.wire.errors import Reason, Refusal
 

@@ -12,7 +12,7 @@ from master_service.adapter.runtime.limits import limits_out_of_range
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.policy import Isolation, NetworkMode, Policy
 from master_service.usecase.background import wait_at_most
-from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from master_service.usecase.ports.runtime import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import ROOT_STAND_IN
 from sandward.wire.errors import Reason, Refusal
 

@@ -19,7 +19,7 @@ from master_service.adapter.runtime.agent_code import agent_code
 from master_service.adapter.runtime.layout import HOSTNAME, HOSTS, Bind, Layout, file_mask, identity_files
 from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.adapter.runtime.resolver import resolver_files
-from master_service.usecase.ports import RootMount
+from master_service.usecase.ports.runtime import RootMount
 
 _PROBE_SECONDS = 10
 _PREMOUNTER = os.path.join(os.path.dirname(__file__), "premounter.py")

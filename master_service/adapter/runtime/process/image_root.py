@@ -22,7 +22,7 @@ from master_service.adapter.runtime.process.run_folder import RunFolder
 from master_service.domain.paths import overlap
 from master_service.domain.policy import Home, NetworkMode, Policy, policy_refusal
 from master_service.domain.sandbox import Plan
-from master_service.usecase.ports import HostMounts, RootMount
+from master_service.usecase.ports.runtime import HostMounts, RootMount
 from sandward.wire.boot import AGENT_CODE, BASE_ENVIRONMENT, HIDDEN_IMAGE, HIDDEN_LAYER
 from sandward.wire.errors import Reason, Refusal
 

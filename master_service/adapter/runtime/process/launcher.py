@@ -26,7 +26,7 @@ from master_service.adapter.runtime.process.system import add_public_config, bes
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.policy import NetworkMode, Policy
-from master_service.usecase.ports import HostMounts, RootMount, SandboxSpec
+from master_service.usecase.ports.runtime import HostMounts, RootMount, SandboxSpec
 from sandward.wire.boot import AGENT_CODE, PASSED_FD, READY_LINE, Boot, bundled
 from sandward.wire.errors import Reason, Refusal
 

@@ -21,7 +21,7 @@ from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.paths import ESSENTIAL_FOLDERS, overlap
 from master_service.domain.policy import Isolation, Policy
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from master_service.usecase.ports.runtime import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_CODE
 from sandward.wire.errors import Reason, Refusal, failure_reason
 

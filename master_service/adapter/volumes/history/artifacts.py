@@ -10,7 +10,7 @@ from typing import TypeVar
 from master_service.adapter.volumes.history.remote import Remote, copy_files
 from master_service.domain.artifacts import MAX_ARTIFACT_BYTES, Artifact
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import Room
+from master_service.usecase.ports.files import Room
 from sandward.wire.checkpoints.shelves import FolderShelf, Shelf, damaged
 from sandward.wire.errors import Reason, Refusal, failure_reason, field_refusal
 

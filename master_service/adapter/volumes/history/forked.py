@@ -14,7 +14,7 @@ from master_service.adapter.volumes.history.seeds import seed_of
 from master_service.domain.identity import new_id
 from master_service.domain.paths import within
 from master_service.domain.sandbox import Plan
-from master_service.usecase.ports import Runtime
+from master_service.usecase.ports.runtime import Runtime
 from sandward.wire.boot import WORKSPACE
 
 # As `stat` names them. An upper layer needs extended attributes and whiteouts.

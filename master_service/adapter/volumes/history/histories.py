@@ -19,7 +19,7 @@ from master_service.adapter.volumes.trash import Trash
 from master_service.domain.changes import Change
 from master_service.domain.sandbox import Placement
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import Checkpoint, CheckpointSite
+from master_service.usecase.ports.files import Checkpoint, CheckpointSite
 from sandward.agent.v1 import control_pb2 as pb
 from sandward.wire.boot import FILLED
 from sandward.wire.checkpoints.objects import Objects

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from master_service.adapter.volumes.images.folders import DESCRIPTION, ImageFolders, root_folder
-from master_service.usecase.ports import RootMount
+from master_service.usecase.ports.runtime import RootMount
 from sandward.wire.accounts import Account
 from sandward.wire.boot import IMAGES_FILES
 

@@ -14,7 +14,7 @@ from master_service.domain.identity import DEFAULT_TENANT
 from master_service.domain.images import Image
 from master_service.usecase.background import Threads
 from master_service.usecase.images import Progress, Pull
-from master_service.usecase.ports import CheckpointSite
+from master_service.usecase.ports.files import CheckpointSite
 from sandward.wire.errors import Reason, Refusal, failure_reason
 from sandward.wire.image_sources import LocalSource
 from sandward.wire.logins import login_for
