@@ -65,7 +65,9 @@ def live_chats(client):
 
 def examples(language):
     found = ((page, text) for page in PAGES for text in blocks(page, language))
-    return [pytest.param(text, id=page.name) for page, text in found if "\nserve(" not in text]
+    # A handler has a test of its own below, and test_guides.py runs the guides' programs.
+    alone = ((page, text) for page, text in found if "\nserve(" not in text and "# service.py" not in text)
+    return [pytest.param(text, id=page.name) for page, text in alone]
 
 
 @pytest.mark.parametrize("source", examples("python"))
@@ -94,13 +96,9 @@ def test_every_command_in_a_shell_example_has_the_options_that_it_is_given():
         assert parse(shlex.split(command)).handler
 
 
-def test_the_readme_runs_a_projects_tests_and_then_uses_a_chats_sandbox(terminal, reader, scratch):
+def test_the_readme_runs_a_projects_tests(terminal, scratch):
     shutil.copytree(CHECKOUT / "examples/textstats", scratch / "examples/textstats")
-    (scratch / ".venv").symlink_to(sys.prefix)
-    script = shell_example("README.md", "export PATH") + shell_example("README.md", "sandward create")
-    screen = terminal.paste(script, PATH="/usr/bin:/bin:" + str(Path(shutil.which("bwrap")).parent))
-    assert "Ran 3 tests" in screen and re.search(r"\d+ textstats.py", screen)
-    assert "my-chat" not in live_chats(reader)
+    assert "Ran 3 tests" in terminal.paste(shell_example("README.md", "sandward run"))
 
 
 def test_a_project_is_tested_with_dev(terminal, scratch):
@@ -216,8 +214,22 @@ def test_the_contributed_rule_decides_its_command(terminal, scratch):
 
 
 def test_links_lead_somewhere():
-    links = ((page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text()))
+    links = ((page, link) for page in PAGES for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()))
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_links_to_headings_lead_to_one():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    links = [
+        (page, path, anchor)
+        for page in PAGES
+        for path, anchor in re.findall(r"\]\(([^):#]*)#([^)]+)", page.read_text())
+    ]
+    lost = [each for each in links if each[2] not in anchors(each[0].parent / (each[1] or each[0].name))]
+    assert links and lost == []
 
 
 def test_each_guarantee_names_a_test_that_exists():

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from tests.conftest import scratch_folder
+from tests.support.guides import GUIDES, reading
 from tests.support.manual import blocks
 from tests.support.masters import CHECKOUT, Master, as_ordinary_user, clean_environment
 from tests.support.source import PACKAGES
@@ -62,9 +63,17 @@ def install(folder, source, *, ordinary_user):
     return site
 
 
+def follow_the_guides(site):
+    site.pip_install("sandward[model,telegram]")
+    for follow in GUIDES:
+        (home := site.folder / follow.__name__).mkdir()
+        with reading(site.give(home), site.folder / "venv/bin", site.as_user) as reader:
+            follow(reader)
+
+
 @pytest.mark.parametrize("ordinary_user", [False, True], ids=["root", "ordinary"])
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_runs_the_main_job_from_outside_the_checkout(scratch, source, ordinary_user):
+def test_it_runs_the_main_job_and_the_guides_from_outside_the_checkout(scratch, source, ordinary_user):
     site = install(scratch, source, ordinary_user=ordinary_user)
     sandward = scratch / "venv/bin/sandward"
     site.run(sandward, "doctor")
@@ -82,6 +91,8 @@ def test_it_runs_the_main_job_from_outside_the_checkout(scratch, source, ordinar
         assert '"openapi"' in site.run("curl", "-fsS", "--noproxy", "*", f"{site.url}/api/v1/openapi.json")
     finally:
         site.close()
+    if ordinary_user:  # As the guides' reader would be.
+        follow_the_guides(site)
 
 
 @pytest.fixture(scope="module")
