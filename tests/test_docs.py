@@ -214,7 +214,9 @@ def test_the_contributed_rule_decides_its_command(terminal, scratch):
 
 
 def test_links_lead_somewhere():
-    links = ((page, link) for page in PAGES for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()))
+    links = (
+        (page, link) for page in PAGES for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    )
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 

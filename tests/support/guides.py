@@ -92,7 +92,7 @@ class Reader:
         return re.search(until, log.read_text())
 
     def _start(self, script, variables, screen=subprocess.PIPE):
-        resume = "if [ -e ~/terminal ]; then . ~/terminal; cd \"$PWD\"; fi"
+        resume = 'if [ -e ~/terminal ]; then . ~/terminal; cd "$PWD"; fi'
         return subprocess.Popen(
             self._as_user("bash", "-euo", "pipefail", "-c", f"{resume}\n{script}"),
             env=self.env | variables,
