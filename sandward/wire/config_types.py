@@ -1,5 +1,6 @@
 """The kinds of value that the master's and the bots' configs have."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +25,11 @@ def _folder(path: Path) -> Path:
     if not path.is_dir():
         raise ValueError(f"{path} is not a folder")
     return path
+
+
+def comma_separated(value: object) -> object:
+    """A list may be given as text, as a variable must."""
+    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
 
 
 Seconds = Annotated[float, BeforeValidator(parse_duration)]

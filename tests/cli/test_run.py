@@ -65,7 +65,7 @@ def test_run_imports_no_database_and_no_master(host):
     env = {name: value for name, value in host.env.items() if name != "SANDWARD_BACKENDS"}
     done = host.cli("run", "--", "true", env=env | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.returncode == 0 and b"master_service.adapter.one_shot" in done.stderr
-    for module in (b"sqlalchemy", b"alembic", b"pydantic", b"master_service.repository", b"adapter.wiring"):
+    for module in (b"sqlalchemy", b"alembic", b"pydantic", b"master_service.repository", b"adapter.service"):
         assert module not in done.stderr
 
 

@@ -1,4 +1,4 @@
-"""Puts the master and escalation together, and runs them."""
+"""Puts the master together, and serves it beside escalation. This is where each port meets its adapter."""
 
 import asyncio
 import contextlib
@@ -6,24 +6,13 @@ import functools
 import gc
 import resource
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import Any, TypeAlias, cast
 
 from google.protobuf.descriptor import ServiceDescriptor
 
 from master_service.adapter.agents.link import GrpcAgentLink
 from master_service.adapter.egress.proxies import Proxies
-from master_service.adapter.escalation.engine import build_engine
-from master_service.adapter.escalation.handlers import (
-    Lender,
-    LocalCode,
-    LocalHandler,
-    RemoteHandler,
-    ResettingHandler,
-)
-from master_service.adapter.escalation.service import EscalationServicer
 from master_service.adapter.grpc.approvals import ApprovalServicer
 from master_service.adapter.grpc.artifacts import ArtifactServicer
 from master_service.adapter.grpc.callers import Callers
@@ -37,15 +26,18 @@ from master_service.adapter.grpc.workspaces import WorkspaceServicer
 from master_service.adapter.host import state_folder
 from master_service.adapter.host.paths import LocalPaths
 from master_service.adapter.host.sockets import socket_address
-from master_service.adapter.runtime.backends import build_runtimes
+from master_service.adapter.runtime.backends import build_runtimes, local_among
 from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.service import health
+from master_service.adapter.service.common import MASTER_SOCKET, Common
+from master_service.adapter.service.escalation import BuiltIns, build_escalation
 from master_service.adapter.service.jobs import Jobs
 from master_service.adapter.service.listeners import listen
+from master_service.adapter.service.upkeep import Upkeep
 from master_service.adapter.settings.config import Config, host_setup, load_config
 from master_service.adapter.telemetry.interceptors import tracing_interceptors
-from master_service.adapter.telemetry.measured import TracedHandler, measured_runtime
+from master_service.adapter.telemetry.measured import measured_runtime
 from master_service.adapter.telemetry.recorder import Recorder
 from master_service.adapter.volumes.history.remote import open_bucket
 from master_service.adapter.volumes.images.folders import FOLDER as IMAGES_FOLDER
@@ -53,7 +45,6 @@ from master_service.adapter.volumes.images.store import StoredImages
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.adapter.volumes.reserve import Reserve
 from master_service.domain.sandbox import Lifetimes
-from master_service.domain.tasks import AgentLimits, own_pool
 from master_service.domain.tokens import TokenMint
 from master_service.repository.artifacts import SqlArtifactStore
 from master_service.repository.census import Census
@@ -64,7 +55,6 @@ from master_service.repository.erasures import SqlErasureStore
 from master_service.repository.keys import SqlKeyStore
 from master_service.repository.ledger import SqlLedger
 from master_service.repository.replicas import Alone, PostgresReplicas
-from master_service.repository.retention import forget_finished
 from master_service.repository.sandboxes import SqlSandboxStore
 from master_service.repository.spares import SqlSpareStore
 from master_service.usecase.admission import Admission
@@ -75,7 +65,6 @@ from master_service.usecase.background import TaskOwner
 from master_service.usecase.changes import Changes
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.erasing import Erasing
-from master_service.usecase.escalation.ports import Handler
 from master_service.usecase.escalation.tasks import Tasks
 from master_service.usecase.forks import Forks
 from master_service.usecase.images import Images
@@ -83,12 +72,10 @@ from master_service.usecase.inspection import Inspection
 from master_service.usecase.keyless import Keyless
 from master_service.usecase.keys import Keys
 from master_service.usecase.leases import Leases
-from master_service.usecase.offloading import Offloading
 from master_service.usecase.pools import Pools
 from master_service.usecase.ports.runtime import Runtime
 from master_service.usecase.ports.stores import Replicas
 from master_service.usecase.reconciler import Reconciler
-from master_service.usecase.room_keeper import RoomKeeper
 from master_service.usecase.sandboxes import Sandboxes
 from master_service.usecase.supervision.backends import Backends
 from master_service.usecase.supervision.events import EventCollector
@@ -113,27 +100,8 @@ from sandward.wire.home import ADDRESS_FILE, ESCALATION_ADDRESS_FILE
 from sandward.wire.serving import build_server
 from sandward.wire.telemetry import Providers, providers
 
-# Makes a built-in agent from its settings, the master's address, and what gives a tenant's service key.
-BuiltIns: TypeAlias = Callable[[Mapping[str, Any], str, Callable[[str], str]], LocalCode]
-
-_COLLECT_INTERVAL_SECONDS = 1
-_STARTUP_RECONCILE_SECONDS = 5
 _SHUTDOWN_GRACE_SECONDS = 2
-_RESERVE_INTERVAL_SECONDS = _UPLOAD_INTERVAL_SECONDS = 5
 _YOUNG_OBJECTS = 20_000
-_MASTER_SOCKET = "master.sock"
-
-
-@dataclass(frozen=True)
-class _Common:
-    home: Path
-    config: Config
-    database: Database
-    mint: TokenMint
-    authenticator: Authenticator
-    recorder: Recorder
-    stack: contextlib.AsyncExitStack
-    jobs: Jobs
 
 
 @contextlib.asynccontextmanager
@@ -171,9 +139,9 @@ async def running_service(
         exporting = contextlib.ExitStack()
         stack.push_async_callback(asyncio.to_thread, exporting.close)
         telemetry = exporting.enter_context(providers(f"sandward-{role}", config.metrics_listen))
-        common = _Common(home, config, database, mint, authenticator, Recorder(telemetry), stack, Jobs(stack))
+        common = Common(home, config, database, mint, authenticator, Recorder(telemetry), stack, Jobs(stack))
 
-        escalation = await _escalation(common, built_ins(telemetry))
+        escalation = await build_escalation(common, built_ins(telemetry))
         servicers: dict[ServiceDescriptor, object] = {
             escalation_pb2.DESCRIPTOR.services_by_name["EscalationService"]: escalation
         }
@@ -182,7 +150,7 @@ async def running_service(
         status = health.Health(database, common.jobs, (each.full_name for each in servicers))
         server = await build_server(servicers, tracing_interceptors(telemetry.tracers), status.servicer)
         await common.jobs.repeat("health", status.look, health.INTERVAL_SECONDS)
-        socket = home / ("escalation.sock" if only_escalation else _MASTER_SOCKET)
+        socket = home / ("escalation.sock" if only_escalation else MASTER_SOCKET)
         addresses = listen(
             server, config, socket_address(home, socket) if is_first else None, only_escalation
         )
@@ -202,7 +170,7 @@ async def running_service(
 
 
 async def _master(
-    common: _Common, installation: str, config_path: Path | None, replicas: Replicas, tasks: Tasks
+    common: Common, installation: str, config_path: Path | None, replicas: Replicas, tasks: Tasks
 ) -> dict[ServiceDescriptor, object]:
     config, mint, clock = common.config, common.mint, time.time
     callers, keys = Callers(common.authenticator), common.authenticator.store
@@ -254,45 +222,20 @@ async def _master(
     recorder.gauge("sandward.sandboxes.active", "", census.live_sandboxes)
     recorder.gauge("sandward.ticket.oldest_age", "s", lambda: census.oldest_ticket_age(clock()))
 
-    jobs, interval = common.jobs, config.reconcile_interval
-    orphan_sweeps = {each.name: functools.partial(reconciler.remove_orphans, each) for each in runtimes}
-    first_pass: list[asyncio.Future[Any]] = [parts.tasks.start(each) for each in orphan_sweeps.values()]
-    with contextlib.suppress(Refusal):  # The database has gone since it was opened.
-        first_pass += await reconciler.sweep()
-        await erasing.sweep()
-    await jobs.start("growth on the disk", volumes.room.tell_of_growth)
-    await jobs.repeat(
-        "the reserve", lambda: asyncio.to_thread(volumes.room.reserve.fill), _RESERVE_INTERVAL_SECONDS
+    upkeep = Upkeep(
+        supervisors,
+        reconciler,
+        pools,
+        workspaces,
+        erasing,
+        approvals,
+        artifacts,
+        images,
+        chats,
+        volumes,
+        agents,
     )
-    await jobs.start("pools", pools.run)
-    await jobs.repeat("reconciliation", reconciler.sweep, interval)
-    for name, sweep in orphan_sweeps.items():
-        await jobs.repeat(f"orphans of {name}", sweep, interval)
-    await jobs.repeat("idle files", workspaces.expire, interval)
-    await jobs.repeat("erasures", erasing.sweep, interval)
-    await jobs.repeat("trash", volumes.purge, interval)
-    await jobs.repeat("unused images", images.collect, interval)
-    await jobs.repeat("collection", reconciler.collect, _COLLECT_INTERVAL_SECONDS)
-    await jobs.repeat("tickets", approvals.sweep, _COLLECT_INTERVAL_SECONDS)
-    await jobs.repeat("idle connections", agents.disconnect_idle, interval)
-    if isinstance(replicas, PostgresReplicas):
-        await jobs.repeat(
-            "replicas", functools.partial(_take_over, replicas, reconciler), _COLLECT_INTERVAL_SECONDS
-        )
-    await jobs.repeat("unfinished artifacts", artifacts.sweep, interval)
-    if storage.remote:
-        offloading = Offloading(chats, supervisors, storage.offload_after)
-        soon = min(interval, _UPLOAD_INTERVAL_SECONDS)
-        await jobs.repeat("uploads", offloading.upload, soon)
-        await jobs.repeat("uploads of artifacts", volumes.artifacts.upload, soon)
-        await jobs.repeat("removals from the remote store", volumes.purge_remote, soon)
-        await jobs.repeat("offloading", offloading.offload, interval)
-    if kept_for := config.retention:
-        await jobs.repeat("retention", lambda: forget_finished(common.database, clock() - kept_for), interval)
-    # One hung sandbox must not keep the master from serving.
-    await asyncio.wait(first_pass, timeout=_STARTUP_RECONCILE_SECONDS)
-    # By now it knows the running sandboxes, one of which may have filled the disk while no master ran.
-    await jobs.start("room on the disk", RoomKeeper(volumes, supervisors).run)
+    await upkeep.start(common)
     return {
         sandbox_pb2.DESCRIPTOR.services_by_name["SandboxService"]: SandboxServicer(
             callers,
@@ -332,7 +275,7 @@ async def _join(
 ) -> Replicas:
     if not database.can_be_shared:
         return Alone()
-    local = [each for each in config.backends or ["process"] if each != "kubernetes"]
+    local = local_among(config.backends or ["process"])
     replicas = stack.enter_context(
         contextlib.closing(PostgresReplicas(database, mint.fingerprint, list(local)))
     )
@@ -340,13 +283,8 @@ async def _join(
     return replicas
 
 
-async def _take_over(replicas: PostgresReplicas, reconciler: Reconciler) -> None:
-    if await replicas.look():
-        await reconciler.sweep()
-
-
 async def _backends(
-    common: _Common, installation: str, setup: HostSetup, agents: GrpcAgentLink
+    common: Common, installation: str, setup: HostSetup, agents: GrpcAgentLink
 ) -> tuple[list[Runtime], LocalVolumes]:
     runtimes, config = build_runtimes(common.home, installation, setup), common.config
     bucket = open_bucket(config.storage.remote) if config.storage.remote else None
@@ -365,58 +303,3 @@ async def _backends(
     return [*runtimes, runtime], ClusterVolumes(
         *local, cluster, installation, settings, config.storage.checkpoint_bytes
     )
-
-
-async def _escalation(common: _Common, built_ins: BuiltIns) -> EscalationServicer:
-    config = common.config.escalation
-    master = config.master_address or socket_address(common.home, common.home / _MASTER_SOCKET)
-    agents: dict[str, tuple[Handler, AgentLimits]] = {}
-    own = {name: tenant.escalation for name, tenant in common.config.tenants.items()}
-    resetting = {
-        (tenant, name)
-        for tenant in common.authenticator.tenants
-        for name, chain in (config.chains | (own[tenant].chains if tenant in own else {})).items()
-        if chain.reset_files
-    }
-    pools = config.agents | {
-        own_pool(tenant, name): agent for tenant, each in own.items() for name, agent in each.agents.items()
-    }
-    for name, agent in pools.items():
-        handler: Handler
-        if agent.kind == "grpc":
-            lender = (
-                cast(Lender, built_ins({"kind": "lease"}, master, common.mint.handler_token))
-                if agent.lease
-                else None
-            )
-            handler = await common.stack.enter_async_context(
-                contextlib.aclosing(RemoteHandler(agent, lender))
-            )
-        else:
-            handler = LocalHandler(built_ins(agent.model_dump(), master, common.mint.handler_token))
-        if resetting:
-            reset = built_ins({"kind": "reset"}, master, common.mint.handler_token)
-            handler = ResettingHandler(handler, LocalHandler(reset), resetting)
-        agents[name] = (TracedHandler(handler, common.recorder), agent.limits())
-    if resetting or any(agent.kind != "grpc" or agent.lease for agent in pools.values()):
-        for tenant in common.authenticator.tenants:
-            await common.authenticator.install_for_handlers(tenant, common.mint.handler_token(tenant))
-    tasks = build_engine(
-        common.database,
-        config.domain_chains(),
-        agents,
-        config.claim_ttl,
-        config.log_file,
-        observer=common.recorder.task_transition,
-        quotas={name: tenant.quotas for name, tenant in common.config.domain_tenants().items()},
-        own_chains={name: each.domain_chains() for name, each in own.items()},
-    )
-    census = Census(common.database, common.authenticator.tenants)
-    common.recorder.gauge("sandward.task.oldest_age", "s", lambda: census.oldest_task_age(time.time()))
-    queues = {
-        tenant: [*config.agents, *(own[tenant].agents if tenant in own else ())] for tenant in census.tenants
-    }
-    common.recorder.gauge(
-        "sandward.task.queue_depth", "", lambda: census.queue_depths(queues), ("tenant", "handler", "state")
-    )
-    return EscalationServicer(Callers(common.authenticator), tasks)

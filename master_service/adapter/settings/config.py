@@ -4,7 +4,7 @@ import ipaddress
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
@@ -13,15 +13,23 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from master_service.adapter.egress.parent_proxy import ParentProxy
 from master_service.adapter.escalation.config import ChainsConfig, EscalationConfig
 from master_service.adapter.grpc.policy_message import policy_from_message
-from master_service.adapter.runtime.kubernetes.settings import KubernetesConfig
-from master_service.adapter.runtime.setup import DockerSettings, HostSetup
+from master_service.adapter.runtime.config import BackendsConfig
+from master_service.adapter.runtime.setup import HostSetup
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
 from master_service.domain.paths import DEPS, overlap
 from master_service.domain.policy import Policy
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import Lifetimes
 from sandward.wire.boot import TOOLS, AgentSettings
-from sandward.wire.config_types import ExistingPath, Folder, Seconds, Section, Size, describe_problems
+from sandward.wire.config_types import (
+    ExistingPath,
+    Folder,
+    Seconds,
+    Section,
+    Size,
+    comma_separated,
+    describe_problems,
+)
 from sandward.wire.documents import read_document
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.policy_file import parse_policy
@@ -42,22 +50,6 @@ def _address(value: str) -> str:
     if not match or int(match[2]) > 65535:
         raise ValueError(f"{value!r} must be host:port")
     return match[0]
-
-
-def _comma_separated(value: object) -> object:
-    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
-
-
-def _engine_address(value: str) -> str:
-    if not value.startswith("unix:///"):
-        raise ValueError("must be unix:///PATH: the engine and the master have to share their files")
-    return value
-
-
-def _own_network(value: str) -> str:
-    if value in ("host", "none") or value.startswith("container:"):
-        raise ValueError("must be a network that gives each container an address of its own")
-    return value
 
 
 def _proxy_url(value: pydantic.SecretStr) -> pydantic.SecretStr:
@@ -81,11 +73,7 @@ def _profile(document: object) -> Policy:
     return policy
 
 
-Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(_comma_separated)]
-Backend = Annotated[
-    Literal["process", "docker", "kubernetes"], BeforeValidator(lambda name: str(name).lower())
-]
-Backends = Annotated[list[Backend], BeforeValidator(_comma_separated), Field(min_length=1)]
+Addresses = Annotated[list[Annotated[str, AfterValidator(_address)]], BeforeValidator(comma_separated)]
 
 
 class TlsConfig(Section):
@@ -106,17 +94,6 @@ class SandboxAgentConfig(Section):
     report_bytes: Annotated[Size, Field(ge=256, le=512 * 1024)] = AgentSettings.report_bytes
     report_lines: Annotated[int, Field(ge=1)] = AgentSettings.report_lines
     audit_buffer_bytes: Annotated[Size, Field(ge=4096, le=32 * 2**20)] = AgentSettings.audit_buffer_bytes
-
-
-class DockerConfig(Section):
-    """What is left out has the default of DockerSettings."""
-
-    host: Annotated[str, AfterValidator(_engine_address)] | None = None
-    image: str | None = None
-    network: Annotated[str, AfterValidator(_own_network)] | None = None
-    virtualized_runtime: str | None = None
-    in_container: bool | None = None
-    timeout: Seconds | None = None
 
 
 class StorageConfig(Section):
@@ -149,7 +126,9 @@ class TenantConfig(Section):
     forbid_self_approval: bool = False
 
 
-class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True):
+class Config(
+    BaseSettings, BackendsConfig, env_prefix="SANDWARD_", env_nested_delimiter="__", env_ignore_empty=True
+):
     listen: Annotated[Addresses | None, NoDecode] = None
     gateway_listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7480"
     e2b_listen: Annotated[str, AfterValidator(_address)] | None = None
@@ -159,10 +138,7 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
     database_url: pydantic.SecretStr | None = None
     metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
     gateway_metrics_listen: Annotated[str, AfterValidator(_address)] | None = None
-    backends: Annotated[Backends | None, NoDecode] = None
     fork_agents: bool = True
-    docker: DockerConfig | None = None
-    kubernetes: KubernetesConfig | None = None
     storage: StorageConfig = StorageConfig()
     egress: EgressConfig = EgressConfig()
     deps_dir: Folder | None = None
@@ -197,8 +173,6 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
                 raise ValueError(
                     f"{key}: {address} would carry API keys in clear; set tls, or allow_plaintext"
                 )
-        if self.kubernetes and self.backends is None:
-            self.backends = ["kubernetes"]
         if self.backends == ["kubernetes"] and (self.deps_dir or self.tools_dir):
             raise ValueError(
                 "deps_dir, tools_dir: a pod can't mount them; put /opt/deps and /opt/tools in its image"
@@ -240,19 +214,17 @@ class Config(BaseSettings, Section, env_prefix="SANDWARD_", env_nested_delimiter
 
 def host_setup(home: Path, config_path: Path | None, config: Config) -> HostSetup:
     shared = {DEPS: config.deps_dir, TOOLS: config.tools_dir}
-    secret_files = (config.tls and config.tls.key, config.kubernetes and config.kubernetes.kubeconfig)
     parent_proxy = config.egress.parent_proxy
-    return HostSetup(
-        state_paths=tuple(str(path) for path in (home, config_path, *secret_files) if path),
+    setup = HostSetup(
+        state_paths=tuple(str(path) for path in (home, config_path, config.tls and config.tls.key) if path),
         shared_folders={inside: str(folder) for inside, folder in shared.items() if folder},
         agent=AgentSettings(**config.agent.model_dump()),
         cache=home,
         tmp_bytes=config.storage.tmp_bytes,
         fork_agents=config.fork_agents,
-        backends=tuple(config.backends) if config.backends else None,
-        docker=DockerSettings(**config.docker.model_dump(exclude_none=True)) if config.docker else None,
         parent_proxy=parent_proxy.get_secret_value() if parent_proxy else None,
     )
+    return config.with_backends(setup)
 
 
 def load_config(path: Path | None) -> Config:

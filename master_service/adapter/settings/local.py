@@ -6,6 +6,7 @@ from pathlib import Path
 
 from master_service.adapter.grpc.policy_message import policy_from_message, policy_to_message
 from master_service.adapter.host.paths import LocalPaths
+from master_service.adapter.runtime.backends import build_runtimes, local_among
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.volumes.images.folders import image_finder
 from master_service.domain.identity import DEFAULT_TENANT, Tenant
@@ -30,7 +31,7 @@ def local_settings(home: Path, config_path: Path | None) -> tuple[HostSetup, dic
 
     config = load_config(config_path)
     setup = host_setup(home, config_path, config)
-    on_this_host = tuple(each for each in setup.backends or () if each != "kubernetes")
+    on_this_host = local_among(setup.backends or ())
     return dataclasses.replace(setup, backends=on_this_host or None), config.domain_tenants()
 
 
@@ -41,9 +42,6 @@ def effective_policy(home: Path, config_path: Path | None, requested: Policy) ->
 
 
 def local_admission(home: Path, config_path: Path | None) -> Admission:
-    # The rest works on macOS too.
-    from master_service.adapter.runtime.backends import build_runtimes
-
     setup, tenants = local_settings(home, config_path)
     return Admission(
         tenants, build_runtimes(home, "", setup), LocalPaths(), setup.private_paths, image_finder(home)
