@@ -1,4 +1,4 @@
-"""The README's first screen and the guides work from a checkout. tests/install runs the guides as installed."""
+"""The README's first screen and the guides work from a checkout. tests/install has them as installed."""
 
 import sys
 from pathlib import Path
