@@ -101,6 +101,12 @@ def test_the_readme_runs_a_projects_tests(terminal, scratch):
     assert "Ran 3 tests" in terminal.paste(shell_example("README.md", "sandward run"))
 
 
+def test_a_chats_sandbox_is_made_used_and_removed(terminal, reader, scratch):
+    shutil.copytree(CHECKOUT / "examples/textstats", scratch / "examples/textstats")
+    assert re.search(r"\d+ textstats.py", terminal.paste(shell_example("docs/cli.md", "sandward create")))
+    assert "my-chat" not in live_chats(reader)
+
+
 def test_a_project_is_tested_with_dev(terminal, scratch):
     shutil.copytree(CHECKOUT / "examples/textstats", scratch / "examples/textstats")
     assert "Ran 3 tests" in terminal.paste(shell_example("docs/dev.md", "--dev"))
