@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BASELINE := tests/compatibility/released.binpb
 # These extras are large, and go into their users' programs, never into a server.
 FRAMEWORKS := deepagents inspect openai-agents pydantic-ai
-MARKS ?= not long
+MARKS ?= not long and not engine
 CONFORMANCE := tests/sandbox $(addprefix tests/gate/,test_approvals.py test_audit.py test_command_line.py)
 # What depends most on how a sandbox was launched. `make test-launches` alone runs all of the suite.
 CORE_CONFORMANCE := $(addprefix tests/sandbox/test_,execution.py isolation.py limits.py system.py)
@@ -49,7 +49,7 @@ dist: wheels  ## Put Sandward's wheel in dist/, beside all that it and its extra
 	$(BIN)/pip wheel --quiet --no-index --find-links dist --no-deps --wheel-dir dist .
 
 test: test-setup  ## Run the tests, on real sandboxes
-	$(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)" $(ARGS)
+	TEST_OWNER=$$PPID $(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-all:  ## The same and more, beside a private Docker engine and cluster, so that none is skipped; needs root
 	tests/hosts/with-docker.sh $(MAKE) test test-install test-e2b test-frameworks test-launches test-kubernetes test-chaos \

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from master_service.adapter.host.trees import remove_tree
 from sandward import handlers
+from tests.support import janitor
 from tests.support.engine import BACKENDS, engine_address
 from tests.support.masters import CHECKOUT, LAUNCH, DeployedMaster, Master
 from tests.support.postgres import IMAGE, new_database
@@ -21,6 +21,29 @@ from tests.support.s3 import S3Server
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 os.environ["PATH"] += f"{os.pathsep}{CHECKOUT}/.tools/bin"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        stack = contextlib.ExitStack()
+        stack.enter_context(janitor.watching(os.environ.pop("TEST_OWNER", None)))
+        config.add_cleanup(stack.close)
+        # Shorter than pytest's own choice, for the sake of sockets' paths.
+        config.option.basetemp = config.option.basetemp or str(janitor.run_folder() / "pytest")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks what shows by its parameters or fixtures that it needs an engine, before `-m` is applied."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if (
+            parameters.get("backend") in ("docker", "gvisor", "kubernetes")
+            or parameters.get("database_url") == "postgresql"
+            or {"postgres", "s3"} & set(item.fixturenames)
+        ):
+            item.add_marker("engine")
 
 
 def pytest_generate_tests(metafunc):
@@ -52,13 +75,13 @@ def scratch_folder():
     try:
         yield folder
     finally:
-        remove_tree(folder)
+        janitor.discard(folder)
 
 
 @contextlib.contextmanager
-def serving(config=None, **options):
-    with scratch_folder() as folder, contextlib.closing(Master(folder, config, **options).start()) as master:
-        yield master
+def serving(config=None, *, own_code=False, **options):
+    with scratch_folder() as folder, contextlib.closing(Master(folder, config, **options)) as master:
+        yield (master if own_code else master.sharing_code()).start()
 
 
 @pytest.fixture
@@ -82,7 +105,9 @@ def shared_master():
             return DeployedMaster(
                 stack.enter_context(scratch_folder()), "gated" if options.get("gated") else "default"
             )
-        return stack.enter_context(serving({"tools_dir": tools_dir}, backend=backend, **options))
+        return stack.enter_context(
+            serving({"tools_dir": tools_dir}, backend=backend, own_code=True, **options)
+        )
 
     with contextlib.ExitStack() as stack:
         yield start

@@ -20,6 +20,8 @@ if runsc=$(command -v runsc); then
 fi
 echo "{\"deprecated-key-path\": \"$state/key.json\", \"dns\": [\"127.0.0.1\"], \"runtimes\": $runtimes}" >"$state/daemon.json"
 
+# A test may restart the engine, which must outlive that run: see tests/support/janitor.py.
+ulimit -S -m hard
 setsid nsenter --net="/run/netns/$name" env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin \
   dockerd --config-file "$state/daemon.json" --host "$DOCKER_HOST" --pidfile "$state/docker.pid" \
   --data-root "$state/docker-data" --exec-root "$state/docker-exec" --cgroup-parent "/$name" \

@@ -1,6 +1,5 @@
 """A real master in a process of its own, as the tests' user or as an ordinary one."""
 
-import atexit
 import contextlib
 import functools
 import os
@@ -15,9 +14,8 @@ from pathlib import Path
 import yaml
 from docker.errors import NotFound
 
-from master_service.adapter.host.trees import remove_tree
 from sandward.client import Client
-from tests.support import cluster
+from tests.support import cluster, janitor
 from tests.support.engine import containers_of, engine, engine_address, engine_socket
 from tests.support.images import Layout, debian
 from tests.support.processes import end_agents
@@ -63,7 +61,6 @@ def link_debian(home, *, ordinary_user):
 @functools.cache
 def _home_with_debian(ordinary_user):
     master = Master(folder := Path(tempfile.mkdtemp(prefix="sw-")), ordinary_user=ordinary_user)
-    atexit.register(remove_tree, folder)
     user = "root" if LAUNCH == "image-as-root" else ""
     source = Layout(folder / "layout").add("1", debian().read_bytes(), compression="", User=user)
     master.cli("images", "pull", source, "--name", "debian").check_returncode()
@@ -135,6 +132,17 @@ class Master:
         if self.ordinary_user and os.geteuid() == 0:
             subprocess.run(["chown", "-hR", f"{ORDINARY_UID}:{ORDINARY_UID}", path], check=True)
         return path
+
+    def sharing_code(self):
+        """Most masters keep one copy of the agent's code between them, as each would take 6,000 files."""
+        if self.backend == "process" and "PYTHONPATH" not in self.env:
+            (shared := janitor.run_folder() / f"code-{self.ordinary_user:d}").mkdir(exist_ok=True)
+            self.home.mkdir(0o700, parents=True, exist_ok=True)
+            (self.home / "code").symlink_to(shared)
+            if self.ordinary_user and os.geteuid() == 0:
+                os.chown(shared, ORDINARY_UID, ORDINARY_UID)
+            self.give(self.folder)
+        return self
 
     def command(self, *words):
         argv = [*SANDWARD, *map(str, words)]
