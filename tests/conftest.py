@@ -79,9 +79,11 @@ def scratch_folder():
 
 
 @contextlib.contextmanager
-def serving(config=None, *, own_code=False, **options):
-    with scratch_folder() as folder, contextlib.closing(Master(folder, config, **options)) as master:
-        yield (master if own_code else master.sharing_code()).start()
+def serving(config=None, **options):
+    with scratch_folder() as folder:
+        master = Master(folder, config, **options).start()
+        with master.inheriting_code(), contextlib.closing(master):
+            yield master
 
 
 @pytest.fixture
@@ -105,9 +107,7 @@ def shared_master():
             return DeployedMaster(
                 stack.enter_context(scratch_folder()), "gated" if options.get("gated") else "default"
             )
-        return stack.enter_context(
-            serving({"tools_dir": tools_dir}, backend=backend, own_code=True, **options)
-        )
+        return stack.enter_context(serving({"tools_dir": tools_dir}, backend=backend, **options))
 
     with contextlib.ExitStack() as stack:
         yield start

@@ -114,7 +114,7 @@ def test_an_upgrade_in_place_reaches_no_agent_until_the_master_is_restarted(new_
 
 
 def test_a_copy_that_was_removed_is_made_again(new_master):
-    master = new_master(own_code=True)
+    master = new_master()
     with master.client() as client:
         client.create("first")
         shutil.rmtree(master.home / "code")
@@ -122,7 +122,8 @@ def test_a_copy_that_was_removed_is_made_again(new_master):
 
 
 def test_with_no_place_for_a_copy_sandboxes_still_start_and_the_log_says_so(new_master):
-    master = new_master(own_code=True)
+    master = new_master()
+    shutil.rmtree(master.home / "code", ignore_errors=True)
     (master.home / "code").touch()
     with master.client() as client:
         assert "sandbox" in sh(client.create("c"), READ)

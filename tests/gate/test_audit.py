@@ -49,23 +49,21 @@ def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_
         eventually(lambda: audit(client, "c", 1)[-1].kind == "gap")
 
 
-@pytest.mark.parametrize(
-    ("tampering", "naming"),
-    [
-        ("UPDATE audit_records SET details = '{}' WHERE sequence = 2", b"broken at record 2"),
-        ("DELETE FROM audit_records WHERE sequence = 3", b"broken at record 3"),
-        ("DELETE FROM audit_records WHERE sequence > 3", b"cut short"),
-    ],
-)
 @pytest.mark.on_host
-def test_verify_finds_tampering(new_master, tampering, naming):
+def test_verify_finds_tampering(new_master):
     master = new_master()
     with master.client() as client, client.create("c") as sandbox:
         sh(sandbox, "true")
         sh(sandbox, "echo чат")
     intact = master.cli("audit", "verify")
     assert intact.returncode == 0 and intact.stdout.startswith(b"5 records")
-    with sqlite3.connect(master.home / "master.db") as database:
-        database.execute(tampering)
-    broken = master.cli("audit", "verify", "--head", intact.stdout.split()[-1].decode())
-    assert broken.returncode == 1 and naming in broken.stderr
+    # Each is earlier in the chain than the last, and so is the first that is found.
+    for tampering, naming in [
+        ("DELETE FROM audit_records WHERE sequence > 4", b"cut short"),
+        ("DELETE FROM audit_records WHERE sequence = 3", b"broken at record 3"),
+        ("UPDATE audit_records SET details = '{}' WHERE sequence = 2", b"broken at record 2"),
+    ]:
+        with sqlite3.connect(master.home / "master.db") as database:
+            database.execute(tampering)
+        broken = master.cli("audit", "verify", "--head", intact.stdout.split()[-1].decode())
+        assert broken.returncode == 1 and naming in broken.stderr

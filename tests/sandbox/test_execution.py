@@ -65,21 +65,21 @@ def test_input_can_follow(sandbox):
         process.write("late")
 
 
-@pytest.mark.parametrize(
-    ("command", "options", "outcome", "code", "message"),
-    [
-        ("exit 127", {}, "exited", 127, ""),
-        (["no-such-program"], {}, "failed_to_start", 127, "no-such-program: command not found"),
-        (["/etc/passwd"], {}, "failed_to_start", 126, "Permission denied"),
-        (["true"], {"cwd": "missing"}, "failed_to_start", 127, "cwd /workspace/missing"),
-        (["sleep", "300"], {"timeout": 0.1}, "timed_out", 124, "timed out after 0.1 s"),
-        (["python3", "-c", "import os; os.abort()"], {}, "signaled", 134, "signal 6"),
-    ],
-)
-def test_outcomes_differ(sandbox, command, options, outcome, code, message):
-    done = sandbox.execute(command, **options).wait()
-    assert (done.outcome, done.exit_code) == (outcome, code)
-    assert message in done.action.result.message
+OUTCOMES = [
+    ("exit 127", {}, "exited", 127, ""),
+    (["no-such-program"], {}, "failed_to_start", 127, "no-such-program: command not found"),
+    (["/etc/passwd"], {}, "failed_to_start", 126, "Permission denied"),
+    (["true"], {"cwd": "missing"}, "failed_to_start", 127, "cwd /workspace/missing"),
+    (["sleep", "300"], {"timeout": 0.1}, "timed_out", 124, "timed out after 0.1 s"),
+    (["python3", "-c", "import os; os.abort()"], {}, "signaled", 134, "signal 6"),
+]
+
+
+def test_outcomes_differ(sandbox):
+    for command, options, outcome, code, message in OUTCOMES:
+        done = sandbox.execute(command, **options).wait()
+        assert (done.outcome, done.exit_code) == (outcome, code), command
+        assert message in done.action.result.message
 
 
 def test_a_closed_pipe_ends_its_writer(sandbox):
@@ -198,24 +198,24 @@ def test_live_actions_are_limited(new_master):
         assert sh(sandbox, "echo ok") == "ok\n"
 
 
-@pytest.mark.parametrize(
-    ("command", "options", "naming"),
-    [
-        ("", {}, "either argv or script"),
-        ([""], {}, "name is empty"),
-        (["echo", "a\0b"], {}, "argv: holds a NUL"),
-        pytest.param("#" * 200_000, {}, "script: is 200000 bytes long", id="long script"),
-        ("true", {"env": {"A=B": "c"}}, "env: 'A=B'"),
-        (["echo", *["x" * 100_000] * 16], {}, "argv: is"),
-        ("true", {"timeout": -1}, "timeout: must be positive"),
-        ("true", {"cwd": "x" * 5000}, "cwd: is 5000 bytes"),
-        ("true", {"request_id": "r" * 129}, "request_id: is 129 bytes"),
-    ],
-)
-def test_bad_requests_are_refused_and_start_nothing(sandbox, command, options, naming):
-    with refused(InvalidArgumentError, "INVALID_FIELD", naming):
-        sandbox.execute(command, **options)
-    assert sandbox.list_actions() == []
+BAD_REQUESTS = [
+    ("", {}, "either argv or script"),
+    ([""], {}, "name is empty"),
+    (["echo", "a\0b"], {}, "argv: holds a NUL"),
+    ("#" * 200_000, {}, "script: is 200000 bytes long"),
+    ("true", {"env": {"A=B": "c"}}, "env: 'A=B'"),
+    (["echo", *["x" * 100_000] * 16], {}, "argv: is"),
+    ("true", {"timeout": -1}, "timeout: must be positive"),
+    ("true", {"cwd": "x" * 5000}, "cwd: is 5000 bytes"),
+    ("true", {"request_id": "r" * 129}, "request_id: is 129 bytes"),
+]
+
+
+def test_bad_requests_are_refused_and_start_nothing(sandbox):
+    for command, options, naming in BAD_REQUESTS:
+        with refused(InvalidArgumentError, "INVALID_FIELD", naming):
+            sandbox.execute(command, **options)
+        assert sandbox.list_actions() == []
 
 
 @pytest.mark.backends("process")

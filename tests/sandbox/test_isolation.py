@@ -183,14 +183,19 @@ def test_sandwards_code_stays_read_only_inside_a_workspace(master, chat):
             assert fails(sandbox, f"test -w {path}"), path
 
 
-@pytest.mark.parametrize(
-    "path", ["/proc/self/environ", "//proc/1/maps", "link", "folder/self/mem", "/dev/fd/../maps"]
-)
-def test_file_methods_refuse_proc(sandbox, path):
+WAYS_INTO_PROC = ["/proc/self/environ", "//proc/1/maps", "link", "folder/self/mem", "/dev/fd/../maps"]
+
+
+def test_file_methods_refuse_proc(sandbox):
     sh(sandbox, "ln -s /proc/self/maps link; ln -s /proc folder")
-    for call in (sandbox.files.read, sandbox.files.list_folder, lambda path: sandbox.files.write(path, "x")):
-        with refused(PermissionDeniedError, "PATH_FORBIDDEN", "/proc"):
-            call(path)
+    for path in WAYS_INTO_PROC:
+        for call in (
+            sandbox.files.read,
+            sandbox.files.list_folder,
+            lambda each: sandbox.files.write(each, "x"),
+        ):
+            with refused(PermissionDeniedError, "PATH_FORBIDDEN", "/proc"):
+                call(path)
 
 
 @pytest.mark.backends("process", "docker")  # gVisor has no RENAME_EXCHANGE.

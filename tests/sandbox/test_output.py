@@ -14,14 +14,15 @@ pytestmark = pytest.mark.backends()
 NUMBERS = b"".join(b"%d\n" % number for number in range(1, 300_001))
 
 
-@pytest.mark.parametrize(
-    "data", [b"\n\n\n", b"a\r\nb\r\n", b"no newline", bytes(range(256)), b"\xff\xfe", b""]
-)
-def test_output_is_exact_live_and_on_replay(sandbox, data):
-    done = sandbox.execute("tee /dev/stderr", stdin=data).wait()
-    replay = sandbox.attach(done.action.action_id).wait()
-    assert done.stdout == done.stderr == replay.stdout == replay.stderr == data
-    assert replay.action.result == done.action.result
+AWKWARD_OUTPUTS = [b"\n\n\n", b"a\r\nb\r\n", b"no newline", bytes(range(256)), b"\xff\xfe", b""]
+
+
+def test_output_is_exact_live_and_on_replay(sandbox):
+    for data in AWKWARD_OUTPUTS:
+        done = sandbox.execute("tee /dev/stderr", stdin=data).wait()
+        replay = sandbox.attach(done.action.action_id).wait()
+        assert done.stdout == done.stderr == replay.stdout == replay.stderr == data
+        assert replay.action.result == done.action.result
 
 
 def test_the_text_view_joins_a_split_character(sandbox):

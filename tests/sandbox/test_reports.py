@@ -54,18 +54,18 @@ def test_long_output_is_reduced_and_the_rest_can_be_read(sandbox):
     assert read == "".join(lines)
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "yes Ж | tr -d '\\n' | head -c 3000000",
-        "yes $(printf %05000d 1) | head -999",
-        "head -c 3M /dev/urandom",
-    ],
-)
-def test_reports_are_bounded_in_bytes(sandbox, script):
-    report = sandbox.run(script)
-    assert 0 < len(report.output.encode()) <= 16 * 1024 and report.omitted.size
-    assert "\ufffd" not in report.output[:100] or "binary" in report.output
+FLOODS = [
+    "yes Ж | tr -d '\\n' | head -c 3000000",
+    "yes $(printf %05000d 1) | head -999",
+    "head -c 3M /dev/urandom",
+]
+
+
+def test_reports_are_bounded_in_bytes(sandbox):
+    for script in FLOODS:
+        report = sandbox.run(script)
+        assert 0 < len(report.output.encode()) <= 16 * 1024 and report.omitted.size, script
+        assert "\ufffd" not in report.output[:100] or "binary" in report.output
 
 
 def test_statistics_cover_output_that_is_no_longer_retained(sandbox):

@@ -7,6 +7,8 @@ from tests.support.processes import eventually
 
 pytestmark = pytest.mark.backends()
 
+STATE = "mkdir -p sub; cd sub; declare x=1; export Y=2; f() { echo f$x$Y $PWD; }"
+
 
 @pytest.fixture
 def run(sandbox):
@@ -15,7 +17,13 @@ def run(sandbox):
     def run(script, **options):
         return sandbox.execute(script, shell="main", **options).wait()
 
-    run("mkdir sub; cd sub; declare x=1; export Y=2; f() { echo f$x$Y $PWD; }")
+    def anew():
+        """For the next of several cases, which share a sandbox as a container is slow to start."""
+        run("kill -9 $$")
+        run(STATE)
+
+    run(STATE)
+    run.anew = anew
     run.kept = lambda: run("f").text == "f12 /workspace/sub\n"
     return run
 
@@ -38,48 +46,51 @@ def test_argv_cwd_and_env_stay_text(run):
     assert run("echo ran", cwd="missing").stdout == b""
 
 
-@pytest.mark.parametrize(
-    ("script", "code", "stdout"),
-    [
-        ("cat <<EOF\na\tb $x!!\nEOF", 0, "a\tb 1!!\n"),
-        ("cat <<EOF\nnever ended", 2, ""),
-        ("echo 'open", 2, ""),
-        ("echo $(open", 2, ""),
-        ("cat <(if", 2, ""),
-        ("if true; then", 2, ""),
-        ("echo a \\", 0, "a\n"),
-        ("# only a comment", 0, ""),
-        (": ${unset:?}\necho went on", 1, ""),
-        ("cat; read line", 1, ""),
-        ("cat /dev/stdin; sleep 0.1; wc -c /dev/fd/0", 0, "0 /dev/fd/0\n"),
-        ("exec >/dev/null 2>&1 </dev/null; echo hidden", 0, ""),
-        ("set -n", 0, ""),
-        ("set -xvuC; trap 'echo noise' DEBUG; trap - DEBUG", 0, "noise\n"),
-        ("printf() { :; }; source() { :; }; IFS=0; PROMPT_COMMAND='echo x'; alias f=g", 0, ""),
-        ("return 3", 3, ""),
-        ("ulimit -n 64", 0, ""),
-        ("set -e; test -e absent && echo no", 1, ""),
-        pytest.param("echo " + "y" * 100_000 + " | wc -c", 0, "100001\n", id="long"),
-    ],
-)
-def test_awkward_commands_neither_hang_nor_cost_the_shell(run, script, code, stdout):
-    for _ in range(3 if code == 2 else 1):
+AWKWARD = [
+    ("cat <<EOF\na\tb $x!!\nEOF", 0, "a\tb 1!!\n"),
+    ("cat <<EOF\nnever ended", 2, ""),
+    ("echo 'open", 2, ""),
+    ("echo $(open", 2, ""),
+    ("cat <(if", 2, ""),
+    ("if true; then", 2, ""),
+    ("echo a \\", 0, "a\n"),
+    ("# only a comment", 0, ""),
+    (": ${unset:?}\necho went on", 1, ""),
+    ("cat; read line", 1, ""),
+    ("cat /dev/stdin; sleep 0.1; wc -c /dev/fd/0", 0, "0 /dev/fd/0\n"),
+    ("exec >/dev/null 2>&1 </dev/null; echo hidden", 0, ""),
+    ("set -n", 0, ""),
+    ("set -xvuC; trap 'echo noise' DEBUG; trap - DEBUG", 0, "noise\n"),
+    ("printf() { :; }; source() { :; }; IFS=0; PROMPT_COMMAND='echo x'; alias f=g", 0, ""),
+    ("return 3", 3, ""),
+    ("ulimit -n 64", 0, ""),
+    ("set -e; test -e absent && echo no", 1, ""),
+    ("echo " + "y" * 100_000 + " | wc -c", 0, "100001\n"),
+]
+
+
+def test_awkward_commands_neither_hang_nor_cost_the_shell(run):
+    for script, code, stdout in AWKWARD:
+        for _ in range(3 if code == 2 else 1):
+            done = run(script)
+            assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, stdout, False), (
+                script[:99],
+                done.stderr,
+            )
+        assert run.kept(), script[:99]
+        run.anew()
+
+
+ENDINGS = [("exit 4", 4), ("set -e; false; echo went on", 1), ("exec true", 0), ("kill -9 $$", 137)]
+
+
+def test_when_the_shell_ends_the_result_says_so(run):
+    for script, code in ENDINGS:
         done = run(script)
-        assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, stdout, False), (
-            done.stderr
-        )
-    assert run.kept()
-
-
-@pytest.mark.parametrize(
-    ("script", "code"),
-    [("exit 4", 4), ("set -e; false; echo went on", 1), ("exec true", 0), ("kill -9 $$", 137)],
-)
-def test_when_the_shell_ends_the_result_says_so(run, script, code):
-    done = run(script)
-    assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, "", True)
-    fresh = run("echo $x $PWD")
-    assert (fresh.text, fresh.action.result.shell_replaced) == ("/workspace\n", False)
+        assert (done.exit_code, done.text, done.action.result.shell_replaced) == (code, "", True), script
+        fresh = run("echo $x $PWD")
+        assert (fresh.text, fresh.action.result.shell_replaced) == ("/workspace\n", False)
+        run(STATE)
 
 
 def test_a_trace_shows_the_command_alone(run):
@@ -103,24 +114,28 @@ def test_a_shell_that_died_between_commands_is_reported(sandbox, run):
     assert (done.text, done.action.result.shell_replaced) == ("\n", True)
 
 
-@pytest.mark.parametrize(
-    "stuck",
-    [
-        "sleep 300",
-        "sleep 300 || touch wrong",
-        "setsid sleep 300 & wait",
-        "g() { while :; do :; done; touch wrong; }; g",
-        "trap '' INT; y=$(trap '' TERM; sleep 300)",
-        "sleep 300 | cat",
-        "read line",
-    ],
-)
-def test_a_timeout_drops_the_rest_of_the_command_and_keeps_the_shell(sandbox, run, stuck):
+STUCK = [
+    "sleep 300",
+    "sleep 300 || touch wrong",
+    "setsid sleep 300 & wait",
+    "g() { while :; do :; done; touch wrong; }; g",
+    "sleep 300 | cat",
+    "read line",
+    "trap '' INT; y=$(trap '' TERM; sleep 300)",  # Last, as its trap stays.
+]
+
+
+def test_a_timeout_drops_the_rest_of_the_command_and_keeps_the_shell(sandbox, run):
     run("tail -f /dev/null &")
-    done = run(f"echo begun; {stuck}\ntouch wrong", timeout=1, keep_stdin_open=True)
-    assert (done.outcome, done.text, done.action.result.shell_replaced) == ("timed_out", "begun\n", False)
-    assert run.kept() and run("ls").text == ""
-    eventually(lambda: workload(sandbox) == ["bash", "tail"])
+    for stuck in STUCK:
+        done = run(f"echo begun; {stuck}\ntouch wrong", timeout=1, keep_stdin_open=True)
+        assert (done.outcome, done.text, done.action.result.shell_replaced) == (
+            "timed_out",
+            "begun\n",
+            False,
+        ), stuck
+        assert run.kept() and run("ls").text == "", stuck
+        eventually(lambda: workload(sandbox) == ["bash", "tail"])
 
 
 def test_a_shell_that_cannot_be_interrupted_is_replaced(run):

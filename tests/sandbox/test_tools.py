@@ -70,23 +70,23 @@ def test_arguments_are_data(sandbox):
     assert sh(sandbox, "ls") == ""
 
 
-@pytest.mark.parametrize(
-    ("arguments", "naming"),
-    [
-        ("{", "not JSON"),
-        ("[]", "not of type 'object'"),
-        ("", "'path' is a required"),
-        ('{"path": 1}', "path: 1 is not of type"),
-        ('{"path": "a", "extra": 1}', "'extra'"),
-        ('{"path": "\\ud800"}', "not JSON"),
-        pytest.param("[" * 100_000, "not JSON", id="deep"),
-    ],
-)
+BAD_ARGUMENTS = [
+    ("{", "not JSON"),
+    ("[]", "not of type 'object'"),
+    ("", "'path' is a required"),
+    ('{"path": 1}', "path: 1 is not of type"),
+    ('{"path": "a", "extra": 1}', "'extra'"),
+    ('{"path": "\\ud800"}', "not JSON"),
+    ("[" * 100_000, "not JSON"),
+]
+
+
 @pytest.mark.on_host
-def test_bad_arguments_run_nothing(sandbox, arguments, naming):
-    with refused(InvalidArgumentError, "INVALID_TOOL_ARGUMENTS", naming):
-        sandbox.run(ToolCall(name="outline", arguments=arguments))
-    assert sandbox.list_actions() == []
+def test_bad_arguments_run_nothing(sandbox):
+    for arguments, naming in BAD_ARGUMENTS:
+        with refused(InvalidArgumentError, "INVALID_TOOL_ARGUMENTS", naming):
+            sandbox.run(ToolCall(name="outline", arguments=arguments))
+        assert sandbox.list_actions() == []
 
 
 @pytest.mark.on_host

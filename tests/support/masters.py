@@ -133,17 +133,6 @@ class Master:
             subprocess.run(["chown", "-hR", f"{ORDINARY_UID}:{ORDINARY_UID}", path], check=True)
         return path
 
-    def sharing_code(self):
-        """Most masters keep one copy of the agent's code between them, as each would take 6,000 files."""
-        if self.backend == "process" and "PYTHONPATH" not in self.env:
-            (shared := janitor.run_folder() / f"code-{self.ordinary_user:d}").mkdir(exist_ok=True)
-            self.home.mkdir(0o700, parents=True, exist_ok=True)
-            (self.home / "code").symlink_to(shared)
-            if self.ordinary_user and os.geteuid() == 0:
-                os.chown(shared, ORDINARY_UID, ORDINARY_UID)
-            self.give(self.folder)
-        return self
-
     def command(self, *words):
         argv = [*SANDWARD, *map(str, words)]
         groups = (
@@ -176,6 +165,22 @@ class Master:
             self.e2b_url = self.process.stdout.readline().split()[-1]
             self.config["e2b_listen"] = self.e2b_url.partition("://")[2]
         return self
+
+    @contextlib.contextmanager
+    def inheriting_code(self):
+        """It finds an earlier master's copy of the agent's code, 6,000 files, as after a restart."""
+        names = () if "PYTHONPATH" in self.env else ("code", "bundles")
+        shelves = {name: janitor.run_folder() / f"{name}-{self.ordinary_user:d}" for name in names}
+        for name, shelf in shelves.items():
+            for copy in shelf.glob("*"):
+                with contextlib.suppress(OSError):  # Another worker has taken it, or this master has one.
+                    copy.rename(self.home / name)
+                    break
+        yield
+        for name, shelf in shelves.items():
+            if (self.home / name).is_dir():
+                shelf.mkdir(exist_ok=True)
+                (self.home / name).rename(shelf / uuid.uuid4().hex)
 
     def kill(self, number=signal.SIGKILL):
         if self.process:
