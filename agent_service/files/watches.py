@@ -6,26 +6,22 @@ import contextlib
 import os
 import re
 import stat
-import struct
 from collections.abc import Iterator
 
 from agent_service.actions.path_text import as_text
-from agent_service.confine import libc
+from agent_service.confine import inotify
 from agent_service.files import paths
 from sandward.agent.v1.file_pb2 import FileEvent, ReadWatchResponse
 from sandward.wire.errors import Reason, Refusal
 
-_MODIFY, _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 2, 4, 64, 128, 256, 512
-_OVERFLOW, _IGNORED, _IS_FOLDER, _SKIP_UNLINKED = 0x4000, 0x8000, 0x40000000, 0x4000000
 _KINDS = {
-    _CREATE: FileEvent.KIND_CREATED,
-    _MOVED_TO: FileEvent.KIND_CREATED,
-    _MODIFY: FileEvent.KIND_WRITTEN,
-    _DELETE: FileEvent.KIND_DELETED,
-    _MOVED_FROM: FileEvent.KIND_MOVED_AWAY,
-    _ATTRIB: FileEvent.KIND_ATTRIBUTES_CHANGED,
+    inotify.CREATE: FileEvent.KIND_CREATED,
+    inotify.MOVED_TO: FileEvent.KIND_CREATED,
+    inotify.MODIFY: FileEvent.KIND_WRITTEN,
+    inotify.DELETE: FileEvent.KIND_DELETED,
+    inotify.MOVED_FROM: FileEvent.KIND_MOVED_AWAY,
+    inotify.ATTRIB: FileEvent.KIND_ATTRIBUTES_CHANGED,
 }
-_EVENT = struct.Struct("iIII")
 _DRAFT = re.compile(r"\.sandward-[0-9a-f]{16}")
 # The kernel's word for a draft that has no name yet.
 _NAMELESS = re.compile("#[0-9]+")
@@ -36,7 +32,7 @@ class Watch:
     def __init__(self, root: str, *, recursive: bool) -> None:
         self._root, self._recursive = root, recursive
         self._loop = asyncio.get_running_loop()
-        self._fd = libc.call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+        self._fd = inotify.new_instance()
         # By watch descriptor: the path below the root.
         self._folders: dict[int, str] = {}
         # Those that the next reader has not passed, the first of which has the number `_first`.
@@ -88,10 +84,8 @@ class Watch:
                         raise Refusal(
                             Reason.TOO_MANY_CHANGES, f"a watch covers at most {_MAX_FOLDERS} folders"
                         )
-                    mask = sum(_KINDS) | _SKIP_UNLINKED
-                    self._folders[
-                        libc.call("inotify_add_watch", self._fd, b"/proc/self/fd/%d" % fd, mask)
-                    ] = folder
+                    mask = sum(_KINDS) | inotify.SKIP_UNLINKED
+                    self._folders[inotify.add_watch(self._fd, fd, mask)] = folder
                     for name in os.listdir(fd) if self._recursive else ():
                         yield (path := os.path.join(folder, name))
                         if (
@@ -104,22 +98,19 @@ class Watch:
 
     def _take(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            data, at = os.read(self._fd, 65536), 0
-            while at < len(data):
-                watch, mask, cookie, length = _EVENT.unpack_from(data, at)
-                at += _EVENT.size + length
+            for event in inotify.read_events(self._fd):
                 try:
-                    self._translate(watch, mask, cookie, os.fsdecode(data[at - length : at].rstrip(b"\0")))
+                    self._translate(*event)
                 except (OSError, Refusal):
                     self._lost = True
                     self._news.set()
 
     def _translate(self, watch: int, mask: int, cookie: int, name: str) -> None:
-        if mask & _OVERFLOW:
+        if mask & inotify.OVERFLOW:
             raise OSError
-        if mask & _IGNORED:
+        if mask & inotify.IGNORED:
             self._folders.pop(watch, None)
-        if not name or watch not in self._folders or (mask & _ATTRIB and _NAMELESS.fullmatch(name)):
+        if not name or watch not in self._folders or (mask & inotify.ATTRIB and _NAMELESS.fullmatch(name)):
             return
         if _DRAFT.fullmatch(name):
             self._draft_moved = cookie
@@ -129,11 +120,11 @@ class Watch:
         if cookie and cookie == self._draft_moved:  # A file call has put a whole file in its place.
             self._note(path, FileEvent.KIND_ATTRIBUTES_CHANGED)  # It has set the mode and the times too.
             self._note(path, FileEvent.KIND_WRITTEN)
-        if self._recursive and mask & _IS_FOLDER and mask & _MOVED_FROM:
+        if self._recursive and mask & inotify.IS_FOLDER and mask & inotify.MOVED_FROM:
             self._folders = {
                 key: each for key, each in self._folders.items() if not f"{each}/".startswith(f"{path}/")
             }
-        if self._recursive and mask & _IS_FOLDER and mask & (_CREATE | _MOVED_TO):
+        if self._recursive and mask & inotify.IS_FOLDER and mask & (inotify.CREATE | inotify.MOVED_TO):
             for found in self._add(path):
                 if not _DRAFT.fullmatch(os.path.basename(found)):
                     self._note(found, FileEvent.KIND_CREATED)

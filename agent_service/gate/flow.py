@@ -20,7 +20,10 @@ _BRANCHES = ("elif_clause", "else_clause")
 
 
 class Flow:
-    """In each method, `stdin` is what a command would read: None if a caller may still write to it."""
+    """`run` finds the method for a node by the name of its type, such as `_if_statement`.
+
+    In each method, `stdin` is what a command would read: None if a caller may still write to it.
+    """
 
     def __init__(self, judge: Judging, script: Script) -> None:
         self._judge = judge

@@ -76,11 +76,9 @@ def _obey_metadata(kernel: Any, brought: str) -> None:
     execute, transform = kernel.shell_handlers["execute_request"], kernel.shell.transform_cell
 
     async def execute_request(stream: Any, ident: Any, request: Any) -> None:
-        code, python, env = (
-            request["content"]["code"],
-            request["metadata"]["python"],
-            request["metadata"]["env"],
-        )
+        code = request["content"]["code"]
+        python = request["metadata"]["python"]
+        env = request["metadata"]["env"]
         before = {name: os.environ.get(name) for name in env}
         try:
             kernel.shell.transform_cell = lambda cell: python if cell == code else transform(cell)

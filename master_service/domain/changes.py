@@ -4,6 +4,7 @@ import collections
 import functools
 import posixpath
 import re
+import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -45,6 +46,13 @@ class EntryType(IntEnum):
     DIRECTORY = 2
     SYMLINK = 3
     OTHER = 4
+
+    @staticmethod
+    def of_mode(mode: int) -> "EntryType":
+        return _TYPES.get(stat.S_IFMT(mode), EntryType.OTHER)
+
+
+_TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
 
 
 @dataclass(frozen=True)

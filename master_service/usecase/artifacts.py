@@ -54,10 +54,8 @@ class Artifacts:
         """With its token, and when that expires."""
         if ttl and ttl > _MAX_LINK_SECONDS:
             raise field_refusal("ttl", "a link lasts seven days at most")
-        artifact, expiry = (
-            await self.get(caller.tenant, artifact_id),
-            int(self.parts.clock() + (ttl or _LINK_SECONDS)) + 1,
-        )
+        artifact = await self.get(caller.tenant, artifact_id)
+        expiry = int(self.parts.clock() + (ttl or _LINK_SECONDS)) + 1
         await self.checkpoints.audit(
             caller, artifact.chat_id, "artifact", outcome="linked", artifact=artifact.id
         )

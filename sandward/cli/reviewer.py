@@ -10,7 +10,7 @@ import openai
 
 from sandward.cli.printing import warn
 from sandward.client import AsyncClient, FailedPreconditionError, InvalidArgumentError, NotFoundError
-from sandward.client.descriptions import describe_changes, describe_held
+from sandward.client.descriptions import describe_subject
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.text import visible, whole
 
@@ -82,9 +82,7 @@ class _Review:
             group.create_task(self._review(ticket))
 
     async def _review(self, ticket: Ticket) -> None:
-        shown = (
-            describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
-        )
+        shown = describe_subject(ticket)
         async with self._turns:
             if ticket.ticket_id not in self._pending:
                 return

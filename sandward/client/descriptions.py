@@ -76,8 +76,11 @@ def ticket_heading(ticket: Ticket) -> str:
 def describe_ticket(ticket: Ticket) -> str:
     if _is_erased(ticket):
         return f"{ticket_heading(ticket)}\n{_ERASED}\n"
-    held = describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
-    return f"{ticket_heading(ticket)}\n{held}{describe_explanation(ticket)}"
+    return f"{ticket_heading(ticket)}\n{describe_subject(ticket)}{describe_explanation(ticket)}"
+
+
+def describe_subject(ticket: Ticket) -> str:
+    return describe_changes(ticket.changes) if ticket.HasField("changes") else describe_held(ticket.action)
 
 
 def _is_erased(ticket: Ticket) -> bool:

@@ -24,10 +24,8 @@ class AgentCertificates:
 
     def issue(self, name: str) -> bytes:
         """A new key and its certificate. The name dies with its sandbox, so it needs no expiry."""
-        key, subject = (
-            ec.generate_private_key(ec.SECP256R1()),
-            x509.NameAttribute(x509.NameOID.COMMON_NAME, name),
-        )
+        key = ec.generate_private_key(ec.SECP256R1())
+        subject = x509.NameAttribute(x509.NameOID.COMMON_NAME, name)
         names = x509.SubjectAlternativeName([x509.DNSName(name)])
         certificate = self._signed(x509.Name([subject]), key, x509.random_serial_number(), names)
         return (

@@ -53,10 +53,8 @@ class EscalationServicer:
         )
 
     async def ListTasks(self, request: pb.ListTasksRequest, context: Context) -> pb.ListTasksResponse:
-        size, after = (
-            min(fields.page_size(request.page_size), _MAX_PAGE_SIZE),
-            fields.page_number(request.page_token),
-        )
+        size = min(fields.page_size(request.page_size), _MAX_PAGE_SIZE)
+        after = fields.page_number(request.page_token)
         found, number = await self.tasks.store.page(
             (await self.callers.of(context, Permission.READ)).tenant,
             [enum_member("states", TaskState, state) for state in request.states],
@@ -76,10 +74,8 @@ class EscalationServicer:
     async def WatchTasks(
         self, request: pb.WatchTasksRequest, context: Context
     ) -> AsyncIterator[pb.TaskEvent]:
-        caller, after = (
-            await self.callers.of(context, Permission.READ),
-            fields.whole_number("cursor", request.cursor or "0"),
-        )
+        caller = await self.callers.of(context, Permission.READ)
+        after = fields.whole_number("cursor", request.cursor or "0")
         transitions = self.tasks.watch(
             caller, _optional("task_id", request.task_id), after, steps=request.steps
         )

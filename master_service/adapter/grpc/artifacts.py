@@ -66,10 +66,8 @@ class ArtifactServicer:
     async def CreateArtifactLink(
         self, request: pb.CreateArtifactLinkRequest, context: Context
     ) -> pb.ArtifactLink:
-        caller, ttl = (
-            await self.callers.of(context, Permission.STEER_WORK),
-            fields.seconds("ttl", request.ttl),
-        )
+        caller = await self.callers.of(context, Permission.STEER_WORK)
+        ttl = fields.seconds("ttl", request.ttl)
         artifact, token, expiry = await self.artifacts.link(caller, _id(request.artifact_id), ttl)
         name = quote(posixpath.basename(artifact.path), safe="")
         return pb.ArtifactLink(path=f"/api/v1/links/{token}/{name}", expire_time=timestamp(expiry))

@@ -45,10 +45,8 @@ class ChatServicer:
         return _message(await self.directory.get(caller.tenant, chat_id), chat_id)
 
     async def UpdateChat(self, request: pb.UpdateChatRequest, context: Context) -> pb.Chat:
-        caller, chat_id = (
-            await self.callers.of(context, Permission.STEER_WORK),
-            fields.chat_id(request.chat_id),
-        )
+        caller = await self.callers.of(context, Permission.STEER_WORK)
+        chat_id = fields.chat_id(request.chat_id)
         named = set(request.update_mask.paths) or {each for each in _SETTABLE if getattr(request, each)}
         if not named.issubset(_SETTABLE):
             raise field_refusal("update_mask", "may name only title and labels")
@@ -60,10 +58,8 @@ class ChatServicer:
         return _message(chat, chat_id)
 
     async def ResetChat(self, request: pb.ResetChatRequest, context: Context) -> pb.Chat:
-        caller, chat_id = (
-            await self.callers.of(context, Permission.STEER_WORK),
-            fields.chat_id(request.chat_id),
-        )
+        caller = await self.callers.of(context, Permission.STEER_WORK)
+        chat_id = fields.chat_id(request.chat_id)
         return _message(await self.directory.reset(caller.tenant, chat_id, self.clock()), chat_id)
 
     async def EraseChat(self, request: pb.EraseChatRequest, context: Context) -> Empty:

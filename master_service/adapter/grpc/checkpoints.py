@@ -69,10 +69,8 @@ class CheckpointServicer:
 
     async def Undo(self, request: pb.UndoRequest, context: Context) -> pb.UndoResponse:
         caller, chat_id = await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
-        to, request_id = (
-            fields.checkpoint("to", request.to, required=False),
-            fields.request_id(request.request_id),
-        )
+        to = fields.checkpoint("to", request.to, required=False)
+        request_id = fields.request_id(request.request_id)
         before, after = await self.checkpoints.undo(caller, chat_id, to, request_id)
         return pb.UndoResponse(before=_message(before), after=_message(after))
 

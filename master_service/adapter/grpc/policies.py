@@ -29,10 +29,8 @@ class PolicyServicer:
     async def ExplainPolicy(
         self, request: pb.ExplainPolicyRequest, context: Context
     ) -> pb.ExplainPolicyResponse:
-        caller, policy = (
-            await self.callers.of(context, Permission.READ),
-            policy_from_message(request.policy),
-        )
+        caller = await self.callers.of(context, Permission.READ)
+        policy = policy_from_message(request.policy)
         return explanation_message(
             await explain(self.admission, caller.tenant, policy, admin=caller.may(Permission.WIDEN_POLICY))
         )

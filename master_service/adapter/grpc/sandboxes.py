@@ -106,10 +106,8 @@ class SandboxServicer:
         )
 
     async def LookUpSandbox(self, request: pb.LookUpSandboxRequest, context: Context) -> pb.Sandbox:
-        token, sandbox_id = (
-            bearer_token(context),
-            fields.label("sandbox_id", request.sandbox_id, fields.MAX_ID_BYTES),
-        )
+        token = bearer_token(context)
+        sandbox_id = fields.label("sandbox_id", request.sandbox_id, fields.MAX_ID_BYTES)
         if not claimed_sandbox_id(token):
             return self._message(
                 await self.sandboxes.look_up(await self.callers.of(context, Permission.READ), sandbox_id)

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from master_service.adapter.host.locks import locked
 from master_service.adapter.runtime.agent_code import UNUSED_OF_PYTHON
 from sandward.wire.errors import Reason, Refusal
 
@@ -57,7 +58,7 @@ def kept_copy(root: Path, recipe: Recipe, run_folder: Path | None) -> Path:
             (run_folder / PIN).unlink(missing_ok=True)
             (run_folder / PIN).hardlink_to(copy / PIN)
         if others := [each for each in root.glob("*") if each != copy]:
-            with _locked(root):
+            with locked(root):
                 for other in others:
                     _remove_if_unused(other)
     return copy
@@ -71,7 +72,7 @@ def files_of(parts: Iterable[Part]) -> Files:
 def _copy_in(root: Path, recipe: Recipe) -> Path:
     root.mkdir(exist_ok=True)
     files = files_of(recipe.parts())
-    with _locked(root):
+    with locked(root):
         if not ((copy := root / _identity(files)) / PIN).exists():
             try:
                 _fill(copy, files)
@@ -86,19 +87,9 @@ def _copy_in(root: Path, recipe: Recipe) -> Path:
     return copy
 
 
-@contextlib.contextmanager
-def _locked(path: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(fd, how)
-        yield
-    finally:
-        os.close(fd)
-
-
 def _remove_if_unused(copy: Path) -> None:
     try:
-        with _locked(copy / PIN, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with locked(copy / PIN, fcntl.LOCK_EX | fcntl.LOCK_NB):
             if (copy / PIN).stat().st_nlink == 1:
                 _remove(copy)
     except FileNotFoundError:

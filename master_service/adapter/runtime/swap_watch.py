@@ -10,7 +10,6 @@ from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly, swapped
 
 _IN_ATTRIB, _IN_MOVE_SELF, _IN_DONT_FOLLOW = 0x4, 0x800, 0x2000000
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @contextlib.contextmanager
@@ -21,14 +20,16 @@ def unswapped(paths: Iterable[str]) -> Iterator[dict[str, int]]:
     """
     with contextlib.ExitStack() as stack:
         events = stack.enter_context(
-            open(kernel.checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)), "rb", 0)
+            open(kernel.checked(kernel.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)), "rb", 0)
         )
         watched, descriptors = {}, {}
         for path in paths:
             for part in map(str, (*reversed(PurePosixPath(path).parents), path)):
                 mask = _IN_MOVE_SELF | _IN_DONT_FOLLOW | (0 if os.path.isdir(part) else _IN_ATTRIB)
                 watched[
-                    kernel.checked(_libc.inotify_add_watch(events.fileno(), os.fsencode(part), mask), part)
+                    kernel.checked(
+                        kernel.libc.inotify_add_watch(events.fileno(), os.fsencode(part), mask), part
+                    )
                 ] = part
             descriptors[path] = open_exactly(path)
             stack.callback(os.close, descriptors[path])

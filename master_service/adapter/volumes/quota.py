@@ -6,6 +6,7 @@ import struct
 import zlib
 from pathlib import Path
 
+from master_service.adapter.host import kernel
 from master_service.adapter.host.trees import run_tool
 from master_service.adapter.volumes.folders import ChatStorage
 
@@ -15,7 +16,6 @@ _SET_PROJECT_QUOTA = 0x800008 << 8 | 2
 _BLOCK_LIMITS, _QUOTA_BLOCK_BYTES = 1, 1024
 # People and other programs number their projects from 1.
 _FIRST_PROJECT = 2**30
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def set_quota(storage: ChatStorage, limit: int | None) -> None:
@@ -33,6 +33,6 @@ def _set_limit(folder: Path, project: int, limit: int) -> bool:
     blocks = struct.pack("8QI4x", limit // _QUOTA_BLOCK_BYTES, *[0] * 7, _BLOCK_LIMITS)
     fd = os.open(folder, os.O_RDONLY)
     try:
-        return not _libc.syscall(_QUOTACTL_FD, fd, ctypes.c_uint(_SET_PROJECT_QUOTA), project, blocks)
+        return not kernel.libc.syscall(_QUOTACTL_FD, fd, ctypes.c_uint(_SET_PROJECT_QUOTA), project, blocks)
     finally:
         os.close(fd)

@@ -18,7 +18,6 @@ from sandward.gateway.responses import HEADERS
 from sandward.gateway.upstream import Upstream
 
 B = TypeVar("B", bound=Body)
-T = TypeVar("T")
 
 # The SDKs keep a connection for five minutes, and don't repeat a request that meets its close.
 IDLE_SECONDS = 600

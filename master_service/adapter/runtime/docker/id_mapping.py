@@ -11,6 +11,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from master_service.adapter.host import kernel
 from sandward.wire.boot import ROOT_STAND_IN
 
 # The same on every architecture.
@@ -19,7 +20,6 @@ _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH, _MOUNT_ATTR_IDMAP = 1, 4, 0x100000
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _MNT_DETACH, _UMOUNT_NOFOLLOW, _MS_PRIVATE = 2, 8, 1 << 18
 _HOLDER_SECONDS = 5
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @contextlib.contextmanager
@@ -37,21 +37,21 @@ def as_stand_in(source_fd: int, target: Path) -> Iterator[bool]:
 
 def release(target: Path) -> None:
     """Never recursive: if it were still mounted, the files in it would be a caller's."""
-    _libc.umount2(bytes(target), _MNT_DETACH | _UMOUNT_NOFOLLOW)
+    kernel.libc.umount2(bytes(target), _MNT_DETACH | _UMOUNT_NOFOLLOW)
     (target.rmdir if target.is_dir() else target.unlink)()
 
 
 def _mount(source_fd: int, target: Path) -> bool:
     whole = _AT_EMPTY_PATH | _AT_RECURSIVE
-    tree = _libc.syscall(_OPEN_TREE, source_fd, b"", whole | _OPEN_TREE_CLONE | os.O_CLOEXEC)
+    tree = kernel.libc.syscall(_OPEN_TREE, source_fd, b"", whole | _OPEN_TREE_CLONE | os.O_CLOEXEC)
     if tree < 0:
         return False
     try:
         # Private, or taking it down would also unmount what is mounted inside the caller's folder.
         change = struct.pack("4Q", _MOUNT_ATTR_IDMAP, 0, _MS_PRIVATE, _swapping_namespace())
         return not (
-            _libc.syscall(_MOUNT_SETATTR, tree, b"", whole, change, ctypes.c_size_t(len(change)))
-            or _libc.syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, bytes(target), _MOVE_MOUNT_F_EMPTY_PATH)
+            kernel.libc.syscall(_MOUNT_SETATTR, tree, b"", whole, change, ctypes.c_size_t(len(change)))
+            or kernel.libc.syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, bytes(target), _MOVE_MOUNT_F_EMPTY_PATH)
         )
     except OSError:
         return False

@@ -100,10 +100,8 @@ class Launcher:
     async def remove_overlay_work(self, name: str, labels: Mapping[str, str], folder: RunFolder) -> None:
         """The engine mounted the overlay, so what the kernel left in there is root's."""
         if os.geteuid() and any(folder.overlay_work.glob("**/work")):
-            image, own_mounts = (
-                (await self._inspected(folder.image_record.read_text()))["Id"],
-                await self._own_mounts(),
-            )
+            image = (await self._inspected(folder.image_record.read_text()))["Id"]
+            own_mounts = await self._own_mounts()
             binds = {"/work": Bind(str(folder.overlay_work), True)} | await self._agent_beside(
                 image, name, labels, folder
             )

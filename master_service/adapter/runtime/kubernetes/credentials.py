@@ -127,10 +127,8 @@ class Credentials:
 async def _run_plugin(plugin: Any) -> dict[str, str]:
     """Gives the `status` of its ExecCredential."""
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": False}}
-    env, name = (
-        plugin.env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
-        f"its credential plugin {plugin.args[0]}",
-    )
+    env = plugin.env | {"KUBERNETES_EXEC_INFO": json.dumps(request)}
+    name = f"its credential plugin {plugin.args[0]}"
     process = await asyncio.create_subprocess_exec(
         *plugin.args, env=env, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
     )

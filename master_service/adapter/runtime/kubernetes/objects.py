@@ -31,11 +31,9 @@ from sandward.wire.boot import (
     Boot,
 )
 
-INSTALLATION_LABEL, SANDBOX_LABEL, _NETWORK_LABEL = (
-    "sandward.installation",
-    "sandward.sandbox",
-    "sandward.network",
-)
+INSTALLATION_LABEL = "sandward.installation"
+SANDBOX_LABEL = "sandward.sandbox"
+_NETWORK_LABEL = "sandward.network"
 # What the scheduler sets aside where the policy has no limit: an idle agent's needs.
 _REQUESTS = {"memory": "64Mi", "cpu": "10m"}
 # With the mount points, which can't be made once it is read-only.

@@ -12,7 +12,6 @@ from sandward.wire.checkpoints.objects import EMPTY, Objects
 from sandward.wire.checkpoints.store import Store
 from sandward.wire.checkpoints.trees import Difference, Entry, shown_path
 
-_TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
 _MAX_PAGE_BYTES, _MAX_LINK_BYTES = 2**20, 4096
 
 
@@ -37,7 +36,7 @@ def changes_page(
 def _entry(objects: Objects, entry: Entry | None) -> changes.Entry | None:
     if entry is None:
         return None
-    kind, size = _TYPES.get(entry.kind, EntryType.OTHER), entry.content.size
+    kind, size = EntryType.of_mode(entry.kind), entry.content.size
     target = objects.read(entry.content) if kind == EntryType.SYMLINK and size <= _MAX_LINK_BYTES else b""
     return changes.Entry(
         kind, entry.mode & 0o777, min(size, 2**62) * (kind != EntryType.DIRECTORY), os.fsdecode(target)

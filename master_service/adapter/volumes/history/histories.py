@@ -96,10 +96,8 @@ class Histories:
             await self._reading(site, delete)
         if self.remote:
             # A mirror keeps the newest, which it can't tell from one that the source has yet to get.
-            remote, left = (
-                self._remote_shelf(site.storage_id),
-                await self._reading(site, lambda shelf: shelf.sizes()),
-            )
+            remote = self._remote_shelf(site.storage_id)
+            left = await self._reading(site, lambda shelf: shelf.sizes())
             with contextlib.suppress(Refusal):
                 for name in (each for each in before.keys() - left.keys() if each.endswith(RECORD)):
                     await self._run(remote.remove, name)

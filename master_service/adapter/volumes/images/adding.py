@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from master_service.adapter.host.locks import locked
 from master_service.adapter.host.state_folder import write_private
 from master_service.adapter.host.trees import flush_file_system
-from master_service.adapter.volumes.images.folders import CONFIG, ImageFolders, locked, put_in_place
+from master_service.adapter.volumes.images.folders import CONFIG, ImageFolders, put_in_place
 from master_service.adapter.volumes.images.manifests import (
     Blob,
     Config,

@@ -5,8 +5,9 @@ import fcntl
 import json
 from pathlib import Path
 
+from master_service.adapter.host.locks import locked
 from master_service.adapter.host.trees import remove_tree
-from master_service.adapter.volumes.images.folders import CONFIG, FOLDER, ImageFolders, locked
+from master_service.adapter.volumes.images.folders import CONFIG, FOLDER, ImageFolders
 from master_service.adapter.volumes.images.manifests import Config, parsed
 from master_service.domain.identity import new_id
 

@@ -9,11 +9,11 @@ import contextlib
 import fcntl
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from master_service.adapter.host.locks import locked
 from master_service.adapter.host.trees import remove_tree
 from master_service.domain.identity import new_id
 from master_service.domain.images import Image, normal_name
@@ -109,16 +109,6 @@ def root_folder(image: Path, owner: tuple[int, int], *, writable: bool) -> Path:
 
 def image_finder(home: Path) -> Callable[[str, str], Image | None]:
     return lambda tenant, name: ImageFolders.of_tenant(home, tenant).find(name)
-
-
-@contextlib.contextmanager
-def locked(path: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(fd, how)
-        yield
-    finally:
-        os.close(fd)
 
 
 def put_in_place(draft: Path, target: Path) -> None:

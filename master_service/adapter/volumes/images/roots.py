@@ -10,15 +10,10 @@ import stat
 import time
 from pathlib import Path
 
+from master_service.adapter.host.locks import locked
 from master_service.adapter.host.trees import copy_tree, flush_file_system, give_tree
 from master_service.adapter.volumes.images.fitting import fit
-from master_service.adapter.volumes.images.folders import (
-    CONFIG,
-    DESCRIPTION,
-    ImageFolders,
-    locked,
-    root_folder,
-)
+from master_service.adapter.volumes.images.folders import CONFIG, DESCRIPTION, ImageFolders, root_folder
 from master_service.adapter.volumes.images.manifests import Config, parsed
 from master_service.adapter.volumes.images.merging import Node, Tree
 from sandward.wire.boot import IMAGES_FILES

@@ -1,7 +1,6 @@
 """Writes approved changes to the host's folder. Any step may be repeated, so a crash loses none."""
 
 import contextlib
-import ctypes
 import dataclasses
 import errno
 import hashlib
@@ -10,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from master_service.adapter.host import kernel
 from master_service.adapter.host.folder import Folder
 from master_service.adapter.host.paths import swapped
 from master_service.adapter.host.state_folder import write_private
@@ -69,8 +69,7 @@ def finish_applying(storage: ChatStorage, source: str) -> None:
             changes
         )
         # The stage's copies are about to go, so the renames must be on disk.
-        if ctypes.CDLL(None, use_errno=True).syncfs(host.fd):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        kernel.checked(kernel.libc.syncfs(host.fd))
         if journal.get("mounted"):
             Baseline.read(storage.stage).settle(
                 host, [each.path for each in changes if each.path not in left]

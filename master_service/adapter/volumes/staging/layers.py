@@ -17,7 +17,6 @@ Listings: TypeAlias = dict[str, list[str]]
 MAX_DEPTH = 100
 _LARGE_FOLDER = 100
 _CHUNK_BYTES = 2**20
-_TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def folder_mark(mode: int) -> str:
 def entry_in(folder: Folder | None, name: str) -> Entry | None:
     if folder is None or (status := folder.status(name)) is None:
         return None
-    kind = _TYPES.get(stat.S_IFMT(status.st_mode), EntryType.OTHER)
+    kind = EntryType.of_mode(status.st_mode)
     target = folder.link_target(name) if kind == EntryType.SYMLINK else ""
     return Entry(
         kind, status.st_mode & 0o777, status.st_size * (kind == EntryType.FILE), target, mark_of(status)
