@@ -9,6 +9,8 @@ from tests.support.guides import GUIDES, reading, start_project
 from tests.support.manual import example, replaced
 from tests.support.masters import CHECKOUT
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def reader(scratch):
