@@ -36,7 +36,8 @@ from master_service.domain.sandbox import USUAL_SCOPES, Lease, Placement, Sandbo
 from master_service.domain.tickets import AgentEvent, Cursor, Ticket, TicketState
 from master_service.domain.tokens import TokenMint
 from master_service.usecase.admission import Admission, unenforceable
-from master_service.usecase.ports import Runtime, Stages
+from master_service.usecase.ports.files import Stages
+from master_service.usecase.ports.runtime import Runtime
 from master_service.usecase.supervision.backends import Backends
 from sandward.agent.v1.verdict_pb2 import HeldAction
 from sandward.master.v1.sandbox_pb2 import AgentTls
@@ -53,7 +54,7 @@ _LEASE_SECONDS = 10 * 365 * 86400
 
 
 @dataclass(frozen=True)
-class AgentAccess:
+class OneShotSandbox:
     address: str
     token: str
     tls: AgentTls | None
@@ -101,8 +102,8 @@ class AgentAccess:
         return path
 
     def refused_destinations(self) -> set[str]:
-        refusals = Proxies(self._home).refusals(self._sandbox.id)
-        return {each.details["destination"] for each in refusals if each.kind == "egress"}
+        events = Proxies(self._home).events(self._sandbox.id)
+        return {each.details["destination"] for each in events if each.kind == "egress"}
 
     def decide(self, ticket_id: str, ask: Callable[[HeldAction], str | None]) -> None:
         """Stand in for the master. `ask` gives the reason for a rejection, or None to approve."""
@@ -117,7 +118,7 @@ class AgentAccess:
     def decide_for_proxy(self, answered: set[str], ask: _Question) -> None:
         """The same for each of the proxy's tickets that is not among the `answered`."""
         proxies = Proxies(self._home, link=GrpcAgentLink(self._mint))
-        for event in proxies.refusals(self._sandbox.id):
+        for event in proxies.events(self._sandbox.id):
             if event.held and event.ticket_id not in answered:
                 answered.add(event.ticket_id)
                 proxies.decide(self._answered(event, self._sandbox.id, ask))
@@ -148,7 +149,7 @@ def _with_link(mint: TokenMint, use: Callable[[GrpcAgentLink], Awaitable[T]]) ->
 @contextlib.contextmanager
 def one_shot_sandbox(
     home: Path, config_path: Path | None, policy: Policy, workspace: str, pull: Callable[[str], object]
-) -> Iterator[AgentAccess]:
+) -> Iterator[OneShotSandbox]:
     """Enter before this process has used gRPC or started a thread, as it forks. `pull` gets an image."""
     setup, tenants = local_settings(home, config_path)
     installation = new_id()
@@ -217,7 +218,7 @@ async def _start(
     mint: TokenMint,
     placement: Placement,
     home: Path,
-) -> tuple[Sandbox, AgentAccess]:
+) -> tuple[Sandbox, OneShotSandbox]:
     sandbox_id, now, lease_id = placement.id, time.time(), new_id()
     token, end = mint.lease_token(sandbox_id, lease_id), now + _LEASE_SECONDS
     sandbox = Sandbox(
@@ -229,7 +230,7 @@ async def _start(
         address, _ = await asyncio.gather(backends.start(placement), asyncio.to_thread(lambda: link.signer))
         await link.sync(sandbox, address)
         sandbox.address, tls = address, link.tls_of(sandbox_id, address)
-        return sandbox, AgentAccess(address, token, tls, sandbox, mint, home, backends, volumes)
+        return sandbox, OneShotSandbox(address, token, tls, sandbox, mint, home, backends, volumes)
 
 
 @contextlib.contextmanager

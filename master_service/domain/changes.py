@@ -6,6 +6,7 @@ import hashlib
 import json
 import posixpath
 import re
+import stat
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -49,6 +50,13 @@ class EntryType(IntEnum):
     DIRECTORY = 2
     SYMLINK = 3
     OTHER = 4
+
+    @staticmethod
+    def of_mode(mode: int) -> "EntryType":
+        return _TYPES.get(stat.S_IFMT(mode), EntryType.OTHER)
+
+
+_TYPES = {stat.S_IFREG: EntryType.FILE, stat.S_IFDIR: EntryType.DIRECTORY, stat.S_IFLNK: EntryType.SYMLINK}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import Scope
 from master_service.usecase.checkpoints import Checkpoints
 from master_service.usecase.leases import Leases
-from master_service.usecase.ports import ArtifactStore, KeyStore
+from master_service.usecase.ports.stores import ArtifactStore, KeyStore
 from master_service.usecase.supervision.parts import Parts
 from sandward.wire.errors import Reason, Refusal, field_refusal
 
@@ -54,10 +54,8 @@ class Artifacts:
         """With its token, and when that expires."""
         if ttl and ttl > _MAX_LINK_SECONDS:
             raise field_refusal("ttl", "a link lasts seven days at most")
-        artifact, expiry = (
-            await self.get(caller.tenant, artifact_id),
-            int(self.parts.clock() + (ttl or _LINK_SECONDS)) + 1,
-        )
+        artifact = await self.get(caller.tenant, artifact_id)
+        expiry = int(self.parts.clock() + (ttl or _LINK_SECONDS)) + 1
         await self.checkpoints.audit(
             caller, artifact.chat_id, "artifact", outcome="linked", artifact=artifact.id
         )

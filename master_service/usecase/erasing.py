@@ -13,7 +13,7 @@ from master_service.domain.chats import Erasure
 from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import Sandbox
 from master_service.usecase.artifacts import Artifacts
-from master_service.usecase.ports import ChatDirectory, ErasureStore, Ledger
+from master_service.usecase.ports.stores import ChatDirectory, ErasureStore, Ledger
 from master_service.usecase.supervision.supervisor import Supervisors
 from master_service.usecase.workspaces import Workspaces
 from sandward.wire.errors import Reason, Refusal
@@ -74,7 +74,7 @@ class Erasing:
             if not erasure.sequence:
                 now, noted = self.workspaces.clock(), replace(erasure, task_ids=task_ids[-_MAX_IDS:])
                 await self.ledger.write(
-                    erasure.tenant, lambda page: page.record_erasure(noted, now, _MAX_IDS)
+                    erasure.tenant, lambda transaction: transaction.record_erasure(noted, now, _MAX_IDS)
                 )
             await self.store.remove_rows(await self.store.get(begun.id))
             # All of the trash, as that may still hold files that the chat had earlier.

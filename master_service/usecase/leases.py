@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from master_service.domain.identity import Key, new_id
 from master_service.domain.sandbox import USUAL_SCOPES, Lease, Lifetimes, Sandbox, Scope
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import SandboxStore
 from master_service.usecase.supervision.supervisor import Supervisor, Supervisors
 from sandward.wire.boot import NARROW_LEASES
 from sandward.wire.errors import Reason, Refusal
@@ -115,7 +116,7 @@ class Leases:
         supervisor = self.supervisors.of(caller.tenant, chat_id)
 
         async def create(latest: Sandbox | None) -> Grant:
-            await supervisor.settle(sandbox := require_live(latest, chat_id))
+            await supervisor.reconcile(sandbox := require_live(latest, chat_id))
             if beside and (sandbox.id != beside or not sandbox.is_leased(self.clock())):
                 raise Refusal(Reason.SANDBOX_NOT_FOUND, f"sandbox {beside!r} was not found")
             if sandbox.is_dormant(self.clock()):

@@ -123,6 +123,7 @@ def test_a_copy_that_was_removed_is_made_again(new_master):
 
 def test_with_no_place_for_a_copy_sandboxes_still_start_and_the_log_says_so(new_master):
     master = new_master()
+    shutil.rmtree(master.home / "code", ignore_errors=True)
     (master.home / "code").touch()
     with master.client() as client:
         assert "sandbox" in sh(client.create("c"), READ)

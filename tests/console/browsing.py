@@ -18,7 +18,7 @@ _FAULTS_OF_A_VIEW = """async () => {
   const { violations } = await axe.run();
   const serious = violations.filter((each) => ["serious", "critical"].includes(each.impact));
   return [
-    ...serious.map((each) => `${each.id}: ${each.nodes[0].html.slice(0, 200)} ${each.nodes[0].failureSummary}`),
+    ...serious.map((each) => `${each.id}: ${each.nodes[0].html} ${each.nodes[0].failureSummary}`),
     ...(document.documentElement.scrollWidth > innerWidth ? ["it scrolls sideways"] : []),
     ...(/[\\u202e\\u200b\\x1b\\r]/.test(document.documentElement.outerHTML) ? ["a character is unseen"] : []),
     ...(document.querySelector("body :is(script, img[onerror])") ? ["text became markup"] : []),

@@ -100,7 +100,7 @@ async def test_a_claim_for_a_person_keeps_off_the_keys_other_people_but_not_the_
             tasks.hand_back(key, task_id, said(HAND_BACK, "", key.name, on_behalf_of=person)),
             tasks.claim(key, task_id, take_over=False, on_behalf_of=person),
             tasks.release(key, task_id, person),
-            tasks.conclude(key, task_id, {"text": "x"}, "", person),
+            tasks.resolve_or_fail(key, task_id, {"text": "x"}, "", person),
         ):
             with pytest.raises(Refusal, match="claimed by ann for olga"):
                 await refused
@@ -108,7 +108,7 @@ async def test_a_claim_for_a_person_keeps_off_the_keys_other_people_but_not_the_
     for _ in range(2):
         await tasks.release(ANN, task_id, "olga")
     await tasks.claim(BOB, task_id, take_over=False)
-    assert (await tasks.conclude(BOB, task_id, {"text": "x"}, "", "anyone")).status == "COMPLETED"
+    assert (await tasks.resolve_or_fail(BOB, task_id, {"text": "x"}, "", "anyone")).status == "COMPLETED"
 
 
 async def test_a_task_is_unanswered_from_the_first_word_that_no_operator_has_answered(world):
@@ -128,8 +128,8 @@ async def test_a_task_is_unanswered_from_the_first_word_that_no_operator_has_ans
     world.now = 1070
     times.append((await escalate(world, tasks)).unanswered_time)
     assert times == [1010, 1010, None, 1040, 1040, None, None, 1070]
-    ends = [each.stage_end for each in world.observed if each.stage_end]
-    assert [(each.stage, each.seconds, each.outcome) for each in ends] == [
+    ends = [each.handler_end for each in world.observed if each.handler_end]
+    assert [(each.handler, each.seconds, each.outcome) for each in ends] == [
         ("a", 10, "escalated"),
         ("b", 0, "escalated"),
         ("human", 50, "handed_back"),

@@ -1,6 +1,5 @@
 """A real master in a process of its own, as the tests' user or as an ordinary one."""
 
-import atexit
 import contextlib
 import functools
 import os
@@ -15,9 +14,8 @@ from pathlib import Path
 import yaml
 from docker.errors import NotFound
 
-from master_service.adapter.host.trees import remove_tree
 from sandward.client import Client
-from tests.support import cluster
+from tests.support import cluster, janitor
 from tests.support.engine import containers_of, engine, engine_address, engine_socket
 from tests.support.images import Layout, debian
 from tests.support.processes import end_agents
@@ -63,7 +61,6 @@ def link_debian(home, *, ordinary_user):
 @functools.cache
 def _home_with_debian(ordinary_user):
     master = Master(folder := Path(tempfile.mkdtemp(prefix="sw-")), ordinary_user=ordinary_user)
-    atexit.register(remove_tree, folder)
     user = "root" if LAUNCH == "image-as-root" else ""
     source = Layout(folder / "layout").add("1", debian().read_bytes(), compression="", User=user)
     master.cli("images", "pull", source, "--name", "debian").check_returncode()
@@ -168,6 +165,22 @@ class Master:
             self.e2b_url = self.process.stdout.readline().split()[-1]
             self.config["e2b_listen"] = self.e2b_url.partition("://")[2]
         return self
+
+    @contextlib.contextmanager
+    def inheriting_code(self):
+        """It finds an earlier master's copy of the agent's code, 6,000 files, as after a restart."""
+        names = () if "PYTHONPATH" in self.env else ("code", "bundles")
+        shelves = {name: janitor.run_folder() / f"{name}-{self.ordinary_user:d}" for name in names}
+        for name, shelf in shelves.items():
+            for copy in shelf.glob("*"):
+                with contextlib.suppress(OSError):  # Another worker has taken it, or this master has one.
+                    copy.rename(self.home / name)
+                    break
+        yield
+        for name, shelf in shelves.items():
+            if (self.home / name).is_dir():
+                shelf.mkdir(exist_ok=True)
+                (self.home / name).rename(shelf / uuid.uuid4().hex)
 
     def kill(self, number=signal.SIGKILL):
         if self.process:

@@ -53,10 +53,8 @@ class EscalationServicer:
         )
 
     async def ListTasks(self, request: pb.ListTasksRequest, context: Context) -> pb.ListTasksResponse:
-        size, after = (
-            min(fields.page_size(request.page_size), _MAX_PAGE_SIZE),
-            fields.page_number(request.page_token),
-        )
+        size = min(fields.page_size(request.page_size), _MAX_PAGE_SIZE)
+        after = fields.page_number(request.page_token)
         found, number = await self.tasks.store.page(
             (await self.callers.of(context, Permission.READ)).tenant,
             [enum_member("states", TaskState, state) for state in request.states],
@@ -76,10 +74,8 @@ class EscalationServicer:
     async def WatchTasks(
         self, request: pb.WatchTasksRequest, context: Context
     ) -> AsyncIterator[pb.TaskEvent]:
-        caller, after = (
-            await self.callers.of(context, Permission.READ),
-            fields.whole_number("cursor", request.cursor or "0"),
-        )
+        caller = await self.callers.of(context, Permission.READ)
+        after = fields.whole_number("cursor", request.cursor or "0")
         transitions = self.tasks.watch(
             caller, _optional("task_id", request.task_id), after, steps=request.steps
         )
@@ -139,13 +135,15 @@ class EscalationServicer:
         caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
         person = _optional("on_behalf_of", request.on_behalf_of)
         return task_message(
-            await self.tasks.conclude(caller, task_id, _data("result", request.result), "", person)
+            await self.tasks.resolve_or_fail(caller, task_id, _data("result", request.result), "", person)
         )
 
     async def FailTask(self, request: pb.FailTaskRequest, context: Context) -> Task:
         caller, task_id = await self.callers.of(context, Permission.DECIDE), _task_id(request.task_id)
         person = _optional("on_behalf_of", request.on_behalf_of)
-        return task_message(await self.tasks.conclude(caller, task_id, None, _reason(request.reason), person))
+        return task_message(
+            await self.tasks.resolve_or_fail(caller, task_id, None, _reason(request.reason), person)
+        )
 
     async def CancelTask(self, request: pb.CancelTaskRequest, context: Context) -> Task:
         caller = await self.callers.of(context, Permission.STEER_WORK)

@@ -10,7 +10,8 @@ from master_service.adapter.grpc.callers import Callers
 from master_service.adapter.grpc.messages import timestamp
 from master_service.domain.activity import INTERVALS
 from master_service.domain.roles import Permission
-from master_service.usecase.ports import ActivityStore, Clock
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import ActivityStore
 from sandward.master.v1 import activity_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.errors import field_refusal

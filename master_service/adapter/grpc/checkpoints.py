@@ -9,7 +9,7 @@ from master_service.adapter.grpc.change_messages import change_message
 from master_service.adapter.grpc.messages import missing_allowed, next_page_token, timestamp
 from master_service.domain.roles import Permission
 from master_service.usecase.checkpoints import Checkpoints
-from master_service.usecase.ports import Checkpoint
+from master_service.usecase.ports.files import Checkpoint
 from sandward.master.v1 import checkpoint_pb2 as pb
 from sandward.wire import fields
 from sandward.wire.checkpoints.records import checked_name
@@ -69,10 +69,8 @@ class CheckpointServicer:
 
     async def Undo(self, request: pb.UndoRequest, context: Context) -> pb.UndoResponse:
         caller, chat_id = await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
-        to, request_id = (
-            fields.checkpoint("to", request.to, required=False),
-            fields.request_id(request.request_id),
-        )
+        to = fields.checkpoint("to", request.to, required=False)
+        request_id = fields.request_id(request.request_id)
         before, after = await self.checkpoints.undo(caller, chat_id, to, request_id)
         return pb.UndoResponse(before=_message(before), after=_message(after))
 

@@ -23,7 +23,8 @@ from master_service.usecase.forks import Forks
 from master_service.usecase.inspection import Inspection
 from master_service.usecase.keyless import Keyless, SignedFile
 from master_service.usecase.leases import Leases
-from master_service.usecase.ports import Clock, SandboxStore
+from master_service.usecase.ports import Clock
+from master_service.usecase.ports.stores import SandboxStore
 from master_service.usecase.reconciler import Reconciler
 from master_service.usecase.sandboxes import Sandboxes, SandboxRequest, visible
 from master_service.usecase.watching import changed_sandboxes
@@ -105,10 +106,8 @@ class SandboxServicer:
         )
 
     async def LookUpSandbox(self, request: pb.LookUpSandboxRequest, context: Context) -> pb.Sandbox:
-        token, sandbox_id = (
-            bearer_token(context),
-            fields.label("sandbox_id", request.sandbox_id, fields.MAX_ID_BYTES),
-        )
+        token = bearer_token(context)
+        sandbox_id = fields.label("sandbox_id", request.sandbox_id, fields.MAX_ID_BYTES)
         if not claimed_sandbox_id(token):
             return self._message(
                 await self.sandboxes.look_up(await self.callers.of(context, Permission.READ), sandbox_id)

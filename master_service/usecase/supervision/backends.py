@@ -5,16 +5,9 @@ from collections.abc import Sequence
 
 from master_service.domain.sandbox import Placement, Sandbox
 from master_service.domain.tokens import TokenMint
-from master_service.usecase.ports import (
-    AgentLink,
-    Egress,
-    NotRunning,
-    Running,
-    Runtime,
-    SandboxSpec,
-    Site,
-    Volumes,
-)
+from master_service.usecase.ports.agents import AgentLink, Egress
+from master_service.usecase.ports.files import CheckpointSite, Volumes
+from master_service.usecase.ports.runtime import NotRunning, Running, Runtime, SandboxSpec
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash
 
@@ -61,9 +54,9 @@ class Backends:
         await self._volumes.fill(placement, spec.mounts, address)
         return address
 
-    def site(self, sandbox: Sandbox, address: str = "") -> Site:
+    def site(self, sandbox: Sandbox, address: str = "") -> CheckpointSite:
         address, runtime = address or sandbox.address, self.runtimes.get(sandbox.placement.backend)
-        return Site(
+        return CheckpointSite(
             sandbox.storage_id,
             bool(runtime and not runtime.local),
             (sandbox.id, address) if address else None,

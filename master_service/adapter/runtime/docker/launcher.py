@@ -25,7 +25,7 @@ from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.paths import BUNDLE, within
 from master_service.domain.policy import Isolation, NetworkMode, policy_refusal
 from master_service.usecase.background import Threads
-from master_service.usecase.ports import HostMounts, SandboxSpec
+from master_service.usecase.ports.runtime import HostMounts, SandboxSpec
 from sandward.wire.boot import ROOT_STAND_IN, TLS_FILE, Boot
 from sandward.wire.errors import Reason, Refusal
 
@@ -100,10 +100,8 @@ class Launcher:
     async def remove_overlay_work(self, name: str, labels: Mapping[str, str], folder: RunFolder) -> None:
         """The engine mounted the overlay, so what the kernel left in there is root's."""
         if os.geteuid() and any(folder.overlay_work.glob("**/work")):
-            image, own_mounts = (
-                (await self._inspected(folder.image_record.read_text()))["Id"],
-                await self._own_mounts(),
-            )
+            image = (await self._inspected(folder.image_record.read_text()))["Id"]
+            own_mounts = await self._own_mounts()
             binds = {"/work": Bind(str(folder.overlay_work), True)} | await self._agent_beside(
                 image, name, labels, folder
             )

@@ -17,7 +17,7 @@ from master_service.adapter.runtime.setup import DockerSettings, HostSetup
 from master_service.domain.paths import BUNDLE, overlap
 from master_service.domain.policy import Home, Isolation, NetworkMode, Policy, WorkspacePath
 from master_service.usecase.background import wait_at_most
-from master_service.usecase.ports import Description, NotRunning, Running, SandboxSpec
+from master_service.usecase.ports.runtime import Description, NotRunning, Running, SandboxSpec
 from sandward.wire.boot import AGENT_CODE, AGENT_PORT, ROOT_STAND_IN
 from sandward.wire.errors import Reason, Refusal, failure_reason
 
@@ -86,7 +86,8 @@ class DockerRuntime:
                 return await self._ready(spec.id)
         except OSError as error:
             raise Refusal(
-                failure_reason(error, Reason.LAUNCH_FAILED), str(error) or "the agent did not become ready"
+                failure_reason(error, Reason.LAUNCH_FAILED),
+                str(error) or "the sandbox agent did not become ready",
             ) from error
 
     async def stop(self, sandbox_id: str) -> None:

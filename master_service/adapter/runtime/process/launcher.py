@@ -26,7 +26,7 @@ from master_service.adapter.runtime.process.system import add_public_config, bes
 from master_service.adapter.runtime.setup import HostSetup
 from master_service.adapter.runtime.swap_watch import unswapped
 from master_service.domain.policy import NetworkMode, Policy
-from master_service.usecase.ports import HostMounts, RootMount, SandboxSpec
+from master_service.usecase.ports.runtime import HostMounts, RootMount, SandboxSpec
 from sandward.wire.boot import AGENT_CODE, PASSED_FD, READY_LINE, Boot, bundled
 from sandward.wire.errors import Reason, Refusal
 
@@ -134,7 +134,7 @@ class Launcher:
                 self._forks_left = _FORK_FAILURES_BEFORE_GIVING_UP
             except (Refusal, OSError) as error:
                 child = launch.cold(descriptors)
-                logger.warning("an agent could not be forked, and was started cold: %s", error)
+                logger.warning("a sandbox agent could not be forked, and was started cold: %s", error)
                 self._forks_left = max(self._forks_left - 1, 0)
             return child
 
@@ -258,7 +258,9 @@ class _Launch:
             raise self._failure()
 
     def _failure(self) -> Refusal:
-        return Refusal(Reason.LAUNCH_FAILED, self.folder.last_words() or "the agent did not become ready")
+        return Refusal(
+            Reason.LAUNCH_FAILED, self.folder.last_words() or "the sandbox agent did not become ready"
+        )
 
 
 def _has_input(pipe: IO[bytes], seconds: float = _READY_SECONDS) -> bool:
