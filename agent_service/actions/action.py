@@ -20,6 +20,9 @@ from sandward.wire.tracing import trace_parent
 
 Kind: TypeAlias = action_pb2.Action.Kind
 State: TypeAlias = action_pb2.Action.State
+# Protobuf finds an enum's value only after an ordinary lookup has failed, dozens of times for each action.
+for _name, _number in State.items():
+    setattr(State, _name, _number)
 
 TRANSITIONS: dict[State.ValueType, tuple[State.ValueType, ...]] = {
     State.STATE_PROPOSED: (State.STATE_EVALUATING,),

@@ -15,7 +15,7 @@ Stream: TypeAlias = Output.Stream
 
 STALL_SECONDS = 4.0
 # A slow reader gets small chunks, so that its progress shows often.
-_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 32 * 1024, 256 * 1024
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 32 * 1024, 512 * 1024
 _SLOW_READ_SECONDS = 0.1
 # How far a process may run ahead of its slowest reader.
 _MAX_LAG_BYTES = 2**20
@@ -127,8 +127,14 @@ class OutputLog:
 
     def read(self, reader: Reader, until: int) -> ActionEvent:
         """What comes next for a reader whose offset is below `until`."""
-        offset = reader.offset
-        event = ActionEvent()  # Filled in place, as a message that is passed in is copied.
+        event, parts = self.read_in_parts(reader, until)
+        if parts:
+            event.output.data = b"".join(parts)
+        return event
+
+    def read_in_parts(self, reader: Reader, until: int) -> tuple[ActionEvent, list[bytes | bytearray]]:
+        """As `read`, but the data is left out of the event, and not yet copied."""
+        offset, event, parts = reader.offset, ActionEvent(), list[bytes | bytearray]()
         slow = self._loop.time() - reader.read_time > _SLOW_READ_SECONDS
         reader.chunk_bytes = _MIN_CHUNK_BYTES if slow else min(2 * reader.chunk_bytes, _MAX_CHUNK_BYTES)
         if offset < self.start:
@@ -137,15 +143,14 @@ class OutputLog:
         else:
             index = bisect.bisect_right(self._segments, offset, key=lambda segment: segment.offset) - 1
             stream, stop = self._segments[index].stream, min(until, offset + reader.chunk_bytes)
-            parts = []
             while reader.offset < stop and (segment := self._segments[index]).stream == stream:
                 parts.append(segment.data[reader.offset - segment.offset : stop - segment.offset])
                 reader.offset += len(parts[-1])
                 index += 1
-            event.output.stream, event.output.offset, event.output.data = stream, offset, b"".join(parts)
+            event.output.stream, event.output.offset = stream, offset
         reader.stalled, reader.read_time = False, self._loop.time()
         self._release_writers()
-        return event
+        return event, parts
 
     def check_offset(self, field: str, offset: int) -> None:
         if not 0 <= offset <= self.end:

@@ -12,7 +12,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 def call(function: str, *arguments: object) -> int:
     # Variadic functions read whole registers, so a plain C int would leave garbage in the top half.
-    widened = (ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments)
+    widened = [ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments]
     result: int = getattr(_libc, function)(*widened)
     if result == -1:
         number = ctypes.get_errno()

@@ -23,6 +23,7 @@ from sandward.wire.errors import Reason, Refusal
 
 GRACE_SECONDS = 1.0
 _SHOWN_INPUT_BYTES = 16 * 1024
+_RELEASED = Launch([], "", {})
 
 
 class Command(Work):
@@ -40,7 +41,7 @@ class Command(Work):
         self._input: InputPipe | None = None
         self._outputs: list[OutputPipe] = []
         # Writing ends that the agent holds while the command runs.
-        self._own_writers = contextlib.ExitStack()
+        self._own_writers: list[int] = []
         self._syntax_error = b""
         self._cancelled = asyncio.get_running_loop().create_future()
 
@@ -114,7 +115,7 @@ class Command(Work):
         if timed_out or cancelled:
             await self._end(action, status, gently=timed_out)
         code = await status
-        self._own_writers.close()
+        _close_all(self._own_writers)
         await drain(self._outputs, lambda: self._spawner.lineage.activity(action.number))
 
         if timed_out:
@@ -139,10 +140,10 @@ class Command(Work):
         return Result(outcome=Result.OUTCOME_EXITED, exit_code=code)
 
     def release(self) -> None:
-        self._own_writers.close()
+        _close_all(self._own_writers)
         if self._input:
             self._input.close()
-        self.summary, self.launch, self.given_env, self._outputs = "", Launch([], "", {}), {}, []
+        self.summary, self.launch, self.given_env, self._outputs = "", _RELEASED, _RELEASED.env, []
 
     async def write(self, action: Action, data: bytes, *, close: bool, request_id: str) -> None:
         await action.until(lambda: self._input is not None or action.ended)
@@ -177,20 +178,13 @@ class Command(Work):
         await self._spawner.lineage.signal_all(action.number, signal.SIGKILL, spare=spare)
 
     def _start(self, action: Action) -> "asyncio.Future[int]":
-        launch = self.launch
-        with contextlib.ExitStack() as child_ends:
-
-            def pipe(child_end: int) -> tuple[int, int]:
-                ends = os.pipe()
-                child_ends.callback(os.close, ends[child_end])
-                return ends
-
-            stdin, input_fd = pipe(child_end=0)
+        launch, streams, outputs = self.launch, list[int](), {}
+        try:
+            stdin, input_fd = os.pipe()
+            streams.append(stdin)
             self._input = InputPipe(input_fd, launch.stdin, close=not launch.keep_stdin_open)
-            streams = [stdin]
             for stream in (Stream.STREAM_STDOUT, Stream.STREAM_STDERR):
-                output_fd, child_fd = pipe(child_end=1)
-                self._outputs.append(OutputPipe(output_fd, stream, action.output))
+                outputs[stream], child_fd = os.pipe()
                 streams.append(child_fd)
             self._child = self._spawner.spawn(
                 action,
@@ -201,4 +195,13 @@ class Command(Work):
                 as_leader=may_lead(launch.argv),
                 user=launch.user,
             )
+        finally:
+            _close_all(streams)
+            # Only now, while the program is loading.
+            self._outputs += [OutputPipe(fd, stream, action.output) for stream, fd in outputs.items()]
         return self._child.status
+
+
+def _close_all(descriptors: list[int]) -> None:
+    while descriptors:
+        os.close(descriptors.pop())

@@ -1,7 +1,6 @@
 """Moves bytes between a process's descriptors and the agent, without ever blocking the agent."""
 
 import asyncio
-import collections
 import contextlib
 import fcntl
 import os
@@ -19,6 +18,7 @@ _DEFAULT_PIPE_BYTES = 64 * 1024
 # The most that an unprivileged process can make a pipe hold.
 _MAX_PIPE_BYTES = 2**20
 _REMEMBERED_WRITES = 64
+_NOTHING = memoryview(b"")
 _LINGER_SECONDS, _MAX_LINGERS = 0.1, 20
 
 
@@ -119,22 +119,23 @@ class InputPipe:
         self._fd: int | None = fd
         self._pending = memoryview(data)
         self._closing = close
-        self._idle = asyncio.Event()
-        self._request_ids: collections.deque[str] = collections.deque(maxlen=_REMEMBERED_WRITES)
+        # Only while the pipe is full. An ended action keeps this object, so it stays small.
+        self._drained: asyncio.Event | None = None
+        self._request_ids: list[str] = []
         self._loop = asyncio.get_running_loop()
         os.set_blocking(fd, False)
         self._flush()
 
     async def write(self, data: bytes, *, close: bool, request_id: str) -> None:
-        while self._pending and not self._closing:
-            await self._idle.wait()
+        while self._drained and not self._closing:
+            await self._drained.wait()
         if request_id and request_id in self._request_ids:
             return
         if self._closing:
             if data:
                 raise Refusal(Reason.INPUT_CLOSED, "the command's stdin is closed")
             return
-        self._request_ids.append(request_id)
+        self._request_ids = [*self._request_ids, request_id][-_REMEMBERED_WRITES:]
         self._pending, self._closing = memoryview(data), close
         self._flush()
 
@@ -149,7 +150,7 @@ class InputPipe:
         return len(self._pending) + int.from_bytes(held, sys.byteorder)
 
     def close(self) -> None:
-        self._pending, self._closing = memoryview(b""), True
+        self._pending, self._closing = _NOTHING, True
         self._flush()
 
     def _flush(self) -> None:
@@ -159,14 +160,16 @@ class InputPipe:
             while self._pending:
                 self._pending = self._pending[os.write(self._fd, self._pending) :]
         except BlockingIOError:
-            self._idle.clear()
+            self._drained = self._drained or asyncio.Event()
             self._loop.add_writer(self._fd, self._flush)
             return
         except OSError:
             self._closing = True
-        self._pending = memoryview(b"")
-        self._loop.remove_writer(self._fd)
-        self._idle.set()
+        self._pending = _NOTHING
+        if self._drained:
+            self._loop.remove_writer(self._fd)
+            self._drained.set()
+            self._drained = None
         if self._closing:
             os.close(self._fd)
             self._fd = None

@@ -183,7 +183,7 @@ class ShellCommand(Command):
         for path, stream in ((stdout, Stream.STREAM_STDOUT), (stderr, Stream.STREAM_STDERR)):
             self._outputs.append(OutputPipe(self._make_pipe(path), stream, action.output))
             # A writer of the agent's own: without one, the pipe would look finished before it began.
-            self._own_writers.callback(os.close, _open_pipe(path, os.O_WRONLY))
+            self._own_writers.append(_open_pipe(path, os.O_WRONLY))
         # And this keeps the shell from waiting for a writer, if the input has all been written and closed.
         until_begun = self._cleanup.enter_context(contextlib.ExitStack())
         until_begun.callback(os.close, self._make_pipe(stdin, os.O_RDWR))

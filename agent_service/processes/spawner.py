@@ -5,7 +5,6 @@ import contextlib
 import errno
 import functools
 import os
-import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -149,7 +148,7 @@ class Spawner:
         except OSError as error:
             raise StartFailure(f"cwd {cwd}", error) from None
         try:
-            program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=env["PATH"])
+            program = argv[0] if "/" in argv[0] else _find(argv[0], env["PATH"])
             if program is None:
                 raise FileNotFoundError(errno.ENOENT, "command not found")
             self.lineage.mark(0, number)
@@ -190,6 +189,12 @@ def may_lead(argv: list[str]) -> bool:
     """As a group's leader, setsid would fork and exit with 0 at once. But `kill -- -$$` needs to be one."""
     words = " ".join(argv)
     return "setsid" not in words or "-$$" in words
+
+
+def _find(name: str, path: str) -> str | None:
+    """As shutil.which, which raises and catches an error for each folder that lacks it."""
+    candidates = (f"{folder}/{name}" if folder else name for folder in path.split(":") if path)
+    return next((each for each in candidates if os.access(each, os.X_OK) and not os.path.isdir(each)), None)
 
 
 def _is_in_sight() -> bool:

@@ -40,7 +40,7 @@ class TerminalCommand(Command):
         ours, theirs = os.openpty()
         self._terminal = ours
         # Keeps the terminal up, even if the command closes it for a while.
-        self._own_writers.callback(os.close, theirs)
+        self._own_writers.append(theirs)
         modes = termios.tcgetattr(theirs)
         modes[0] |= _IUTF8  # So that backspace erases a whole character.
         termios.tcsetattr(theirs, termios.TCSANOW, modes)

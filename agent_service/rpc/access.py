@@ -48,7 +48,7 @@ class Access:
         self.check_chat(chat_id)
         lease = self._leases[hashed]
         self._require_scope(lease, scopes)
-        if not for_one_file:
+        if lease.path and not for_one_file:
             self.check_path(context, "")
 
         call = asyncio.timeout(seconds_left)

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from agent_service.actions.action import Action, State
 from sandward.agent.v1 import action_pb2
@@ -102,10 +102,27 @@ async def follow(
                 event.MergeFrom(waiting)
                 await context.write(event)
             elif reader.offset < end and reported.HasField("start_time"):
-                event = log.read(reader, min(end, before))
+                event, parts = log.read_in_parts(reader, min(end, before))
                 event.cursor = cursor()
-                await context.write(event)
+                await context.write(_encoded(event, parts) if parts else event)
             elif snapshot and not (action.ended and reader.offset == log.end):
                 return
             else:
                 reported = await send_state()
+
+
+def _encoded(event: ActionEvent, data: Sequence[bytes | bytearray]) -> bytes:
+    """The event with its output's data, copied once. Protobuf would copy it four times."""
+    size = sum(map(len, data))
+    output = event.output.SerializeToString() + _field_head(Output.DATA_FIELD_NUMBER, size)
+    head = ActionEvent(cursor=event.cursor).SerializeToString()
+    return b"".join((head, _field_head(ActionEvent.OUTPUT_FIELD_NUMBER, len(output) + size), output, *data))
+
+
+def _field_head(number: int, size: int) -> bytes:
+    """What precedes that many bytes of a field, in protobuf's encoding. The number must be below 16."""
+    head = bytearray([number << 3 | 2])
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])

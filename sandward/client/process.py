@@ -1,6 +1,7 @@
 """One action, as its caller follows it."""
 
 import codecs
+import collections
 import contextlib
 import functools
 import io
@@ -75,9 +76,9 @@ class AsyncProcess:
         # Kept here, so that a `wait` that is interrupted loses nothing.
         self._captured = {pb.Output.STREAM_STDOUT: io.BytesIO(), pb.Output.STREAM_STDERR: io.BytesIO()}
         self._missing = 0
-        self._decoders = {
-            stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in pb.Output.Stream.values()
-        }
+        self._decoders = collections.defaultdict[int, codecs.IncrementalDecoder](
+            functools.partial(codecs.getincrementaldecoder("utf-8"), "replace")
+        )
 
     @classmethod
     async def open(

@@ -96,6 +96,10 @@ async def _let_upload_end(requests: AsyncIterator[Any]) -> None:
 def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
     answer_type = message_factory.GetMessageClass(descriptor.output_type)
 
+    def serialize(message: Any) -> bytes:
+        """A method may give a message that it has encoded itself."""
+        return message if isinstance(message, bytes) else answer_type.SerializeToString(message)
+
     async def refuse(context: Context, error: Exception) -> None:
         if isinstance(error, Refusal):
             await abort(context, status_of(error))
@@ -150,5 +154,5 @@ def _handler(descriptor: MethodDescriptor, method: _Method) -> Any:
     return _HANDLER_FACTORIES[descriptor.client_streaming, descriptor.server_streaming](
         stream if inspect.isasyncgenfunction(method) else answer,
         request_deserializer=message_factory.GetMessageClass(descriptor.input_type).FromString,
-        response_serializer=answer_type.SerializeToString,
+        response_serializer=serialize,
     )
