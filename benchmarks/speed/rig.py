@@ -48,7 +48,11 @@ class Master:
         return [int(each.read_text().split()[0]) for each in self.home.glob("run/*/*/process")]
 
     def proxies(self) -> set[int]:
-        return {int(each.read_text().split()[0]) for each in self.home.glob("egress/**/process")}
+        """With any child of the master's that they were forked from."""
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        children = [int(pid) for each in tasks for pid in each.read_text().split()]
+        parents = {pid for pid in children if b"adapter.egress" in Path(f"/proc/{pid}/cmdline").read_bytes()}
+        return parents | {int(each.read_text().split()[0]) for each in self.home.glob("egress/*/process")}
 
     def await_spares(self, count: int) -> None:
         """Until the pools are full again, so that no refill runs beside what is timed next."""
