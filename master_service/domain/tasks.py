@@ -173,6 +173,15 @@ class Progress:
     checkpoint: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class EarlierTask:
+    """The fields of a completed Task that the agents of its chat's later tasks are told."""
+
+    input: Any
+    result: Mapping[str, Any] | None = None
+    messages: tuple[Message, ...] = ()
+
+
 @dataclass
 class Task:
     id: str

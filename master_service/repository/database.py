@@ -10,9 +10,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import alembic.command
-import alembic.config
-import alembic.util
 import sqlalchemy as sa
 
 from master_service.repository import tables
@@ -34,6 +31,7 @@ _MIGRATION_SETTINGS = {
     "transaction_timeout": "0",
     "idle_in_transaction_session_timeout": "60s",
 }
+_MIGRATIONS = Path(__file__).with_name("migrations")
 # Alembic keeps its context in module globals.
 _migrating = threading.Lock()
 
@@ -91,7 +89,7 @@ class Database:
         """Raises DATABASE_UNAVAILABLE if the call fails for the database's sake."""
         try:
             return await call
-        except sa.exc.IntegrityError:
+        except (sa.exc.IntegrityError, sqlite3.IntegrityError):
             raise
         except (sa.exc.DBAPIError, sqlite3.Error, NoAnswerError) as error:
             raise self._outages.refusal(error) from error
@@ -132,11 +130,29 @@ def _migrate(connection: sa.Connection) -> str:
     if connection.dialect.name == "postgresql":
         configure(connection, _MIGRATION_SETTINGS, local=True)
     lock_installation(connection)
+    if not _is_up_to_date(connection):
+        _upgrade(connection)
+    return str(connection.execute(sa.select(tables.installation.c.id)).scalar_one())
+
+
+def _is_up_to_date(connection: sa.Connection) -> bool:
+    """Each migration's file is named for its revision."""
+    newest = max(each.name.partition("_")[0] for each in _MIGRATIONS.glob("versions/[0-9]*.py"))
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return False
+    return connection.scalars(sa.text("SELECT version_num FROM alembic_version")).all() == [newest]
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    # Importing Alembic takes a fifth of a start.
+    import alembic.command
+    import alembic.config
+    import alembic.util
+
     config = alembic.config.Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     try:
         with _migrating:
             alembic.command.upgrade(config, "head")
     except alembic.util.CommandError as error:
         raise Refusal(Reason.WRONG_STATE, f"the database is from a newer Sandward ({error})") from None
-    return str(connection.execute(sa.select(tables.installation.c.id)).scalar_one())

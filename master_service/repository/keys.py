@@ -7,12 +7,12 @@ import sqlalchemy as sa
 from master_service.domain.identity import Key
 from master_service.domain.roles import Role
 from master_service.repository.database import Database, lock_installation, page_of
+from master_service.repository.prepared import Prepared
 from master_service.repository.tables import api_keys
 from sandward.wire.errors import Reason, field_refusal
 
-# Making a statement costs more than running it, so those on a hot path are made once.
-_BY_ID = api_keys.select().where(api_keys.c.id == sa.bindparam("value"))
-_BY_TOKEN = api_keys.select().where(api_keys.c.token_hash == sa.bindparam("value"))
+_BY_ID = Prepared(api_keys.select().where(api_keys.c.id == sa.bindparam("value")))
+_BY_TOKEN = Prepared(api_keys.select().where(api_keys.c.token_hash == sa.bindparam("value")))
 
 
 class SqlKeyStore:
@@ -66,9 +66,9 @@ class SqlKeyStore:
         rows, position = await self._transact(lambda connection: page_of(connection, query, after, size))
         return [_key(row) for row in rows], position
 
-    async def _one(self, query: sa.Select[Any], value: str) -> Key | None:
-        row = await self._look_up(lambda connection: connection.execute(query, {"value": value}).first())
-        return _key(row) if row else None
+    async def _one(self, query: Prepared, value: str) -> Key | None:
+        rows = await self._look_up(lambda connection: query.run(connection, value=value))
+        return _key(rows[0]) if rows else None
 
 
 def _row(key: Key) -> dict[str, Any]:

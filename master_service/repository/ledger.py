@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from master_service.domain.chats import Erasure
 from master_service.domain.tickets import AuditEntry, Cursor, Ticket, TicketState
 from master_service.repository.database import Database, lock_tenant, page_of, tenant_lane
+from master_service.repository.prepared import Prepared
 from master_service.repository.subjects import subject_from_json, subject_to_json
 from master_service.repository.tables import (
     agent_cursors,
@@ -27,11 +28,13 @@ T = TypeVar("T")
 
 _PENDING = tickets.c.state == TicketState.PENDING.name
 _BATCH = 16
-# Making a statement costs more than running it.
 _RECORDS = audit_records.select().where(audit_records.c.tenant == sa.bindparam("tenant"))
-_LAST_RECORD = _RECORDS.order_by(audit_records.c.sequence.desc()).limit(1)
-_REQUESTER = sa.select(leases.c.requester).where(
-    leases.c.id == sa.bindparam("lease"), leases.c.sandbox_id == sa.bindparam("sandbox")
+_LAST_RECORD = Prepared(_RECORDS.order_by(audit_records.c.sequence.desc()).limit(1))
+_APPEND = Prepared(audit_records.insert())
+_REQUESTER = Prepared(
+    sa.select(leases.c.requester).where(
+        leases.c.id == sa.bindparam("lease"), leases.c.sandbox_id == sa.bindparam("sandbox")
+    )
 )
 _EMPTIED = {"subject": {}, "digest": "", "rule": "", "comment": "", "requesters": [], "undelivered": False}
 
@@ -40,7 +43,7 @@ class _Transaction:
     def __init__(self, connection: sa.Connection, tenant: str) -> None:
         self._connection = connection
         self._tenant = tenant
-        row = self._last = connection.execute(_LAST_RECORD, {"tenant": tenant}).first()
+        row = self._last = next(iter(_LAST_RECORD.run(connection, tenant=tenant)), None)
         self.sequence: int = row.sequence if row else 0
         self._hash: str = row.hash if row else ""
         self._new_records: list[dict[str, Any]] = []
@@ -67,7 +70,7 @@ class _Transaction:
 
     def flush(self) -> None:
         if self._new_records:
-            self._connection.execute(audit_records.insert(), self._new_records)
+            _APPEND.run_for_each(self._connection, self._new_records)
 
     def ticket(self, ticket_id: str) -> Ticket | None:
         return next(iter(_tickets(self._connection, tickets.select().where(tickets.c.id == ticket_id))), None)
@@ -89,7 +92,8 @@ class _Transaction:
         self._put(tickets, tickets.c.id == ticket.id, row)
 
     def lease_requester(self, sandbox_id: str, lease_id: str) -> str:
-        return self._connection.scalar(_REQUESTER, {"sandbox": sandbox_id, "lease": lease_id}) or ""
+        rows = _REQUESTER.run(self._connection, sandbox=sandbox_id, lease=lease_id)
+        return (rows[0].requester if rows else None) or ""
 
     def sandbox_requesters(self, sandbox_id: str) -> list[str]:
         return self._connection.scalar(sa.select(sandboxes.c.requesters).filter_by(id=sandbox_id)) or []

@@ -12,12 +12,13 @@ from master_service.domain.sandbox import Lease, Sandbox, Scope, State
 from master_service.repository.database import Database, lock_tenant, page_of
 from master_service.repository.erasures import require_not_erasing
 from master_service.repository.plans import plan_from_json, plan_to_json
+from master_service.repository.prepared import Prepared
 from master_service.repository.tables import api_keys, chats, leases, sandboxes, spares, tickets
 from sandward.wire.errors import Reason, Refusal
 
 _LIVE = sandboxes.c.end_time.is_(None)
-_BY_ID = sandboxes.select().where(sandboxes.c.id == sa.bindparam("id"))
-_LATEST = (
+_BY_ID = Prepared(sandboxes.select().where(sandboxes.c.id == sa.bindparam("id")))
+_LATEST = Prepared(
     sandboxes.select()
     .where(sandboxes.c.tenant == sa.bindparam("tenant"), sandboxes.c.chat_id == sa.bindparam("chat_id"))
     .order_by(sandboxes.c.position.desc())
@@ -37,6 +38,12 @@ _KEPT_UNTIL = (
     .group_by(tickets.c.sandbox_id)
 )
 _IDS_AT_ONCE = 10_000
+_LEASES_OF_ONE = Prepared(
+    leases.select().where(leases.c.sandbox_id == sa.bindparam("id")).order_by(leases.c.create_time)
+)
+_ONE_KEPT_UNTIL = Prepared(
+    sa.select(sa.func.max(tickets.c.keeps_until)).where(tickets.c.sandbox_id == sa.bindparam("id"))
+)
 
 
 class SqlSandboxStore:
@@ -163,11 +170,14 @@ class SqlSandboxStore:
         )
         return await self._select(sandboxes.select().where(_LIVE, due))
 
-    async def _one(self, query: sa.Select[Any], **values: str) -> Sandbox | None:
-        found = await self._look_up(
-            lambda connection: _with_leases(connection, connection.execute(query, values).all())
-        )
-        return next(iter(found), None)
+    async def _one(self, query: Prepared, **values: str) -> Sandbox | None:
+        def one(connection: sa.Connection) -> Sandbox | None:
+            for row in query.run(connection, **values):
+                [[kept_until]] = _ONE_KEPT_UNTIL.run(connection, id=row.id)
+                return _sandbox(row, _LEASES_OF_ONE.run(connection, id=row.id), kept_until or 0)
+            return None
+
+        return await self._look_up(one)
 
     async def _select(self, query: sa.Select[Any]) -> list[Sandbox]:
         return await self._transact(
@@ -225,13 +235,19 @@ def _with_leases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list
     for start in range(0, len(rows), _IDS_AT_ONCE):
         ids = {"ids": [row.id for row in rows[start : start + _IDS_AT_ONCE]]}
         for row in connection.execute(_LEASES, ids):
-            values = {**row._asdict(), "scopes": frozenset(Scope[name] for name in row.scopes)}
-            held[values.pop("sandbox_id")].append(Lease(**values))
+            held[row.sandbox_id].append(row)
         kept.update({row[0]: row[1] for row in connection.execute(_KEPT_UNTIL, ids)})
-    found = []
-    for row in rows:
-        values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}
-        values["labels"] = json.loads(row.labels)
-        del values["position"], values["expire_time"], values["memory"]
-        found.append(Sandbox(**values, leases=held[row.id], kept_until=kept.get(row.id, 0)))
-    return found
+    return [_sandbox(row, held[row.id], kept.get(row.id, 0)) for row in rows]
+
+
+def _sandbox(row: Any, lease_rows: Sequence[Any], kept_until: float) -> Sandbox:
+    values = {**row._asdict(), "plan": plan_from_json(row.plan), "state": State[row.state]}
+    values["labels"] = json.loads(row.labels)
+    del values["position"], values["expire_time"], values["memory"]
+    return Sandbox(**values, leases=list(map(_lease, lease_rows)), kept_until=kept_until)
+
+
+def _lease(row: Any) -> Lease:
+    values = {**row._asdict(), "scopes": frozenset(Scope[name] for name in row.scopes)}
+    del values["sandbox_id"]
+    return Lease(**values)

@@ -9,8 +9,8 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +26,8 @@ _SLICE_SECONDS = 1
 _BATCH = 64
 _LOG_TRIES = 3
 _CACHE = "PRAGMA cache_size = -32768"
+# What a savepoint would take back is else written to a temporary file.
+_JOURNALS_IN_MEMORY = "PRAGMA temp_store = MEMORY"
 
 
 @dataclass
@@ -36,11 +38,7 @@ class _Call:
     outcome: "asyncio.Future[Any]"
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
 
-    def end(self, result: object, error: Exception | None) -> None:
-        with contextlib.suppress(RuntimeError):  # Its loop has closed.
-            self.outcome.get_loop().call_soon_threadsafe(self._settle, result, error, context=self.context)
-
-    def _settle(self, result: object, error: Exception | None) -> None:
+    def settle(self, result: object, error: Exception | None) -> None:
         if not self.outcome.cancelled():
             self.outcome.set_exception(error) if error else self.outcome.set_result(result)
         if self.committed and not error:
@@ -52,11 +50,14 @@ class SqliteFile:
         self._free_room = free_room
         if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
             path.touch(mode=0o600)
-        self._writer = _engine(path, "IMMEDIATE", _SLICE_SECONDS, _configure_writer)
+        self._writer = _engine(path, _SLICE_SECONDS, _configure_writer)
         # It runs on the event loop, and so must wait for no lock.
-        self._reader = _engine(path, "DEFERRED", 0, lambda connection, _: connection.execute(_CACHE))
+        self._reader = _engine(path, 0, lambda connection, _: connection.execute(_CACHE))
+        # The reader's idle connections. Taking one from its pool costs more than a look-up does.
+        self._kept: list[sa.Connection] = []
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
         self._waiting: collections.deque[_Call] = collections.deque()
+        self._last_run: Future[None] | None = None
         self._closing = False
 
     async def transact(
@@ -70,14 +71,15 @@ class SqliteFile:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         call = _Call(work, committed, deadline, asyncio.get_running_loop().create_future())
         self._waiting.append(call)
-        self._thread.submit(self._run_waiting)
+        # A run that has yet to begin will take this call too.
+        if not self._last_run or self._last_run.running() or self._last_run.done():
+            self._last_run = self._thread.submit(self._run_waiting)
         result: T = await call.outcome
         return result
 
     async def look_up(self, work: Callable[[sa.Connection], T]) -> T:
         try:
-            with self._reader.begin() as connection:
-                return work(connection)
+            return self._read(work)
         except Exception as error:
             if not _is_busy(error):
                 raise
@@ -89,8 +91,26 @@ class SqliteFile:
     def close(self) -> None:
         self._closing = True
         self._thread.shutdown()
+        while self._kept:
+            self._kept.pop().close()
         self._reader.dispose()
         self._writer.dispose()
+
+    def _read(self, work: Callable[[sa.Connection], T]) -> T:
+        try:
+            connection = self._kept.pop()
+        except IndexError:
+            connection = self._reader.connect()
+        try:
+            driver: Any = connection.connection.dbapi_connection
+            driver.execute("BEGIN")
+            result = work(connection)
+            driver.execute("ROLLBACK")
+        except BaseException:
+            connection.close()
+            raise
+        self._kept.append(connection)
+        return result
 
     def _run_waiting(self) -> None:
         # For a full disk. The batch is tried again after each.
@@ -98,7 +118,7 @@ class SqliteFile:
         while self._waiting:
             batch: list[_Call] = []
             try:
-                with self._writer.begin() as connection:
+                with _transaction(self._writer) as connection:
                     batch = self._next_batch()
                     ends = [
                         _attempt(connection, call) if batch[1:] else (call.work(connection), None)
@@ -114,13 +134,12 @@ class SqliteFile:
                 ends = [(None, error)] * len(batch)
                 if _code(error) == sqlite3.SQLITE_FULL and batch[1:]:
                     ends = list(map(self._alone, batch))  # Those that only read need no room.
-            for call, end in zip(batch, ends, strict=True):
-                call.end(*end)
+            _end(list(zip(batch, ends, strict=True)))
             remedies = list(all_remedies)
 
     def _alone(self, call: _Call) -> _End:
         try:
-            with self._writer.begin() as connection:
+            with _transaction(self._writer) as connection:
                 return call.work(connection), None
         except Exception as error:
             return None, error
@@ -129,7 +148,11 @@ class SqliteFile:
         """`secure_delete` would miss what was freed before it was set, and what a split left in a page."""
         with contextlib.closing(self._writer.raw_connection()) as connection:
             cursor = connection.cursor()
-            cursor.execute("VACUUM")
+            cursor.execute("PRAGMA temp_store = FILE")  # Its copy is as large as the database.
+            try:
+                cursor.execute("VACUUM")
+            finally:
+                cursor.execute(_JOURNALS_IN_MEMORY)
             for _ in range(_LOG_TRIES):
                 cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 if not cursor.fetchall()[0][0]:
@@ -151,6 +174,19 @@ class SqliteFile:
         return overdue
 
 
+def _end(ended: list[tuple[_Call, _End]]) -> None:
+    """Wakes a loop once for all its calls, as each waking hands it the GIL."""
+
+    def settle(loop: asyncio.AbstractEventLoop) -> None:
+        for call, end in ended:
+            if call.outcome.get_loop() is loop:
+                loop.call_soon(call.settle, *end, context=call.context)
+
+    for loop in {call.outcome.get_loop() for call, _ in ended}:
+        with contextlib.suppress(RuntimeError):  # It has closed.
+            loop.call_soon_threadsafe(settle, loop)
+
+
 def _is_busy(error: Exception) -> bool:
     return _code(error) == sqlite3.SQLITE_BUSY
 
@@ -162,7 +198,7 @@ def _code(error: Exception) -> int:
 
 def _attempt(connection: sa.Connection, call: _Call) -> _End:
     """One that fails takes back only its own part, unless SQLite has given up the whole transaction."""
-    driver: Any = connection.connection.driver_connection
+    driver: Any = connection.connection.dbapi_connection
     driver.execute("SAVEPOINT work")
     try:
         return call.work(connection), None
@@ -173,16 +209,21 @@ def _attempt(connection: sa.Connection, call: _Call) -> _End:
         return None, error
 
 
-def _engine(path: Path, locking: str, timeout: float, configure: Callable[[Any, object], None]) -> sa.Engine:
+@contextlib.contextmanager
+def _transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
+    with engine.begin() as connection:
+        # The driver would put off BEGIN until the first write, leaving reads and DDL outside.
+        driver: Any = connection.connection.dbapi_connection
+        driver.execute("BEGIN IMMEDIATE")
+        yield connection
+
+
+def _engine(path: Path, timeout: float, configure: Callable[[Any, object], None]) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": timeout, "isolation_level": None},
     )
     sa.event.listen(engine, "connect", configure)
-    # The driver would put off BEGIN until the first write, leaving reads and DDL outside.
-    sa.event.listen(
-        engine, "begin", lambda each: each.connection.driver_connection.execute(f"BEGIN {locking}")
-    )
     return engine
 
 
@@ -194,5 +235,5 @@ def _configure_writer(connection: Any, _record: object) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
     finally:
         os.close(folder)
-    for pragma in ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON", _CACHE):
+    for pragma in ("PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON", _CACHE, _JOURNALS_IN_MEMORY):
         connection.execute(pragma)

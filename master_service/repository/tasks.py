@@ -9,10 +9,19 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from master_service.domain.tasks import DELETED, TRANSITIONS, Task, TaskState, Transition, TransitionKind
+from master_service.domain.tasks import (
+    DELETED,
+    TRANSITIONS,
+    EarlierTask,
+    Task,
+    TaskState,
+    Transition,
+    TransitionKind,
+)
 from master_service.domain.tickets import AuditEntry
 from master_service.repository.database import Database
 from master_service.repository.ledger import append_record
+from master_service.repository.prepared import Prepared
 from master_service.repository.tables import chat_settings
 from master_service.repository.task_tables import (
     task_counter,
@@ -25,7 +34,7 @@ from master_service.usecase.escalation.ports import TaskTransaction
 
 T = TypeVar("T")
 
-_TASK = TypeAdapter(Task)
+_TASK, _EARLIER_TASK = TypeAdapter(Task), TypeAdapter(EarlierTask)
 _BATCH = 64
 _FILE_PART_BYTES = 2**20
 _LOADED = (tasks.c.document, tasks.c.due_time)
@@ -36,57 +45,61 @@ _THIS = tasks.c.id == sa.bindparam("task")
 _OF_AGENT = tasks.c.agent == sa.bindparam("name")
 _OF_TENANT = tasks.c.tenant == sa.bindparam("owner")
 _OF_CHAT = sa.and_(_OF_TENANT, tasks.c.chat_id == sa.bindparam("chat"))
-_LOCK = task_counter.select().with_for_update()
+_LOCK = Prepared(task_counter.select().with_for_update())
 _LAST_NUMBER = sa.select(task_counter.c.last_number)
-_GET = sa.select(*_LOADED).where(_THIS)
-_BY_REQUEST = sa.select(*_LOADED).where(_OF_TENANT, tasks.c.request_id == sa.bindparam("request"))
-_UPDATE, _INSERT = tasks.update().where(_THIS), tasks.insert()
-_INSERT_TRANSITION, _COUNT = task_transitions.insert(), task_counter.update()
+_GET = Prepared(sa.select(*_LOADED).where(_THIS))
+_BY_REQUEST = Prepared(sa.select(*_LOADED).where(_OF_TENANT, tasks.c.request_id == sa.bindparam("request")))
+_UPDATE, _INSERT = Prepared(tasks.update().where(_THIS)), Prepared(tasks.insert())
+_INSERT_TRANSITION, _COUNT = Prepared(task_transitions.insert()), Prepared(task_counter.update())
 # As an expression, which no index serves. SQLite would go by one on the agent, through every finished task.
 _AGENT_UNINDEXED = tasks.c.agent + ""
-_QUEUES_DUE = sa.select(_AGENT_UNINDEXED, tasks.c.tenant).where(tasks.c.due_time <= _NOW).distinct()
-_RUNNING = sa.select(tasks.c.tenant).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
-_BEGUN = sa.select(sa.func.count()).where(_OF_AGENT, _OF_TENANT, tasks.c.begun == sa.true())
+_QUEUES_DUE = Prepared(sa.select(_AGENT_UNINDEXED, tasks.c.tenant).where(tasks.c.due_time <= _NOW).distinct())
+_RUNNING = Prepared(
+    sa.select(tasks.c.tenant).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
+)
+_BEGUN = Prepared(sa.select(sa.func.count()).where(_OF_AGENT, _OF_TENANT, tasks.c.begun == sa.true()))
 _OPEN = sa.select(sa.func.count()).where(
     _OF_TENANT, tasks.c.state.in_([each.name for each in TaskState if TRANSITIONS[each]])
 )
-_NEXT_DUE = sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > _NOW)
+_NEXT_DUE = Prepared(sa.select(sa.func.min(tasks.c.due_time)).where(tasks.c.due_time > _NOW))
 _RESET_TIME = sa.select(chat_settings.c.reset_time).where(
     chat_settings.c.tenant == sa.bindparam("owner"), chat_settings.c.chat_id == sa.bindparam("chat")
 )
-_EARLIER = (
-    sa.select(*_LOADED)
+_EARLIER = Prepared(
+    sa.select(tasks.c.document)
     .where(_OF_CHAT, tasks.c.state == TaskState.COMPLETED.name)
     .where(tasks.c.create_time > sa.func.coalesce(_RESET_TIME.scalar_subquery(), -1))
     .order_by(tasks.c.position.desc())
     .limit(_LIMIT)
 )
-_TURNS = sa.select(
-    sa.select(tasks.c.turn)
-    # With NOT, SQLite would go by the index of claims, and sort every tenant's queue.
-    .where(_OF_AGENT, _OF_TENANT, ~_THIS, tasks.c.claimed.is_not(True), tasks.c.due_time <= _NOW)
-    .order_by(tasks.c.turn)
-    .limit(1)
-    .scalar_subquery(),
-    sa.select(sa.func.max(tasks.c.turn)).where(_OF_AGENT, ~_THIS, _OF_CHAT).scalar_subquery(),
+_TURNS = Prepared(
+    sa.select(
+        sa.select(tasks.c.turn)
+        # With NOT, SQLite would go by the index of claims, and sort every tenant's queue.
+        .where(_OF_AGENT, _OF_TENANT, ~_THIS, tasks.c.claimed.is_not(True), tasks.c.due_time <= _NOW)
+        .order_by(tasks.c.turn)
+        .limit(1)
+        .scalar_subquery(),
+        sa.select(sa.func.max(tasks.c.turn)).where(_OF_AGENT, ~_THIS, _OF_CHAT).scalar_subquery(),
+    )
 )
 
 
 @functools.cache
-def _due_query(only_one: bool, only_begun: bool) -> sa.Select[Any]:
+def _due_query(only_one: bool, only_begun: bool) -> Prepared:
     query = sa.select(*_LOADED).where(_OF_AGENT, _OF_TENANT, tasks.c.due_time <= _NOW, *[_THIS] * only_one)
     query = query.where(tasks.c.begun == sa.true()) if only_begun else query
-    return query.order_by(tasks.c.turn, tasks.c.position).limit(_LIMIT)
+    return Prepared(query.order_by(tasks.c.turn, tasks.c.position).limit(_LIMIT))
 
 
 @functools.cache
-def _overdue_query(only_one: bool) -> sa.Select[Any]:
+def _overdue_query(only_one: bool) -> Prepared:
     query = sa.select(*_LOADED).where(_AGENT_UNINDEXED == "", tasks.c.due_time <= _NOW, *[_THIS] * only_one)
-    return query.order_by(tasks.c.due_time).limit(_LIMIT)
+    return Prepared(query.order_by(tasks.c.due_time).limit(_LIMIT))
 
 
 @functools.cache
-def _events_query(only_one: bool, steps: bool) -> sa.Executable:
+def _events_query(only_one: bool, steps: bool) -> Prepared:
     """Transitions and deletions in one statement, or a commit between two could hide an earlier number."""
 
     def wanted(table: sa.Table) -> list[sa.ColumnElement[bool]]:
@@ -105,7 +118,7 @@ def _events_query(only_one: bool, steps: bool) -> sa.Executable:
         sa.select(each.order_by("number").limit(_BATCH).subquery())
         for each in (kept, deleted.where(*wanted(task_deletions)))
     )
-    return sa.union_all(*firsts).order_by("number").limit(_BATCH)
+    return Prepared(sa.union_all(*firsts).order_by("number").limit(_BATCH))
 
 
 def _deleted_task(tenant: str, row: Any) -> Task:
@@ -124,7 +137,7 @@ class _Page:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection, self._execute = connection, connection.execute
         # This lock puts all writers in one line, so transitions are numbered in the order of their commits.
-        self._counter = self._execute(_LOCK).one()
+        [self._counter] = _LOCK.run(connection)
         self._last_served: dict[str, str] = dict(self._counter.last_served or {})
         self._stored: set[str] = set()
         self._last_number: int = self._counter.last_number
@@ -150,7 +163,7 @@ class _Page:
         if task.agent and not task.claimed:
             row["turn"] = self._next_turn(task)
         if task.id in self._stored:
-            self._execute(_UPDATE, {**row, "task": task.id})
+            _UPDATE.run(self._connection, **row, task=task.id)
         else:
             fixed = {
                 "id": task.id,
@@ -158,7 +171,7 @@ class _Page:
                 "chat_id": task.chat_id,
                 "request_id": task.request_id or None,
             }
-            self._execute(_INSERT, {"turn": 0, **row, **fixed})
+            _INSERT.run(self._connection, **{"turn": 0, **row, **fixed})
             self._stored.add(task.id)
 
     def save_file(self, task_id: str, file_id: str, data: bytes) -> None:
@@ -208,18 +221,18 @@ class _Page:
                 )
             )
         if rows:
-            self._execute(_INSERT_TRANSITION, rows)
+            _INSERT_TRANSITION.run_for_each(self._connection, rows)
         if (last_number := self._last_number + len(rows)) != self._counter.last_number:
-            self._execute(_COUNT, {"last_number": last_number})
+            _COUNT.run(self._connection, last_number=last_number)
         if self._last_served != (self._counter.last_served or {}):
-            self._execute(_COUNT, {"last_served": self._last_served})
+            _COUNT.run(self._connection, last_served=self._last_served)
 
     def open_tasks(self, tenant: str) -> int:
         return self._execute(_OPEN, {"owner": tenant}).scalar_one()
 
     def queues_due(self, now: float) -> dict[str, list[str]]:
         tenants: dict[str, list[str]] = {}
-        for agent, tenant in self._execute(_QUEUES_DUE, {"now": now}):
+        for agent, tenant in _QUEUES_DUE.run(self._connection, now=now):
             tenants.setdefault(agent, []).append(tenant)
         return tenants
 
@@ -230,10 +243,10 @@ class _Page:
         self._last_served[agent] = tenant
 
     def running(self, agent: str, now: float) -> dict[str, int]:
-        return Counter(self._execute(_RUNNING, {"name": agent, "now": now}).scalars())
+        return Counter(row.tenant for row in _RUNNING.run(self._connection, name=agent, now=now))
 
     def begun(self, agent: str, tenant: str) -> int:
-        return self._execute(_BEGUN, {"name": agent, "owner": tenant}).scalar_one()
+        return int(_BEGUN.run(self._connection, name=agent, owner=tenant)[0][0])
 
     def due(
         self, agent: str, tenant: str, now: float, limit: int, only: str | None, *, only_begun: bool
@@ -253,15 +266,14 @@ class _Page:
         return set(self._execute(update.values(due_time=until).returning(tasks.c.id)).scalars())
 
     def next_due(self, now: float) -> float | None:
-        soonest: float | None = self._execute(_NEXT_DUE, {"now": now}).scalar()
+        soonest: float | None = _NEXT_DUE.run(self._connection, now=now)[0][0]
         return soonest
 
-    def earlier(self, task: Task, limit: int) -> list[Task]:
-        return (
-            self._select(_EARLIER, owner=task.tenant, chat=task.chat_id, most=limit)[::-1]
-            if task.chat_id
-            else []
-        )
+    def earlier(self, task: Task, limit: int) -> list[EarlierTask]:
+        if not task.chat_id:
+            return []
+        rows = _EARLIER.run(self._connection, owner=task.tenant, chat=task.chat_id, most=limit)
+        return [_EARLIER_TASK.validate_json(row.document) for row in reversed(rows)]
 
     def _next_turn(self, task: Task) -> int:
         """A tenant's queue for an agent goes in rounds, with one task of each chat in a round."""
@@ -272,10 +284,10 @@ class _Page:
             "owner": task.tenant,
             "chat": task.chat_id,
         }
-        return 1 + max(int(turn or 0) for turn in self._execute(_TURNS, values).one())
+        return 1 + max(int(turn or 0) for turn in _TURNS.run(self._connection, **values)[0])
 
-    def _select(self, query: sa.Select[Any], **values: object) -> list[Task]:
-        found = list(map(_task, self._execute(query, values)))
+    def _select(self, query: Prepared, **values: object) -> list[Task]:
+        found = list(map(_task, query.run(self._connection, **values)))
         self._stored.update(task.id for task in found)
         return found
 
@@ -308,8 +320,8 @@ class SqlTaskStore:
         return self._changed.wait
 
     async def get(self, task_id: str) -> Task | None:
-        row = await self._transact(lambda connection: connection.execute(_GET, {"task": task_id}).first())
-        return _task(row) if row else None
+        rows = await self._transact(lambda connection: _GET.run(connection, task=task_id))
+        return _task(rows[0]) if rows else None
 
     async def page(
         self, tenant: str, states: Collection[TaskState], chat_id: str, *, after: int, size: int
@@ -334,7 +346,7 @@ class SqlTaskStore:
             _events_query(bool(task_id), steps),
             {"owner": tenant, "after": after, "task": task_id},
         )
-        rows = await self._transact(lambda connection: connection.execute(query, values).all())
+        rows = await self._transact(lambda connection: query.run(connection, **values))
         loaded = {
             key: _task(row) if row.document else _deleted_task(tenant, row)
             for key, row in {row.task_id: row for row in rows}.items()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import os
 import shlex
 import shutil
@@ -25,6 +26,9 @@ from sandward.wire.logs import start_logging
 from sandward.wire.telemetry import Providers
 from sandward.wire.text import visible
 
+# A start makes little garbage, and each collection would walk all that it has imported.
+_OBJECTS_OF_A_START = 200_000
+
 
 def serve(arguments: Namespace) -> None:
     if sys.platform != "linux":
@@ -34,6 +38,7 @@ def serve(arguments: Namespace) -> None:
             arguments.parser.error("--e2b needs the master, so not --only")
         os.environ["SANDWARD_E2B_LISTEN"], arguments.gateway = arguments.e2b, True
     start_logging()
+    gc.set_threshold(_OBJECTS_OF_A_START)
     asyncio.run(
         _serve(sandward_home(), config_file(arguments.config), bool(arguments.only), arguments.gateway)
     )

@@ -1,6 +1,7 @@
 """JSON data as protobuf's Struct and Value."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 def to_value(data: Any) -> Value:
     """Raises TypeError or ValueError for what isn't JSON."""
-    if isinstance(data, str) and data.isascii():
+    if _is_plain_text(data):
         return Value(string_value=data)
     try:
         plain = json.loads(json.dumps(data, allow_nan=False), parse_int=_exact)
@@ -26,24 +27,42 @@ def _exact(digits: str) -> int:
 
 
 def to_struct(data: Mapping[str, Any]) -> Struct:
+    if all(map(_is_plain_text, (*data, *data.values()))):
+        struct = Struct()
+        for key, text in data.items():
+            struct.fields[key].string_value = text
+        return struct
     return to_value(dict(data)).struct_value
+
+
+def _is_plain_text(data: object) -> bool:
+    """Most data is, and needs none of the checks, which take ten times as long as the copy."""
+    return isinstance(data, str) and data.isascii()
 
 
 def from_message(message: Struct | Value) -> Any:
     """Raises ValueError for a number that JSON lacks."""
-    try:
-        return _whole_numbers(json_format.MessageToDict(message))
-    except json_format.Error as error:
-        raise ValueError(str(error)) from None
+    if isinstance(message, Struct):
+        return {key: from_message(message.fields[key]) for key in sorted(message.fields)}
+    match message.WhichOneof("kind"):
+        case "string_value":
+            return message.string_value
+        case "number_value":
+            return _number(message.number_value)
+        case "bool_value":
+            return message.bool_value
+        case "struct_value":
+            return from_message(message.struct_value)
+        case "list_value":
+            return list(map(from_message, message.list_value.values))
+    return None
 
 
-def _whole_numbers(value: Any) -> Any:
+def _number(value: float) -> int | float:
     """A Value holds every number as a float."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in sorted(value.items())}
-    if isinstance(value, list):
-        return list(map(_whole_numbers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
+    if not math.isfinite(value):
+        raise ValueError(f"JSON has no number {value}")
+    return int(value) if value.is_integer() and abs(value) <= 2**53 else value
 
 
 def as_text(data: Any) -> str:

@@ -7,12 +7,15 @@ import re
 import sys
 import traceback
 from datetime import UTC, datetime
+from typing import Any
 
 from sandward.wire.text import visible_lines
 from sandward.wire.tracing import trace_parent
 
 # Sandward's own tokens, a bearer token, and the password in a URL.
 _SECRET = re.compile(r"\bsw[klc]_[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=:)[^\s:@/]{1,256}(?=@[\w\[/])")
+# Every such secret has one of these, which take far less time to look for.
+_SIGN_OF_A_SECRET = re.compile("sw[klc]_|Bearer |@")
 _SECRET_VARIABLE = re.compile("TOKEN|KEY|SECRET|PASSWORD")
 _MIN_SECRET_LENGTH = 8
 _CHATTY = ("alembic", "httpx", "httpx2", "openai")
@@ -20,8 +23,13 @@ _CHATTY = ("alembic", "httpx", "httpx2", "openai")
 _FLOODABLE = ("asyncio", "grpc", "uvicorn", "sandward.gateway", "sandward.wire.serving")
 _FLOOD_SECONDS = 600
 _SHOWN_IN_FULL = 3
-# Its messages are JSON objects already.
-TRANSITIONS_LOGGER = "sandward.transitions"
+
+
+class Fields(dict[str, object]):
+    """A message whose fields join those of its line. Any other formatter shows them as JSON."""
+
+    def __str__(self) -> str:
+        return json.dumps(self)
 
 
 class _Formatter(logging.Formatter):
@@ -35,11 +43,10 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        line = {"time": time, "level": record.levelname.lower(), "logger": record.name}
+        line: dict[str, Any] = {"time": time, "level": record.levelname.lower(), "logger": record.name}
         if parent := trace_parent():
             line["trace_id"] = parent.split("-")[1]
-        text = super().format(record).strip()
-        line |= json.loads(text) if record.name == TRANSITIONS_LOGGER else {"message": text}
+        line |= record.msg if isinstance(record.msg, Fields) else {"message": super().format(record).strip()}
         line = {
             name: self._redact(value) if isinstance(value, str) else value for name, value in line.items()
         }
@@ -50,7 +57,7 @@ class _Formatter(logging.Formatter):
     def _redact(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
-        return _SECRET.sub("[secret]", text)
+        return _SECRET.sub("[secret]", text) if _SIGN_OF_A_SECRET.search(text) else text
 
 
 class _FloodFilter(logging.Filter):

@@ -19,7 +19,7 @@ def spelled_for_e2b(api_key: str) -> str:
 
 
 def usual_spellings(token: str) -> list[str]:
-    return list(dict.fromkeys([token, re.sub("^e2b_", "swk_", token)]))
+    return [token, "swk_" + token.removeprefix("e2b_")] if token.startswith("e2b_") else [token]
 
 
 def lease_token(sandbox_id: str, lease_id: str, secret: str) -> str:

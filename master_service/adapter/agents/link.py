@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from master_service.adapter.agents.events import batch_from_message
 from master_service.adapter.grpc.policy_message import numbers, policy_to_message
@@ -19,6 +20,7 @@ from master_service.domain.tokens import TokenMint
 from master_service.usecase.background import TaskOwner
 from sandward.agent.v1.action_pb2 import Action
 from sandward.agent.v1.control_pb2 import (
+    DESCRIPTOR,
     AwaitEntrypointRequest,
     DecideRequest,
     Decision,
@@ -28,7 +30,6 @@ from sandward.agent.v1.control_pb2 import (
     Retention,
     SyncRequest,
 )
-from sandward.agent.v1.control_pb2_grpc import ControlServiceStub
 from sandward.master.v1.sandbox_pb2 import AgentTls
 from sandward.wire.boot import COMMAND_ENV, PROTOCOL_VERSION
 from sandward.wire.decisions import DecisionSigner
@@ -39,6 +40,7 @@ from sandward.wire.status import error_info, status_in
 if TYPE_CHECKING:
     from master_service.adapter.agents.certificates import AgentCertificates
 
+_CONTROL = DESCRIPTOR.services_by_name["ControlService"]
 _SYNC_SECONDS = 10
 _PULL_SECONDS = 3
 _PING_SECONDS = 10
@@ -65,10 +67,14 @@ class _Line:
     calls: int = 0
     last_used: float = field(default_factory=time.monotonic)
 
-    @functools.cached_property
-    def stub(self) -> ControlServiceStub:
-        stub: ControlServiceStub = ControlServiceStub(self.channel)
-        return stub
+    def control_method(self, name: str) -> Any:
+        """A stub would make every method of the service, for each sandbox."""
+        method = _CONTROL.methods_by_name[name]
+        return self.channel.unary_unary(
+            f"/{_CONTROL.full_name}/{name}",
+            request_serializer=GetMessageClass(method.input_type).SerializeToString,
+            response_deserializer=GetMessageClass(method.output_type).FromString,
+        )
 
 
 class GrpcAgentLink:
@@ -293,7 +299,7 @@ class GrpcAgentLink:
         """`method` is one of ControlService's, or the path of another service's, which takes bytes."""
         line = await self._line(sandbox_id, address)
         own = isinstance(request, Message)
-        call = getattr(line.stub, method) if own else line.channel.unary_unary(method)
+        call = line.control_method(method) if own else line.channel.unary_unary(method)
         line.calls += 1
         credentials = (("authorization", f"Bearer {self._mint.control_token(sandbox_id)}"),)
         try:

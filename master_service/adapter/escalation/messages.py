@@ -6,7 +6,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from master_service.adapter.grpc.messages import timestamp
 from master_service.domain.conversation import File
-from master_service.domain.tasks import Deferral, Failure, Success, Task, TaskState
+from master_service.domain.tasks import Deferral, EarlierTask, Failure, Success, Task, TaskState
 from sandward.escalation.v1 import handler_pb2, task_pb2
 from sandward.wire.json_values import as_text, from_message, to_struct, to_value
 
@@ -78,7 +78,7 @@ def _messages(task: Task) -> list[task_pb2.TaskMessage]:
     ]
 
 
-def handle_request(task: Task, earlier: list[Task]) -> handler_pb2.HandleRequest:
+def handle_request(task: Task, earlier: list[EarlierTask]) -> handler_pb2.HandleRequest:
     return handler_pb2.HandleRequest(
         task=task_message(task),
         tenant=task.tenant,
@@ -101,14 +101,14 @@ def _artifact_ids(task: Task) -> list[str]:
     return [each for each in named if isinstance(each, str)] if isinstance(named, list) else []
 
 
-def _asked(task: Task) -> str:
+def _asked(task: EarlierTask) -> str:
     return "\n\n".join([as_text(task.input), *(each.text for each in task.messages if not each.is_operators)])
 
 
 def storable(message: Struct | Value) -> Any:
     """Raises ValueError for data that could be stored but never sent back."""
     data = from_message(message)
-    to_value(data)
+    (to_struct if isinstance(data, dict) else to_value)(data)
     return data
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from master_service.domain.tasks import Task, Transition
 from sandward.wire.json_values import as_text
-from sandward.wire.logs import TRANSITIONS_LOGGER
+from sandward.wire.logs import Fields
 
 _LOGGED_CHARACTERS = 200
 _TASK_ID = re.compile(rb'"task_id": "([^"]*)"')
 
-logger = logging.getLogger(TRANSITIONS_LOGGER)
+logger = logging.getLogger("sandward.transitions")
 
 
 class TransitionLog:
@@ -40,13 +40,13 @@ class TransitionLog:
         if task.trace_parent:
             line["trace_id"] = task.trace_parent.split("-")[1]
         if self._path is None:
-            logger.info("%s", json.dumps(line))
+            logger.info(Fields(line))
             return
         try:
             with self._path.open("a") as file:  # Opened each time, so that it can be rotated.
                 file.write(json.dumps(line) + "\n")
         except OSError as error:
-            logger.warning("%s", json.dumps({**line, "log_error": str(error)}))
+            logger.warning(Fields(line, log_error=str(error)))
 
     async def erase(self, task_ids: Collection[str], chat: tuple[str, str] | None = None) -> bool:
         """Blank the words in these tasks' lines, and in that tenant's chat's. Gives whether there were any.

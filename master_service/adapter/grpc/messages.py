@@ -16,9 +16,8 @@ from sandward.wire.errors import Refusal
 def timestamp(seconds: float | None) -> Timestamp | None:
     if seconds is None:
         return None
-    message = Timestamp()
-    message.FromMicroseconds(round(seconds * 1e6))
-    return message
+    whole, microseconds = divmod(round(seconds * 1e6), 10**6)
+    return Timestamp(seconds=whole, nanos=microseconds * 1000)
 
 
 def next_page_token(position: int) -> str:

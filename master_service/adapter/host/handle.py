@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import select
 import signal
@@ -22,7 +23,7 @@ def record(path: Path, pid: int) -> None:
 def open_pidfd(path: Path) -> int | None:
     """A pidfd of the recorded process, which is readable once that has ended; None if it is gone."""
     try:
-        recorded = path.read_text()
+        recorded = _read(path).decode()
         pid = int(recorded.partition(" ")[0])
         pidfd = kernel.pidfd_open(pid)
     except (FileNotFoundError, ProcessLookupError, ValueError):
@@ -72,5 +73,19 @@ async def exit_of(pidfd: int) -> None:
 
 def _identity(pid: int) -> str:
     """Process ids are reused, but not with the same start time in the same boot."""
-    start_time = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
-    return f"{pid} {start_time} {Path('/proc/sys/kernel/random/boot_id').read_text().strip()}"
+    start_time = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[19].decode()
+    return f"{pid} {start_time} {_boot_id()}"
+
+
+@functools.cache
+def _boot_id() -> str:
+    return _read("/proc/sys/kernel/random/boot_id").decode().strip()
+
+
+def _read(path: Path | str) -> bytes:
+    """For a short file. A buffered one costs four times as much, and each sweep reads two for a sandbox."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(fd, 4096)
+    finally:
+        os.close(fd)

@@ -106,6 +106,9 @@ class Recorder:
             "sandward.attempt": str(task.attempt),
         }
         tracing.incoming.set(task.trace_parent)
+        if isinstance(self._tracer, trace.NoOpTracer):
+            yield trace.INVALID_SPAN
+            return
         with self._span(f"attempt {task.agent}", attributes, _context_of(task.trace_parent)) as span:
             yield span
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from master_service.domain.tasks import Deferral, Failure, Success, Task, TaskState
+from master_service.domain.tasks import Deferral, EarlierTask, Failure, Success, Task, TaskState
 from master_service.domain.tickets import AuditEntry
 
 T = TypeVar("T")
@@ -14,7 +14,7 @@ T = TypeVar("T")
 class Delivery:
     task: Task
     # The chat's last completed tasks, oldest first.
-    earlier: list[Task]
+    earlier: list[EarlierTask]
     seconds: float
     # Stores a checkpoint, which any later delivery of this attempt gets.
     save: Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -77,7 +77,7 @@ class TaskTransaction(Protocol):
 
     def next_due(self, now: float) -> float | None: ...
 
-    def earlier(self, task: Task, limit: int) -> list[Task]: ...
+    def earlier(self, task: Task, limit: int) -> list[EarlierTask]: ...
 
 
 class TaskStore(Protocol):

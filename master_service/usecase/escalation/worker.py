@@ -6,7 +6,16 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from master_service.domain.tasks import AgentLimits, Deferral, Failure, Success, Task, json_size, pool_of
+from master_service.domain.tasks import (
+    AgentLimits,
+    Deferral,
+    EarlierTask,
+    Failure,
+    Success,
+    Task,
+    json_size,
+    pool_of,
+)
 from master_service.usecase.background import log_setback, wait_at_most
 from master_service.usecase.escalation.ports import Delivery, Handler, TaskStore, TaskTransaction
 from master_service.usecase.escalation.turns import Claims
@@ -61,7 +70,9 @@ class Worker:
         fences = {task_id: fence for task_id, (fence, _) in self._running.items()}
         renewing = self._clock() - self._renewed >= min(self._claim_ttl / 3, 1)
 
-        def step(page: TaskTransaction) -> tuple[set[str], list[tuple[Task, list[Task]]], list[Task], float]:
+        def step(
+            page: TaskTransaction,
+        ) -> tuple[set[str], list[tuple[Task, list[EarlierTask]]], list[Task], float]:
             now = self._clock()
             claims = Claims(page, now, now + self._claim_ttl, only)
             lost = set(fences) - page.extend(fences, claims.until) if renewing else set()
@@ -105,7 +116,7 @@ class Worker:
         if running := self._running.pop(task_id, None):
             running[1].cancel()
 
-    async def _deliver(self, task: Task, earlier: list[Task]) -> None:
+    async def _deliver(self, task: Task, earlier: list[EarlierTask]) -> None:
         assert task.progress
         limits, started, saved = self._limits.get(self._pool(task), AgentLimits()), self._clock(), False
 
