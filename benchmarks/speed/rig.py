@@ -49,10 +49,13 @@ class Master:
 
     def proxies(self) -> set[int]:
         """With any child of the master's that they were forked from."""
-        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        children = [int(pid) for each in tasks for pid in each.read_text().split()]
-        parents = {pid for pid in children if b"adapter.egress" in Path(f"/proc/{pid}/cmdline").read_bytes()}
-        return parents | {int(each.read_text().split()[0]) for each in self.home.glob("egress/*/process")}
+        found = {int(each.read_text().split()[0]) for each in self.home.glob("egress/*/process")}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):  # It has ended.
+                is_child = f"PPid:\t{self.process.pid}\n".encode() in (process / "status").read_bytes()
+                if is_child and b"adapter.egress" in (process / "cmdline").read_bytes():
+                    found.add(int(process.name))
+        return found
 
     def await_spares(self, count: int) -> None:
         """Until the pools are full again, so that no refill runs beside what is timed next."""
