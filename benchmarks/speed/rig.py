@@ -48,7 +48,14 @@ class Master:
         return [int(each.read_text().split()[0]) for each in self.home.glob("run/*/*/process")]
 
     def proxies(self) -> set[int]:
-        return {int(each.read_text().split()[0]) for each in self.home.glob("egress/**/process")}
+        """With any child of the master's that they were forked from."""
+        found = {int(each.read_text().split()[0]) for each in self.home.glob("egress/*/process")}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):  # It has ended.
+                is_child = f"PPid:\t{self.process.pid}\n".encode() in (process / "status").read_bytes()
+                if is_child and b"adapter.egress" in (process / "cmdline").read_bytes():
+                    found.add(int(process.name))
+        return found
 
     def await_spares(self, count: int) -> None:
         """Until the pools are full again, so that no refill runs beside what is timed next."""
