@@ -14,7 +14,7 @@ CORE_CONFORMANCE := $(addprefix tests/sandbox/test_,execution.py isolation.py li
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
 
 .PHONY: run demo up down image wheels dist test test-all test-launches test-kubernetes test-install test-chaos test-e2b test-setup \
-  test-frameworks test-vm test-old-bubblewrap chaos bench lint lint-console format proto lock baseline setup
+  test-frameworks test-vm test-old-bubblewrap chaos bench bench-console lint lint-console format proto lock baseline setup
 
 run: setup  ## Serve, and print a grpcurl line to try
 	@scripts/install-tools.sh --optional grpcurl
@@ -124,6 +124,10 @@ test-setup: setup .tools/synapse/.installed .tools/console/.installed
 
 bench: setup build/peers/.complete  ## Measure it beside its peers; with Docker too, if the engine has `make image`'s
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-console: setup  ## Time the web console's pages on a large installation
+	@scripts/install-tools.sh chromium
+	$(BIN)/python -m benchmarks.console
 
 build/peers/.complete: | $(BIN)/uv
 	@scripts/install-tools.sh npm socat rg curl

@@ -28,7 +28,8 @@ class Master:
         self._command = command
         self.folder, self.home = folder, folder / "home"
         (folder / "config.json").write_text(json.dumps({"listen": [], **config}))
-        self._gateway = ["--gateway"] * ("e2b_listen" in config)
+        self._gateway = ["--gateway"] * ("gateway_listen" in config)
+        self._has_e2b = "e2b_listen" in config
         self.start()
 
     def start(self) -> None:
@@ -40,7 +41,7 @@ class Master:
         if not (banner := self.process.stdout.readline()):
             sys.exit((self.folder / "log").read_text())
         self.address, self.token = banner.split()[-1], (self.home / "api_token").read_text().strip()
-        if self._gateway:
+        if self._has_e2b:
             self.e2b_url = next(line for line in self.process.stdout if line.startswith("E2B")).split()[-1]
         self.client = Client(self.address, self.token)
 

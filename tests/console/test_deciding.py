@@ -56,7 +56,7 @@ def test_held_commands_are_approved_rejected_and_remembered(console, client, cha
         console.shows("pkill nothing")
         page.get_by_label("Comment").fill(HOSTILE)
         console.press("Reject")
-        assert HOSTILE in unwanted.wait().message
+        assert HOSTILE in unwanted.wait().action.result.message
         expect(page).to_have_title("Inbox · Sandward")
 
 

@@ -21,8 +21,8 @@ const row = (task) => ({
   cells: [
     h("a", { href: href("inbox", "task", task.taskId) }, cut(asText(task.input)) || task.taskId),
     stateBadge(task.state),
-    task.requester,
-    task.chatId,
+    h("bdi.prose", {}, task.requester),
+    h("bdi.prose", {}, task.chatId),
     when(task.createTime),
   ],
 });

@@ -43,8 +43,8 @@ export function reasonOf({ action, changes }) {
   return changes.cautions ? `${count(changes.cautions, "file")} may run on the host` : "It writes to the real folder";
 }
 
-/** @param {Finding} found */
-const finding = (found) =>
+/** @param {Finding} found @param {string} whole */
+const finding = (found, whole) =>
   h(
     "li",
     {},
@@ -53,13 +53,26 @@ const finding = (found) =>
     found.reason,
     " ",
     h("span.muted", {}, `(${found.rule})`),
-    found.words && h("div", {}, code(found.words)),
+    found.words && found.words !== whole && h("div", {}, code(found.words)),
   );
 
 /** @param {Ticket["action"]} action */
 function heldAction({ request, verdict, ...action }) {
   const scripts = Object.keys(action.scripts);
+  const lines = action.command.split("\n").length;
+  // The reasons and the length come first, as blank lines could push a command's end out of sight.
+  const title = request ? "Made by, on the sandbox's word" : "The command";
   return [
+    verdict?.finding &&
+      section(
+        "Why it was held",
+        h(
+          "ul.findings",
+          {},
+          [verdict.finding, ...verdict.others].map((found) => finding(found, request?.destination ?? action.command)),
+          verdict.omitted > 0 && h("li", {}, `and ${verdict.omitted} more`),
+        ),
+      ),
     request &&
       section(
         request.method ? "The request" : "The connection",
@@ -70,8 +83,7 @@ function heldAction({ request, verdict, ...action }) {
           block("pre", request.body),
         ],
       ),
-    action.command &&
-      section(request ? "Made by, on the sandbox's word" : "The command", block("pre.exact", action.command)),
+    action.command && section(lines > 1 ? `${title}, in ${lines} lines` : title, block("pre.exact", action.command)),
     facts({
       Upstream: request?.upstream,
       Folder: action.cwd && code(action.cwd),
@@ -80,16 +92,6 @@ function heldAction({ request, verdict, ...action }) {
       "Scripts that it runs": scripts.length > 0 && scripts.map((name) => h("div", {}, code(name))),
     }),
     action.stdin && section("Its input", block("pre.exact", action.stdin)),
-    verdict?.finding &&
-      section(
-        "Why it was held",
-        h(
-          "ul.findings",
-          {},
-          [verdict.finding, ...verdict.others].map(finding),
-          verdict.omitted > 0 && h("li", {}, `and ${verdict.omitted} more`),
-        ),
-      ),
   ];
 }
 
