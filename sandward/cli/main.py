@@ -9,6 +9,7 @@ import sys
 from typing import NoReturn
 
 _OBJECTS_OF_A_START = 200_000
+_SELDOM_USED_BY_A_RUN = ("google.protobuf.json_format",)
 _EXTRAS = {
     "aiogram": "telegram",
     "aiohttp": "max",
@@ -29,11 +30,13 @@ def main() -> NoReturn:
         _keep_open(fd)
     if sys.argv[1:2] == ["run"] and sys.platform == "linux":
         from master_service.adapter.runtime.process.parent import agents_parent
+        from sandward.wire.imports import defer_imports
 
         agents_parent().for_many = False
         if "--image" not in sys.argv:
             agents_parent().start()  # The agent's imports then run beside this command's own.
         gc.set_threshold(_OBJECTS_OF_A_START)
+        defer_imports(*_SELDOM_USED_BY_A_RUN)
         _import_asyncio_without_tls()
 
     from sandward.cli.parser import failure_code, parse

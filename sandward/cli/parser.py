@@ -44,7 +44,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     takes_command = bool(words) and (words[0] in _RUNS_A_COMMAND or words[:2] == ["policy", "learn"])
     if takes_command and "--" in words:
         words, argv = words[: words.index("--")], words[words.index("--") + 1 :]
-    arguments, extra = _build().parse_known_args(words)
+    arguments, extra = _build(only_run=words[:1] == ["run"]).parse_known_args(words)
     if takes_command and arguments.tty and not (argv or arguments.script):
         argv = ["bash"]
     if takes_command and bool(argv) == bool(arguments.script):
@@ -447,10 +447,25 @@ def _task_commands(commands: Any) -> None:
     _command(tasks, "recover", "tasks:change", "resume a task now, after a crash", "id", json=True)
 
 
-def _build() -> _Parser:
+def _run_command(commands: Any) -> None:
+    run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
+    _sandbox_options(run)
+    _dev_option(run)
+    _image_options(run)
+    run.add_argument("--staged", action="store_true", help="keep changes apart from the folder, and then ask")
+    outcome = run.add_mutually_exclusive_group()
+    outcome.add_argument("--apply", action="store_true", help="write staged changes to the folder at the end")
+    outcome.add_argument("--patch", metavar="FILE", type=_not_empty, help="save them there at the end")
+    _execution_options(run, shells=False)
+
+
+def _build(*, only_run: bool) -> _Parser:
     parser = _Parser(prog="sandward", description="Sandboxes for AI agents that are not trusted.")
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version, and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    if only_run:  # The other commands' grammar would add a twentieth to its time.
+        _run_command(commands)
+        return parser
 
     serve = _command(commands, "serve", "serve:serve", "run the master")
     parts = serve.add_mutually_exclusive_group()
@@ -477,15 +492,7 @@ def _build() -> _Parser:
     _sandbox_options(mcp)
     _command(commands, "doctor", "doctor:doctor", "say which backends work here, and how to mend the others")
 
-    run = _command(commands, "run", "one_shot:run", "run one command in a sandbox of its own, with no master")
-    _sandbox_options(run)
-    _dev_option(run)
-    _image_options(run)
-    run.add_argument("--staged", action="store_true", help="keep changes apart from the folder, and then ask")
-    outcome = run.add_mutually_exclusive_group()
-    outcome.add_argument("--apply", action="store_true", help="write staged changes to the folder at the end")
-    outcome.add_argument("--patch", metavar="FILE", type=_not_empty, help="save them there at the end")
-    _execution_options(run, shells=False)
+    _run_command(commands)
 
     create = _command(
         commands, "create", "sandboxes:create", "create or reuse a chat's sandbox", "chat", json=True

@@ -30,6 +30,8 @@ search_path, *rest = json.loads(requests.recv(65536))
 sys.path += search_path
 # Others import these if they can, and the agent has no use for them.
 sys.modules.update(dict.fromkeys(["ssl", "bz2", "lzma", "_pickle", "grpc_tools"]))
+from sandward.wire.imports import defer_imports
+defer_imports("tempfile")
 from agent_service.parent import serve
 serve(requests, *rest)
 """
