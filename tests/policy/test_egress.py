@@ -15,7 +15,7 @@ from sandward.client import FailedPreconditionError, PermissionDeniedError
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.support.calls import fails, refused, sh
 from tests.support.certificates import self_signed
-from tests.support.processes import eventually, is_alive
+from tests.support.processes import eventually, is_alive, status_number
 
 FETCH = """
 import sys, urllib.request
@@ -107,6 +107,49 @@ def test_it_works_while_the_master_is_away_and_ends_with_its_sandbox(new_master,
         second = proxy()
         client.delete("c")
     assert not is_alive(second) and not list(master.home.glob("egress/*"))
+
+
+def test_proxies_are_forked_and_outlive_what_forked_them(new_master, web):
+    master, server = new_master(), web()
+    url = f"http://{server.address}/hello"
+
+    def proxy_of(sandbox):
+        return int((master.home / "egress" / sandbox.info.sandbox_id / "process").read_text().split()[0])
+
+    with master.client() as client:
+        client.create("first", policy=allowing())
+        listed, other = (
+            client.create("a", policy=allowing(server.address)),
+            client.create("b", policy=allowing()),
+        )
+        [forker] = {status_number(proxy_of(each), "PPid") for each in (listed, other)}
+        assert status_number(forker, "PPid") == master.process.pid
+        assert "403" in fetch(other, url)
+
+        os.kill(forker, signal.SIGKILL)
+        eventually(lambda: not is_alive(forker))
+        assert fetch(listed, url) == "hi\n"
+        orphan = proxy_of(listed)
+        client.delete("a")
+        assert not is_alive(orphan)
+
+        later = client.create("c", policy=allowing(server.address))
+        second = status_number(proxy_of(later), "PPid")
+        assert second not in (forker, master.process.pid)
+        master.kill()
+        eventually(lambda: not is_alive(second))
+        assert fetch(later, url) == "hi\n"
+
+
+@pytest.mark.long
+def test_a_proxy_starts_though_its_forker_hangs(new_master, web):
+    master, server = new_master(), web()
+    with master.client() as client:
+        second = [client.create(chat, policy=allowing()) for chat in "ab"][1].info.sandbox_id
+        forker = status_number((master.home / "egress" / second / "process").read_text().split()[0], "PPid")
+        os.kill(forker, signal.SIGSTOP)
+        sandbox = client.create("c", policy=allowing(server.address))
+        assert fetch(sandbox, f"http://{server.address}/hello") == "hi\n" and not is_alive(forker)
 
 
 @pytest.mark.backends("process", "docker")

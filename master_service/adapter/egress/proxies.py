@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from master_service.adapter.egress.forking import ProxyForker
 from master_service.adapter.egress.spool import Spool
 from master_service.adapter.host import handle
 from master_service.domain.destinations import SECRET_VARIABLE
@@ -38,6 +39,7 @@ class Proxies:
         self._root = home / "egress"
         self._parent_url = parent_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._forker: ProxyForker | None = None
 
     async def start(self, sandbox_id: str, policy: Policy) -> str | None:
         if policy.network != NetworkMode.ALLOWLIST:
@@ -62,18 +64,18 @@ class Proxies:
                 (folder / "socket" / EGRESS_LIST_NAME).write_text("\n".join(policy.allow or ()))
                 (folder / "socket" / EGRESS_LIST_NAME).chmod(0o644)
             (folder / "rules").write_text(json.dumps(rules))
-            self._spawn(sandbox_id)
+            await self._spawn(sandbox_id)
         except OSError as error:
             raise Refusal(
                 failure_reason(error, Reason.LAUNCH_FAILED), f"its proxy can't start: {error}"
             ) from error
         return str(folder / "socket")
 
-    def revive(self, sandbox_id: str) -> None:
+    async def revive(self, sandbox_id: str) -> None:
         folder = self._root / sandbox_id
         if (folder / "rules").exists() and not handle.is_running(folder / "process"):
             try:
-                self._spawn(sandbox_id)
+                await self._spawn(sandbox_id)
             except (Refusal, OSError) as error:
                 logger.warning("sandbox %s has no proxy, and so no network: %s", sandbox_id, error)
 
@@ -105,37 +107,56 @@ class Proxies:
             problem = f"the proxy can't be told yet: {error.strerror}"
             raise Refusal(failure_reason(error, Reason.BACKEND_UNAVAILABLE), problem) from error
 
-    def _spawn(self, sandbox_id: str) -> None:
+    async def _spawn(self, sandbox_id: str) -> None:
         self._reap(sandbox_id)
         folder = self._root / sandbox_id
         # Secrets join the rules only on their way to the proxy, and so are in no file.
         rules = json.loads((folder / "rules").read_text()) | {"parent": self._parent_url}
         for upstream in rules["upstreams"]:
             upstream["header"] = SECRET_VARIABLE.sub(_secret, upstream["header"])
-        with _listener(folder / "socket") as listener, (folder / "log").open("wb") as log:
-            child = self._children[sandbox_id] = subprocess.Popen(
-                [sys.executable, "-I", "-m", __package__, str(listener.fileno()), folder / "refusals"],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                cwd="/",
-                env={name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
-                pass_fds=[listener.fileno()],
-                start_new_session=True,
-            )
-        assert child.stdin
-        with child.stdin:
-            handle.record(folder / "process", child.pid)
+        reading, writing = os.pipe()
+        with open(writing, "wb") as stdin:
+            with (
+                open(reading, "rb"),
+                _listener(folder / "socket") as listener,
+                (folder / "log").open("wb") as log,
+            ):
+                pid = await self._new_process(sandbox_id, listener.fileno(), reading, log.fileno())
+            handle.record(folder / "process", pid)
             text = json.dumps(rules).encode()
-            if len(text) > fcntl.fcntl(
-                child.stdin, fcntl.F_GETPIPE_SZ
-            ):  # The write must not wait for a reader.
-                fcntl.fcntl(child.stdin, fcntl.F_SETPIPE_SZ, len(text))
-            child.stdin.write(text)
+            if len(text) > fcntl.fcntl(stdin, fcntl.F_GETPIPE_SZ):  # The write must not wait for a reader.
+                fcntl.fcntl(stdin, fcntl.F_SETPIPE_SZ, len(text))
+            stdin.write(text)
+
+    async def _new_process(self, sandbox_id: str, listener: int, stdin: int, log: int) -> int:
+        spool = self._root / sandbox_id / "refusals"
+        if self._forker and (pid := await self._forker.fork(spool, [listener, stdin, log])):
+            return pid
+        # The first has none to share its memory with, and `sandward run` would wait for the forker.
+        self._forker = self._forker or ProxyForker(_run_package)
+        child = self._children[sandbox_id] = _run_package(listener, spool, stdin=stdin, log=log)
+        return child.pid
 
     def _reap(self, sandbox_id: str) -> None:
         if child := self._children.pop(sandbox_id, None):
             child.poll()
+        else:  # A forked one becomes this process's child if its forker ends.
+            handle.reap(self._root / sandbox_id / "process")
+
+
+def _run_package(
+    fd: int, *arguments: Path, stdin: int = subprocess.DEVNULL, log: int = subprocess.DEVNULL
+) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-I", "-m", __package__, str(fd), *arguments],
+        stdin=stdin,
+        stdout=log,
+        stderr=log,
+        cwd="/",
+        env={name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ},
+        pass_fds=[fd],
+        start_new_session=True,
+    )
 
 
 def _listener(folder: Path) -> socket.socket:

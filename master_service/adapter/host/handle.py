@@ -60,6 +60,14 @@ async def kill(path: Path) -> None:
             raise Refusal(Reason.BACKEND_UNAVAILABLE, "the sandbox's processes have not ended yet") from None
 
 
+def reap(path: Path) -> None:
+    """If the recorded process has ended, and is a child of this one."""
+    if (pidfd := open_pidfd(path)) is not None:
+        os.close(pidfd)
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(int(path.read_text().partition(" ")[0]), os.WNOHANG)
+
+
 async def exit_of(pidfd: int) -> None:
     """Closes the descriptor."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()

@@ -48,7 +48,7 @@ class Egress(Protocol):
     async def start(self, sandbox_id: str, policy: Policy) -> str | None:
         """The folder that holds its socket, or None for a policy that needs no proxy."""
 
-    def revive(self, sandbox_id: str) -> None:
+    async def revive(self, sandbox_id: str) -> None:
         """For a sandbox that runs: if its proxy has died, start another."""
 
     async def stop(self, sandbox_id: str) -> None: ...

@@ -64,7 +64,7 @@ class Backends:
 
     async def inspect(self, placement: Placement) -> Running | NotRunning:
         if isinstance(observed := await self.runtime(placement.backend).inspect(placement.id), Running):
-            self._egress.revive(placement.id)
+            await self._egress.revive(placement.id)
         return observed
 
     async def stop(self, placement: Placement) -> None:
