@@ -31,6 +31,7 @@ from master_service.adapter.volumes.images.folders import image_finder
 from master_service.adapter.volumes.local import LocalVolumes
 from master_service.domain.changes import Stage
 from master_service.domain.identity import DEFAULT_TENANT, new_id
+from master_service.domain.paths import within
 from master_service.domain.policy import Policy as EffectivePolicy
 from master_service.domain.sandbox import USUAL_SCOPES, Lease, Placement, Sandbox, State
 from master_service.domain.tickets import AgentEvent, Cursor, Ticket, TicketState
@@ -51,6 +52,8 @@ _Question: TypeAlias = Callable[[HeldAction], tuple[str | None, bool]]
 
 # The process that asked for the sandbox holds it for as long as it lives.
 _LEASE_SECONDS = 10 * 365 * 86400
+_MEMORY = "/dev/shm"
+_CACHE_ROOM_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -155,9 +158,8 @@ def one_shot_sandbox(
     installation = new_id()
     scratch = Path(tempfile.gettempdir()).resolve() / f"sandward-run-{installation}"
     # A run must leave no home folder behind, so without one it fills a cache of its own.
-    setup = replace(
-        setup, state_paths=(*setup.state_paths, str(scratch)), cache=home if _is_own(home) else scratch
-    )
+    cache = None if _is_own(home) else _place_for_cache(scratch, workspace)
+    setup = replace(setup, state_paths=(*setup.state_paths, str(scratch)), cache=cache or home)
     effective = policy_from_message(policy).inheriting(tenants[DEFAULT_TENANT].profile(policy.profile))
     if not (
         effective.isolation
@@ -166,7 +168,7 @@ def one_shot_sandbox(
         or unenforceable(ProcessRuntime(scratch, "", setup), effective)
     ):
         setup = replace(setup, backends=setup.backends or ("process",))  # Saves loading the others.
-    with _janitor(scratch, lambda: build_runtimes(scratch, installation, setup)) as tether:
+    with _janitor(scratch, cache, lambda: build_runtimes(scratch, installation, setup)) as tether:
         runtimes = {each.name: each for each in build_runtimes(scratch, installation, setup, tether)}
         admission = Admission(
             tenants, [*runtimes.values()], LocalPaths(), setup.private_paths, image_finder(home)
@@ -176,7 +178,8 @@ def one_shot_sandbox(
             if not admission.find_image(DEFAULT_TENANT, name):
                 pull(name)
             plan = admission.with_image(DEFAULT_TENANT, plan)
-        scratch.mkdir(mode=0o700)
+        for folder in {scratch, cache or scratch}:
+            folder.mkdir(mode=0o700)
         placement, mint = Placement(new_id(), "only", plan), TokenMint(secrets.token_hex(32))
         link = GrpcAgentLink(mint)
         volumes = LocalVolumes(scratch, 0, images_home=home)
@@ -201,6 +204,19 @@ def one_shot_sandbox(
 
 def _is_own(folder: Path) -> bool:
     return os.path.isdir(folder) and folder.stat().st_uid == os.geteuid()
+
+
+def _place_for_cache(scratch: Path, workspace: str) -> Path:
+    """In memory if it can be: on a disk, making and removing its files takes a tenth of a run."""
+    if os.environ.get("TMPDIR"):
+        return scratch
+    with contextlib.suppress(OSError):
+        memory, room = os.path.realpath(_MEMORY), os.statvfs(_MEMORY)
+        is_usable = os.access(memory, os.W_OK) and not room.f_flag & os.ST_NOEXEC
+        is_in_reach = workspace and within(memory, os.path.realpath(workspace))
+        if is_usable and not is_in_reach and room.f_bavail * room.f_frsize > _CACHE_ROOM_BYTES:
+            return Path(memory, f"sandward-run-{new_id()}")
+    return scratch
 
 
 async def _remove_sandboxes(scratch: Path, runtimes: list[Runtime]) -> None:
@@ -234,7 +250,7 @@ async def _start(
 
 
 @contextlib.contextmanager
-def _janitor(scratch: Path, runtimes: Callable[[], list[Runtime]]) -> Iterator[int]:
+def _janitor(scratch: Path, cache: Path | None, runtimes: Callable[[], list[Runtime]]) -> Iterator[int]:
     """A process that removes all that is left once every holder of the descriptor has ended."""
     ended, tether = os.pipe()
     pid = os.fork()
@@ -247,7 +263,7 @@ def _janitor(scratch: Path, runtimes: Callable[[], list[Runtime]]) -> Iterator[i
             os.read(ended, 1)
             asyncio.run(_remove_sandboxes(scratch, runtimes()))
             alias_of(scratch).unlink(missing_ok=True)
-            remove_tree(scratch)
+            remove_tree(scratch, cache or scratch)
         finally:
             os._exit(0)
     os.close(ended)

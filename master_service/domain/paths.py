@@ -18,6 +18,12 @@ def overlap(one: str, other: str) -> bool:
     return within(one, other) or within(other, one)
 
 
+def folders_above(path: str) -> list[str]:
+    """All but the root. The path may be a relative one."""
+    parts = path.split("/")
+    return [folder for count in range(1, len(parts)) if (folder := "/".join(parts[:count]))]
+
+
 def is_chat_path(path: str) -> bool:
     """Whether a policy's path names a part of /workspace or /chat, and not a place on the host."""
     return within(path, WORKSPACE) or within(path, HOME)

@@ -1,7 +1,9 @@
 """`run`, which needs no master."""
 
+import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +33,12 @@ def test_run_gives_one_command_a_sandbox_and_leaves_nothing(host):
     )
     assert (done.returncode, done.stdout, done.stderr) == (3, b"in", b"")
     assert leftovers(host) == []
+
+
+def test_run_removes_its_copy_of_etc_wherever_it_made_it(scratch):
+    done = Master(scratch, env={"TMPDIR": ""}).cli("run", "--", "cat", "/proc/self/mountinfo")
+    [name] = re.findall(r"(sandward-run-\w+)/system/etc /run/sandward/etc ", done.stdout.decode())
+    assert not [each for each in ("/dev/shm", "/tmp") if Path(each, name).exists()]
 
 
 def test_run_takes_a_workspace_a_policy_and_a_profile(host):

@@ -10,12 +10,12 @@ from pathlib import Path
 _TREE_SECONDS = 3600
 
 
-def remove_tree(folder: Path) -> None:
-    """For a folder that no process is changing."""
+def remove_tree(*folders: Path) -> None:
+    """For folders that no process is changing."""
     if os.geteuid():
         with contextlib.suppress(OSError):  # Docker's overlay marks deletions with entries of root's.
-            _require("chmod", "-R", "u+rwX", "--", folder)
-    _require("rm", "-rf", "--", folder)
+            _require("chmod", "-R", "u+rwX", "--", *folders)
+    _require("rm", "-rf", "--", *folders)
 
 
 def copy_tree(source: Path, target: Path) -> None:

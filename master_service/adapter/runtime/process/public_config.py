@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from master_service.adapter.runtime.process.packages import DATABASES, packaged_digests
-from master_service.domain.paths import within
+from master_service.domain.paths import folders_above, within
 
 _MAX_FILE_BYTES = 2**20
 # By the length of a digest in hex.
@@ -80,17 +80,17 @@ def _open_to_all(etc: str, prefix: str, left_out: frozenset[str]) -> Iterator[tu
 
 
 def _update(copy: Path, entries: dict[str, _Entry]) -> None:
-    folders = {".", *map(os.path.dirname, entries)} - {""}
-    folders |= {str(above) for name in folders for above in Path(name).parents}
+    folders = {".", *(above for name in entries for above in folders_above(name))}
     is_new = not copy.exists()
     for above, subfolders, files in os.walk(copy, topdown=False):
         for path in (Path(above, each) for each in (*files, *subfolders)):
             is_folder = stat.S_ISDIR(path.lstat().st_mode)
             if str(path.relative_to(copy)) not in (folders if is_folder else entries):
                 (path.rmdir if is_folder else path.unlink)()
-    for name in sorted(folders, key=lambda each: len(Path(each).parts)):
-        (copy / name).mkdir(exist_ok=True)
-        (copy / name).chmod(0o755)  # The workload may be another user, whatever the master's umask.
+    for folder in (str(copy), *(f"{copy}/{name}" for name in sorted(folders - {"."}))):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+        os.chmod(folder, 0o755)  # The workload may be another user, whatever the master's umask.
     draft = copy.with_name("draft")
     for name, entry in entries.items():
         if is_new:

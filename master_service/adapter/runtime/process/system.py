@@ -7,7 +7,7 @@ from pathlib import Path
 
 from master_service.adapter.runtime.layout import HOSTS_PROCESSORS, Bind, Layout
 from master_service.adapter.runtime.process.public_config import public_config
-from master_service.domain.paths import RESERVED, overlap, within
+from master_service.domain.paths import RESERVED, folders_above, overlap, within
 from master_service.domain.policy import NetworkMode
 from master_service.domain.sandbox import Plan
 from sandward.wire.boot import AGENT_CODE
@@ -65,7 +65,7 @@ def add_public_config(layout: Layout, cache: Path) -> None:
         logger.warning("programs will lack their packages' files in /etc, as no copy can be kept: %s", error)
         return
     taken = {*layout.binds, *layout.files, *layout.links, *layout.withheld}
-    above_taken = {str(folder) for each in taken if each.startswith("/etc/") for folder in Path(each).parents}
+    above_taken = {folder for each in taken if each.startswith("/etc/") for folder in folders_above(each)}
 
     def link(folder: str) -> None:
         """One mount and many links, since each mount slows a start."""
