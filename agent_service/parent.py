@@ -14,9 +14,8 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from agent_service.confine import libc, own_libraries
-from agent_service.gate.offline import OfflineGate
 from agent_service.main import main
-from sandward.policy.v1.policy_pb2 import Policy
+from agent_service.startup.rehearsal import rehearse
 from sandward.wire.boot import PASSED_FD
 
 _MAX_REQUEST_BYTES, _MAX_FDS = 65536, 32
@@ -34,7 +33,7 @@ def serve(requests: socket.socket, places: Mapping[str, str], for_many: bool, bu
     """
     # Loads the rules and the grammar. Python rewrites code in its first runs, and each agent would copy it.
     for _ in range(_WARMING_RUNS if for_many else 1):
-        OfflineGate(Policy(), "", "/dev/null").judge("echo a; ls")
+        rehearse()
     if for_many:
         for module in ("network.egress", "confine.notifications"):  # Else each agent that needs one would.
             importlib.import_module(f"agent_service.{module}")
@@ -99,13 +98,13 @@ def _help(requests: socket.socket) -> NoReturn:
 
 
 def _fork_agent(request: dict[str, Any], fds: list[int]) -> None:
-    """The descriptors are a pipe for the agent's id, the namespaces, and then the agent's own."""
-    reply, owner, inner_user, *namespaces = fds[: -request["own"]]
-    for number, fd in enumerate(fds[-request["own"] :]):
+    """The descriptors are a pipe for the agent's id, the user namespace that owns the sandbox's others, the
+    folder of /proc that lists those, and then the agent's own."""
+    reply, owner, listing, *own = fds
+    for number, fd in enumerate(own):
         os.dup2(fd, number if number < 3 else PASSED_FD + number - 3)
     hosts_proc = os.open("/proc", os.O_PATH)
-    for namespace in (owner, *namespaces):
-        libc.call("setns", namespace, 0)
+    libc.call("setns", owner, 0)
     libc.call("unshare", _CLONE_NEWPID)
     if os.fork():
         return
@@ -114,6 +113,14 @@ def _fork_agent(request: dict[str, Any], fds: list[int]) -> None:
     os.close(reply)
     os.close(hosts_proc)
     os.setsid()
+    rehearse()  # Meanwhile bubblewrap builds the sandbox. The boot line comes when that is done.
+    if not sys.stdin.buffer.peek():  # type: ignore[union-attr]
+        sys.exit("no boot line on stdin")
+    inner_user, *namespaces = (
+        os.open(kind, os.O_RDONLY, dir_fd=listing) for kind in ("user", *request["kinds"])
+    )
+    for namespace in namespaces:
+        libc.call("setns", namespace, 0)
     _mount_proc(request["masked"])
     # For an ordinary user, bubblewrap nests a second user namespace, in which nothing can be mounted.
     main(None if os.path.sameopenfile(owner, inner_user) else inner_user)

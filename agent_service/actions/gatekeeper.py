@@ -22,7 +22,6 @@ from agent_service.actions.workspace import workspace
 from agent_service.approvals.outbox import Outbox
 from agent_service.approvals.provenance import Provenance
 from agent_service.confine.passages import passages
-from agent_service.gate.bash.scope import fresh_scope
 from agent_service.gate.file_view import FileView, Folders, OutOfLooks
 from agent_service.gate.findings import Finding
 from agent_service.gate.judge import OutOfSteps
@@ -32,7 +31,7 @@ from sandward.agent.v1.action_pb2 import Result
 from sandward.agent.v1.control_pb2 import AgentEvent, DecideRequest, Decision
 from sandward.policy.v1.policy_pb2 import CommandRule, Policy
 from sandward.policy.v1.risk_pb2 import Risk
-from sandward.wire.boot import BASE_ENVIRONMENT, HOME
+from sandward.wire.boot import HOME
 from sandward.wire.decisions import verified
 from sandward.wire.errors import Reason, Refusal
 
@@ -70,13 +69,6 @@ class Gatekeeper:
             return
         survey = asyncio.get_running_loop().run_in_executor(None, self.provenance.survey, roots)
         await asyncio.wait([survey], timeout=_SURVEY_SECONDS)
-
-    def warm_up(self) -> None:
-        """A forked agent copies each page that it first touches. This does so before anyone waits for it."""
-        scope = fresh_scope(BASE_ENVIRONMENT)
-        files = FileView(bool, self._folders)
-        verdict = self._gate.judge(lambda judge: judge.script("echo a; ls", scope, ""), files)
-        AgentEvent(held=verdict_pb2.HeldAction(verdict=_verdict_message(verdict))).SerializeToString()
 
     async def evaluate(self, action: Action) -> bool:
         """Whether the action may execute. If the gate asks, this returns only once someone has decided."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from agent_service.actions.gatekeeper import Gatekeeper
 from agent_service.approvals.outbox import Outbox
+from agent_service.gate.programs.catalog import ANY_OTHER, find_program
 from agent_service.processes.lineage import Lineage
 from agent_service.rpc.access import Access
 from agent_service.rpc.checkpoints import CheckpointMethods
@@ -31,7 +32,6 @@ class ControlServicer(CheckpointMethods):
     _outbox: Outbox
     _lineage: Lineage
     _version: int = -1
-    _warm: bool = False
     _syncing: asyncio.Lock = field(default_factory=asyncio.Lock)
     _measuring: asyncio.Future[int] | None = None
 
@@ -75,9 +75,7 @@ class ControlServicer(CheckpointMethods):
 
     async def PullEvents(self, request: pb.PullEventsRequest, context: Context) -> pb.PullEventsResponse:
         self._authenticate(context)
-        if not self._warm:  # The first pull comes when the launch is over, and before any action.
-            self._warm = True
-            self._gatekeeper.warm_up()
+        find_program(ANY_OTHER)  # A cold agent loads the gate's rules now, when nobody waits for it.
         if request.seal:
             await self._dispatcher.seal()
             self._gatekeeper.provenance.hand_on()

@@ -76,13 +76,38 @@ async def build_server(
     server = grpc.aio.server(interceptors=interceptors, options=[("grpc.so_reuseport", 0), *pings])
     health_servicer = health_servicer or health.aio.HealthServicer()
     for service, servicer in servicers.items():
-        handlers = {each.name: _handler(each, getattr(servicer, each.name)) for each in service.methods}
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+        handlers = _Handlers(service, servicer)
+        for method in () if is_agent else service.methods:  # Each costs an agent memory, and few are called.
+            handlers.of(method)
+        server.add_generic_rpc_handlers([handlers])
         await health_servicer.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
     names = [*(service.full_name for service in servicers), health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)
     return server
+
+
+class _Handlers(grpc.GenericRpcHandler):
+    """Of one service. Each is made when it is first needed."""
+
+    def __init__(self, service: ServiceDescriptor, servicer: object) -> None:
+        self._service, self._servicer = service, servicer
+        self._prefix = f"/{service.full_name}/"
+        self._made: dict[str, Any] = {}
+
+    def of(self, method: MethodDescriptor) -> Any:
+        handler = self._made[self._prefix + method.name] = _handler(
+            method, getattr(self._servicer, method.name)
+        )
+        return handler
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        path = handler_call_details.method
+        if (made := self._made.get(path)) or not path.startswith(self._prefix):
+            return made
+        name = path.removeprefix(self._prefix)
+        method = self._service.methods_by_name.get(name) if name.isidentifier() else None
+        return self.of(method) if method else None
 
 
 async def _let_upload_end(requests: AsyncIterator[Any]) -> None:

@@ -24,6 +24,7 @@ from master_service.usecase.ports.runtime import RootMount
 _PROBE_SECONDS = 10
 _PREMOUNTER = os.path.join(os.path.dirname(__file__), "premounter.py")
 _FIRST_LINUX_WITH_USER_OVERLAYS = [5, 11]
+_SYSTEM = "/usr"
 _NAME_FILES = {
     "/etc/hosts": HOSTS,
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
@@ -47,7 +48,7 @@ class Arguments:
 
     def command(self, argv: Sequence[str]) -> list[str]:
         """Call last."""
-        packed = self.data(b"".join(os.fsencode(word) + b"\0" for word in self._words))
+        packed = self.data(os.fsencode("\0".join([*self._words, ""])))
         inner = [self._program, "--args", packed, "--", *argv]
         if not self._premounts:
             return inner
@@ -108,11 +109,13 @@ class Arguments:
                 path,
             )
         for inside, bind in sorted(layout.binds.items()):
+            if inside.startswith(f"{_SYSTEM}/") and _shows_already(layout, inside):
+                continue
             self._make_parents(inside, layout)
             self.add(*(self._overlay((bind.source,), bind.upper) if bind.upper else self._bind(bind)), inside)
         linked = tuple(f"{each}/" for each in layout.links)
         for inside, target in () if self._root else layout.links.items():
-            if not layout.mount_of(inside) and not (os.path.dirname(inside) + "/").startswith(linked):
+            if not layout.mount_of(inside) and not inside.startswith(linked):
                 self._make_parents(inside, layout)
                 self.add("--symlink", target, inside)
         for inside, is_folder in sorted(layout.masks.items(), reverse=True):
@@ -152,6 +155,15 @@ class Arguments:
         if not self._root and parent not in self._folders and not layout.mount_of(parent):
             self._folders.add(parent)
             self.add("--dir", parent)
+
+
+def _shows_already(layout: Layout, inside: str) -> bool:
+    """As /usr/bin does, which /bin leads to. Each mount slows a start."""
+    return (
+        layout.mount_of(os.path.dirname(inside)) == _SYSTEM
+        and layout.binds[_SYSTEM] == Bind(_SYSTEM)
+        and layout.binds[inside] == Bind(inside)
+    )
 
 
 def small_files(layout: Layout, others: Mapping[str, str]) -> dict[str, str]:

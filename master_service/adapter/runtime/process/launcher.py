@@ -160,7 +160,8 @@ class _Launch:
         argv = [*code.argv, "sandward-agent"]
         with self._bubblewrap(argv, privileged_proc_files(), [*descriptors.values()]) as (process, pid):
             assert process.stdin and process.stdout
-            self._boot(pid, process.stdin, process.stdout, descriptors)
+            self._adopt(pid)
+            self._boot(process.stdin, process.stdout, descriptors)
         return Child(process.pid, process.stdin, process)
 
     def forked(self, descriptors: Mapping[str, int]) -> Child:
@@ -170,19 +171,19 @@ class _Launch:
         with self._bubblewrap(cat, (), ()) as (holder, holder_pid), contextlib.ExitStack() as stack:
             assert holder.stdin and holder.stdout
             holder.stdin.write(READY_LINE)
-            self._await_ready(holder.stdout)
             (stdin_end, stdin), (stdout, stdout_end) = _pipe(), _pipe()
             stack.enter_context(stdout)
             with stdin_end, stdout_end, self.folder.log.open("ab") as log:
                 own = [stdin_end.fileno(), stdout_end.fileno(), log.fileno(), *descriptors.values()]
+                own.append(holder.stdin.fileno())  # The agent closes it once it is inside, which ends `cat`.
                 share_network = self.policy.network == NetworkMode.OPEN
                 pid = parent.fork(holder_pid, own, privileged_proc_files(), share_network=share_network)
             child = Child(pid, stdin)
             holder.stdin.close()
             try:
-                self._boot(
-                    child.pid, stdin, stdout, {name: PASSED_FD + n for n, name in enumerate(descriptors)}
-                )
+                self._adopt(pid)
+                self._await_ready(holder.stdout)
+                self._boot(stdin, stdout, {name: PASSED_FD + n for n, name in enumerate(descriptors)})
             except BaseException:
                 os.kill(child.pid, signal.SIGKILL)
                 child.reap()
@@ -243,10 +244,12 @@ class _Launch:
             finally:
                 process.stdout.close()
 
-    def _boot(self, pid: int, stdin: IO[bytes], stdout: IO[bytes], descriptors: Mapping[str, Any]) -> None:
-        # Recorded before the agent gets its boot line, without which it exits: so none is ever lost.
+    def _adopt(self, pid: int) -> None:
+        """Call before the agent gets its boot line, without which it exits: so none is ever lost."""
         handle.record(self.folder.handle, pid)
         cgroups.attach(self.folder.cgroups, pid)
+
+    def _boot(self, stdin: IO[bytes], stdout: IO[bytes], descriptors: Mapping[str, Any]) -> None:
         owner = self.shown_owner if os.geteuid() == 0 else None
         stdin.write(replace(self.boot, owner=owner, **descriptors).to_line())
         if "tether_fd" not in descriptors:

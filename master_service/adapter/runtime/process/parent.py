@@ -96,20 +96,24 @@ class Parent:
             return self._running
 
     def fork(self, holder: int, own_fds: Sequence[int], masked: Sequence[str], *, share_network: bool) -> int:
-        """Fork an agent into the namespaces of a process, all but its PID one. Gives the agent's id."""
+        """Fork an agent for the namespaces of a process, all but its PID one. Gives the agent's id.
+
+        They may be unfinished: the agent enters them only when its boot line comes.
+        """
         with contextlib.ExitStack() as stack:
 
             def closing(fd: int) -> int:
                 stack.callback(os.close, fd)
                 return fd
 
-            kinds = ("user", "mnt", "ipc", "uts", "cgroup", *(() if share_network else ("net",)))
-            namespaces = [closing(os.open(f"/proc/{holder}/ns/{kind}", os.O_RDONLY)) for kind in kinds]
-            owner = closing(fcntl.ioctl(namespaces[1], _NS_GET_USERNS))
-            request = json.dumps({"own": len(own_fds), "masked": masked}).encode()
+            namespaces = closing(os.open(f"/proc/{holder}/ns", os.O_PATH))
+            mounts = closing(os.open("mnt", os.O_RDONLY, dir_fd=namespaces))
+            owner = closing(fcntl.ioctl(mounts, _NS_GET_USERNS))
+            kinds = ("mnt", "ipc", "uts", "cgroup", *(() if share_network else ("net",)))
+            request = json.dumps({"kinds": kinds, "masked": masked}).encode()
             # A stuck parent fails every request that waits for it, so each gets to try the next one too.
             for _ in range(2):
-                if pid := self._ask(request, [owner, *namespaces, *own_fds]):
+                if pid := self._ask(request, [owner, namespaces, *own_fds]):
                     return pid
         raise ChildProcessError("no agent was forked")
 
