@@ -133,7 +133,7 @@ def _task(row: Any) -> Task:
     return task
 
 
-class _Page:
+class _Transaction:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection, self._execute = connection, connection.execute
         # This lock puts all writers in one line, so transitions are numbered in the order of their commits.
@@ -299,20 +299,20 @@ class SqlTaskStore:
         self._changed = asyncio.Event()
 
     async def write(self, change: Callable[[TaskTransaction], T]) -> T:
-        def write(connection: sa.Connection) -> tuple[T, _Page]:
-            page = _Page(connection)
-            result = change(page)
-            page.flush()
-            return result, page
+        def write(connection: sa.Connection) -> tuple[T, _Transaction]:
+            transaction = _Transaction(connection)
+            result = change(transaction)
+            transaction.flush()
+            return result, transaction
 
         # In one lane, as all of them want the counter's lock.
         result, _ = await self._transact(write, lane="tasks", committed=lambda done: self._announce(done[1]))
         return result
 
-    def _announce(self, page: _Page) -> None:
-        for task, transition in page.transitions:
+    def _announce(self, transaction: _Transaction) -> None:
+        for task, transition in transaction.transitions:
             self._on_transition(task, transition)
-        if page.saved:
+        if transaction.saved:
             self._changed.set()
             self._changed = asyncio.Event()
 

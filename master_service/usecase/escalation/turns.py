@@ -17,7 +17,7 @@ from master_service.usecase.escalation.ports import TaskTransaction
 class Claims:
     """Those that one transaction makes."""
 
-    page: TaskTransaction
+    transaction: TaskTransaction
     now: float
     until: float
     # Given this, no other task is claimed.
@@ -28,7 +28,7 @@ class Claims:
 
     def fill(self, agent: str, pools: Mapping[str, AgentLimits], tenants: Collection[str]) -> None:
         """Claim as many of these tenants' tasks as the agents of that name have room for."""
-        running, sharing = self.page.running(agent, self.now), dict[str, list[str]]()
+        running, sharing = self.transaction.running(agent, self.now), dict[str, list[str]]()
         for tenant in tenants:
             sharing.setdefault(pool_of(pools, tenant, agent), []).append(tenant)
         for pool, its_tenants in sharing.items():
@@ -37,7 +37,7 @@ class Claims:
             self._fill_pool(agent, pool, limits, its_tenants, limits.concurrency - busy)
 
     def _fill_pool(self, agent: str, pool: str, limits: AgentLimits, tenants: list[str], room: int) -> None:
-        last = self.page.last_served(pool)
+        last = self.transaction.last_served(pool)
         waiting = sorted(tenants, key=lambda tenant: (tenant <= last, tenant))
         while room > 0 and waiting:
             # Several turns in one query, where there is room for each tenant to have that many.
@@ -45,15 +45,15 @@ class Claims:
             for tenant in waiting:
                 if room > 0 and (tasks := self._due(agent, limits, tenant, share)):
                     shares[tenant], room = tasks, room - len(tasks)
-                    self.page.set_last_served(pool, tenant)
+                    self.transaction.set_last_served(pool, tenant)
             for task in filter(None, itertools.chain(*itertools.zip_longest(*shares.values()))):
                 self._claim(task, limits)
             waiting = [tenant for tenant, tasks in shares.items() if len(tasks) == share]
 
     def _due(self, agent: str, limits: AgentLimits, tenant: str, most: int) -> list[Task]:
-        may_begin = limits.concurrency + limits.max_deferred - self.page.begun(agent, tenant)
+        may_begin = limits.concurrency + limits.max_deferred - self.transaction.begun(agent, tenant)
         most = min(most, may_begin) if may_begin > 0 else most
-        return self.page.due(agent, tenant, self.now, most, self.only, only_begun=may_begin <= 0)
+        return self.transaction.due(agent, tenant, self.now, most, self.only, only_begun=may_begin <= 0)
 
     def _claim(self, task: Task, limits: AgentLimits) -> None:
         before = copy.copy(task)
@@ -61,4 +61,4 @@ class Claims:
             self.claimed.append(task)
         else:
             self.given_up.append(before)
-        self.page.save(task)
+        self.transaction.save(task)

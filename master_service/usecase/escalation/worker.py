@@ -71,20 +71,20 @@ class Worker:
         renewing = self._clock() - self._renewed >= min(self._claim_ttl / 3, 1)
 
         def step(
-            page: TaskTransaction,
+            transaction: TaskTransaction,
         ) -> tuple[set[str], list[tuple[Task, list[EarlierTask]]], list[Task], float]:
             now = self._clock()
-            claims = Claims(page, now, now + self._claim_ttl, only)
-            lost = set(fences) - page.extend(fences, claims.until) if renewing else set()
-            for agent, tenants in page.queues_due(now).items():
+            claims = Claims(transaction, now, now + self._claim_ttl, only)
+            lost = set(fences) - transaction.extend(fences, claims.until) if renewing else set()
+            for agent, tenants in transaction.queues_due(now).items():
                 if agent:
                     claims.fill(agent, self._limits, tenants)
                     continue
-                for task in page.overdue(now, _OVERDUE_AT_ONCE, only):
+                for task in transaction.overdue(now, _OVERDUE_AT_ONCE, only):
                     task.expire(now)
-                    page.save(task)
-            claimed = [(task, page.earlier(task, _EARLIER_TURNS)) for task in claims.claimed]
-            return lost, claimed, claims.given_up, (page.next_due(now) or claims.until) - now
+                    transaction.save(task)
+            claimed = [(task, transaction.earlier(task, _EARLIER_TURNS)) for task in claims.claimed]
+            return lost, claimed, claims.given_up, (transaction.next_due(now) or claims.until) - now
 
         lost, claimed, given_up, pause = await self._store.write(step)
         self._renewed = self._clock() if renewing else self._renewed
@@ -171,12 +171,12 @@ class Worker:
             )
 
     async def _if_still_ours(self, task: Task, change: Callable[[Task], None]) -> bool:
-        def apply(page: TaskTransaction) -> bool:
-            latest = page.get(task.id)
+        def apply(transaction: TaskTransaction) -> bool:
+            latest = transaction.get(task.id)
             if latest is None or latest.fence != task.fence:
                 return False
             change(latest)
-            page.save(latest)
+            transaction.save(latest)
             return True
 
         while True:
@@ -191,11 +191,11 @@ class Worker:
         fences = {task_id: fence for task_id, (fence, _) in self._running.items()}
         self._running.clear()
 
-        def release(page: TaskTransaction) -> None:
+        def release(transaction: TaskTransaction) -> None:
             for task_id, fence in fences.items():
-                if (task := page.get(task_id)) and task.fence == fence:
+                if (task := transaction.get(task_id)) and task.fence == fence:
                     task.release(self._clock())
-                    page.save(task)
+                    transaction.save(task)
 
         with contextlib.suppress(Refusal):  # The claims then run out by themselves.
             if fences:
