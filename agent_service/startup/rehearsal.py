@@ -54,8 +54,8 @@ def rehearse() -> None:
 
 
 async def _take_a_command(boot: Boot) -> None:
-    async def write(event: Any) -> None:
-        event.SerializeToString()
+    async def write(event: object) -> None:
+        pass
 
     context: Any = SimpleNamespace(
         invocation_metadata=lambda: [("authorization", f"Bearer {_TOKEN}")], write=write
@@ -71,4 +71,4 @@ async def _take_a_command(boot: Boot) -> None:
     async with access.hold(context, "", SCOPE_EXECUTE) as lease_id:
         launch_for(request, BASE_ENVIRONMENT, None)
         await follow(dispatcher.submit(_Pretence, lease_id, request), 0, context)
-    await write(await outbox.pull(PullEventsRequest()))
+    (await outbox.pull(PullEventsRequest())).SerializeToString()

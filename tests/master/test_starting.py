@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -46,6 +47,18 @@ def test_an_agent_is_forked_unless_that_is_turned_off(new_master, forked, ordina
         sandbox = client.create("c")
         assert ("agent_service.parent" in sh(sandbox, "cat /proc/1/cmdline")) == forked
         assert "read" in [each.name for each in sandbox.list_tools().available]
+
+
+def test_a_rehearsal_leaves_no_thread_or_descriptor():
+    """With a second thread, an agent could enter no namespace."""
+    program = """if True:
+        import os, threading
+        from agent_service.startup.rehearsal import rehearse
+        threading.Thread.start = None
+        before = os.listdir("/proc/self/fd")
+        rehearse()
+        assert os.listdir("/proc/self/fd") == before"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""
 
 
 def test_the_parent_holds_no_secret_and_is_replaced_when_it_dies(new_master):
