@@ -14,8 +14,9 @@ from sandward.wire.errors import Reason, field_refusal
 Stream: TypeAlias = Output.Stream
 
 STALL_SECONDS = 4.0
-# A slow reader gets small chunks, so that its progress shows often.
-_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 32 * 1024, 512 * 1024
+# A slow reader gets small chunks, so that its progress shows often. With chunks of 512 KiB, one that takes
+# 200 kB/s would seem to stall.
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 32 * 1024, 256 * 1024
 _SLOW_READ_SECONDS = 0.1
 # How far a process may run ahead of its slowest reader.
 _MAX_LAG_BYTES = 2**20
