@@ -89,6 +89,7 @@ def test_it_runs_the_main_job_and_the_guides_from_outside_the_checkout(scratch, 
         assert held.returncode == 0 and not (scratch / "project/textstats.py").exists()
         site.run(sandward, "task", "resolve", site.run(sandward, "task", "submit", "help").strip(), "done")
         assert '"openapi"' in site.run("curl", "-fsS", "--noproxy", "*", f"{site.url}/api/v1/openapi.json")
+        assert "inbox" in site.run("curl", "-fsS", "--noproxy", "*", f"{site.url}/console/views/inbox.js")
     finally:
         site.close()
     if ordinary_user:  # As the guides' reader would be.
