@@ -76,14 +76,14 @@ test-install: dist  ## Install the wheel and a git URL offline, and use them
 
 test-kubernetes:  ## The conformance suite on pods; then, alone, the tests that kill a master
 	tests/hosts/with-kubernetes.sh sh -c '\
-	  $(BIN)/pytest -n 2 -m "not long" -k "kubernetes and not (ordinary or postgresql or test_replicas)" && \
+	  $(BIN)/pytest -n 2 -m "not once" -k "kubernetes and not (ordinary or postgresql or test_replicas)" && \
 	  $(BIN)/pytest tests/kubernetes/test_replicas.py'
 
 test-launches: test-setup  ## The conformance suite again, on sandboxes that start cold, come from a pool or run an image
-	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" -k "process and not (docker or gvisor)"
-	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not long" \
+	TEST_LAUNCH=cold $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not once" -k "process and not (docker or gvisor)"
+	TEST_LAUNCH=pooled $(BIN)/pytest -n 2 $(CONFORMANCE) -m "not once" \
 	  -k "(process and not (docker or gvisor)) or (docker and isolation)"
-	TEST_LAUNCH=image $(BIN)/pytest -n 3 --dist worksteal $(CONFORMANCE) -m "not long" -k "image and not ordinary"
+	TEST_LAUNCH=image $(BIN)/pytest -n 3 --dist worksteal $(CONFORMANCE) -m "not once" -k "image and not ordinary"
 	TEST_LAUNCH=image-as-root $(BIN)/pytest -n 2 tests/sandbox/test_isolation.py -k "image and ordinary"
 
 test-e2b: setup .tools/e2b/.installed  ## E2B's JavaScript SDK, and its Python SDK of a year before

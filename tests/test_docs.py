@@ -71,6 +71,7 @@ def examples(language):
 
 
 @pytest.mark.parametrize("source", examples("python"))
+@pytest.mark.long
 def test_python_examples_run(master, scratch, source):
     subprocess.run([sys.executable, "-c", source], env=master.env, cwd=scratch, check=True, timeout=60)
 
@@ -96,6 +97,7 @@ def test_every_command_in_a_shell_example_has_the_options_that_it_is_given():
         assert parse(shlex.split(command)).handler
 
 
+@pytest.mark.long
 def test_the_readme_runs_a_projects_tests(terminal, scratch):
     shutil.copytree(CHECKOUT / "examples/textstats", scratch / "examples/textstats")
     assert "Ran 3 tests" in terminal.paste(shell_example("README.md", "sandward run"))
@@ -107,6 +109,7 @@ def test_a_chats_sandbox_is_made_used_and_removed(terminal, reader, scratch):
     assert "my-chat" not in live_chats(reader)
 
 
+@pytest.mark.long
 def test_a_project_is_tested_with_dev(terminal, scratch):
     shutil.copytree(CHECKOUT / "examples/textstats", scratch / "examples/textstats")
     assert "Ran 3 tests" in terminal.paste(shell_example("docs/dev.md", "--dev"))
@@ -121,6 +124,7 @@ def test_grpcurl_creates_executes_and_deletes(terminal, readers_master, reader, 
 
 
 @pytest.mark.parametrize(("decision", "code", "left"), [("approve", 0, []), ("reject", 126, ["logs"])])
+@pytest.mark.long
 def test_a_held_command_is_decided_in_another_terminal(terminal, reader, scratch, decision, code, left):
     deciding = shell_example("docs/approvals.md", "tickets approve")
     if decision == "reject":
@@ -141,6 +145,7 @@ def test_check_gives_a_verdict(terminal):
     assert (verdict["decision"], verdict["class"]) == ("ask", "P0")
 
 
+@pytest.mark.long
 def test_staged_changes_are_shown_and_applied_in_part(terminal, reader, scratch):
     screen = terminal.paste(shell_example("docs/staging.md", "--staged"))
     assert "\n-precious\n" in screen and "\n+done\n" in screen
@@ -149,6 +154,7 @@ def test_staged_changes_are_shown_and_applied_in_part(terminal, reader, scratch)
     assert reader.list_changes("draft") == []
 
 
+@pytest.mark.long
 def test_a_deletion_is_undone_and_its_chat_forked(terminal, reader, scratch):
     screen = terminal.paste(shell_example("docs/checkpoints.md", "sandward undo"))
     assert "1 deleted: data.txt" in screen
@@ -156,15 +162,18 @@ def test_a_deletion_is_undone_and_its_chat_forked(terminal, reader, scratch):
     assert reader.connect("experiment").files.read("data.txt") == b"other\n"
 
 
+@pytest.mark.long
 def test_a_conversation_with_a_file_ends_in_an_answer(master, scratch):
     screen = Terminal(master.env, scratch).paste(shell_example("docs/help-desk.md", "task follow-up"))
     assert "\norder 1042\n" in screen and "is COMPLETED by first for olga" in screen
 
 
+@pytest.mark.long
 def test_an_artifact_is_kept_and_fetched(terminal):
     assert "\n42\nhttp://" in terminal.paste(shell_example("docs/storage.md", "artifacts put"))
 
 
+@pytest.mark.long
 def test_a_learned_policy_lets_its_command_succeed(terminal, scratch, needs):
     needs("strace")
     screen = terminal.paste(shell_example("docs/policy.md", "policy learn"))

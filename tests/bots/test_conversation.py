@@ -58,6 +58,7 @@ def test_a_help_desk_in_encrypted_rooms_outlives_the_bot_and_the_master(platform
         assert (named[kind]["requester"], named[kind]["on_behalf_of"]) == (asker, helper)
 
 
+@pytest.mark.long
 def test_claiming_talking_looking_and_handing_back(platform, bot):
     chat, desk, user, operator = platform.chat, platform.operators_chat, platform.user, platform.operator
     other = platform.stranger

@@ -41,6 +41,7 @@ def test_follow_ups_status_cancel_and_failing(platform, bot):
     assert [(task.status, len(task.follow_ups)) for task in bot.tasks()] == [("FAILED", 1), ("CANCELLED", 0)]
 
 
+@pytest.mark.long
 def test_crashes_lose_no_message_and_start_no_task_twice(platform, bot):
     chat, texts, chance = platform.chat, [f"request {number}." for number in range(7)], random.Random(7)
     bot.start(chain="echo")
@@ -96,6 +97,7 @@ def test_it_goes_on_after_the_masters_database_is_restored(platform, bot, bots_m
     bot.told(platform.chat, "granted")
 
 
+@pytest.mark.long
 def test_who_may_use_it_and_how_fast(platform, bot):
     bot.start(chain="echo", chats=[-7], messages_per_minute=2)
     for _ in range(3):
@@ -166,6 +168,7 @@ def test_a_proxys_ticket_and_a_models_explanation_reach_the_chat(platform, bot, 
 
 
 @pytest.mark.parametrize("variable", ["SANDWARD_BOT_TOKEN", "SANDWARD_BOT_OPERATOR_KEY"])
+@pytest.mark.long
 def test_a_wrong_secret_is_named_at_the_start(bot, variable):
     bot.secrets[variable] = "wrong-0123456789"
     assert bot.spawn().wait() == 1

@@ -92,6 +92,7 @@ async def test_progress_is_typing_and_one_message_that_changes(monkeypatch):
 @pytest.mark.parametrize(
     "platform", ["max", "telegram", pytest.param("matrix", marks=pytest.mark.long)], indirect=True
 )
+@pytest.mark.long
 async def test_each_platform_shows_typing_and_changes_a_message(platform, tmp_path, monkeypatch):
     monkeypatch.setenv("SANDWARD_HOME", str(tmp_path))
     name, chat = platform.name, platform.chat

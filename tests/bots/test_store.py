@@ -11,6 +11,7 @@ from tests.support.processes import eventually
 
 
 @pytest.mark.parametrize("running", [True, False], ids=["running", "down"])
+@pytest.mark.long
 def test_an_erased_chats_words_leave_the_store(platform, bot, running):
     chat, desk, user, port = platform.chat, platform.operators_chat, platform.user, free_port()
 
@@ -46,6 +47,7 @@ def test_an_erased_chats_words_leave_the_store(platform, bot, running):
     eventually(lambda: metrics()["sandward_bot_outbox_size"] == 0)
 
 
+@pytest.mark.long
 def test_a_restored_store_loses_no_answer(platform, bot, scratch):
     desk, user = platform.operators_chat, platform.user
     bot.start(chain="person")

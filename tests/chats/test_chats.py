@@ -161,6 +161,7 @@ def test_a_reset_forgets_and_an_erasure_leaves_none_of_the_chats_words(desk):
         assert sh(client.create("c"), "ls -A . ~").split() == [".:", "/chat:"]
 
 
+@pytest.mark.long
 def test_an_erasure_that_is_held_up_or_cut_short_is_finished(desk):
     with desk.client() as client, contextlib.closing(sqlite3.connect(desk.home / "master.db")) as other:
         for chat in ("read", "cut"):
@@ -190,6 +191,7 @@ def test_an_erasure_that_is_held_up_or_cut_short_is_finished(desk):
     assert desk.cli("audit", "verify").returncode == 0
 
 
+@pytest.mark.long
 def test_a_task_that_comes_during_an_erasure_waits_for_its_end(desk):
     with desk.client() as client, contextlib.closing(sqlite3.connect(desk.home / "master.db")) as other:
         ask(client, WORD, "c")
@@ -206,6 +208,7 @@ def test_a_task_that_comes_during_an_erasure_waits_for_its_end(desk):
         assert client.wait_for_task(task_id, until_human=True).status == "COMPLETED"
 
 
+@pytest.mark.long
 def test_an_erasure_blanks_the_logged_words_of_tasks_that_retention_forgot(new_master, scratch):
     log = scratch / "transitions"
     config = {"escalation": {"log_file": str(log)}, "retention": 0.1, "reconcile_interval": 0.2}

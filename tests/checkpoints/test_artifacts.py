@@ -22,6 +22,7 @@ def fetch(url):
 
 @pytest.mark.backends("process", "docker")
 @pytest.mark.parametrize("size", [0, 5_000_000])
+@pytest.mark.long
 def test_it_outlives_its_chats_files(master, client, chat, scratch, size):
     with client.create(chat) as sandbox:
         sh(sandbox, f"head -c {size} /dev/urandom > report")
@@ -70,6 +71,7 @@ def test_a_link_needs_no_key_and_ends_and_nothing_crosses_tenants(new_master):
             list(client.read_artifact(kept))
 
 
+@pytest.mark.long
 def test_a_chain_gives_the_next_agent_the_files_as_they_were_and_its_result_names_artifacts(new_master):
     def command(script, attempts):
         return {"kind": "command", "argv": ["bash", "-c", script], "max_attempts": attempts, "backoff": 0.01}

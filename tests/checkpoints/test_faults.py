@@ -25,6 +25,7 @@ from tests.support.trees import describe
 SAMPLES = sorted((Path(__file__).parents[1] / "compatibility").glob("checkpoints-*.tar.gz"))
 
 
+@pytest.mark.long
 def test_an_undo_that_a_crash_cuts_short_is_finished(new_master, folder):
     master = new_master()
     subprocess.run("mkdir many; seq 3000 | split -l1 -a3 - many/", shell=True, cwd=folder, check=True)
@@ -64,6 +65,7 @@ def test_a_damaged_object_is_named_and_nothing_is_changed(master, client, chat, 
     assert chat in client.diff_checkpoints(chat, again)[0].diff
 
 
+@pytest.mark.long
 def test_named_checkpoints_keep_an_idle_chats_files(new_master):
     master = new_master({"storage": {"idle_ttl": 0.1}, "reconcile_interval": 0.1})
     with master.client() as client:

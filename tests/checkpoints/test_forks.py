@@ -63,6 +63,7 @@ def test_a_fork_of_a_callers_folder_has_its_path_and_restrictions_and_never_writ
 
 
 @pytest.mark.parametrize("ordinary_user", [False, True])
+@pytest.mark.long
 def test_forks_share_a_tree_until_one_needs_a_plain_folder(new_master, ordinary_user):
     def used():
         return int(subprocess.check_output(["du", "-sk", master.home / "chats"]).split()[::2][0])

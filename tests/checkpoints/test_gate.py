@@ -95,6 +95,7 @@ def test_an_approved_action_waits_out_a_pause_and_can_be_cancelled_meanwhile(cli
         assert held[1].wait().exit_code == 0 and sorted(os.listdir(folder)) == ["a", "sub"]
 
 
+@pytest.mark.long
 def test_a_file_that_no_checkpoint_could_read_is_asked_about(new_master, scratch):
     master = new_master(gated=True, ordinary_user=True)
     (folder := master.folder / "project").mkdir()
@@ -105,6 +106,7 @@ def test_a_file_that_no_checkpoint_could_read_is_asked_about(new_master, scratch
         assert asks(sandbox, "rm others") == (os.geteuid() == 0) and not asks(sandbox, "rm own")
 
 
+@pytest.mark.long
 def test_a_service_cannot_turn_it_on_and_check_knows_of_it(master, chat, folder):
     with (
         master.client(f"service:{master.token}") as service,
@@ -118,6 +120,7 @@ def test_a_service_cannot_turn_it_on_and_check_knows_of_it(master, chat, folder)
     assert master.cli("run", "--workspace", folder, "--policy", policy, "-c", "rm -r sub").returncode == 126
 
 
+@pytest.mark.long
 def test_retention_keeps_named_ones_and_the_last_copy_of_a_callers_file(new_master, folder):
     master = new_master({"storage": {"checkpoint_count": 4}}, gated=True)
     with master.client() as client, client.create("c", workspace=folder, policy=AUTO) as sandbox:
@@ -138,6 +141,7 @@ def test_retention_keeps_named_ones_and_the_last_copy_of_a_callers_file(new_mast
         client.delete_checkpoint("c", held.checkpoint_id)
 
 
+@pytest.mark.long
 def test_retention_by_size_frees_the_disk(new_master):
     master = new_master({"storage": {"checkpoint_bytes": "16MiB"}})
     with master.client() as client, client.create("c", policy=AUTO) as sandbox:
@@ -150,6 +154,7 @@ def test_retention_by_size_frees_the_disk(new_master):
 
 
 @pytest.mark.parametrize("limit", [{"storage": {"checkpoint_bytes": "1MiB"}}, {"limits": {"disk": "4MiB"}}])
+@pytest.mark.long
 def test_with_no_room_an_action_is_judged_as_without(new_master, folder, limit):
     master = new_master({"storage": limit.get("storage", {})}, gated=True)
     (folder / "large").write_bytes(os.urandom(3_000_000))

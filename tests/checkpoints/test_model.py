@@ -59,6 +59,7 @@ def without_folders_times(tree):
 
 
 @pytest.mark.parametrize(("seed", "ordinary_user"), [(1, False), (2, True), (3, False)])
+@pytest.mark.long
 def test_the_trees_agree(shared_master, chat, seed, ordinary_user):
     choices = random.Random(seed)
     with shared_master("process", **{"ordinary_user": True} if ordinary_user else {}).client() as client:

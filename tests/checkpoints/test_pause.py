@@ -43,6 +43,7 @@ def test_processes_stand_still_and_go_on_and_timeouts_wait(client, chat, backend
         assert "Stopped" not in read_until(terminal, "42")
 
 
+@pytest.mark.long
 def test_a_pause_outlasts_its_master_and_its_lease(new_master):
     master = new_master()
     with master.client() as client:
@@ -81,6 +82,7 @@ def test_one_that_stops_on_expiry_comes_back_at_the_next_call(client, chat, fold
     client.delete(chat)
 
 
+@pytest.mark.long
 def test_the_maximum_lifetime_ends_either_and_a_cut_ttl_is_reported(new_master):
     master = new_master({"leases": {"max_lifetime": 3, "max_ttl": 2}})
     with master.client() as client:

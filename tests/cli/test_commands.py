@@ -46,11 +46,13 @@ def test_a_sandboxs_life(master, scratch):
         ([], 125, b""),
     ],
 )
+@pytest.mark.long
 def test_exec_passes_on_stdout_and_the_exit_code(master, sandbox, chat, words, code, stdout):
     done = master.cli("exec", chat, *words)
     assert (done.returncode, done.stdout) == (code, stdout)
 
 
+@pytest.mark.long
 def test_failures_are_one_clear_line(master, scratch):
     for done, code, naming in [
         (master.cli("exec", "nobody", "--", "true"), 125, b"has no live sandbox"),
@@ -139,6 +141,7 @@ def test_a_closed_stdout_ends_the_command(master, sandbox, chat):
     eventually(lambda: workload(sandbox) == [])
 
 
+@pytest.mark.long
 def test_ps_logs_and_kill(master, sandbox, chat):
     action = sandbox.execute("echo begun; sleep 300 # \x1b[2J\u202e").action.action_id
     table = master.cli("ps", chat).stdout.decode()
@@ -159,6 +162,7 @@ def test_keys(master, chat):
     assert b"was revoked" in master.cli("ls", env=holder).stderr
 
 
+@pytest.mark.long
 def test_a_folder_goes_up_and_comes_down_the_same(master, sandbox, chat, scratch):
     source = scratch / "source"
     (source / "sub/empty").mkdir(parents=True)
@@ -240,6 +244,7 @@ def test_a_command_that_is_still_running_does_not_read_as_success(sandbox):
     assert process.wait().exit_code == exit_code_of(process.action) == 0
 
 
+@pytest.mark.long
 def test_audit_list_gives_the_newest_records_or_all(new_master):
     master = new_master()
     with master.client() as client:

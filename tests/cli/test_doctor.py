@@ -31,6 +31,7 @@ def test_it_reports_on_staging_and_limits(scratch):
         (["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/proc/uptime"], "parts of /proc"),
     ],
 )
+@pytest.mark.long
 def test_it_names_what_a_host_lacks(scratch, host, cause):
     with Master(scratch).spawn("doctor", prefix=host) as doctor:
         assert f"    because {cause}" in doctor.stdout.read().decode()
@@ -67,6 +68,7 @@ def test_a_kernel_without_overlays_is_named(tmp_path):
     assert "modprobe overlay" in diagnosis.why_no_staging(fill(tmp_path, {"filesystems": "\text4\n"}))
 
 
+@pytest.mark.long
 def test_a_file_system_that_cannot_hold_a_stage_is_named(scratch):
     script = 'mount -t ramfs none "$TMPDIR" && exec unshare --map-user=1000 --map-group=1000 "$@"'
     on_ramfs = ["unshare", "-Urm", "sh", "-c", script, "-"]

@@ -56,6 +56,7 @@ def has_run(sandbox, words):
     ("through_gateway", "ending"),
     [(False, signal.SIGKILL), pytest.param(True, signal.SIGTERM, marks=pytest.mark.long)],
 )
+@pytest.mark.long
 def test_waits_on_the_master_ride_out_its_restart(
     new_master, scratch, threads, spawn, through_gateway, ending
 ):
@@ -140,6 +141,7 @@ async def test_waits_on_a_sandbox_ride_out_the_gateways_restart(new_master, scra
         assert not (scratch / "old").exists()
 
 
+@pytest.mark.long
 def test_a_create_that_waits_for_its_entrypoint_rides_out_a_restart(new_master, scratch, threads):
     master = new_master()
     server = "touch began; until [ -e go ]; do sleep 0.05; done; exec python3 -m http.server 8000"
@@ -153,6 +155,7 @@ def test_a_create_that_waits_for_its_entrypoint_rides_out_a_restart(new_master, 
         assert sh(creating.result(60), "echo up") == "up\n" and len(client.list_leases("c")) == 1
 
 
+@pytest.mark.long
 def test_a_master_that_stays_away_ends_in_a_clear_error(new_master, spawn):
     master = new_master(gateway=True)
     with Client(master.address, master.token, reconnect_timeout=0.5) as client, master.client() as patient:
@@ -215,6 +218,7 @@ def test_apply_says_so_if_a_restore_has_lost_its_ticket(new_master, scratch, spa
     assert applying.wait(60) == 1 and "there is no ticket" in applying.stderr.read()
 
 
+@pytest.mark.long
 async def test_the_console_shows_what_a_restored_database_holds(new_master, scratch, monkeypatch):
     master = new_master()
     monkeypatch.setenv("SANDWARD_HOME", str(master.home))

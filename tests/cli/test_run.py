@@ -35,12 +35,14 @@ def test_run_gives_one_command_a_sandbox_and_leaves_nothing(host):
     assert leftovers(host) == []
 
 
+@pytest.mark.long
 def test_run_removes_its_copy_of_etc_wherever_it_made_it(scratch):
     done = Master(scratch, env={"TMPDIR": ""}).cli("run", "--", "cat", "/proc/self/mountinfo")
     [name] = re.findall(r"(sandward-run-\w+)/system/etc /run/sandward/etc ", done.stdout.decode())
     assert not [each for each in ("/dev/shm", "/tmp") if Path(each, name).exists()]
 
 
+@pytest.mark.long
 def test_run_takes_a_workspace_a_policy_and_a_profile(host):
     work = host.folder / "work"
     (work / ".env").write_text("secret")
@@ -59,6 +61,7 @@ def test_run_takes_a_workspace_a_policy_and_a_profile(host):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.long
 def test_run_leaves_nothing_even_when_killed(host, number):
     with host.spawn("run", "-c", "touch ~/f f; setsid sleep 300 & echo ready; wait") as process:
         assert process.stdout.readline() == b"ready\n"
@@ -77,6 +80,7 @@ def test_run_imports_no_database_and_no_master(host):
         assert module not in done.stderr
 
 
+@pytest.mark.long
 def test_run_waits_for_a_program_under_setsid(host):
     done = host.cli("run", "--", "setsid", "sh", "-c", "sleep 0.3; echo late; exit 7")
     assert (done.returncode, done.stdout) == (7, b"late\n")

@@ -23,6 +23,7 @@ def run(scratch, project):
     return lambda *words: Master(scratch).cli("run", "--workspace", project, *words)
 
 
+@pytest.mark.long
 def test_with_no_terminal_it_saves_a_patch_and_commits_and_says_where(run, project):
     done = run("--staged", "-c", f"git commit -q --allow-empty -m kept; {EDIT}; exit 3")
     assert done.returncode == 3 and not git(project, "status", "--short")
@@ -32,6 +33,7 @@ def test_with_no_terminal_it_saves_a_patch_and_commits_and_says_where(run, proje
     assert git(project, "log", "--format=%s", "NEW_BRANCH") == "kept\nfirst\n"
 
 
+@pytest.mark.long
 def test_it_takes_apply_or_patch(run, project, scratch):
     assert run("--staged", "--patch", scratch / "out.patch", "-c", EDIT).returncode == 0
     git(project, "apply", "--check", scratch / "out.patch")
@@ -42,6 +44,7 @@ def test_it_takes_apply_or_patch(run, project, scratch):
     assert run("--staged", "--", "true").stderr == b""
 
 
+@pytest.mark.long
 def test_a_conflict_is_saved_as_a_patch(scratch, project):
     words = ("run", "--workspace", project, "--apply", "-c", f"{EDIT}; echo ready; read")
     with Master(scratch).spawn(*words, stdin=-1) as process:
@@ -52,6 +55,7 @@ def test_a_conflict_is_saved_as_a_patch(scratch, project):
 
 
 @pytest.mark.parametrize("answer", [b"y\n", b"\n"])
+@pytest.mark.long
 def test_on_a_terminal_it_shows_them_and_asks(scratch, project, answer):
     keys, terminal = pty.openpty()
     words = ("run", "--workspace", project, "--staged", "-c", EDIT)
@@ -82,6 +86,7 @@ def test_an_interrupted_run_saves_its_work_and_applies_none(scratch, project):
     assert not (project / "made.txt").exists()
 
 
+@pytest.mark.long
 def test_commits_in_a_linked_worktree_are_saved(scratch, project):
     git(project, "worktree", "add", "-q", linked := scratch / "linked")
     master = Master(scratch)

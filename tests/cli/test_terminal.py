@@ -100,6 +100,7 @@ def test_the_terminal_is_restored_when_things_go_wrong(window, client, sandbox, 
     assert not session.screen.cursor.hidden
 
 
+@pytest.mark.long
 def test_shell_and_report_options(master, sandbox, chat):
     master.cli("exec", chat, "--shell", "s", "--", "cd", "/tmp")
     assert master.cli("exec", chat, "--shell", "s", "--", "pwd").stdout == b"/tmp\n"

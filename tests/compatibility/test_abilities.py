@@ -100,6 +100,7 @@ def test_a_released_image_starts_under_a_master_that_knows_more_keys(new_master,
         ({"settings": {"later": 1}}, "too old to enforce settings.later"),
     ],
 )
+@pytest.mark.long
 def test_an_agent_passes_over_an_unknown_hint_and_refuses_any_other_key(new_master, scratch, more, named):
     newer = patched_source(scratch, "sandward.wire.boot:Boot.to_line", also_sending, more)
     with new_master(env=newer).client() as client:
@@ -110,6 +111,7 @@ def test_an_agent_passes_over_an_unknown_hint_and_refuses_any_other_key(new_mast
             assert sh(client.create("c"), "echo on") == "on\n"
 
 
+@pytest.mark.long
 def test_the_first_releases_agent_is_pinged_and_refused_what_it_lacks(releases, scratch):
     with contextlib.closing(Master(scratch, {"tenants": {"default": {"pools": {"default": 1}}}})) as master:
         serve_with(master, releases(RELEASES[0]).python)
@@ -125,6 +127,7 @@ def test_the_first_releases_agent_is_pinged_and_refused_what_it_lacks(releases, 
             assert caught.value.reason == Reason.AGENT_OUTDATED
 
 
+@pytest.mark.long
 def test_todays_agent_takes_a_policy_only_if_it_has_each_ability(new_master):
     master = new_master({"tenants": {"default": {"pools": {"default": 1}}}})
     with pytest.raises(Refusal, match=r"^policy.entrypoint: "):

@@ -2,6 +2,8 @@ import contextlib
 import os
 import subprocess
 
+import pytest
+
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.compatibility import stored
 from tests.support.calls import sh
@@ -21,6 +23,7 @@ def follow_the_manual(master, folder, *examples):
     )
 
 
+@pytest.mark.long
 def test_a_backup_of_a_running_master_restores_whole_in_another_place(
     new_master, serve_handler, database_url, scratch
 ):

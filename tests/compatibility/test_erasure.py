@@ -4,6 +4,8 @@ import contextlib
 import signal
 import subprocess
 
+import pytest
+
 from tests.chats.test_chats import WORD, files_with
 from tests.compatibility import stored
 from tests.compatibility.releases import serve_with
@@ -12,6 +14,7 @@ from tests.support.calls import sh
 from tests.support.masters import Master
 
 
+@pytest.mark.long
 def test_a_releases_verify_passes_until_an_erasure_which_empties_its_records_too(release, scratch):
     def released_verify():
         argv = [release.python, "-m", "sandward.cli", "audit", "verify"]

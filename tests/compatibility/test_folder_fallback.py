@@ -11,6 +11,7 @@ from tests.support.masters import Master
 
 
 @pytest.mark.parametrize("through", ["agent", "gateway"])
+@pytest.mark.long
 def test_a_folder_is_copied_through_a_release(release, scratch, tmp_path, through):
     with contextlib.closing(Master(scratch, gateway=through == "gateway")) as master:
         serve_with(master, release.python)

@@ -99,6 +99,7 @@ def test_a_releases_sandboxes_go_on_under_todays_master(release, backend, scratc
 
 
 @pytest.mark.parametrize("through", ["master", "gateway"])
+@pytest.mark.long
 def test_a_program_on_a_releases_sdk_works(release, new_master, through):
     master = new_master(gateway=through == "gateway")
     address = master.address if through == "master" else master.gateway
@@ -106,6 +107,7 @@ def test_a_program_on_a_releases_sdk_works(release, new_master, through):
     assert output_of([release.python, program, address, master.token], master) == "COMPLETED\n"
 
 
+@pytest.mark.long
 def test_a_releases_command_line_works(release, new_master, scratch):
     master, project = new_master(), fill(scratch / "project", {"a": "one\n"})
 

@@ -103,6 +103,7 @@ def test_an_agent_and_its_proxy_outlive_their_installation(scratch, web, forked,
             assert old not in copies(master) and len(copies(master)) == 1
 
 
+@pytest.mark.long
 def test_an_upgrade_in_place_reaches_no_agent_until_the_master_is_restarted(new_master, scratch):
     for part in PACKAGES:
         shutil.copytree(CHECKOUT / part, scratch / part)
@@ -113,6 +114,7 @@ def test_an_upgrade_in_place_reaches_no_agent_until_the_master_is_restarted(new_
             assert "sandbox" in sh(sandbox, READ)
 
 
+@pytest.mark.long
 def test_a_copy_that_was_removed_is_made_again(new_master):
     master = new_master()
     with master.client() as client:
@@ -121,6 +123,7 @@ def test_a_copy_that_was_removed_is_made_again(new_master):
         assert "sandbox" in sh(client.create("second"), READ)
 
 
+@pytest.mark.long
 def test_with_no_place_for_a_copy_sandboxes_still_start_and_the_log_says_so(new_master):
     master = new_master()
     shutil.rmtree(master.home / "code", ignore_errors=True)

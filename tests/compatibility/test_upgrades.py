@@ -40,6 +40,7 @@ def test_this_schema_has_a_dump(new_master, serve_handler, database_url):
 
 
 @pytest.mark.parametrize("schema", sorted({each.name[:4] for each in DUMPS.glob("*.sql")}))
+@pytest.mark.long
 def test_each_released_database_opens_whole(scratch, serve_handler, database_url, schema):
     path, config = dump_path(schema, database_url), stored.config(database_url, serve_handler(stored.agent))
     with contextlib.closing(Master(scratch, config, env=stored.SECRETS)) as master:
@@ -55,6 +56,7 @@ def test_each_released_database_opens_whole(scratch, serve_handler, database_url
 
 
 @pytest.mark.parametrize("only", [[], ["--only", "escalation"]])
+@pytest.mark.long
 def test_a_database_from_a_newer_version_is_refused_untouched(scratch, database_url, only):
     master = Master(
         scratch,
@@ -69,6 +71,7 @@ def test_a_database_from_a_newer_version_is_refused_untouched(scratch, database_
     assert stored.dump(master) == before
 
 
+@pytest.mark.long
 def test_an_agent_of_another_protocol_is_drained_with_a_reason(new_master, scratch):
     master = new_master()
     with master.client() as client:

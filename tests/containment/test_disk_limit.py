@@ -84,6 +84,7 @@ def test_one_that_is_over_its_limit_may_not_grow(client, chat):
         assert "limits.disk" in write_until_stopped(client, hog, "head -c 3M /dev/zero > more")
 
 
+@pytest.mark.long
 def test_the_next_master_holds_it_to_its_limit(new_master):
     master = new_master()
     with master.client() as client:
@@ -94,6 +95,7 @@ def test_the_next_master_holds_it_to_its_limit(new_master):
         eventually(lambda: "limits.disk" in client.get("c").reason)
 
 
+@pytest.mark.long
 def test_run_needs_no_master_for_it(scratch):
     (scratch / "policy.yaml").write_text("limits: {disk: 8MiB}")
     script = "head -c 4M /dev/zero > a; echo within; head -c 20M /dev/zero > b; sleep 100"

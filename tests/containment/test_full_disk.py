@@ -13,6 +13,8 @@ from tests.support.calls import refused, sh
 from tests.support.masters import Master
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(params=["tmpfs", "ext4"])
 def disk(request, scratch):

@@ -42,6 +42,7 @@ def test_a_stuck_agent_shows_as_unreachable_though_nobody_calls_it(master, clien
     assert sh(sandbox, "echo back") == "back\n"
 
 
+@pytest.mark.long
 def test_a_stuck_agent_delays_no_other_chat_and_can_be_removed(master, client, chat):
     agent = master.agent_pid(client.create(chat).info.sandbox_id)
     with paused(agent), ThreadPoolExecutor() as pool:
@@ -57,6 +58,7 @@ def test_a_stuck_agent_delays_no_other_chat_and_can_be_removed(master, client, c
         assert not is_alive(agent)
 
 
+@pytest.mark.long
 def test_a_stuck_bubblewrap_keeps_no_sandbox_from_stopping(new_master):
     master = new_master({"fork_agents": False})
     with master.client() as client:

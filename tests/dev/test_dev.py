@@ -66,6 +66,7 @@ def equipped(user):
     return user
 
 
+@pytest.mark.long
 def test_the_toolchains_on_path_run_and_cannot_be_changed(equipped):
     script = "npm; snake; rustup; go; mvn; conda; linter; mine"
     assert equipped.inside(script) == equipped.outside(script) == "nvm pyenv rustup go sdkman conda uv own\n"
@@ -118,6 +119,7 @@ def test_a_commit_has_the_users_name_unless_the_repository_has_another(user):
     ],
     ids=["worktree", "nested worktree", "submodule"],
 )
+@pytest.mark.long
 def test_a_linked_folder_has_its_repository_which_stays_as_it_is(user, making, folder):
     user.write({".gitconfig": "[user]\nname = A\nemail = user@example.com", "src/project/file": ""})
     user.outside(f"git init -q; git add file; git commit -qm first; echo x > untracked; {making}")
@@ -130,6 +132,7 @@ def test_a_linked_folder_has_its_repository_which_stays_as_it_is(user, making, f
 
 
 @pytest.mark.parametrize("target", ["other/.git", "other/.git/worktrees/linked", "../.ssh"])
+@pytest.mark.long
 def test_a_repository_that_does_not_point_back_is_not_shown(user, target):
     user.write({".gitconfig": "[user]\nname = A\nemail = user@example.com", ".ssh/HEAD": SECRET})
     user.outside(
@@ -160,6 +163,7 @@ def test_a_policy_and_its_profile_are_laid_over_it(equipped):
     assert len([*equipped.home.rglob("made")]) == 2
 
 
+@pytest.mark.long
 def test_create_and_explain_take_it_and_a_service_gains_nothing(equipped):
     equipped.master.give(equipped.master.folder)
     with contextlib.closing(equipped.master.start()) as master:

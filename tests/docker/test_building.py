@@ -15,6 +15,7 @@ DOCKER = shutil.which("docker", path="/usr/bin") or "docker"
 
 @pytest.mark.parametrize("buildkit", ["0", "1"])
 @pytest.mark.parametrize("wheels", [[], ["some.whl"]])
+@pytest.mark.engine
 def test_it_builds_with_and_without_wheels(scratch, buildkit, wheels):
     (scratch / "deploy").mkdir()
     for name in (

@@ -44,6 +44,7 @@ def compose(scratch, needs):
         run("down", "--volumes", "--timeout", "1")
 
 
+@pytest.mark.engine
 def test_it_comes_up_and_runs_a_command_in_a_sandbox(compose, scratch):
     folder = scratch / "workspaces/project"
     folder.mkdir()
@@ -85,6 +86,7 @@ def scraped(job):
     return next(each["static_configs"][0]["targets"] for each in jobs if each["job_name"] == job)
 
 
+@pytest.mark.engine
 def test_the_optional_services_are_off_by_default_and_fit_their_configs(needs, scratch):
     subprocess.run([CHECKOUT / "scripts/write-env.sh", scratch / "env", scratch / "workspaces"], check=True)
 
@@ -106,6 +108,7 @@ def test_the_optional_services_are_off_by_default_and_fit_their_configs(needs, s
     assert scraped("sandward-bot") == [bot.metrics_listen.replace("0.0.0.0", "bot")]
 
 
+@pytest.mark.engine
 def test_it_has_no_default_secret(needs):
     engine_socket()
     argv = [needs("docker-compose"), "--env-file", os.devnull, "config"]

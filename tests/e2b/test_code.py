@@ -69,6 +69,7 @@ def create(create, monkeypatch, master, wildcard):
     return lambda *arguments, **options: create(*arguments, proxy=wildcard, **options)
 
 
+@pytest.mark.long
 def test_code_keeps_its_state_and_gives_output_results_and_errors(sdk, create):
     box, printed = create(envs={"A": "1"}), []
     box.run_code("import os, sys; total = 41")
@@ -99,6 +100,7 @@ def test_code_keeps_its_state_and_gives_output_results_and_errors(sdk, create):
     assert box.commands.run("echo hi").stdout == "hi\n"
 
 
+@pytest.mark.long
 def test_contexts_are_apart_and_can_be_restarted(sdk, create):
     box = create()
     context = box.create_code_context(cwd="/tmp")

@@ -97,6 +97,7 @@ def test_at_its_timeout_it_can_pause_and_wake_on_use(create):
 
 
 @newer
+@pytest.mark.long
 def test_a_snapshot_outlives_its_sandbox_and_is_a_template(sdk, create):
     box, name = create(envs={"A": "b"}), f"ready-{uuid.uuid4().hex}"
     box.files.write("file", "old")
@@ -148,6 +149,7 @@ def test_an_idempotency_key_makes_one_sandbox(create, client):
 
 
 @newer
+@pytest.mark.long
 def test_retention_keeps_a_snapshot(monkeypatch):
     with serving_e2b({"retention": 0.01, "reconcile_interval": 0.1}) as master, master.client() as client:
         point_at(monkeypatch, master, master.token)
@@ -203,6 +205,7 @@ def test_what_is_wrong_or_unsupported_is_refused_by_name(master, verb, path, bod
     assert named in answer.json()["message"]
 
 
+@pytest.mark.long
 def test_a_handle_outlives_a_restart_and_works_through_another_gateway(monkeypatch):
     with serving_e2b() as master:
         point_at(monkeypatch, master, master.token)

@@ -33,6 +33,7 @@ def build(template, name, **options):
     return Template.build(template, **{"alias" if IS_OLD else "name": name}, **options)
 
 
+@pytest.mark.long
 def test_a_build_does_its_steps_and_gives_a_template(create, client, tmp_path):
     (tmp_path / "app/deep").mkdir(parents=True)
     for name in ("app/deep/one.txt", "app/two.txt", "tool.sh", "a.cfg", "b.cfg"):
@@ -100,6 +101,7 @@ def test_tags_and_deletion(create, master):
     assert Template.delete(name, api_key=master.token) and not Template.exists(f"{name}:v1")
 
 
+@pytest.mark.long
 def test_one_command_prepares_fuller_default_templates(create, master, client, monkeypatch):
     prepare = ("images", "prepare-e2b", "--image", "small", "--profile", "default")
     failed = master.cli(*prepare, "--pip", "broken")

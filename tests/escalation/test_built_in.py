@@ -56,6 +56,7 @@ def test_a_command_gets_the_task_and_gives_the_result(start):
         assert [list(key.roles) for key in client.list_keys()][1:] == [[ROLE_SERVICE]]
 
 
+@pytest.mark.long
 def test_a_command_that_times_out_is_ended(start):
     with start(["sleep", "300"], timeout=3).client() as client:
         sandbox = client.create("c")
@@ -63,6 +64,7 @@ def test_a_command_that_times_out_is_ended(start):
         assert [each.result.exit_code for each in sandbox.list_actions()] == [137]
 
 
+@pytest.mark.long
 def test_the_model_uses_tools_survives_its_own_mistakes_and_remembers_the_chat(start, model):
     mistakes = calls(("shell", "{not json"), ("nonesuch", "{}"), ("read", '{"file": 1}'))
     model.script += [429, 500, mistakes, shell("env; seq 100000"), "It is done.", "Again."]
@@ -80,6 +82,7 @@ def test_the_model_uses_tools_survives_its_own_mistakes_and_remembers_the_chat(s
     ]
 
 
+@pytest.mark.long
 def test_the_model_sees_what_its_code_shows_once(start, model):
     code = "from IPython.display import Image\nImage(b'GIF89a')"
     model.script += [calls(("run_code", json.dumps({"code": code}))), shell("true"), "A picture."]
@@ -148,6 +151,7 @@ def test_a_redelivered_attempt_does_not_run_its_command_twice(start, model, scra
 
 
 @pytest.mark.parametrize("kind", ["model", "command"])
+@pytest.mark.long
 def test_a_full_sandbox_costs_no_attempt(start, model, kind):
     model.script += [shell("echo ran"), "ran"]
     with start(["echo", "ran"] if kind == "command" else None, live_actions=1).client() as client:
@@ -159,6 +163,7 @@ def test_a_full_sandbox_costs_no_attempt(start, model, kind):
     assert kind == "command" or model.told()[0].startswith("ran")
 
 
+@pytest.mark.long
 def test_a_model_that_times_out_leaves_what_it_tried(start, model):
     model.script += [shell("echo learned"), shell("sleep 300")]
     with start(timeout=6).client() as client:
@@ -166,6 +171,7 @@ def test_a_model_that_times_out_leaves_what_it_tried(start, model):
     assert "timed out" in attempt.error and "learned" in attempt.context["tried"][0]["result"]
 
 
+@pytest.mark.long
 def test_a_task_with_no_chat_leaves_no_sandbox(start):
     with start(["true"]).client() as client:
         assert client.wait_for_task(client.submit_task("job").task_id).status == "COMPLETED"

@@ -60,6 +60,7 @@ def escalated(client, text="help", **options):
     return client.wait_for_task(client.submit_task(text, **options).task_id, until_human=True).task_id
 
 
+@pytest.mark.long
 def test_a_conversation_on_the_command_line(desk, owner, scratch):
     def task(*words):
         done = desk.cli("task", *words, text=True, cwd=scratch)
@@ -235,6 +236,7 @@ def row(pilot):
     return pilot.app._list.options[0].prompt.plain
 
 
+@pytest.mark.long
 async def test_the_console_holds_a_conversation(owner, inbox, scratch):
     task_id, ahead = escalated(owner, chat_id="talk", chain="shell", requester="uma"), [0]
     owner.claim_task(task_id, on_behalf_of="oleg")
@@ -295,6 +297,7 @@ async def test_approving_a_p0_in_the_console_takes_a_second_keystroke(owner, inb
         assert (held.wait().outcome, owner.get_ticket(ticket.ticket_id).on_behalf_of) == ("exited", "olga")
 
 
+@pytest.mark.long
 async def test_an_outside_agents_lease_lasts_as_long_as_its_attempt(new_master):
     calls = asyncio.Queue()
 

@@ -80,6 +80,7 @@ def window_of(characters):
     return lambda messages: too_long if len(json.dumps(messages)) > characters else None
 
 
+@pytest.mark.long
 def test_what_a_reply_held_is_sent_back_unchanged_also_after_a_wait(ask, model):
     reply = shell("true") | {"reasoning_content": "Hm.", "details": [{"z": 2**70, "a": 1.0, "none": None}]}
     reply["content"] = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Looking."}]

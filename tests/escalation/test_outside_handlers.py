@@ -4,10 +4,13 @@ import dataclasses
 import json
 import threading
 
+import pytest
+
 from sandward.handlers import AgentError, Defer
 from tests.support.processes import eventually
 
 
+@pytest.mark.long
 def test_a_handler_reports_its_step_and_gets_an_instruction_and_a_lease(new_master, serve_handler):
     go_on, logged = threading.Event(), []
 

@@ -97,6 +97,7 @@ def test_all_fail(service):
 
 
 @pytest.mark.parametrize("asked", [False, True], ids=["on its own", "when asked"])
+@pytest.mark.long
 def test_the_service_is_killed_midway_and_recovers(service, asked):
     keys, killed = [], threading.Event()
 
@@ -335,6 +336,7 @@ async def test_any_callable_works_and_an_exit_or_a_stray_cancellation_is_a_crash
         FallbackChain(["plain"])
 
 
+@pytest.mark.long
 async def test_the_console_shows_a_live_inbox_and_acts_on_it(new_master, monkeypatch):
     master = new_master(gated=True)
     monkeypatch.setenv("SANDWARD_HOME", str(master.home))
@@ -369,6 +371,7 @@ async def test_the_console_shows_a_live_inbox_and_acts_on_it(new_master, monkeyp
         )
 
 
+@pytest.mark.long
 def test_a_follow_up_joins_a_task_once_and_only_while_a_person_has_it(new_master):
     master = new_master(only="escalation")
     with master.client() as client:

@@ -78,6 +78,7 @@ def test_a_rejection_carries_its_comment_and_a_withdrawal_cancels_the_ticket(
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_only_an_operator_of_the_tenant_decides(new_master, folder):
     master = new_master({"tenants": {"other": {}}}, gated=True)
     with master.client() as client:
@@ -303,6 +304,7 @@ def test_a_denied_command_and_one_past_a_limit(client, chat):
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_url):
     with new_master({"ticket_ttl": 0.5, "database_url": database_url}, gated=True).client() as client:
         done = client.create("c", workspace=folder).execute("rm a").wait()
@@ -312,6 +314,7 @@ def test_an_unanswered_ticket_expires_as_rejected(new_master, folder, database_u
 
 @pytest.mark.long
 @pytest.mark.backends("process")
+@pytest.mark.once
 def test_a_ticket_that_the_master_has_not_seen_keeps_its_sandbox_past_the_last_lease(new_master, folder):
     master = new_master(gated=True)
     with master.client() as client:

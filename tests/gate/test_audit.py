@@ -30,6 +30,7 @@ def test_a_stop_leaves_a_verdict_and_an_outcome_for_every_live_action(client, sa
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_master, folder):
     master = new_master({"agent": {"audit_buffer_bytes": "8KiB"}}, gated=True)
     with master.client() as client:
@@ -50,6 +51,7 @@ def test_with_the_master_away_actions_stay_held_and_nothing_goes_unrecorded(new_
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_verify_finds_tampering(new_master):
     master = new_master()
     with master.client() as client, client.create("c") as sandbox:

@@ -195,6 +195,7 @@ CASES = {
         for line in lines.strip().splitlines()
     ],
 )
+@pytest.mark.long
 def test_classes(gate, risk, command):
     verdict = gate.judge(command)
     assert (verdict.finding.risk.name, verdict.decision) == (risk, "ask" if risk < "P2" else "allow"), (
@@ -263,6 +264,7 @@ def test_unreadable_code_cannot_evade_a_rule_even_when_unchecked(gate_for):
     )
 
 
+@pytest.mark.long
 def test_commands_past_a_limit_are_refused_under_a_cap_on_memory():
     program = """if True:
         from agent_service.gate.offline import OfflineGate, Policy

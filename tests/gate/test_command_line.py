@@ -43,6 +43,7 @@ def test_check_prints_a_line_for_each_line_and_runs_nothing(scratch, folder):
 
 
 @pytest.mark.parametrize(("answer", "code"), [(b"y\n", 0), (b"\n", 126), (None, 126)])
+@pytest.mark.long
 def test_run_asks_on_a_terminal_and_otherwise_refuses(tmp_path, folder, answer, code):
     keys, terminal = pty.openpty()
     streams = {"stdin": terminal, "stderr": terminal} if answer else {}

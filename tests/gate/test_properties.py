@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -132,6 +133,7 @@ def test_no_wrapper_is_held_for_its_own_sake(gate):
         )
     )
 )
+@pytest.mark.long
 def test_any_text_gets_a_verdict(gate, pieces):
     assert gate.judge("".join(pieces)).decision in ("allow", "ask", "deny")
 
@@ -182,6 +184,7 @@ def programs_in(node):
 
 @settings(max_examples=400)
 @given(SCRIPTS)
+@pytest.mark.long
 def test_the_commands_found_agree_with_shfmt(gate, script):
     shfmt = subprocess.run(
         [Path(sys.executable).with_name("shfmt"), "--to-json", "-ln=bash"],

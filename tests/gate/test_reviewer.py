@@ -57,6 +57,7 @@ def reviewing(master, client, endpoint, *options):
         yield reviewer
 
 
+@pytest.mark.long
 def test_it_approves_only_routine_actions_and_explains_the_rest(new_master, endpoint, folder):
     master = new_master(gated=True)
     with master.client() as client, client.create("c", workspace=folder, policy=STRICT) as sandbox:
@@ -82,6 +83,7 @@ def test_it_approves_only_routine_actions_and_explains_the_rest(new_master, endp
         assert sum(each.kind == "explanation" for each in client.audit_records()) == 5
 
 
+@pytest.mark.long
 def test_a_key_without_the_role_is_named_at_the_start(master, endpoint):
     done = master.cli("reviewer", "--base-url", endpoint, "--model", "small")
     assert done.returncode == 1 and b"lacks the reviewer role" in done.stderr

@@ -144,6 +144,7 @@ def gateway_process(master, log):
             process.terminate()
 
 
+@pytest.mark.long
 def test_it_serves_through_a_flood_with_128_descriptors_and_logs_little(master, scratch, chat, monkeypatch):
     with gateway_process(master, scratch / "log") as (process, address), contextlib.ExitStack() as stack:
         monkeypatch.setattr(master, "gateway", address)

@@ -181,6 +181,7 @@ def test_a_wrapped_upload_is_refused(agent, header, naming):
     assert agent.refusal("GET", "/files:read?path=f")[0] == 404
 
 
+@pytest.mark.long
 def test_a_refused_upload_keeps_its_reason(agent):
     for size in (1, 2**20) * 50:
         assert agent.refusal("POST", "/files:write?path=/usr/x", bytes(size))[0] == 403
@@ -204,6 +205,7 @@ def test_a_broken_transfer_does_not_pass_for_a_whole_one(api, agent, chat):
     assert agent.refusal("GET", "/files")[1] == "WRONG_STATE"
 
 
+@pytest.mark.long
 def test_the_openapi_document_is_valid_and_has_every_public_method(api):
     document = api("GET", "/openapi.json", authorization="")[1]
     openapi_spec_validator.validate(document)

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import re
 
+import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from tests.support.calls import workload
@@ -57,11 +58,13 @@ async def test_tools_are_listed_and_called_behind_the_gate(new_master, scratch):
         assert operator.list_sandboxes() == []
 
 
+@pytest.mark.long
 def test_even_the_first_key_has_service_rights_only(master, scratch):
     done = master.cli("mcp", "--workspace", scratch)
     assert done.returncode == 1 and b"workspace_roots" in done.stderr and not done.stdout
 
 
+@pytest.mark.long
 async def test_a_cancelled_call_ends_alone(master, chat):
     async def cancel(calling, once):
         task = asyncio.create_task(calling)
@@ -82,6 +85,7 @@ async def test_a_cancelled_call_ends_alone(master, chat):
             assert workload(sandbox) == ["bash", "tail"]
 
 
+@pytest.mark.long
 async def test_reading_an_image_gives_an_image(master, chat):
     images = {
         "image/png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",

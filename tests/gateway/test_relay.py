@@ -72,6 +72,7 @@ def gateway_apart(master, **env):
     assert process.returncode == 0 and "Traceback" not in errors, errors
 
 
+@pytest.mark.long
 def test_alone_it_keeps_sandboxes_in_reach_while_the_master_is_away(new_master):
     master = new_master()
     with gateway_apart(master), Client(master.gateway, master.token) as client:
@@ -87,6 +88,7 @@ def test_alone_it_keeps_sandboxes_in_reach_while_the_master_is_away(new_master):
         assert api("GET", "/health")[0] == 200
 
 
+@pytest.mark.long
 def test_both_protocols_share_one_tls_port(new_master, scratch):
     certificate, key = self_signed(scratch, "127.0.0.1")
     master = new_master({"tls": {"certificate": str(certificate), "key": str(key)}}, gateway=True)

@@ -31,6 +31,7 @@ def test_which_names_anyone_could_own():
     assert not any(map(may_be_strangers, sure))
 
 
+@pytest.mark.long
 def test_a_mistyped_name_is_not_pulled(new_master):
     # A pull, were one made, would go no further than this closed port.
     master = new_master(env={"HTTPS_PROXY": f"http://127.0.0.1:{free_port()}"})
@@ -50,6 +51,7 @@ def test_a_name_that_could_not_be_used_is_refused(master, small_source, chat):
                 client.save_image(chat, name)
 
 
+@pytest.mark.long
 def test_a_killed_master_is_no_master(new_master, small_source):
     (master := new_master()).kill()
     master.cli("images", "pull", small_source, "--name", "mine").check_returncode()

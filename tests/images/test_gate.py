@@ -113,6 +113,7 @@ def test_a_system_that_is_shared_still_asks(scratch):
 
 
 @pytest.mark.parametrize("ordinary_user", [False, True])
+@pytest.mark.long
 def test_what_the_workload_put_among_the_systems_files_is_looked_at(
     shared_master, small_source, chat, scratch, ordinary_user
 ):

@@ -57,6 +57,7 @@ def test_a_root_that_was_emptied_comes_back(client, chat):
 
 
 @pytest.mark.parametrize("mode", ["auto", "manual"])
+@pytest.mark.long
 def test_each_checkpoint_of_random_changes_is_restored_and_forked(client, chat, mode):
     chance, states = random.Random(mode), []
     paths = [
@@ -97,6 +98,7 @@ def test_each_checkpoint_of_random_changes_is_restored_and_forked(client, chat, 
                 assert fork.execute(STATE).wait().text == state
 
 
+@pytest.mark.long
 def test_a_fork_keeps_its_parents_image_and_has_a_root_of_its_own(client, chat, layout, small_source):
     client.pull_image(small_source, name=chat)
     with client.create(chat, policy=writable(checkpoints="auto") | {"image": chat}) as parent:
@@ -119,6 +121,7 @@ def test_a_checkpoint_from_before_the_root_leaves_it_alone(client, chat):
         assert sh(sandbox, "ls /kept /etc/motd; ls") == "/etc/motd\n/kept\n"
 
 
+@pytest.mark.long
 def test_a_saved_image_runs_and_is_an_oci_layout(needs, host, client, chat, scratch):
     with client.create(chat, policy=WRITABLE) as sandbox:
         sh(sandbox, f"{CHANGE}; echo secret | tee /chat/s /tmp/s s")
@@ -141,6 +144,7 @@ def test_a_saved_image_runs_and_is_an_oci_layout(needs, host, client, chat, scra
     assert client.pull_image(f"oci:{scratch}/out").image_id == client.get_image(name).image_id
 
 
+@pytest.mark.long
 def test_what_a_service_key_may_do(new_master, small_source):
     profiles = {
         "default": WRITABLE | {"images": ["team/*"]},
@@ -181,6 +185,7 @@ def test_what_a_service_key_may_do(new_master, small_source):
         assert outcomes == ["pulled"] * 3 + ["saved"] * 3
 
 
+@pytest.mark.long
 def test_a_pool_waits_for_its_image_and_follows_its_name(new_master, small_source):
     ready = WRITABLE | {"image": "ready", "commands": {"mode": "unchecked"}}
     master = new_master({"tenants": {"default": {"profiles": {"ready": ready}, "pools": {"ready": 1}}}})
@@ -204,6 +209,7 @@ def test_a_pool_waits_for_its_image_and_follows_its_name(new_master, small_sourc
     pytest.fail("no sandbox came from the pool")
 
 
+@pytest.mark.long
 def test_layers_are_shared_and_go_when_nothing_needs_them(new_master, layout):
     master = new_master({"reconcile_interval": 0.1})
 

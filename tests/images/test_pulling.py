@@ -66,6 +66,7 @@ def test_a_digest_pins_an_image(client, chat, layout, registry):
 
 
 @pytest.mark.parametrize("form", ["docker-archive:{}", "{}", "gzip", "oci-archive:{}"])
+@pytest.mark.long
 def test_an_archive(master, client, chat, layout, scratch, form):
     path, source = scratch / "image.tar", layout.add("1", busybox(), marked(chat))
     target = f"oci-archive:{path}:1" if form.startswith("oci") else f"docker-archive:{path}:team/{chat}:2"
@@ -110,6 +111,7 @@ def test_what_is_wrong_with_a_source_is_named(master, client, chat, layout, regi
 
 
 @pytest.mark.parametrize("spoiled", ["layer", "config", "manifest"])
+@pytest.mark.long
 def test_a_wrong_digest_is_named_and_a_mended_source_then_serves(client, chat, layout, registry, spoiled):
     name = registry.push(layout.add("1", busybox(), marked(chat)), f"{chat}:1", "--preserve-digests")
     manifest = layout.manifests[0]["digest"]
@@ -192,6 +194,7 @@ def private_registry(request, scratch):
         yield server
 
 
+@pytest.mark.long
 def test_logins_and_that_they_serve_one_tenant(new_master, private_registry, layout, scratch):
     source = layout.add("1", busybox(), marked("private"))
     name, public = (
@@ -265,6 +268,7 @@ class Stalling:
         self._server.close()
 
 
+@pytest.mark.long
 def test_a_pull_that_is_killed_leaves_no_image_and_goes_on_from_there(new_master, layout, registry, chat):
     noise = [layer(entry(f"noise{n}", random.Random(n).randbytes(4 * 2**20))) for n in range(2)]
     registry.push(layout.add("1", *noise, busybox(), marked(chat)), f"{chat}:1")

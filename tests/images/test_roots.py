@@ -49,6 +49,7 @@ def test_an_image_is_read_only_unless_the_policy_says_otherwise(client, chat):
     ("user", "ids"),
     [("app", "70 71"), ("70:5", "70 5"), ("4321", "4321 4321"), ("root", "0 0"), ("70:0", "70 0")],
 )
+@pytest.mark.long
 def test_an_images_user_is_honoured(client, chat, layout, user, ids, root):
     accounts = layer(entry("etc/passwd", b"app:x:70:71::/srv:/bin/sh"), folder("srv"))
     name = client.pull_image(layout.add("1", busybox(), accounts, User=user)).name
@@ -128,6 +129,7 @@ def test_any_user_of_the_root_can_be_shown(sandbox):
     assert b"sudo: the sandbox has no user 'ghost'" in sandbox.execute("sudo -u ghost id").wait().stderr
 
 
+@pytest.mark.long
 def test_sudo_passes_on_what_a_program_expects(sandbox):
     for script, expected in {
         "echo in | sudo tee /etc/new | cat - /etc/new": "in\nin\n",
@@ -159,6 +161,7 @@ def test_sudo_at_a_terminal_gives_a_shell_with_job_control(sandbox):
     read_until(process, "back 3")
 
 
+@pytest.mark.long
 def test_the_agents_places_stay_out_of_reach(sandbox):
     for attempt in (
         "mv /run /moved",
@@ -184,6 +187,7 @@ def test_a_folder_of_the_root_stays_open_to_root(sandbox):
 
 
 @pytest.mark.parametrize("locked", ["/", "/run"])
+@pytest.mark.long
 def test_locking_the_way_to_the_agent_harms_nothing(client, chat, locked):
     sandbox = client.create(chat, policy=WRITABLE)
     sh(sandbox, f"sudo chmod 644 {locked}")
@@ -195,6 +199,7 @@ def test_locking_the_way_to_the_agent_harms_nothing(client, chat, locked):
 
 
 @pytest.mark.parametrize("locked", ["", "run"])
+@pytest.mark.long
 def test_a_root_that_was_left_locked_starts(host, client, chat, locked):
     sh(client.create(chat, policy=WRITABLE), f"touch /run/{chat}")
     client.stop(chat)
@@ -204,6 +209,7 @@ def test_a_root_that_was_left_locked_starts(host, client, chat, locked):
     client.delete(chat)
 
 
+@pytest.mark.long
 def test_sudo_at_the_memory_limit_spares_the_agent(shared_master, small_source, chat):
     with shared_master("process").client() as client:
         client.pull_image(small_source, name="small")
@@ -213,6 +219,7 @@ def test_sudo_at_the_memory_limit_spares_the_agent(shared_master, small_source, 
             assert sh(sandbox, scores, user="app") == "1000\n1000\n"
 
 
+@pytest.mark.long
 def test_the_agent_loads_nothing_of_the_images(needs, host, client, chat, layout, scratch):
     source = '#include <fcntl.h>\n__attribute__((constructor)) void f() { creat("/tmp/ran", 0600); }'
     subprocess.run(
@@ -286,6 +293,7 @@ def test_files_belong_to_the_folders_owner(host, client, chat, scratch):
     assert (scratch / "made").stat().st_uid == scratch.stat().st_uid
 
 
+@pytest.mark.long
 def test_run_needs_no_master(host, small_source, scratch):
     env = host.env | {"SANDWARD_HOME": str(host.give(scratch) / "home")}
     done = host.cli(

@@ -98,6 +98,7 @@ def test_each_kind_of_entry_and_whiteout_is_as_umoci_has_it(needs, layout, scrat
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.long
 def test_random_layers_are_as_umoci_has_them(needs, scratch, seed):
     chance, layers, paths = random.Random(seed), [], {""}
     for _ in range(4):
@@ -225,6 +226,7 @@ def test_a_save_stops_before_it_fills_the_disk(scratch):
     assert not any(folders.drafts.iterdir())
 
 
+@pytest.mark.long
 def test_a_pull_leaves_the_disk_its_free_room(new_master, layout):
     master = new_master({"storage": {"min_free_bytes": "1000TiB"}})
     with master.client() as client, refused(ResourceExhaustedError, "NO_SPACE", "min_free_bytes"):

@@ -63,6 +63,7 @@ def test_state_output_displays_and_errors(sandbox):
 
 
 @pytest.mark.backends()
+@pytest.mark.long
 def test_interrupts_timeouts_and_deaths(sandbox):
     run = sandbox.interpreter.run
     execution = started(sandbox, "import os, signal, time\nx = 1\ntime.sleep(300)")
@@ -87,6 +88,7 @@ def test_interrupts_timeouts_and_deaths(sandbox):
 
 
 @pytest.mark.backends("process")
+@pytest.mark.long
 def test_what_a_kernel_sends_is_bounded(client, chat):
     with client.create(chat, policy={"limits": {"memory": "400MiB"}}) as sandbox:
         run = sandbox.interpreter.run
@@ -143,6 +145,7 @@ def test_contexts_are_apart_and_a_ports_lease_only_manages_them(client, chat):
                 manager.create_context()
 
 
+@pytest.mark.long
 def test_code_is_held_audited_and_checkpointed_and_outlasts_a_pause_and_its_master(new_master, scratch):
     master = new_master(gated=True)
     (scratch / "work").mkdir()
@@ -170,6 +173,7 @@ def test_code_is_held_audited_and_checkpointed_and_outlasts_a_pause_and_its_mast
         assert sh(undoable, "ls") == ""
 
 
+@pytest.mark.long
 async def test_the_tool_shows_images_over_mcp_and_the_command_line_saves_them(master, client, chat, scratch):
     async with connected(master, "--chat", chat, "--interpreter") as session:
         assert "run_code" in [each.name for each in (await session.list_tools()).tools]
@@ -203,6 +207,7 @@ def test_an_image_with_no_python_gets_sandwards_own(master, client, chat, scratc
         assert "Read-only" in done.error.value or "Permission" in done.error.value, done.error
 
 
+@pytest.mark.long
 def test_with_no_ipykernel_the_error_says_how_to_get_one(new_master, scratch):
     (scratch / "sitecustomize.py").write_text("import sys; sys.modules['ipykernel'] = None")
     with new_master(env={"PYTHONPATH": scratch}).client() as client:

@@ -35,6 +35,7 @@ def passing(service, address):
 
 
 @pytest.mark.parametrize("with_tls", [False, True])
+@pytest.mark.long
 def test_they_pass_with_tls_or_without_and_leave_nothing_in_the_log(new_master, scratch, with_tls):
     # As in a cluster, the certificate doesn't name the address that is probed.
     certificate, key = self_signed(scratch, "192.0.2.1")

@@ -37,6 +37,7 @@ def clients_of(replicas, token):
         ]
 
 
+@pytest.mark.engine
 def test_quotas_hold_under_concurrent_calls_on_both(replicas, scratch):
     def attempt(call):
         try:
@@ -57,6 +58,7 @@ def test_quotas_hold_under_concurrent_calls_on_both(replicas, scratch):
         assert sorted(map(str, submitted)) == ["True"] * 5 + ["open_tasks"] * 15
 
 
+@pytest.mark.engine
 def test_killing_one_duplicates_loses_and_interrupts_nothing(replicas, scratch, chat):
     chats, tasks, approved = [f"{chat}-{number}" for number in range(6)], set(), []
     enough, turns = threading.Event(), itertools.count()
@@ -139,6 +141,7 @@ def test_killing_one_duplicates_loses_and_interrupts_nothing(replicas, scratch, 
         assert DeployedMaster(scratch, "gated").cli("audit", "verify").returncode == 0
 
 
+@pytest.mark.engine
 def test_the_kubelet_finds_a_master_and_a_gateway_ready_with_tls_on(scratch):
     certificate, key = self_signed(scratch, "192.0.2.1")
     kubectl("create", "secret", "tls", "tls", f"--cert={certificate}", f"--key={key}", namespace="sandward")

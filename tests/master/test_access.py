@@ -56,6 +56,7 @@ def test_a_sandbox_with_no_lease_is_collected(master, client, chat):
         client.get(chat)
 
 
+@pytest.mark.long
 def test_the_context_manager_keeps_the_lease_alive_and_then_revokes_it(client, chat):
     with client.create(chat, ttl=6) as sandbox:
         token = sandbox.lease.token
@@ -174,6 +175,7 @@ def test_roles(master, client, sandbox, chat):
         client.revoke_key(client.list_keys()[0].key_id)
 
 
+@pytest.mark.long
 def test_replacing_the_first_key_revokes_the_old_one(new_master):
     master = new_master()
     old = master.token
@@ -185,6 +187,7 @@ def test_replacing_the_first_key_revokes_the_old_one(new_master):
         client.list_keys()
 
 
+@pytest.mark.long
 def test_the_signing_key_may_come_from_the_environment(new_master):
     master = new_master(env={"APP_SIGNING_KEY": "one"})
     with master.client() as client:

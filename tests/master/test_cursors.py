@@ -4,11 +4,14 @@ import contextlib
 import shutil
 import sqlite3
 
+import pytest
+
 from sandward.client import InvalidArgumentError
 from tests.gate.waiting import hold
 from tests.support.calls import refused
 
 
+@pytest.mark.long
 def test_a_cursor_past_the_head_is_refused_at_once(new_master, scratch):
     master = new_master(gated=True)
     with (

@@ -143,6 +143,7 @@ def test_work_survives_kill_9_of_the_master(new_master):
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_orphans_are_removed_but_not_another_installations(new_master):
     master = new_master()
     with master.client() as client:
@@ -165,6 +166,7 @@ def forget_sandboxes(master, more=""):
         database.executescript(f"DELETE FROM leases; DELETE FROM sandboxes; {more}")
 
 
+@pytest.mark.long
 def test_rotating_the_signing_key_ends_every_lease_and_keeps_the_rest(new_master):
     master = new_master()
     with master.client() as client:
@@ -187,6 +189,7 @@ def test_rotating_the_signing_key_ends_every_lease_and_keeps_the_rest(new_master
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_a_deep_state_folder_works(new_master):
     master = new_master(home="deep folder/" * 20)
     with master.client() as client, client.create("c") as sandbox:

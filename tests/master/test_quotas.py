@@ -22,6 +22,7 @@ def limited(**quotas):
     return {"tenants": {"default": {"quotas": quotas}, "other": {}}}
 
 
+@pytest.mark.long
 def test_live_sandboxes_and_open_tasks(new_master, database_url):
     master = new_master(limited(sandboxes=3, open_tasks=1) | {"database_url": database_url}, gateway=True)
     with master.client() as client, ThreadPoolExecutor(10) as threads:
@@ -67,6 +68,7 @@ def test_creates_a_minute_counts_those_that_have_ended(new_master, database_url)
     quotas.admit_sandbox(None, Usage(0, 0, None, 1000), 1060)
 
 
+@pytest.mark.long
 def test_finished_records_are_forgotten_and_open_ones_and_the_audit_log_stay(new_master, database_url):
     master = new_master(
         {"retention": 0.2, "reconcile_interval": 0.1, "database_url": database_url}, gated=True

@@ -59,6 +59,7 @@ def test_tls(new_master, scratch):
             client.list_sandboxes()
 
 
+@pytest.mark.long
 def test_a_second_master_and_a_busy_port_are_refused(master, scratch):
     second = master.cli("serve")
     assert (second.returncode, b"another master is serving" in second.stderr) == (1, True)

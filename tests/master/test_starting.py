@@ -42,6 +42,7 @@ def parent_of(master):
 
 @pytest.mark.parametrize("ordinary_user", [False, True])
 @pytest.mark.parametrize("forked", [True, False])
+@pytest.mark.long
 def test_an_agent_is_forked_unless_that_is_turned_off(new_master, forked, ordinary_user):
     with new_master({"fork_agents": forked}, ordinary_user=ordinary_user).client() as client:
         sandbox = client.create("c")
@@ -61,6 +62,7 @@ def test_a_rehearsal_leaves_no_thread_or_descriptor():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""
 
 
+@pytest.mark.long
 def test_the_parent_holds_no_secret_and_is_replaced_when_it_dies(new_master):
     master = new_master({"fork_agents": True})
     with master.client() as client:
@@ -100,6 +102,7 @@ def assert_forked_and_none_stray(master, client, chats):
 
 
 @pytest.mark.parametrize("paused", ["parent", pytest.param("helper", marks=pytest.mark.long), "both"])
+@pytest.mark.long
 def test_a_paused_parent_or_helper_is_replaced(new_master, paused):
     master = new_master({"fork_agents": True})
     with master.client() as client, ThreadPoolExecutor(4) as threads:
@@ -151,6 +154,7 @@ def test_a_request_that_is_paused_midway_leaves_no_stray_agent(new_master, scrat
         assert_forked_and_none_stray(master, client, ["c"])
 
 
+@pytest.mark.long
 def test_the_cold_start_serves_where_forking_fails(new_master):
     master = new_master({"fork_agents": True})
     # A forked agent's namespaces are held by cat.
@@ -178,6 +182,7 @@ def test_a_spare_is_claimed_once_by_a_new_chat_and_never_reused(new_master):
         assert sh(again, "cat mine") == f"{chat}\n" and again.info.sandbox_id not in ids
 
 
+@pytest.mark.long
 def test_a_spare_gets_its_callers_gate_and_is_not_given_for_another_policy(new_master, scratch):
     master = new_master(pool_of(1, network={"mode": "open"}))
     with master.client() as client:
@@ -189,6 +194,7 @@ def test_a_spare_gets_its_callers_gate_and_is_not_given_for_another_policy(new_m
         assert fails(sandbox, "test -e /workspace/mine")
 
 
+@pytest.mark.long
 def test_dead_and_abandoned_spares_leave_nothing(new_master):
     master = new_master(pool_of(1))
     with master.client() as client:

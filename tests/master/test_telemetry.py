@@ -117,6 +117,7 @@ def test_one_trace_runs_from_the_caller_through_escalation_and_the_master_to_the
     assert {"INIT", "running", "COMPLETED"} <= set(traced)
 
 
+@pytest.mark.long
 def test_a_call_of_a_model_is_a_span_with_its_tokens_and_none_of_its_words(new_master, receiver):
     with scripted_model() as model:
         model.script += [refusal(500, "private error"), "private answer"]
@@ -157,6 +158,7 @@ def test_a_call_of_a_model_is_a_span_with_its_tokens_and_none_of_its_words(new_m
     assert b"private" not in receiver.received
 
 
+@pytest.mark.long
 def test_the_standard_exporters_work_alone_and_in_lists(new_master, receiver):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -194,6 +196,7 @@ def test_an_exporter_that_cannot_work_is_refused(monkeypatch, variables, error):
         pass
 
 
+@pytest.mark.long
 def test_the_gateway_passes_a_trace_on(new_master, receiver):
     master, trace_id = new_master(gateway=True, env=receiver.env), "5a" * 16
     status, _ = Http(master)("GET", "/sandboxes", traceparent=f"00-{trace_id}-{'7b' * 8}-01")
@@ -202,6 +205,7 @@ def test_the_gateway_passes_a_trace_on(new_master, receiver):
     assert {span.trace_id.hex() for span in receiver.named("ListSandboxes")} == {trace_id}
 
 
+@pytest.mark.long
 def test_metrics_reach_both_otlp_and_prometheus(new_master, receiver, database_url):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -254,6 +258,7 @@ def test_metrics_reach_both_otlp_and_prometheus(new_master, receiver, database_u
     assert [point.count for point in starts] == [4]
 
 
+@pytest.mark.long
 def test_failures_show_in_spans_and_metrics(new_master, receiver):
     master = new_master(env={**receiver.env, "PATH": "/nowhere"})
     with master.client() as client, grpc.insecure_channel(master.address) as channel:
@@ -289,6 +294,7 @@ def test_failures_show_in_spans_and_metrics(new_master, receiver):
 @pytest.mark.parametrize(
     "off", [{"OTEL_SDK_DISABLED": "true"}, {"OTEL_TRACES_EXPORTER": "none", "OTEL_METRICS_EXPORTER": "none"}]
 )
+@pytest.mark.long
 def test_export_can_be_turned_off(new_master, receiver, off):
     master = new_master(env=receiver.env | off)
     with master.client() as client:

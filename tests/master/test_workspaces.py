@@ -14,6 +14,7 @@ from tests.support.calls import refused, sh
 @pytest.mark.backends()
 @pytest.mark.parametrize("ordinary_user", [False, True])
 @pytest.mark.on_host
+@pytest.mark.long
 def test_a_chats_files_are_shown_and_freed_but_never_a_callers_folder(new_master, scratch, ordinary_user):
     master = new_master(ordinary_user=ordinary_user)
     with master.client() as client:
@@ -39,6 +40,7 @@ def test_a_chats_files_are_shown_and_freed_but_never_a_callers_folder(new_master
             assert sh(sandbox, "cd; ls -A") == ""
 
 
+@pytest.mark.long
 def test_workspaces_are_paged_and_kept_to_their_tenant(new_master, database_url):
     master = new_master({"tenants": {"other": {}}, "database_url": database_url})
     with master.client() as client:
@@ -56,6 +58,7 @@ def test_workspaces_are_paged_and_kept_to_their_tenant(new_master, database_url)
         client.delete_workspace("1")
 
 
+@pytest.mark.long
 def test_below_the_floor_of_free_disk_only_new_sandboxes_are_refused(new_master):
     master = new_master()
     with master.client() as client:

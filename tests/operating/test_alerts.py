@@ -65,6 +65,7 @@ def gateway_alone(master, metrics_address):
             gateway.terminate()
 
 
+@pytest.mark.long
 def test_every_metric_and_label_that_a_rule_or_the_manual_names_is_exported(new_master, scratch):
     addresses = [free_address() for _ in ("master", "gateway", "bot")]
     with contextlib.ExitStack() as stack:

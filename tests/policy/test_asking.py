@@ -51,6 +51,7 @@ def test_an_unlisted_host_is_approved_once_or_for_the_sandbox(master, client, ch
     assert kinds == ["egress", "decision"] * 3
 
 
+@pytest.mark.long
 def test_a_ticket_outlasts_its_client_and_the_master_and_a_flood_is_bounded(new_master, web):
     master, server = new_master(), web()
     with master.client() as client:
@@ -141,6 +142,7 @@ def test_a_method_matches_however_it_is_given():
     )
 
 
+@pytest.mark.long
 def test_an_upstreams_request_waits_whole_and_its_ticket_is_for_it_alone(new_master, web):
     server = web({"v1/open": "listed\n"})
     upstream = {"name": "api", "url": f"http://{server.address}/v1", "header": "Key: ${KEY}"}
@@ -177,6 +179,7 @@ def test_an_upstreams_request_waits_whole_and_its_ticket_is_for_it_alone(new_mas
 
 
 @pytest.mark.parametrize(("answer", "fetched"), [(b"a\n", 2), (b"\n", 0), (None, 0)])
+@pytest.mark.long
 def test_run_asks_about_a_host_on_its_terminal(scratch, web, answer, fetched):
     server, (keys, terminal) = web(), pty.openpty()
     (policy := scratch / "policy.yaml").write_text("network: {mode: allowlist, unlisted: ask}")

@@ -11,6 +11,7 @@ from tests.policy.conftest import fill
 from tests.support.masters import Master
 
 
+@pytest.mark.long
 def test_each_backend_says_what_it_cannot_enforce(new_master):
     config = {"backends": ["process", "docker"], "docker": {"host": "unix:///nowhere/docker.sock"}}
     master = new_master(config)
@@ -60,6 +61,7 @@ def host(scratch, needs):
     return Master(scratch / "host")
 
 
+@pytest.mark.long
 def test_a_policy_learned_from_a_failing_command_makes_it_pass(host, scratch, web):
     server = web()
     fill(scratch, {"data/one": "1\n", "data/unused": "", "all/a": "", "out/old": "", ".ssh/id_rsa": "key\n"})
@@ -91,6 +93,7 @@ def test_a_policy_learned_from_a_failing_command_makes_it_pass(host, scratch, we
     assert yaml.safe_load(again.stdout) == yaml.safe_load(learned.stdout)
 
 
+@pytest.mark.long
 def test_ordinary_tools_need_nothing_and_a_denied_path_stays_denied(host, scratch):
     fill(scratch, {"w/.env": "", "policy.yaml": "filesystem: {denied: [/workspace/.env]}"})
     script = "git init -q; git status; python3 -c 'import ssl, json'; ls -l; id; perl -e 1; make -v; cat .env"

@@ -87,6 +87,7 @@ def test_curl_and_git_work_through_it(client, chat, web, scratch, needs):
 
 
 @pytest.mark.backends("process", "docker")
+@pytest.mark.long
 def test_it_works_while_the_master_is_away_and_ends_with_its_sandbox(new_master, web):
     master, server = new_master(), web()
     with master.client() as client:
@@ -109,6 +110,7 @@ def test_it_works_while_the_master_is_away_and_ends_with_its_sandbox(new_master,
     assert not is_alive(second) and not list(master.home.glob("egress/*"))
 
 
+@pytest.mark.long
 def test_proxies_are_forked_and_outlive_what_forked_them(new_master, web):
     master, server = new_master(), web()
     url = f"http://{server.address}/hello"

@@ -22,6 +22,7 @@ def test_it_reaches_all_that_runs_and_refers_only_to_the_sandboxs_own(client, ch
         eventually(lambda: sandbox.execute("cat started").wait().text == "1\n")
 
 
+@pytest.mark.long
 def test_it_is_laid_over_the_profiles_and_only_an_admin_may_change_it(new_master, scratch, monkeypatch):
     (scratch / "user/sdk").mkdir(parents=True)
     (scratch / "user/sdk/version").write_text("7")

@@ -77,6 +77,7 @@ def test_a_path_that_the_sandbox_needs_is_refused(client, chat, work):
         client.create(chat, workspace=work / "conf", policy={"filesystem": covered})
 
 
+@pytest.mark.long
 def test_the_gate_guards_the_folder_by_either_path(shared_master, chat, scratch):
     (scratch / "kept").write_text("text")
     (scratch / "policy.yaml").write_text("filesystem: {workspace_path: host}\ncommands: {mode: guarded}")
@@ -139,6 +140,7 @@ def test_a_copy_is_refused_where_it_would_not_hold(client, chat, work):
         client.create(chat, policy={"filesystem": {"copy_on_write": [f"{cache}/old/entry"]}})
 
 
+@pytest.mark.long
 def test_a_service_may_only_narrow_them(new_master, scratch):
     names = read, copied, written = [str(scratch / each) for each in ("read", "copied", "written")]
     for name in names:

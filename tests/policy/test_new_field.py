@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from master_service.domain.policy import DECLARATIONS
 from sandward.policy.v1.policy_pb2 import Policy
 from tests.support.masters import CHECKOUT
@@ -24,6 +26,7 @@ def test_every_field_of_the_message_is_declared():
     assert set(paths(Policy.DESCRIPTOR, "")) == declared
 
 
+@pytest.mark.long
 def test_a_new_field_is_refused_until_it_is_declared_narrowed_and_enforced(new_master, scratch):
     fields = scratch / "master_service/domain/policy/fields.py"
     env = copied_source(scratch)

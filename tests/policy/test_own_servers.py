@@ -54,6 +54,7 @@ def test_low_ports_can_be_bound(sandbox):
 
 @pytest.mark.parametrize("forked", [True, False], ids=["forked", "cold"])
 @pytest.mark.parametrize("ordinary_user", [False, True], ids=["own user", "ordinary user"])
+@pytest.mark.long
 def test_each_way_of_starting_gives_the_same_network_and_no_capability(scratch, web, ordinary_user, forked):
     hosts_setting = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
     before = hosts_setting.read_text()

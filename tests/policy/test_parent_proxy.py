@@ -68,6 +68,7 @@ def parent():
 
 
 @pytest.mark.backends("process", "docker")
+@pytest.mark.long
 def test_listed_places_and_upstreams_are_reached_through_it(new_master, parent, web, scratch):
     certificate, context = serving_tls(scratch)
     listed, unlisted = web(), web()

@@ -60,6 +60,7 @@ def test_the_host_is_never_taken_for_the_workloads_own_server(client, chat, web)
 
 
 @pytest.mark.backends("process", "docker")
+@pytest.mark.engine
 def test_listed_names_are_looked_up_inside_and_the_proxy_decides(new_master, parent):  # noqa: F811
     """The parent stands in for every place, so that nothing is dialled."""
     engine_address()  # The proxy looks the names up, so this runs only where the network has no uplink.

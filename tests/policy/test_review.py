@@ -122,6 +122,7 @@ def test_a_patch_has_binaries_modes_renames_links_and_any_name(master, chat, san
 
 
 @pytest.mark.parametrize("state", ["committed", "edited", "untracked"])
+@pytest.mark.long
 def test_edits_on_both_sides_are_merged_and_a_true_conflict_names_its_lines(client, chat, repository, state):
     name = "notes" if state == "untracked" else "a"
     path, base = repository / name, LINES + "uncommitted\n" * (state != "committed")
@@ -202,6 +203,7 @@ def test_without_git_review_part_of_a_repository_is_applied_only_with_a_warning(
     assert git(repository, "status", "-sb") == "## main\n M a\n"
 
 
+@pytest.mark.long
 def test_a_path_that_matches_nothing_is_reported_and_any_name_can_be_discarded(master, client, chat, folder):
     with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
         sh(sandbox, r"mkdir d; touch $'raw\xff' $'shown\xff' 'plain\xff' d/kept.md d/other")

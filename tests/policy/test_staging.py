@@ -279,6 +279,7 @@ def test_what_was_applied_follows_the_host_again(client, chat, folder):
             client.discard_changes(chat, "../chat")
 
 
+@pytest.mark.long
 def test_changes_last_and_one_chat_at_a_time_has_the_folder(new_master, folder):
     master = new_master({"storage": {"idle_ttl": 0.1}, "reconcile_interval": 0.2})
     with master.client() as client:
@@ -346,6 +347,7 @@ def test_restricted_paths_hold_and_open_no_way_to_the_host(client, chat, folder)
 
 
 @once
+@pytest.mark.long
 def test_a_tree_too_deep_to_compare_is_refused_and_can_be_discarded(master, client, chat, folder):
     with client.create(chat, workspace=folder, policy=STAGED) as sandbox:
         sh(sandbox, "mkdir -p " + "d/" * 1500)

@@ -62,6 +62,7 @@ def with_upstreams(*upstreams, allow=()):
 
 
 @pytest.mark.backends("process", "docker")
+@pytest.mark.long
 def test_an_upstream_carries_a_websocket_and_no_other_upgrade(new_master, scratch):
     certificate, context = serving_tls(scratch)
     with shouting_upstream("plain") as plain, shouting_upstream("secure", context) as secure:

@@ -103,6 +103,7 @@ def test_timeout_ends_every_descendant_and_keeps_the_output(sandbox):
     eventually(lambda: workload(sandbox) == [])
 
 
+@pytest.mark.long
 def test_kill_catches_a_process_that_keeps_changing_its_pid(sandbox, backend):
     hopper = "import os\nprint('on', flush=True)\nwhile not os.fork(): os.setsid()"
     # Few kills meet it in the middle of a fork, which only on gVisor leaves the child alive.
@@ -182,6 +183,7 @@ def test_actions_are_listed(sandbox):
 
 @pytest.mark.backends("process")
 @pytest.mark.long
+@pytest.mark.once
 def test_old_actions_are_forgotten(sandbox):
     ids = [sandbox.execute(["true"]).wait().action.action_id for _ in range(1002)]
     assert [each.action_id for each in sandbox.list_actions()] == ids[2:]
@@ -189,6 +191,7 @@ def test_old_actions_are_forgotten(sandbox):
         sandbox.attach(ids[0])
 
 
+@pytest.mark.long
 def test_live_actions_are_limited(new_master):
     with new_master({"agent": {"live_actions": 2}}).client() as client, client.create("c") as sandbox:
         first, _ = sandbox.execute("sleep 300"), sandbox.execute("sleep 300")
@@ -219,6 +222,7 @@ def test_bad_requests_are_refused_and_start_nothing(sandbox):
 
 
 @pytest.mark.backends("process")
+@pytest.mark.long
 def test_a_lease_that_ends_just_as_a_stream_opens_ends_that_stream(sandbox, client, chat):
     for _ in range(40):
         with pytest.raises(UnauthenticatedError):

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.backends()
 
 
 @pytest.mark.parametrize("size", [0, 19_000, 4 * 2**20 + 1, 200_000_000])
+@pytest.mark.long
 def test_uploads_and_downloads_match_by_hash(sandbox, size):
     data = (random.Random(size).randbytes(1_000_003) * 200)[:size]
     digest = hashlib.sha256(data).hexdigest()
@@ -152,6 +153,7 @@ def test_errors_name_the_path_and_the_cause(backend, sandbox):
 
 
 @pytest.mark.backends("process")
+@pytest.mark.long
 def test_a_stop_lets_a_change_that_has_begun_finish(client, sandbox, chat):
     sh(sandbox, "mkdir many; cd many; seq 20000 | xargs touch")
     with ThreadPoolExecutor() as threads:

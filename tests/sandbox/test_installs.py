@@ -26,6 +26,7 @@ def toolchain(scratch):
 
 
 @pytest.mark.backends("process")  # The tests' image has no Node.
+@pytest.mark.long
 def test_npm_installs_a_command_that_outlasts_a_restart(client, sandbox, chat):
     if not shutil.which("npm", path="/usr/local/bin:/usr/bin"):
         pytest.skip("the system has no npm")

@@ -146,6 +146,7 @@ def test_it_cannot_trace_or_starve_its_agent(backend, sandbox):
     assert errno_of(sandbox, "os.nice(1); os.sched_setaffinity(os.getpid(), os.sched_getaffinity(0))") == "ok"
 
 
+@pytest.mark.long
 def test_it_cannot_hang_its_agent_by_stopping_new_processes(backend, sandbox):
     sandbox.files.write(
         "/tmp/stop.py", "import os\nwhile True:\n try: os.kill(-1, 19)\n except OSError: pass"
@@ -349,6 +350,7 @@ def test_files_belong_to_the_folders_owner(master, chat, scratch):
 
 
 @pytest.mark.on_host
+@pytest.mark.long
 def test_shared_folders_are_read_only(new_master, scratch):
     for name in ("deps", "tools"):
         (scratch / name).mkdir()

@@ -139,6 +139,7 @@ def test_a_limit_out_of_range_is_refused(limited, limits):
         limited(**limits)
 
 
+@pytest.mark.long
 def test_tmp_has_a_size(new_master):
     with new_master({"storage": {"tmp_bytes": "2MiB"}}).client() as client, client.create("c") as sandbox:
         sh(sandbox, "head -c 1M /dev/zero > /tmp/a; cp /bin/true /tmp/; /tmp/true")

@@ -19,6 +19,7 @@ exec {real} "$@"
 
 
 @pytest.mark.parametrize(("ordinary_user", "fork_agents"), [(False, False), (True, True)])
+@pytest.mark.long
 def test_sandboxes_and_staging_work(new_master, scratch, ordinary_user, fork_agents):
     fill(scratch, {"bin/bwrap": STAND_IN.format(real=shutil.which("bwrap")), "shown": "seen\n"})
     (scratch / "bin/bwrap").chmod(0o755)

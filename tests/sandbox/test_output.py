@@ -34,6 +34,7 @@ def test_the_text_view_joins_a_split_character(sandbox):
 
 @pytest.mark.backends("process", "docker")
 @pytest.mark.long
+@pytest.mark.once
 def test_a_gigabyte_arrives_whole_with_flat_memory(master, sandbox):
     received = 0
     for item in sandbox.execute("head -c 1000000000 /dev/zero").output():
@@ -44,6 +45,7 @@ def test_a_gigabyte_arrives_whole_with_flat_memory(master, sandbox):
 
 
 @pytest.mark.long
+@pytest.mark.once
 def test_a_stalled_reader_holds_up_nobody_and_is_told_of_its_gap(client, sandbox, chat):
     size = 100_000_000
     stalled = sandbox.execute(f"read; head -c {size} /dev/zero", keep_stdin_open=True)
@@ -81,6 +83,7 @@ def test_a_snapshot_does_not_wait(sandbox):
     assert snapshot.text == "so far\n" and not snapshot.action.HasField("result")
 
 
+@pytest.mark.long
 def test_retained_output_is_limited_for_an_action_and_a_sandbox(new_master):
     master = new_master({"agent": {"action_output_bytes": "1MiB", "sandbox_output_bytes": "2M"}})
     with master.client() as client, client.create("c") as sandbox:
@@ -94,6 +97,7 @@ def test_retained_output_is_limited_for_an_action_and_a_sandbox(new_master):
 
 
 @pytest.mark.long
+@pytest.mark.once
 def test_a_very_slow_reader_is_still_waited_for(sandbox):
     process, received, started = sandbox.execute("head -c 30000000 /dev/zero"), 0, time.monotonic()
     for item in process.output():

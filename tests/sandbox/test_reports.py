@@ -84,6 +84,7 @@ def test_a_long_progress_bar_is_one_line(sandbox):
     assert report.output == "start\n9000 done\nend\n"
 
 
+@pytest.mark.long
 def test_both_numbers_are_settings(new_master):
     master = new_master({"agent": {"report_bytes": "1KiB", "report_lines": 2}})
     with master.client() as client, client.create("c") as sandbox:

@@ -54,6 +54,7 @@ def get(port, path):
     ],
     indirect=["backend"],
 )
+@pytest.mark.long
 def test_http_works_through_a_forwarded_port(client, chat, mode, host):
     port, blob = free_port(), bytes(range(256)) * 20_000
     with client.create(chat, policy={"network": {"mode": mode}}) as sandbox:
@@ -120,6 +121,7 @@ def test_the_forward_command(master, client, sandbox, chat):
         assert process.wait(timeout=30) == 1
 
 
+@pytest.mark.long
 def test_the_entrypoint_is_ready_at_create_and_is_restarted(new_master):
     argv = ["bash", "-c", 'echo $AGENT_ID > id; sleep 0.5; exec "$@"', "bash", *http_server(8000)]
     master = new_master(

@@ -125,6 +125,7 @@ STUCK = [
 ]
 
 
+@pytest.mark.long
 def test_a_timeout_drops_the_rest_of_the_command_and_keeps_the_shell(sandbox, run):
     run("tail -f /dev/null &")
     for stuck in STUCK:

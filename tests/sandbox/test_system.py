@@ -94,6 +94,7 @@ def test_the_workload_is_not_root_and_its_files_are_its_own(client, chat):
         assert "0" not in (uid, gid) and (name, owner) == ("sandbox", uid)
 
 
+@pytest.mark.long
 def test_initdb_which_refuses_root_makes_a_database(sandbox):
     if not (programs := glob.glob("/usr/lib/postgresql/*/bin/initdb")):
         pytest.skip("needs PostgreSQL")
@@ -101,6 +102,7 @@ def test_initdb_which_refuses_root_makes_a_database(sandbox):
     assert "1" in sh(sandbox, "ls /tmp/db/base").split()
 
 
+@pytest.mark.long
 def test_maven_finds_its_configuration(sandbox, needs):
     needs("mvn")
     assert "Apache Maven" in sh(sandbox, "mvn -v")

@@ -57,6 +57,7 @@ def test_ctrl_c_and_signals_reach_the_foreground_job_and_close_is_ctrl_d(sandbox
 
 @pytest.mark.backends("process", "docker")
 @pytest.mark.long
+@pytest.mark.once
 def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat):
     agent = master.agent_pid(sandbox.info.sandbox_id)
 
@@ -95,6 +96,7 @@ def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat
 
 @pytest.mark.backends("process")
 @pytest.mark.long
+@pytest.mark.once
 def test_yes_with_no_reader_leaves_memory_flat(master, sandbox):
     """CI runs it for a whole minute."""
     seconds = 60 if os.environ.get("CI") else 5
