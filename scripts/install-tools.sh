@@ -46,7 +46,8 @@ from_conda_forge() { # NAME PROGRAM [PACKAGE...]: by default, the package of tha
 
 # Unpacked, since installing Debian's package would start a Prometheus server. conda-forge's has no promtool.
 promtool_from_debian() {
-  has apt-get && as_root apt-get update -qq && mkdir -p "$tools"/{bin,promtool} || return
+  has apt-get && mkdir -p "$tools"/{bin,promtool} || return
+  as_root apt-get update -qq || true # The lists that are there may do, and the rest needs no root.
   local package=prometheus
   if apt-cache show promtool 2>/dev/null | grep -c '^Filename' >/dev/null; then package=promtool; fi
   (cd "$tools/promtool" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb) &&
