@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from agent_service.confine import libc, own_libraries
 from agent_service.main import main
-from agent_service.startup.rehearsal import rehearse
+from agent_service.rehearsal import rehearse
 from sandward.wire.boot import PASSED_FD
 
 _MAX_REQUEST_BYTES, _MAX_FDS = 65536, 32

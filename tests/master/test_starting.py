@@ -54,7 +54,7 @@ def test_a_rehearsal_leaves_no_thread_or_descriptor():
     """With a second thread, an agent could enter no namespace."""
     program = """if True:
         import os, threading
-        from agent_service.startup.rehearsal import rehearse
+        from agent_service.rehearsal import rehearse
         threading.Thread.start = None
         before = os.listdir("/proc/self/fd")
         rehearse()
