@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -104,8 +103,7 @@ def test_a_hostile_tree_writes_nothing(scratch, name):
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda each: each.name)
 def test_each_stored_format_opens(scratch, sample):
-    with tarfile.open(sample) as archive:
-        archive.extractall(scratch, filter="data")
+    subprocess.run(["tar", "--no-same-owner", "-xpf", sample, "-C", scratch], check=True)
     with FolderShelf.at(scratch / "checkpoints") as shelf:
         store, roots = Store(shelf), {name: str(scratch / name) for name in ("chat", "workspace")}
         assert not store.unreadable and len(store.held) == 1

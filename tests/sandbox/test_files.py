@@ -39,6 +39,7 @@ def test_uploads_and_downloads_match_by_hash(sandbox, size):
 @pytest.mark.backends("process", "docker")  # On gVisor, the agent's descriptors can't be seen from outside.
 @pytest.mark.parametrize("ending", ["cancelled", "unfinished"])
 @pytest.mark.parametrize("path", ["kept", "deep/new"])
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can see an agent's descriptors")
 def test_an_aborted_upload_leaves_nothing(master, sandbox, ending, path):
     sandbox.files.write("kept", "old")
     descriptors = Path(f"/proc/{master.agent_pid(sandbox.info.sandbox_id)}/fd")

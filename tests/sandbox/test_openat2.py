@@ -113,7 +113,7 @@ def test_a_program_that_restricted_itself_stays_restricted(sandbox):
 
 
 def test_it_works_when_the_workload_has_taken_every_process_id(backend, client, chat):
-    if backend == "process" and not cgroups.find_parent("pids"):
+    if backend == "process" and not cgroups.available(["pids"]):
         pytest.skip("this user may make no cgroups")
     program = """
         with contextlib.suppress(OSError):
