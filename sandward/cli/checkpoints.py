@@ -9,7 +9,7 @@ from sandward.client import Client
 from sandward.master.v1.checkpoint_pb2 import Checkpoint
 from sandward.wire.text import visible
 
-_CAUSES = {Checkpoint.CAUSE_REQUEST: "(asked for)", Checkpoint.CAUSE_FOUND: "(found so)"}
+_CAUSES = {Checkpoint.CAUSE_REQUEST: "(asked for)", Checkpoint.CAUSE_FOUND: "(the files as found)"}
 _COLUMNS: dict[str, Callable[[Checkpoint], str]] = {
     "ID": lambda each: each.checkpoint_id,
     "TIME": lambda each: local_time(each.create_time),

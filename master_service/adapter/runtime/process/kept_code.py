@@ -25,7 +25,9 @@ def kept_code(run_folder: Path) -> AgentCode:
         try:
             return _moved(agent_code(), kept_copy(root, Recipe(_parts), run_folder))
         except OSError as error:
-            problem = "the agent's code can't be kept in %s, so restart each sandbox after an upgrade: %s"
+            problem = (
+                "the sandbox agent's code can't be kept in %s, so restart each sandbox after an upgrade: %s"
+            )
             logger.warning(problem, root, error)
             _without_a_copy.add(root)
     return agent_code()
