@@ -7,8 +7,8 @@ import json
 import posixpath
 import re
 import stat
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -168,9 +168,12 @@ class Proposal:
     # For a branch: its newest commits.
     commits: tuple[Commit, ...] = ()
     commit_count: int = 0
+    # By path, each merged change as a listing has it.
+    unmerged: Mapping[str, Change] = field(default_factory=dict)
 
     def require_shown(self, fingerprints: Collection[str]) -> None:
-        if unseen := next((each for each in self.changes if each.fingerprint not in fingerprints), None):
+        listed = (self.unmerged.get(each.path, each) for each in self.changes)
+        if unseen := next((each for each in listed if each.fingerprint not in fingerprints), None):
             raise Refusal(Reason.CHANGE_NOT_SHOWN, f"{unseen.path!r} has changed since it was shown")
 
     @property

@@ -73,6 +73,8 @@ class Exact:
     digest: str
     # By path, the content of those that are merged.
     merged: dict[str, bytes]
+    # By path, those same changes as a listing has them.
+    unmerged: dict[str, Change]
 
 
 @dataclass
@@ -146,6 +148,7 @@ class Layers:
             raise field_refusal("merge", "needs a sandbox with `filesystem.review: git`", Reason.WRONG_STATE)
         changes: list[Change] = []
         size, contents, conflicts = 0, dict[str, bytes](), []
+        unmerged = dict[str, Change]()
         for change, place in self.changes(selection):
             size += change.new.size if change.new else 0
             if size > _MAX_BYTES or len(changes) >= _MAX_CHANGES:
@@ -154,6 +157,7 @@ class Layers:
                 )
                 raise Refusal(Reason.TOO_MANY_CHANGES, f"{problem}; name fewer paths")
             if change.conflict and selection.merge:
+                unmerged[change.path] = with_hash(change, place)
                 try:
                     change = self._merge(change, contents)
                 except Unmergeable as problem:
@@ -170,7 +174,7 @@ class Layers:
             raise Refusal(Reason.CHANGE_CONFLICT, f"{names} changed on the host too; {advice}")
         facts = [[each.path, each.old and vars(each.old), each.new and vars(each.new)] for each in changes]
         digest = hashlib.sha256(json.dumps([self.survey.source, *facts]).encode()).hexdigest()
-        return Exact(changes, digest, contents)
+        return Exact(changes, digest, contents, unmerged)
 
     def is_safe_while_mounted(self, changes: list[Change]) -> bool:
         """Whether the host's folder can take them with the sandbox's view staying true.

@@ -91,8 +91,9 @@ class LocalStages:
 
             exact = layers.exactly(selection)
             in_place = layers.is_safe_while_mounted(exact.changes)
+            shown = as_shown(exact.changes, diff)
             return Proposal(
-                exact.changes, exact.digest, as_shown(exact.changes, diff), in_place, layers.ignored_files
+                exact.changes, exact.digest, shown, in_place, layers.ignored_files, unmerged=exact.unmerged
             )
 
         return await self._with_layers(stage, propose)
