@@ -1,6 +1,8 @@
 """A sandbox's page, and the review of its staged changes."""
 
 import re
+import subprocess
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +10,7 @@ from playwright.sync_api import expect
 from sandward.master.v1.sandbox_pb2 import Sandbox
 from tests.console.browsing import HOSTILE, HOSTILE_TEXT, QUOTED, SHOWN
 from tests.support.calls import sh
+from tests.support.processes import eventually
 
 pytestmark = pytest.mark.long
 
@@ -30,6 +33,7 @@ def test_a_sandbox_is_watched_used_undone_forked_and_ended(console, client, chat
 
     run(console, f"echo {QUOTED}; until [ -e /tmp/go ]; do sleep 0.1; done; echo two >> notes; echo ended")
     expect(page.get_by_label("Output")).to_have_text(SHOWN)
+    expect(console.button("Run")).to_be_focused()
     sh(sandbox, "touch /tmp/go")
     expect(page.get_by_label("Output")).to_contain_text("ended")
     page.reload()
@@ -58,6 +62,7 @@ def test_a_sandbox_is_watched_used_undone_forked_and_ended(console, client, chat
 
     console.press("Pause")
     expect(console.button("Resume")).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_be_focused()
     assert client.get(name).state == Sandbox.STATE_PAUSED
     console.press("Resume")
     console.link("Timeline").click()
@@ -135,3 +140,56 @@ def test_a_new_folder_is_not_chosen_once_its_files_are_not(open_console, client,
         console.page.get_by_label("Choose new/inner/file").uncheck()
         console.shows("0 of 1 change")
         expect(console.button("Discard…")).to_be_disabled()
+
+
+def test_a_merge_and_a_discard_take_nothing_that_was_not_listed(open_console, client, chat, scratch):
+    commit = "git -c user.name=a -c user.email=a@example.com commit -q"
+    first = "git init -q; seq 9 > both; echo '*.log' > .gitignore; mkdir docs; touch docs/page; git add -A"
+    subprocess.run(f"{first}; {commit} -m first", shell=True, cwd=scratch, check=True)
+    policy = {"filesystem": {"staged": True, "review": "git"}}
+    with client.create(chat, workspace=scratch, policy=policy) as sandbox:
+        sh(sandbox, f"echo 10 >> both; {commit} -am precious; touch run.log; rm -r docs; ln -s /etc docs")
+        sh(sandbox, r"echo raw > $'\xff'; echo escape > '\xff'")
+        (scratch / "both").write_text("0\n" + (scratch / "both").read_text())
+        console = open_console()
+        console.visit("sandboxes", chat, "review")
+        console.shows("commits are not listed", "names read the same")
+        for later, path in [("touch unseen", "unseen"), ("echo 11 >> both", "both")]:
+            expect(console.button("Apply…")).to_be_visible()
+            sh(sandbox, later)
+            console.press("Apply…")
+            console.shows(f"Nothing was applied: '{path}' has changed")
+        console.press("Apply…")
+        console.shows("3 added, 2 modified, 1 deleted", "merged", "+raw", "+escape")
+
+        console.page.go_back()
+        console.page.locator(".cautions").get_by_label("Choose docs").uncheck()
+        console.page.get_by_label(r"Choose \xff").uncheck()
+        sh(sandbox, "touch newer")
+        console.press("Discard…")
+        console.confirm("Discard")
+        console.shows("Discarded 2 changes")
+        left = {each.path for each in client.list_changes(chat, include_ignored=True)}
+        assert left == {"docs", "docs/page", "newer", "run.log", r"\xff"}
+        assert "precious" in sh(sandbox, "git log")
+
+
+def test_coming_back_to_a_page_does_not_start_a_sandbox_that_expired(open_console, client, chat):
+    client.create(chat, policy={"on_expiry": "stop"})
+    console, held = open_console(), []
+    page, leases = console.page, f"{console.master.url}/api/v1/sandboxes/{chat}/leases"
+    key = {"authorization": f"Bearer {console.master.token}"}
+    console.visit("sandboxes", chat, "files")
+    console.shows("This folder is empty")
+    # The page goes on believing that it runs, as a hidden one does until its first answer.
+    with page.expect_request(f"**/sandboxes/{chat}"):
+        page.route(f"**/sandboxes/{chat}", lambda route: held.append(route), times=1)
+    for lease in page.request.get(leases, headers=key).json()["leases"]:
+        page.request.delete(f"{leases}/{lease['leaseId']}", headers=key)
+    eventually(lambda: client.get(chat).state == Sandbox.STATE_STOPPED)
+    page.clock.set_fixed_time(time.time() + 200)
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    console.shows("The sandbox is not running")
+    held[0].continue_()
+    console.shows("Start or resume the sandbox first")
+    assert client.get(chat).state == Sandbox.STATE_STOPPED

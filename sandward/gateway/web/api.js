@@ -75,6 +75,9 @@ export async function list(route, field, options = {}, most = Number.POSITIVE_IN
     const more = await page(all.nextPageToken);
     all[field].push(...more[field]);
     all.nextPageToken = more.nextPageToken;
+    // A listing of changes tells these of each page, or only of its last.
+    all.refsChanged ||= more.refsChanged;
+    if (Number(more.ignoredFiles)) all.ignoredFiles = more.ignoredFiles;
   }
   return all;
 }

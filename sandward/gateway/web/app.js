@@ -2,8 +2,8 @@
 
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { word } from "./format.js";
-import { may, onSessionChange, session, signOut } from "./session.js";
-import { button, empty, heading, href, notice, say, toast } from "./ui.js";
+import { may, onSessionChange, rename, session, signOut } from "./session.js";
+import { ask, button, empty, field, heading, href, notice, say, toast } from "./ui.js";
 import { audit } from "./views/audit.js";
 import { inbox } from "./views/inbox.js";
 import { keys } from "./views/keys.js";
@@ -25,7 +25,7 @@ const PAGES = new Map([
 const THEMES = ["auto", "light", "dark"];
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 let [signedIn, showing] = [new AbortController(), new AbortController()];
-let shown = { name: "", draw: /** @type {Draw} */ (() => null), wantsFocus: false };
+let shown = { name: "", address: "", draw: /** @type {Draw} */ (() => null), wantsFocus: false };
 
 function pathParts() {
   try {
@@ -55,6 +55,7 @@ function route() {
   if (toast.isError) say("");
   shown = {
     name,
+    address: location.hash, // A view may amend its address, and must keep its focus when it does.
     draw: viewOf(name)(showing.signal, ...(session.current || name === "sign-in" ? rest : [])),
     wantsFocus: !!shown.name,
   };
@@ -69,6 +70,13 @@ function start() {
 }
 
 const theme = () => localStorage.getItem("sandward.theme") ?? "auto";
+
+/** A sign-in link gives none. @param {string} value */
+async function askName(value) {
+  const input = h("input", { name: "person", maxlength: 128, value });
+  const data = await ask("Your name", "Save", field("It is recorded with your decisions", input));
+  if (data) rename(String(data.get("person")).trim());
+}
 
 /** @param {NonNullable<typeof session.current>} current */
 function sidebar({ key, person }) {
@@ -99,6 +107,7 @@ function sidebar({ key, person }) {
         h("span.muted", {}, `${key.tenant} · ${key.roles.map(word).join(", ")}`),
       ),
       button(`Theme: ${theme()}`, () => localStorage.setItem("sandward.theme", nextTheme), { class: "quiet" }),
+      button("Name…", () => askName(person), { class: "quiet" }),
       button("Sign out", () => signOut(), { class: "quiet" }),
     ),
   );
@@ -110,6 +119,7 @@ function draw() {
   document.title = `${count}${(current && PAGES.get(shown.name)?.title) || "Console"} · Sandward`;
   document.documentElement.dataset.theme = theme();
   const lost = current && waiting.problem();
+  const focused = document.activeElement;
   patch(root, [
     current && sidebar(current),
     h(
@@ -118,7 +128,7 @@ function draw() {
       lost && notice("bad", `Not connected, so this page may be out of date. Trying again. (${lost})`),
       h(
         "div.page",
-        { key: shown.name === "inbox" && current ? "inbox" : `${!current} ${location.hash}` },
+        { key: shown.name === "inbox" && current ? "inbox" : `${!current} ${shown.address}` },
         shown.draw(),
       ),
     ),
@@ -140,7 +150,7 @@ function draw() {
     shown.wantsFocus = false;
     title.focus({ preventScroll: true });
     scrollTo(0, 0);
-  }
+  } else if (focused && !focused.isConnected) title?.focus({ preventScroll: true });
 }
 
 onRedraw(draw);

@@ -1,7 +1,7 @@
 // The console's own leases on a sandbox. They are short, and are left to run out: revoking a sandbox's last lease
 // would end it at once.
 
-import { ApiError, path, post } from "./api.js";
+import { ApiError, get, path, post } from "./api.js";
 import { person } from "./session.js";
 
 const SECONDS = 120;
@@ -39,7 +39,11 @@ export class Access {
 
 /** It names no requester, so that looking doesn't change whom the sandbox's tickets name. @param {string} chat */
 export const reading = (chat) =>
-  new Access(() => post(path`sandboxes/${chat}/leases`, { scopes: ["SCOPE_READ"], ttl: `${SECONDS}s` }), true);
+  new Access(async () => {
+    // A lease would start a sandbox that expired while its page was hidden.
+    if ((await get(path`sandboxes/${chat}`)).state !== "STATE_RUNNING") throw new Error("The sandbox is not running.");
+    return post(path`sandboxes/${chat}/leases`, { scopes: ["SCOPE_READ"], ttl: `${SECONDS}s` });
+  }, true);
 
 /** @param {string} chat */
 export const executing = (chat) =>

@@ -33,6 +33,9 @@ export function signIn(granted, person) {
   reload();
 }
 
+/** @param {string} person */
+export const rename = (person) => session.current && signIn(session.current, person);
+
 export function signOut(why = "") {
   localStorage.removeItem(ITEM);
   session.whyEnded = why;

@@ -105,14 +105,10 @@ export function changeCard(change) {
 
 /** For changes that stay as they are. */
 export function changeList() {
-  /** @type {Map<string, Draw>} */
-  const cards = new Map();
+  // By place, as two paths can read the same: a byte that isn't UTF-8, and its escape.
+  /** @type {Draw[]} */
+  const cards = [];
   const paged = pager(50);
   return (/** @type {Change[]} */ changes) =>
-    paged(changes, (shown) =>
-      shown.map((change) => {
-        if (!cards.has(change.path)) cards.set(change.path, changeCard(change));
-        return cards.get(change.path)?.();
-      }),
-    );
+    paged(changes, (shown) => shown.map((change, at) => (cards[at] ??= changeCard(change))()));
 }

@@ -5,9 +5,9 @@ import { h, redraw } from "../dom.js";
 import { count } from "../format.js";
 import { Live } from "../live.js";
 import { may, person } from "../session.js";
-import { ask, button, code, empty, go, href, loaded, notice, pager, say } from "../ui.js";
+import { ask, badge, button, code, empty, go, href, loaded, notice, pager, say } from "../ui.js";
 import { changeCard, isFolder, kindMark } from "./diff.js";
-import { chosenPaths, treeOf, unfolded } from "./tree.js";
+import { branchAt, chosenPaths, inBatches, listedPaths, treeOf, unfolded } from "./tree.js";
 
 /** @typedef {import("./tree.js").Branch} Branch */
 
@@ -36,7 +36,8 @@ export function review(signal, chat, firstPath) {
       openPath = (cautions[0] ?? found.changes.find((change) => !isFolder(change)))?.path ?? "";
     }
     queueMicrotask(() => setTimeout(() => opened.refresh()));
-    return { ...found, cautions, root: treeOf(found.changes) };
+    const twin = found.changes.length > new Set(found.changes.map((change) => change.path)).size;
+    return { ...found, cautions, twin, root: treeOf(found.changes) };
   });
 
   const opened = new Live(signal, async () => {
@@ -68,13 +69,17 @@ export function review(signal, chat, firstPath) {
 
   /** @param {Branch} root */
   async function apply(root) {
-    const merge = root.all.some((change) => change.conflict && !unchosen.has(change.path));
-    // A merge is new text, which only its ticket can show.
-    const shown = merge ? [] : (listing.value?.changes ?? []).filter((change) => !unchosen.has(change.path));
+    const shown = (listing.value?.changes ?? []).filter((change) => !unchosen.has(change.path));
     const shownFingerprints = shown.map((change) => change.fingerprint);
+    const request = { paths: chosenPaths(root, unchosen), shownFingerprints, requester: person() };
+    /** Only `review: git` can merge. Without it, the refusal that helps is the one that names the conflict.
+     * @param {boolean} merge @returns {Promise<Ticket>} */
+    const propose = (merge) =>
+      post(`${route}:apply`, { ...request, merge }).catch((error) =>
+        merge && error.reason === "WRONG_STATE" ? propose(false) : Promise.reject(error),
+      );
     try {
-      const request = { paths: chosenPaths(root, unchosen), merge, shownFingerprints, requester: person() };
-      go("inbox", "ticket", (await post(`${route}:apply`, request)).ticketId);
+      go("inbox", "ticket", (await propose(shown.some((change) => change.conflict))).ticketId);
     } catch (error) {
       if (!(error instanceof ApiError && error.reason === "CHANGE_NOT_SHOWN")) throw error;
       warning = `Nothing was applied: ${error.message}. The list is now current, so look again.`;
@@ -84,13 +89,17 @@ export function review(signal, chat, firstPath) {
 
   /** @param {Branch} root @param {number} chosen */
   async function discard(root, chosen) {
-    const paths = chosenPaths(root, unchosen);
-    const why = "Later changes to the same paths go too. The real folder stays as it is, and the sandbox may restart.";
-    if (!paths.length) return; // No path would mean all.
+    const batches = inBatches(listedPaths(root, unchosen));
+    const why =
+      "Later changes to the same paths go too, as does all that is in a new or changed folder. " +
+      "The real folder stays as it is, and the sandbox may restart.";
     if (!(await ask(`Discard ${count(chosen, "change")}?`, "Discard", h("p", {}, why)))) return;
-    await post(`${route}:discard`, { paths });
-    say(`Discarded ${count(chosen, "change")}.`);
-    reload();
+    try {
+      for (const paths of batches) await post(`${route}:discard`, { paths });
+      say(`Discarded ${count(chosen, "change")}.`);
+    } finally {
+      reload();
+    }
   }
 
   /** @param {Change[]} changes @param {string} name */
@@ -104,10 +113,11 @@ export function review(signal, chat, firstPath) {
     return may("steer") && h("input", { type: "checkbox", "aria-label": `Choose ${name}`, onchange, ...state });
   }
 
-  /** @param {Change} change @param {string} name */
-  const file = (change, name) => [
-    chooser([change], change.path),
-    button([kindMark(change), code(name)], () => open(change), {
+  /** What replaced a folder is chosen with the files that it deletes.
+   * @param {Change} change @param {string} name @param {Branch} branch */
+  const file = (change, name, branch) => [
+    chooser(branch.all, change.path),
+    button([kindMark(change), code(name), change.conflict && badge("host too", "bad")], () => open(change), {
       class: "entry",
       "aria-current": change.path === openPath,
     }),
@@ -132,18 +142,35 @@ export function review(signal, chat, firstPath) {
         ? [
             chooser(branch.all, branch.path),
             button(label, toggle, { class: "entry", "aria-expanded": isOpen(branch) }),
-            change && !isFolder(change) && button("Replaced", () => open(change), { class: "quiet" }),
+            change?.kind === "KIND_MODIFIED" &&
+              button(isFolder(change) ? "New mode" : "Replaced", () => open(change), { class: "quiet" }),
           ]
-        : change && file(change, branch.name + (isFolder(change) ? "/" : "")),
+        : change && file(change, branch.name + (isFolder(change) ? "/" : ""), branch),
     );
   }
 
   return () => [
     warning && notice("warn", warning),
-    loaded(listing, ({ root, cautions, ignoredFiles, nextPageToken }) => {
+    loaded(listing, ({ root, cautions, twin, ignoredFiles, refsChanged, nextPageToken }) => {
       const again = button("Load again", reload, { class: "quiet" });
+      const leftOut =
+        (Number(ignoredFiles) > 0 || refsChanged) &&
+        notice(
+          "",
+          h(
+            "span",
+            {},
+            Number(ignoredFiles) > 0 && "Files that git ignores are left out. ",
+            refsChanged && [
+              "The sandbox's commits are not listed: ",
+              code("sandward changes --branch"),
+              " brings them.",
+            ],
+          ),
+        );
       if (!root.all.length)
         return [
+          leftOut,
           empty(
             "No staged changes",
             "With ",
@@ -158,7 +185,8 @@ export function review(signal, chat, firstPath) {
       const disabled = !chosen;
       return [
         nextPageToken && notice("warn", `Only the first ${count(root.all.length, "change")} are listed.`),
-        Number(ignoredFiles) > 0 && notice("", "Files that git ignores are left out."),
+        twin && notice("warn", "Two files' names read the same, so only one is shown here. The ticket shows both."),
+        leftOut,
         h(
           "div.toolbar",
           {},
@@ -190,7 +218,9 @@ export function review(signal, chat, firstPath) {
                 h(
                   "ul.cautions",
                   {},
-                  shown.map((change) => h("li", { key: change.path }, file(change, change.path))),
+                  shown.map((change) =>
+                    h("li", { key: change.path }, file(change, change.path, branchAt(root, change.path))),
+                  ),
                 ),
               ),
             ],

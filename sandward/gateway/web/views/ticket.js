@@ -40,7 +40,8 @@ export function summaryOf({ action, changes }) {
 /** @param {Ticket} ticket */
 export function reasonOf({ action, changes }) {
   if (!changes) return action.verdict?.finding?.reason ?? "";
-  return changes.cautions ? `${count(changes.cautions, "file")} may run on the host` : "It writes to the real folder";
+  if (changes.cautions) return `${count(changes.cautions, "file")} may run on the host`;
+  return `It writes to the real ${changes.branch ? "repository" : "folder"}`;
 }
 
 /** @param {Finding} found @param {string} whole */
@@ -185,7 +186,10 @@ export function ticketView(signal, id) {
       if (live.value) noteTicket(live.value);
     } catch (error) {
       isMine = false;
-      if (!(error instanceof ApiError && error.reason === "TICKET_CLOSED")) throw error;
+      const reason = error instanceof ApiError && error.reason;
+      if (reason === "SELF_APPROVAL" && !person())
+        throw new Error("An approval must name its person here. Press “Name…”, then approve again.");
+      if (reason !== "TICKET_CLOSED") throw error;
     } finally {
       live.refresh();
     }

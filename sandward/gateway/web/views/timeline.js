@@ -135,6 +135,7 @@ export function timeline(signal, inside, firstOpen) {
   async function run(data, _, box) {
     const request = { command: { script: data.get("script") }, yieldAfter: "0s" };
     const report = await runner.use((token) => post(path`sandboxes/${chat}/actions:run`, request, { token }));
+    if (signal.aborted) return; // The address is another page's by now.
     box.reset();
     unfold(report.action.actionId);
     live.refresh();
