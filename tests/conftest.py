@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from master_service.adapter.runtime.process import cgroups
+from master_service.domain.policy import Policy
 from sandward import handlers
 from tests.support import janitor
 from tests.support.engine import BACKENDS, engine_address
@@ -167,6 +169,12 @@ def chat():
 def sandbox(client, chat):
     with client.create(chat) as created:
         yield created
+
+
+@pytest.fixture
+def with_cgroups():
+    if cgroups.objections(Policy(memory=1)):
+        pytest.skip("this user may make no cgroups")
 
 
 @pytest.fixture

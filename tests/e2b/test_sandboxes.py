@@ -126,6 +126,7 @@ def test_forks_have_its_files(sdk, create):
     assert all(each.kill() for each in forks)
 
 
+@pytest.mark.usefixtures("with_cgroups")
 def test_metrics_follow_what_it_uses(sdk, create):
     box = create("small")
     [before] = box.get_metrics()
@@ -160,6 +161,7 @@ def test_retention_keeps_a_snapshot(monkeypatch):
 
 
 @newer
+@pytest.mark.usefixtures("with_cgroups")
 def test_a_request_only_narrows_even_with_an_admins_key(create, client, master, monkeypatch):
     point_at(monkeypatch, master, master.token)
 

@@ -58,6 +58,7 @@ def test_ctrl_c_and_signals_reach_the_foreground_job_and_close_is_ctrl_d(sandbox
 @pytest.mark.backends("process", "docker")
 @pytest.mark.long
 @pytest.mark.once
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can see an agent's descriptors")
 def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat):
     agent = master.agent_pid(sandbox.info.sandbox_id)
 

@@ -1,8 +1,11 @@
 import os
 import subprocess
 import sys
+import types
 
 import pytest
+
+from master_service.adapter.runtime.agent_code import locations
 
 PROGRAM = """
 import sys
@@ -21,3 +24,9 @@ assert calendar.timegm is sys.modules["calendar"].timegm
 def test_a_deferred_module_is_loaded_at_its_first_use(protobuf):
     env = os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": protobuf}
     subprocess.run([sys.executable, "-c", PROGRAM], env=env, check=True)
+
+
+def test_the_agents_packages_are_found_while_another_thread_imports_one(monkeypatch):
+    found = locations("_cffi_backend")
+    monkeypatch.setitem(sys.modules, "_cffi_backend", types.ModuleType("_cffi_backend"))
+    assert locations("_cffi_backend") == found

@@ -13,7 +13,8 @@ _TOKEN = re.compile(
     r"""(?P<string>"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')"""
     r"|(?P<backticks>`(?:\\.|[^`\\])*+`|(?:qx|%x)[({/][^)}/]*+[)}/])"
     r"|(?P<skip>(?:(?<=\s)|^)(?:\#|//)[^\n]*"
-    r"|\b(?:s|tr|y)(?P<by>[/|#!,])(?:(?:\\.|(?!(?P=by))[^\\\n])*+(?P=by)){2}(?![a-z]*e)"
+    # Before Python 3.11.5, `*+` resumes where its last try failed. The empty choice `(?!)` takes it back.
+    r"|\b(?:s|tr|y)(?P<by>[/|#!,])(?:(?:\\.|(?!(?P=by))[^\\\n]|(?!))*+(?P=by)){2}(?![a-z]*e)"
     r"|(?:(?<=[(,~!&|;{=])|(?<=\bif)|(?<=unless)|(?<=\bm)|^)\s{0,8}+/(?:\\.|[^/\\\n])++/|\s+)"
     r"|(?P<name>[$@%]?[A-Za-z_]\w*)|(?P<mark>::|->|.)",
     re.DOTALL,

@@ -6,11 +6,12 @@ from agent_service.gate.programs.call import Call, Handler
 from agent_service.gate.texts import Rewrite
 from agent_service.gate.values import UNKNOWN, is_known
 
-_DELIMITED = r"(?:\\.|(?!(?P={0}))[^\\\n])*+(?P={0})"
+# Before Python 3.11.5, `*+` resumes where its last try failed. The empty choice `(?!)` takes it back.
+_DELIMITED = r"(?:\\.|(?!(?P={0}))[^\\\n]|(?!))*+(?P={0})"
 _SED_ADDRESS = (
-    r"(?:[\s\d$,~+!\0-\3]|/(?:\\.|\[[^\]\n]*\]|[^/\\\n])*+/[IM]*|\\(?P<mark>.)"
+    r"(?:[\s\d$,~+!\0-\3]|/(?:\\.|\[[^\]\n]*\]|[^/\\\n]|(?!))*+/[IM]*|\\(?P<mark>.)"
     + _DELIMITED.format("mark")
-    + ")*+"
+    + "|(?!))*+"
 )
 _SED_COMMAND = re.compile(
     rf"[;{{}}\s]*+(?P<address>{_SED_ADDRESS})(?:[sy](?P<by>[^\\\n])(?P<old>{_DELIMITED.format('by')})"

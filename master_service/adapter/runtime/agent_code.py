@@ -1,7 +1,6 @@
 """Finds this installation's Python and the agent's packages, to mount them in a sandbox."""
 
 import functools
-import importlib.util
 import os
 import re
 import site
@@ -111,7 +110,8 @@ def package_paths() -> Iterator[Path]:
 
 
 def locations(module: str) -> list[str]:
-    spec = importlib.util.find_spec(module)
+    # Not importlib's find_spec, which fails on a module that another thread is importing.
+    spec = next(filter(None, (finder.find_spec(module, None) for finder in sys.meta_path)), None)
     if spec is None:
         raise ModuleNotFoundError(module)
     return list(spec.submodule_search_locations or [str(spec.origin)])
