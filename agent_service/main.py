@@ -195,9 +195,7 @@ async def _serve(
     gatekeeper = Gatekeeper(outbox, provenance, checkpointer, boot.writable_root_time)
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, freezer)
     start = (
-        ForkSpawn(boot.processes)
-        if boot.guest
-        else PosixSpawn(lineage.continue_newest, [*filter(None, hidden[1:])])
+        ForkSpawn(boot.processes) if boot.guest else PosixSpawn(lineage.newest, [*filter(None, hidden[1:])])
     )
     profile = Profile(workload_environment(boot))
     spawner = Spawner(start, lineage, child_signals, memory, profile.policy, freezer, users)

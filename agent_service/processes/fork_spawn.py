@@ -13,9 +13,12 @@ import select
 import signal
 import sys
 import termios
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
+
+from agent_service.confine.process_table import process_ids
+from agent_service.processes.reviving import Reviver
 
 _PATIENCE_MILLISECONDS = 20
 _PID_BYTES = 4
@@ -41,13 +44,14 @@ class ForkSpawn:
                     self._become(program, argv, env, streams, failure_end)
             exec_done = select.poll()
             exec_done.register(failures, select.POLLHUP)
+            reviver = Reviver()
             while not exec_done.poll(_PATIENCE_MILLISECONDS):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGCONT)  # The workload may have stopped it before its exec.
-                    os.killpg(pid, signal.SIGCONT)
+                reviver.revive({pid, *_in_group(pid)})
             said = failures.read()
         if len(said) % _PID_BYTES:
             raise OSError(said[-1], os.strerror(said[-1]))
+        if not (said or self.as_leader):  # It was killed, and its parent's exit would pass for its own.
+            raise OSError(errno.ECANCELED, os.strerror(errno.ECANCELED))
         return int.from_bytes(said, sys.byteorder) or pid
 
     def _become(
@@ -86,3 +90,10 @@ class ForkSpawn:
             os.write(failure_end, bytes([error.errno or errno.EIO]))
         finally:
             os._exit(126)
+
+
+def _in_group(group: int) -> Iterator[int]:
+    for pid in process_ids():
+        with contextlib.suppress(OSError):  # It has ended.
+            if os.getpgid(pid) == group:
+                yield pid

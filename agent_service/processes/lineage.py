@@ -10,6 +10,7 @@ import os
 import resource
 import signal
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent_service.confine import libc
@@ -43,13 +44,13 @@ class Lineage:
     def number_of(self, pid: int) -> int:
         return resource.prlimit(pid, self._limit)[0] - self._base
 
-    def continue_newest(self) -> None:
-        """Continue the processes that have the agent's own mark: those of the action that it started last."""
+    def newest(self) -> Iterator[int]:
+        """The processes that have the agent's own mark: those of the action that it started last."""
         own = resource.getrlimit(self._limit)[0]
-        for pid in process_ids():
+        for pid in process_ids() - {os.getpid()}:
             with contextlib.suppress(ProcessLookupError):
                 if resource.prlimit(pid, self._limit)[0] == own:
-                    os.kill(pid, signal.SIGCONT)
+                    yield pid
 
     def activity(self, number: int) -> Activity:
         ready, ticks = False, 0

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from agent_service.confine import libc
+from agent_service.processes.reviving import Reviver
 
 _SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -25,16 +26,17 @@ _DISARMED = bytes(len(_ARMED))
 
 
 class PosixSpawn:
-    def __init__(self, continue_child: Callable[[], None], hidden: Sequence[int]) -> None:
+    def __init__(self, newest: Callable[[], Iterable[int]], hidden: Sequence[int]) -> None:
         """`hidden` descriptors are closed before the exec, or its path could lead through one."""
         self._hidden = hidden
+        self._reviver = Reviver()
         self._attributes = ctypes.create_string_buffer(_OPAQUE_BYTES)
         libc.call("posix_spawnattr_init", self._attributes)
         libc.call("posix_spawnattr_setflags", self._attributes, _SETSIGDEF | _SETSIGMASK | _SETSID)
         libc.call("posix_spawnattr_setsigmask", self._attributes, libc.signal_set(()))
         libc.call("posix_spawnattr_setsigdefault", self._attributes, libc.signal_set(_IGNORED_BY_PYTHON))
         self._timer = libc.call("timerfd_create", time.CLOCK_MONOTONIC, os.O_CLOEXEC)
-        threading.Thread(target=self._watch, args=(continue_child,), daemon=True).start()
+        threading.Thread(target=self._watch, args=(newest,), daemon=True).start()
 
     def __call__(
         self, program: str, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int | str]
@@ -54,6 +56,7 @@ class PosixSpawn:
             for fd in self._hidden:
                 libc.call("posix_spawn_file_actions_addclose", actions, fd)
             variables = _strings(f"{name}={value}" for name, value in env.items())
+            self._reviver = Reviver()
             libc.call("timerfd_settime", self._timer, 0, _ARMED, None)
             stack.callback(libc.call, "timerfd_settime", self._timer, 0, _DISARMED, None)
             arguments = (
@@ -68,9 +71,9 @@ class PosixSpawn:
                 raise OSError(error, os.strerror(error))
         return pid.value
 
-    def _watch(self, continue_child: Callable[[], None]) -> None:
+    def _watch(self, newest: Callable[[], Iterable[int]]) -> None:
         while os.read(self._timer, 8):
-            continue_child()
+            self._reviver.revive(newest())
 
 
 def _strings(texts: Iterable[str]) -> "ctypes.Array[ctypes.c_char_p]":
