@@ -37,7 +37,7 @@ from sandward.wire.errors import Reason, Refusal
 
 # A verdict within these takes about a millisecond, and is made on the event loop. Others get a thread.
 _QUICK_STEPS, _QUICK_LOOKS, _QUICK_CHARACTERS = 64, 256, 4096
-# A small workspace is surveyed before the first action, and a large one while actions run.
+# A small workspace is surveyed before the first action that may write, and a large one while actions run.
 _SURVEY_SECONDS = 0.02
 _SHOWN_OTHERS = 4
 _AUDITED_CHARACTERS = 2000
@@ -55,11 +55,13 @@ class Gatekeeper:
         self._gate = Gate(Policy())
         self._folders = Folders.of(Policy().filesystem, workspace.path)
         self._public_key = b""
+        # Ends with the survey, or when that has had its time.
+        self._surveying: asyncio.Task[object] | None = None
         self._approved_rules: set[str] = set()
         # By ticket: the digest that its decision must have, and who waits for it.
         self._held: dict[str, tuple[str, asyncio.Future[Decision]]] = {}
 
-    async def configure(self, policy: Policy, public_key: bytes, host_folder: str) -> None:
+    def configure(self, policy: Policy, public_key: bytes, host_folder: str) -> None:
         self._gate, self._public_key = Gate(policy), public_key
         self._folders = Folders.of(policy.filesystem, workspace.path, os.path.realpath)
         roots = [HOME, *itertools.filterfalse(os.path.islink, self._folders.granted)]
@@ -68,12 +70,16 @@ class Gatekeeper:
             self.provenance.survey(roots)
             return
         survey = asyncio.get_running_loop().run_in_executor(None, self.provenance.survey, roots)
-        await asyncio.wait([survey], timeout=_SURVEY_SECONDS)
+        self._surveying = asyncio.create_task(asyncio.wait([survey], timeout=_SURVEY_SECONDS))
 
     async def evaluate(self, action: Action) -> bool:
         """Whether the action may execute. If the gate asks, this returns only once someone has decided."""
         action.advance(State.STATE_EVALUATING)
+        surveying = self._surveying if self._surveying and not self._surveying.done() else None
         verdict = await self._judge(action)
+        if surveying and not verdict.passes_as_a_read:
+            await asyncio.shield(surveying)
+            verdict = await self._judge(action)
         if verdict.decision == "ask" and verdict.unparsed:
             verdict = RULED_OUT if await action.work.rule_out(action) else await self._judge(action)
         if verdict.decision == "ask" and self._checkpointer.automatic:

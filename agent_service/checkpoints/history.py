@@ -87,12 +87,12 @@ class History:
             for path in undoable_paths:
                 if path in self._left:
                     self._left[path] = self._left[path][0], look_up(self.store.objects, self.tree, path)
-            if newest and not self._differs_from(newest):
-                return None
             # After a failure, nobody knows which of the changes are the action's.
-            return self.add(
-                FOUND if before == EMPTY else ACTION, before=before, action_id=action_id, summary=summary
-            )
+            cause = FOUND if before == EMPTY else ACTION
+            record = self._next_record(cause, before=before, action_id=action_id, summary=summary)
+            if newest and not (record.paths or self._differs_from(newest)):
+                return None
+            return self._keep(record)
 
     def take(self, name: str, request_id: str, *, only_if_changed: bool, whatever_the_size: bool) -> Record:
         for earlier in self.store.records.values():
@@ -167,7 +167,10 @@ class History:
             )
         self.tree = self._scanner.scan(thoroughly)
 
-    def add(self, cause: str, *, summary: str = "", **facts: Any) -> Record:
+    def add(self, cause: str, **facts: Any) -> Record:
+        return self._keep(self._next_record(cause, **facts))
+
+    def _next_record(self, cause: str, *, summary: str = "", **facts: Any) -> Record:
         assert self._scanner
         newest, counts, paths = self._newest_here(), collections.Counter[str](), list[str]()
         for change in changes_since(self.store.objects, newest, self.tree, self.base):
@@ -175,7 +178,7 @@ class History:
                 counts["modified" if change.old and change.new else "added" if change.new else "deleted"] += 1
                 if len(paths) < _SHOWN_PATHS:
                     paths.append(shown_path(change.path)[:_SHOWN_CHARACTERS])
-        record = Record(
+        return Record(
             self.store.next_sequence,
             time.time(),
             cause,
@@ -189,6 +192,8 @@ class History:
             base=self.base,
             **{**counts, **facts},
         )
+
+    def _keep(self, record: Record) -> Record:
         self.store.add(record)
         self._unflushed = True
         return record

@@ -36,6 +36,10 @@ class Verdict:
     # Whether it asks only because the mode is strict.
     only_strict: bool = False
 
+    @property
+    def passes_as_a_read(self) -> bool:
+        return self.decision == "allow" and self.finding.risk == Risk.P3
+
     def in_place_of(self, asked: "Verdict") -> "Verdict":
         """For one that allows, thanks to checkpoints, what that one asks about."""
         held = asked.finding

@@ -53,7 +53,7 @@ class ControlServicer(CheckpointMethods):
                     )
                 self._profile.adopt(request.policy)
                 self._profile.command_env.update(request.env)
-                await self._gatekeeper.configure(
+                self._gatekeeper.configure(
                     request.policy, request.decision_public_key, request.volume_host_path
                 )
                 await self._checkpointer.configure(request)

@@ -1,7 +1,20 @@
 """What the sandbox made is its own, after a restart too, and nothing else is."""
 
+import asyncio
+import threading
+
 import pytest
 
+from agent_service.actions import gatekeeper
+from agent_service.actions.action import Action, Kind, Work
+from agent_service.actions.checkpointer import Checkpointer
+from agent_service.actions.output import OutputBudget
+from agent_service.approvals.outbox import Outbox
+from agent_service.approvals.provenance import Provenance
+from agent_service.confine.hidden import Hidden
+from agent_service.gate.bash.scope import fresh_scope
+from sandward.policy.v1.policy_pb2 import Policy
+from sandward.wire.boot import BASE_ENVIRONMENT
 from tests.checkpoints.test_gate import asks
 from tests.support.calls import sh
 from tests.support.processes import eventually, next_tick
@@ -59,3 +72,35 @@ def test_a_version_managers_script_that_the_sandbox_changed_is_read(client, chat
         assert not asks(sandbox, ". ./nvm.sh")
         sh(sandbox, "echo : >> nvm.sh")
         assert asks(sandbox, ". ./nvm.sh")
+
+
+class Script(Work):
+    kind = Kind.KIND_COMMAND
+
+    def __init__(self, text):
+        self.summary = text
+
+    def submit_to(self, judge):
+        judge.script(self.summary, fresh_scope(BASE_ENVIRONMENT), "")
+
+
+async def test_only_an_action_that_may_write_waits_for_the_survey_of_the_callers_files(monkeypatch, tmp_path):
+    (tmp_path / "a").touch()
+    surveyed, provenance = threading.Event(), Provenance(None)
+    monkeypatch.setattr(provenance, "survey", lambda roots: surveyed.wait())
+    monkeypatch.setattr(gatekeeper, "_SURVEY_SECONDS", 3600)
+    monkeypatch.setattr(gatekeeper.workspace, "path", str(tmp_path))
+    keeper = gatekeeper.Gatekeeper(Outbox(2**20), provenance, Checkpointer(Hidden(), list), 0)
+    keeper.configure(Policy(), b"", str(tmp_path))
+    try:
+        writing, withdrawn, reading = (
+            asyncio.create_task(keeper.evaluate(Action(1, Script(text), "", "", OutputBudget(1, 1))))
+            for text in (f"touch {tmp_path}/b", f"touch {tmp_path}/c", "echo hi")
+        )
+        assert await reading
+        withdrawn.cancel()
+        await asyncio.wait([withdrawn])
+        assert not writing.done()
+    finally:
+        surveyed.set()
+    assert await writing
