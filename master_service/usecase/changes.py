@@ -153,10 +153,7 @@ class Changes:
                     await self._amend(ticket, subject := replace(subject, restart=latest.id))
                 await _stop(supervisor, latest)
             try:
-                stage = await self._required_stage(ticket.tenant, ticket.chat_id)
-                left = await self.stages.apply(
-                    stage, subject.selection, ticket.digest, ticket.id, mounted=mounted
-                )
+                left = await self._apply(ticket, subject.selection, mounted=mounted)
                 problem = f"{len(left)} were left in the stage: {'; '.join(left[:5])}" if left else ""
             except Refusal as refusal:
                 if refusal.reason.code == "UNAVAILABLE" or refusal.reason == Reason.NO_SPACE:
@@ -199,6 +196,13 @@ class Changes:
             transaction.append(self._entry(chat_id, "discarded", selection, key=caller.name))
 
         await supervisor.change(discard)
+
+    async def _apply(self, ticket: Ticket, selection: Selection, *, mounted: bool) -> list[str]:
+        kept = await self.chats.get(ticket.tenant, ticket.chat_id)
+        if kept and (left := await self.stages.left_by(kept.storage_id, ticket.id)) is not None:
+            return left
+        stage = await self._required_stage(ticket.tenant, ticket.chat_id)
+        return await self.stages.apply(stage, selection, ticket.digest, ticket.id, mounted=mounted)
 
     async def _revert_inside(self, caller: Key, chat_id: str, selection: Selection) -> Reversal | None:
         """Have a running sandbox discard them itself. None if that can't be done."""

@@ -1,6 +1,9 @@
+import contextlib
+import json
 import os
 import random
 import shutil
+import sqlite3
 import stat
 import subprocess
 from pathlib import Path
@@ -325,6 +328,39 @@ def test_applying_finishes_after_a_crash(new_master, folder):
         assert client.get_ticket(ticket.ticket_id).state == Ticket.STATE_APPROVED
     assert sorted(os.listdir(folder)) == ["edit", "keep"]
     assert sorted(int(each.read_text()) for each in (folder / "keep").iterdir()) == list(range(1, 1501))
+
+
+@pytest.mark.long
+@once
+@pytest.mark.parametrize("meanwhile", ["another ticket", "a discard", "an unstaged sandbox", "an upgrade"])
+def test_a_ticket_says_that_it_was_applied_whatever_came_before_its_record(new_master, folder, meanwhile):
+    def in_database(statement):
+        with contextlib.closing(sqlite3.connect(master.home / "master.db")) as database, database:
+            return database.execute(statement, (ticket.ticket_id,)).fetchall()
+
+    master = new_master()
+    with master.client() as client:
+        sh(client.create("c", workspace=folder, policy=STAGED), "echo 1 > one; echo 2 > two")
+        ticket = client.approve(client.apply_changes("c", "one").ticket_id)
+        if meanwhile == "another ticket":
+            assert client.approve(client.apply_changes("c", "two").ticket_id).changes.applied
+        elif meanwhile != "an upgrade":
+            client.delete("c")
+            client.discard_changes("c")
+        if meanwhile == "an unstaged sandbox":
+            client.create("c")
+    master.kill()
+    in_database("UPDATE tickets SET undelivered = 1 WHERE id = ?")
+    if meanwhile == "an upgrade":
+        [record] = master.home.glob("chats/*/applied.json")
+        record.unlink()
+        (record.parent / "stage/applying.json").write_text(
+            json.dumps({"ticket": ticket.ticket_id, "left": []})
+        )
+    with master.start().client() as client:
+        eventually(lambda: in_database("SELECT undelivered FROM tickets WHERE id = ?") == [(0,)])
+        changes = client.get_ticket(ticket.ticket_id).changes
+    assert (changes.applied, changes.problem, (folder / "one").read_text()) == (True, "", "1\n")
 
 
 def test_restricted_paths_hold_and_open_no_way_to_the_host(client, chat, folder):

@@ -36,6 +36,11 @@ class ChatStorage:
         return self.stage / "review-git"
 
     @property
+    def applied_record(self) -> Path:
+        """What became of the latest tickets' changes. It outlasts the stage."""
+        return self.folder / "applied.json"
+
+    @property
     def layers(self) -> Path:
         return self.folder / "layers"
 

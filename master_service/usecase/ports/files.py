@@ -41,6 +41,9 @@ class Stages(Protocol):
         A repeat finishes the first.
         """
 
+    async def left_by(self, storage_id: str, ticket_id: str) -> list[str] | None:
+        """What `apply` gave, even if the stage has gone since. None unless it has ended."""
+
     async def to_discard(self, stage: Stage, selection: Selection) -> list[str] | None:
         """The paths to give the methods below. None if there is nothing to discard."""
 

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from master_service.adapter.host import kernel
@@ -21,6 +22,7 @@ from master_service.domain.changes import Change, Entry, EntryType
 
 _JOURNAL = "applying.json"
 _CHUNK_BYTES = 2**20
+_REMEMBERED_TICKETS = 100
 
 
 def begin_applying(
@@ -28,7 +30,8 @@ def begin_applying(
 ) -> None:
     """`partial` says that a deleted folder may hold files whose deletion was left out."""
     listed = list(map(dataclasses.asdict, changes))
-    _record(storage, {"ticket": ticket_id, "changes": listed, "mounted": mounted, "partial": partial})
+    journal = {"ticket": ticket_id, "changes": listed, "mounted": mounted, "partial": partial}
+    write_private(storage.stage / _JOURNAL, json.dumps(journal))
 
 
 def stage_merged(upper: Folder, changes: list[Change], contents: dict[str, bytes]) -> None:
@@ -47,17 +50,33 @@ def stage_merged(upper: Folder, changes: list[Change], contents: dict[str, bytes
             os.rename(draft, name, src_dir_fd=folder.fd, dst_dir_fd=folder.fd)
 
 
-def journal_of(storage: ChatStorage) -> dict[str, Any]:
-    """The latest application: its "ticket", and either the "changes" to make or the paths that it "left"."""
-    with contextlib.suppress(FileNotFoundError):
-        return dict(json.loads((storage.stage / _JOURNAL).read_text()))
-    return {}
+def is_applying(storage: ChatStorage) -> bool:
+    return (storage.stage / _JOURNAL).exists()
+
+
+def left_by(storage: ChatStorage, ticket_id: str) -> list[str] | None:
+    """The paths that a ticket's application had to leave, with the causes. None unless that has ended."""
+    return _read(storage.applied_record).get(ticket_id)
+
+
+def record_applied(storage: ChatStorage, ticket_id: str, left: list[str]) -> None:
+    """After a crash or an outage, other tickets may be applied before the database learns of this one."""
+    latest = [*_read(storage.applied_record).items(), (ticket_id, left)][-_REMEMBERED_TICKETS:]
+    write_private(storage.applied_record, json.dumps(dict(latest)))
 
 
 def finish_applying(storage: ChatStorage, source: str) -> None:
     """Does nothing unless an application has begun and not ended."""
-    if "changes" not in (journal := journal_of(storage)):
+    if not (journal := _read(storage.stage / _JOURNAL)):
         return
+    if left_by(storage, journal["ticket"]) is None:
+        # An earlier release's journal stays when it has ended, with what it left.
+        left = journal["left"] if "left" in journal else _write_out(storage, source, journal)
+        record_applied(storage, journal["ticket"], left)
+    (storage.stage / _JOURNAL).unlink(missing_ok=True)
+
+
+def _write_out(storage: ChatStorage, source: str, journal: dict[str, Any]) -> list[str]:
     changes = [
         Change(each["path"], each["old"] and Entry(**each["old"]), each["new"] and Entry(**each["new"]))
         for each in journal["changes"]
@@ -76,11 +95,13 @@ def finish_applying(storage: ChatStorage, source: str) -> None:
             )
         else:
             prune(host, upper)
-    _record(storage, {"ticket": journal["ticket"], "left": [f"{path}: {why}" for path, why in left.items()]})
+    return [f"{path}: {why}" for path, why in left.items()]
 
 
-def _record(storage: ChatStorage, journal: dict[str, Any]) -> None:
-    write_private(storage.stage / _JOURNAL, json.dumps(journal))
+def _read(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(FileNotFoundError):
+        return dict(json.loads(path.read_text()))
+    return {}
 
 
 class _Writer:

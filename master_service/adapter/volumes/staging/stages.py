@@ -13,7 +13,9 @@ from master_service.adapter.volumes.staging import branches, reverting
 from master_service.adapter.volumes.staging.applying import (
     begin_applying,
     finish_applying,
-    journal_of,
+    is_applying,
+    left_by,
+    record_applied,
     stage_merged,
 )
 from master_service.adapter.volumes.staging.comparing import Layers, Survey, with_hash
@@ -105,8 +107,8 @@ class LocalStages:
             survey, storage = layers.survey, layers.survey.storage
             if selection.branch:
                 branches.deliver(_repository(survey), storage.stage, selection.branch, digest)
-                return []
-            if journal_of(storage).get("ticket") != ticket_id:
+                record_applied(storage, ticket_id, [])
+            elif left_by(storage, ticket_id) is None:
                 if (exact := layers.exactly(selection)).digest != digest:
                     raise Refusal(
                         Reason.CHANGE_CONFLICT, "the changes are no longer those that the ticket showed"
@@ -117,9 +119,12 @@ class LocalStages:
                 partial = survey.as_git or bool(selection.exclude)
                 begin_applying(storage, ticket_id, exact.changes, mounted=mounted, partial=partial)
                 finish_applying(storage, survey.source)
-            return list(journal_of(storage)["left"])
+            return left_by(storage, ticket_id) or []
 
         return await self._with_layers(stage, apply)
+
+    async def left_by(self, storage_id: str, ticket_id: str) -> list[str] | None:
+        return await self._in_a_thread(lambda: left_by(ChatStorage.of(self._home, storage_id), ticket_id))
 
     async def patch(self, stage: Stage, selection: Selection) -> AsyncGenerator[bytes, None]:
         with tempfile.TemporaryFile(dir=self._chat(stage).folder) as file:
@@ -174,7 +179,7 @@ class LocalStages:
             prune(layers.lower, layers.upper)
 
         if not paths:
-            if "changes" in journal_of(self._chat(stage)):
+            if is_applying(self._chat(stage)):
                 with contextlib.suppress(Refusal):
                     await self._with_layers(stage, bool)
             self._trash.take(self._chat(stage).stage, stage.storage_id)
