@@ -23,7 +23,7 @@ BEGUN, ENDED, FIT = "begun", "ended", "fit"
 # Bash runs a trap between commands, where SIGINT always unwinds to the prompt. Sent straight, SIGINT
 # would be forgotten whenever the program in the foreground died of anything else.
 _ON_INTERRUPT = (
-    r"[[ -z ${__sw_busy-} ]] || { __sw_busy= __sw_status=130; \builtin trap - INT; \builtin kill -INT $$; }"
+    r'[[ -z ${__sw_busy-} ]] || { __sw_busy= __sw_status=130; \builtin trap - INT; \builtin kill -INT "$$"; }'
 )
 # A syntax error inside a substitution corrupts the heap of bash 5.2, and a stray } would close the braces
 # that make the shell read a script whole. For these, another process looks first.
@@ -53,7 +53,7 @@ def command_line(
         f"{{ {' && '.join(steps)}; }} >|{stdout} 24>|{stderr} 2>/dev/null; }} <{stdin}; "
         "__sw_status=${__sw_result:-$?} __sw_busy=; "
         # With no descriptor to spare it can't get its own stdin back, and would obey the command's.
-        rf"if \builtin test /dev/stdin -ef {stdin}; then \builtin exit $__sw_status; fi; "
+        rf'if \builtin test /dev/stdin -ef {stdin}; then \builtin exit "$__sw_status"; fi; '
         + _answer(f"{tag} {ENDED}", '"$__sw_status"')
     )
 
@@ -66,7 +66,7 @@ def closing_line(script: str, tag: str) -> str:
     # The tab is lost if a line editor has been turned on.
     needs = [r"\builtin enable cd export test", "\\builtin test '\t' = $'\\t'"]
     if "ulimit" in script:  # Only then is it worth starting a program, which an interruption would kill.
-        needs.append(rf"{{ \builtin test $__sw_status = 130 || {shlex.join(CHECK_ARGV)}; }}")
+        needs.append(rf'{{ \builtin test "$__sw_status" = 130 || {shlex.join(CHECK_ARGV)}; }}')
     passed = f"__sw_status=$__sw_status __sw_script= __sw_result={FIT}"
     rehearsal = _source(f"{{ if {' && '.join(needs)}; then {passed}; fi\n}}")
     tolerated = r"|| \builtin :"  # Under `set -e` too.

@@ -19,7 +19,7 @@ def run(sandbox):
 
     def anew():
         """For the next of several cases, which share a sandbox as a container is slow to start."""
-        run("kill -9 $$")
+        run('kill -9 "$$"')
         run(STATE)
 
     run(STATE)
@@ -91,6 +91,14 @@ def test_when_the_shell_ends_the_result_says_so(run):
         fresh = run("echo $x $PWD")
         assert (fresh.text, fresh.action.result.shell_replaced) == ("/workspace\n", False)
         run(STATE)
+
+
+def test_an_interruption_keeps_a_shell_that_splits_words_at_digits(run):
+    run("IFS=0123456789")
+    done = run("while :; do :; done", timeout=1)
+    assert (done.outcome, done.action.result.shell_replaced) == ("timed_out", False)
+    run("unset IFS")
+    assert run.kept()
 
 
 def test_a_trace_shows_the_command_alone(run):
