@@ -74,7 +74,7 @@ class Changes:
         hashed: bool,
     ) -> Page:
         async def page(_: Sandbox | None) -> Page:
-            if stage := await self._stage(caller.tenant, chat_id):
+            if stage := (await self._kept(caller.tenant, chat_id)).stage:
                 return await self.stages.page(
                     stage, selection, after=after, size=size, diffs=diffs, hashed=hashed
                 )
@@ -83,7 +83,7 @@ class Changes:
         return await self.supervisors.of(caller.tenant, chat_id).change(page)
 
     async def patch(self, caller: Key, chat_id: str, selection: Selection) -> AsyncGenerator[bytes, None]:
-        stage = await self._required_stage(caller.tenant, chat_id)
+        stage = _required_stage(await self._kept(caller.tenant, chat_id))
         async with contextlib.aclosing(self.stages.patch(stage, selection)) as parts:
             # It is made whole before its first part, so a slow reader holds up nothing.
             yield await self.supervisors.of(caller.tenant, chat_id).change(lambda _: anext(parts))
@@ -105,7 +105,7 @@ class Changes:
         )
 
         async def propose(latest: Sandbox | None) -> Ticket:
-            stage = await self._required_stage(caller.tenant, chat_id)
+            stage = _required_stage(await self._kept(caller.tenant, chat_id))
             proposal, now = of_branch or await self.stages.propose(stage, selection), self.clock()
             if shown:
                 proposal.require_shown(shown)
@@ -174,7 +174,7 @@ class Changes:
         reversal = await self._revert_inside(caller, chat_id, selection)
 
         async def discard(latest: Sandbox | None) -> None:
-            if (stage := await self._stage(caller.tenant, chat_id)) is None:
+            if (stage := (await self._kept(caller.tenant, chat_id)).stage) is None:
                 return
             paths = await self.stages.to_discard(stage, selection)
             was_running = latest is not None and latest.is_up
@@ -198,17 +198,18 @@ class Changes:
         await supervisor.change(discard)
 
     async def _apply(self, ticket: Ticket, selection: Selection, *, mounted: bool) -> list[str]:
-        kept = await self.chats.get(ticket.tenant, ticket.chat_id)
-        if kept and (left := await self.stages.left_by(kept.storage_id, ticket.id)) is not None:
+        kept = await self._kept(ticket.tenant, ticket.chat_id)
+        if (left := await self.stages.left_by(kept.storage_id, ticket.id)) is not None:
             return left
-        stage = await self._required_stage(ticket.tenant, ticket.chat_id)
-        return await self.stages.apply(stage, selection, ticket.digest, ticket.id, mounted=mounted)
+        return await self.stages.apply(
+            _required_stage(kept), selection, ticket.digest, ticket.id, mounted=mounted
+        )
 
     async def _revert_inside(self, caller: Key, chat_id: str, selection: Selection) -> Reversal | None:
         """Have a running sandbox discard them itself. None if that can't be done."""
 
         async def plan(latest: Sandbox | None) -> Reversal | None:
-            stage = await self._stage(caller.tenant, chat_id)
+            stage = (await self._kept(caller.tenant, chat_id)).stage
             if not (stage and latest and latest.state == State.RUNNING and not latest.reason):
                 return None
             paths = await self.stages.to_discard(stage, selection)
@@ -228,7 +229,7 @@ class Changes:
         return None
 
     async def _commits(self, caller: Key, chat_id: str, branch: str, requester: str) -> Proposal:
-        stage = await self._required_stage(caller.tenant, chat_id)
+        stage = _required_stage(await self._kept(caller.tenant, chat_id))
         argv = await self.stages.bundle_command(stage, branch)
         self.supervisors.parts.volumes.room.require()
         try:
@@ -274,15 +275,10 @@ class Changes:
 
         return await self.ledger.change_ticket(ticket.id, amend)
 
-    async def _stage(self, tenant: str, chat_id: str) -> Stage | None:
+    async def _kept(self, tenant: str, chat_id: str) -> KeptFiles:
         if (kept := await self.chats.get(tenant, chat_id)) is None:
             raise Refusal(Reason.WORKSPACE_NOT_FOUND, f"no files are kept for chat {chat_id!r}")
-        return kept.stage
-
-    async def _required_stage(self, tenant: str, chat_id: str) -> Stage:
-        if stage := await self._stage(tenant, chat_id):
-            return stage
-        raise Refusal(Reason.CHANGES_NOT_FOUND, f"chat {chat_id!r} has no staged changes")
+        return kept
 
     def _entry(self, chat_id: str, outcome: str, selection: Selection, **facts: str) -> AuditEntry:
         lists = {"paths": selection.paths, "exclude": selection.exclude}
@@ -291,6 +287,12 @@ class Changes:
         return AuditEntry(
             self.clock(), "changes", chat_id, "", details={k: v for k, v in details.items() if v}
         )
+
+
+def _required_stage(kept: KeptFiles) -> Stage:
+    if kept.stage:
+        return kept.stage
+    raise Refusal(Reason.CHANGES_NOT_FOUND, f"chat {kept.chat_id!r} has no staged changes")
 
 
 async def _stop(supervisor: Supervisor, sandbox: Sandbox | None) -> None:
