@@ -1,6 +1,7 @@
 import math
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from master_service.adapter.runtime.process import cgroups
 from master_service.domain.policy import Policy
 from sandward.client import FailedPreconditionError
 from tests.support.calls import fails, read_until, refused, sh
+from tests.support.processes import eventually
 
 pytestmark = pytest.mark.backends()
 
@@ -69,20 +71,24 @@ def test_at_the_process_limit_the_agent_still_answers(limited):
     assert sh(sandbox, "echo alive") == "alive\n"
 
 
-def test_cpu_time_is_limited(limited, master):
+def test_cpu_time_is_limited(limited, master, backend):
     """By the kernel's own count of how often it held the sandbox back."""
-    sandbox = limited(cpus=0.5)
-    sh(sandbox, "for n in 1 2; do timeout 1 sh -c 'while :; do :; done' & done; wait")
+    # Below its share of a busy machine, or it would never be held. A container needs more to start in time.
+    sandbox = limited(cpus=0.1 if backend == "process" else 0.25)
+    sandbox.execute("while :; do :; done").detach()
     with open(f"/proc/{master.agent_pid(sandbox.info.sandbox_id)}/cgroup") as memberships:
         own = {
             name: path
             for _, names, path in (x.strip().split(":") for x in memberships)
             for name in names.split(",")
         }
-    with open(
-        f"/sys/fs/cgroup/cpu{own['cpu']}/cpu.stat" if "cpu" in own else f"/sys/fs/cgroup{own['']}/cpu.stat"
-    ) as stat:
-        assert int(re.search(r"nr_throttled (\d+)", stat.read())[1]) > 0
+    group = Path(f"/sys/fs/cgroup/cpu{own['cpu']}" if "cpu" in own else f"/sys/fs/cgroup{own['']}")
+
+    def times_held():
+        return int(re.search(r"nr_throttled (\d+)", (group / "cpu.stat").read_text())[1])
+
+    at_start = times_held()
+    eventually(lambda: times_held() > at_start + 2, seconds=60)
 
 
 @pytest.mark.backends("process", "docker")
