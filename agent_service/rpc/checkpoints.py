@@ -52,9 +52,10 @@ class CheckpointMethods:
         self, request: pb.RestoreCheckpointRequest, context: Context
     ) -> pb.RestoreCheckpointResponse:
         self._authenticate(context)
+        lease_id, request.lease_id = request.lease_id, ""  # So that a repeat is the same request.
         action = self._dispatcher.submit(
-            lambda: Undo(self._checkpointer, self._provenance, request.checkpoint, request.requester),
-            "",
+            lambda: Undo(self._checkpointer, self._provenance, request.checkpoint, request.key_name),
+            lease_id,
             request,
         )
         await require_performed(action)

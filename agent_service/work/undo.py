@@ -58,11 +58,11 @@ class Undo(_OnHistory):
     kind = Kind.KIND_UNDO
 
     def __init__(
-        self, checkpointer: Checkpointer, provenance: Provenance, to: str, requester: str = ""
+        self, checkpointer: Checkpointer, provenance: Provenance, to: str, key_name: str = ""
     ) -> None:
         super().__init__(checkpointer)
         self._provenance, self._to = provenance, to
-        self.summary = "undo" + (to and f" --to {to}") + (requester and f" (for key {requester!r})")
+        self.summary = "undo" + (to and f" --to {to}") + (key_name and f" (for key {key_name!r})")
         self.undone: Undone | None = None
 
     def submit_to(self, judge: Judge) -> None:

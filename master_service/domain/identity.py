@@ -64,3 +64,12 @@ class Key:
         if not self.may(permission):
             needed = " or ".join(role.name.lower() for role in GRANTED_TO[permission])
             raise Refusal(Reason.ROLE_MISSING, f"key {self.name!r} lacks the {needed} role")
+
+
+@dataclass(frozen=True)
+class StoredSession:
+    """Lets a browser act for a key. A sign-in code is stored as one too, until it is used."""
+
+    token_hash: str
+    key_id: str
+    expire_time: float

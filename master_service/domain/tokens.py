@@ -2,9 +2,10 @@
 
 import hmac
 import os
-import re
 
 from sandward.wire.tokens import lease_token
+
+SESSION_PREFIX = "sws_"
 
 
 def new_api_token() -> str:
@@ -28,16 +29,6 @@ class TokenMint:
 
     def link_signature(self, claims: str) -> str:
         return self._derive(f"link {claims}").hex()
-
-    def session_token(self, key_id: str, expire_time: int) -> str:
-        return f"sws_{key_id}_{expire_time}_{self._derive(f'session {key_id} {expire_time}').hex()}"
-
-    def session_in(self, token: str) -> tuple[str, int] | None:
-        """Its key's id and when it expires, if the token is one that `session_token` gave."""
-        match = re.fullmatch("sws_([0-9a-f]+)_([0-9]{1,12})_[0-9a-f]+", token)
-        if match and hmac.compare_digest(token, self.session_token(match[1], int(match[2]))):
-            return match[1], int(match[2])
-        return None
 
     def decision_seed(self) -> bytes:
         return self._derive("decisions")

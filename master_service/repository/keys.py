@@ -4,15 +4,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from master_service.domain.identity import Key
+from master_service.domain.identity import Key, StoredSession
 from master_service.domain.roles import Role
 from master_service.repository.database import Database, lock_installation, page_of
 from master_service.repository.prepared import Prepared
-from master_service.repository.tables import api_keys
+from master_service.repository.tables import api_keys, sessions
 from sandward.wire.errors import Reason, field_refusal
 
 _BY_ID = Prepared(api_keys.select().where(api_keys.c.id == sa.bindparam("value")))
 _BY_TOKEN = Prepared(api_keys.select().where(api_keys.c.token_hash == sa.bindparam("value")))
+_SESSION_COLUMNS = (sessions.c.token_hash, sessions.c.key_id, sessions.c.expire_time)
+_SESSION = Prepared(sa.select(*_SESSION_COLUMNS).where(sessions.c.token_hash == sa.bindparam("value")))
 
 
 class SqlKeyStore:
@@ -65,6 +67,25 @@ class SqlKeyStore:
             query = query.where(api_keys.c.revoke_time.is_(None))
         rows, position = await self._transact(lambda connection: page_of(connection, query, after, size))
         return [_key(row) for row in rows], position
+
+    async def add_session(self, session: StoredSession, most: int) -> None:
+        position = sessions.c.position
+        older = sa.select(position).filter_by(key_id=session.key_id).order_by(position.desc()).offset(most)
+
+        def add(connection: sa.Connection) -> None:
+            connection.execute(sessions.insert(), vars(session))
+            connection.execute(sessions.delete().where(position.in_(older)))
+
+        await self._transact(add)
+
+    async def session(self, token_hash: str) -> StoredSession | None:
+        rows = await self._look_up(lambda connection: _SESSION.run(connection, value=token_hash))
+        return StoredSession(*rows[0]) if rows else None
+
+    async def end_session(self, token_hash: str) -> StoredSession | None:
+        delete = sessions.delete().filter_by(token_hash=token_hash).returning(*_SESSION_COLUMNS)
+        rows = await self._transact(lambda connection: connection.execute(delete).all())
+        return StoredSession(*rows[0]) if rows else None
 
     async def _one(self, query: Prepared, value: str) -> Key | None:
         rows = await self._look_up(lambda connection: query.run(connection, value=value))

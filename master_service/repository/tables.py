@@ -28,6 +28,15 @@ api_keys = sa.Table(
     ),
 )
 
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("token_hash", sa.Text, nullable=False, unique=True),
+    sa.Column("key_id", sa.Text, nullable=False, index=True),
+    sa.Column("expire_time", sa.Double, nullable=False),
+)
+
 chats = sa.Table(
     "chats",
     metadata,

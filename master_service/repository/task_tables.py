@@ -4,6 +4,15 @@ import sqlalchemy as sa
 
 from master_service.repository.tables import metadata
 
+# The task is with an agent. A query must say so in these words to use a queue's index.
+QUEUED = sa.text("agent <> ''")
+
+
+def _queue_index(name: str, *columns: str) -> sa.Index:
+    """It leaves out finished tasks, so it stays small however many are stored."""
+    return sa.Index(name, *columns, sqlite_where=QUEUED, postgresql_where=QUEUED)
+
+
 task_counter = sa.Table(
     "task_counter",
     metadata,
@@ -32,10 +41,10 @@ tasks = sa.Table(
     sa.Column("document", sa.Text, nullable=False),
     sa.Index("one_task_for_a_request", "tenant", "request_id", unique=True),
     sa.Index("tasks_by_due_time", "due_time", "agent", "tenant"),
-    sa.Index("tasks_by_turn", "agent", "tenant", "turn", "position"),
-    sa.Index("tasks_by_claim", "agent", "claimed", "due_time"),
-    sa.Index("tasks_by_begun", "agent", "begun", "tenant"),
-    sa.Index("tasks_by_chat", "tenant", "chat_id", "agent", "turn"),
+    _queue_index("tasks_by_turn", "agent", "tenant", "turn", "position"),
+    _queue_index("tasks_by_claim", "agent", "claimed", "due_time"),
+    _queue_index("tasks_by_begun", "agent", "begun", "tenant"),
+    _queue_index("tasks_by_chat", "tenant", "chat_id", "agent", "turn"),
     sa.Index("tasks_by_chat_and_state", "tenant", "chat_id", "state", "position"),
     sa.Index("tasks_by_state", "tenant", "state", "position"),
 )

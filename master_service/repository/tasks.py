@@ -19,11 +19,12 @@ from master_service.domain.tasks import (
     TransitionKind,
 )
 from master_service.domain.tickets import AuditEntry
-from master_service.repository.database import Database
+from master_service.repository.database import Database, page_of
 from master_service.repository.ledger import append_record
 from master_service.repository.prepared import Prepared
 from master_service.repository.tables import chat_settings
 from master_service.repository.task_tables import (
+    QUEUED,
     task_counter,
     task_deletions,
     task_files,
@@ -42,7 +43,7 @@ _LOADED = (tasks.c.document, tasks.c.due_time)
 # Making a statement costs more than running it, so each is made once.
 _NOW, _LIMIT = sa.bindparam("now", type_=sa.Double), sa.bindparam("most", type_=sa.Integer)
 _THIS = tasks.c.id == sa.bindparam("task")
-_OF_AGENT = tasks.c.agent == sa.bindparam("name")
+_OF_AGENT = sa.and_(tasks.c.agent == sa.bindparam("name"), QUEUED)
 _OF_TENANT = tasks.c.tenant == sa.bindparam("owner")
 _OF_CHAT = sa.and_(_OF_TENANT, tasks.c.chat_id == sa.bindparam("chat"))
 _LOCK = Prepared(task_counter.select().with_for_update())
@@ -51,9 +52,7 @@ _GET = Prepared(sa.select(*_LOADED).where(_THIS))
 _BY_REQUEST = Prepared(sa.select(*_LOADED).where(_OF_TENANT, tasks.c.request_id == sa.bindparam("request")))
 _UPDATE, _INSERT = Prepared(tasks.update().where(_THIS)), Prepared(tasks.insert())
 _INSERT_TRANSITION, _COUNT = Prepared(task_transitions.insert()), Prepared(task_counter.update())
-# As an expression, which no index serves. SQLite would go by one on the agent, through every finished task.
-_AGENT_UNINDEXED = tasks.c.agent + ""
-_QUEUES_DUE = Prepared(sa.select(_AGENT_UNINDEXED, tasks.c.tenant).where(tasks.c.due_time <= _NOW).distinct())
+_QUEUES_DUE = Prepared(sa.select(tasks.c.agent, tasks.c.tenant).where(tasks.c.due_time <= _NOW).distinct())
 _RUNNING = Prepared(
     sa.select(tasks.c.tenant).where(_OF_AGENT, tasks.c.claimed == sa.true(), tasks.c.due_time > _NOW)
 )
@@ -94,7 +93,7 @@ def _due_query(only_one: bool, only_begun: bool) -> Prepared:
 
 @functools.cache
 def _overdue_query(only_one: bool) -> Prepared:
-    query = sa.select(*_LOADED).where(_AGENT_UNINDEXED == "", tasks.c.due_time <= _NOW, *[_THIS] * only_one)
+    query = sa.select(*_LOADED).where(tasks.c.agent == "", tasks.c.due_time <= _NOW, *[_THIS] * only_one)
     return Prepared(query.order_by(tasks.c.due_time).limit(_LIMIT))
 
 
@@ -139,7 +138,8 @@ class _Transaction:
         # This lock puts all writers in one line, so transitions are numbered in the order of their commits.
         [self._counter] = _LOCK.run(connection)
         self._last_served: dict[str, str] = dict(self._counter.last_served or {})
-        self._stored: set[str] = set()
+        # Each task that was read or saved, with the state that its row has.
+        self._stored: dict[str, TaskState] = {}
         self._last_number: int = self._counter.last_number
         self.transitions: list[tuple[Task, Transition]] = []
         self.saved = False
@@ -154,12 +154,11 @@ class _Transaction:
         self.transitions += [(task, each) for each in task.transitions]
         task.transitions, self.saved = [], True
         row = {name: getattr(task, name) for name in ("agent", "due_time", "claimed", "fence")}
-        row |= {"state": task.state.name, "document": _TASK.dump_json(task).decode()}
-        row |= {
-            "create_time": task.create_time,
-            "end_time": task.update_time if not TRANSITIONS[task.state] else None,
-        }
-        row["begun"] = task.progress is not None
+        row |= {"begun": task.progress is not None, "document": _TASK.dump_json(task).decode()}
+        # SQLite writes each index of a column that is set, even to the value that it had.
+        if self._stored.get(task.id) != task.state:
+            row["state"] = task.state.name
+            row["end_time"] = None if TRANSITIONS[task.state] else task.update_time
         if task.agent and not task.claimed:
             row["turn"] = self._next_turn(task)
         if task.id in self._stored:
@@ -170,9 +169,10 @@ class _Transaction:
                 "tenant": task.tenant,
                 "chat_id": task.chat_id,
                 "request_id": task.request_id or None,
+                "create_time": task.create_time,
             }
             _INSERT.run(self._connection, **{"turn": 0, **row, **fixed})
-            self._stored.add(task.id)
+        self._stored[task.id] = task.state
 
     def save_file(self, task_id: str, file_id: str, data: bytes) -> None:
         for part, start in enumerate(range(0, len(data), _FILE_PART_BYTES)):
@@ -288,7 +288,7 @@ class _Transaction:
 
     def _select(self, query: Prepared, **values: object) -> list[Task]:
         found = list(map(_task, query.run(self._connection, **values)))
-        self._stored.update(task.id for task in found)
+        self._stored.update({task.id: task.state for task in found})
         return found
 
 
@@ -324,17 +324,22 @@ class SqlTaskStore:
         return _task(rows[0]) if rows else None
 
     async def page(
-        self, tenant: str, states: Collection[TaskState], chat_id: str, *, after: int, size: int
+        self,
+        tenant: str,
+        states: Collection[TaskState],
+        chat_id: str,
+        *,
+        after: int,
+        size: int,
+        newest_first: bool = False,
     ) -> tuple[list[tuple[int, Task]], int]:
-        query = sa.select(tasks.c.position, *_LOADED).where(
-            tasks.c.tenant == tenant, tasks.c.position > after
-        )
+        query = sa.select(tasks.c.position, *_LOADED).where(tasks.c.tenant == tenant)
         query = query.where(tasks.c.state.in_([state.name for state in states])) if states else query
         query = query.where(tasks.c.chat_id == chat_id) if chat_id else query
 
         def page(connection: sa.Connection) -> tuple[list[tuple[int, Task]], int]:
             number = connection.execute(_LAST_NUMBER).scalar_one()
-            rows = connection.execute(query.order_by(tasks.c.position).limit(size))
+            rows, _ = page_of(connection, query, after, size, backwards=newest_first)
             return [(row.position, _task(row)) for row in rows], number
 
         return await self._transact(page)

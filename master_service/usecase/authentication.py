@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from master_service.domain.identity import DEFAULT_TENANT, Key, new_id
 from master_service.domain.roles import Permission, Role
-from master_service.domain.tokens import TokenMint
+from master_service.domain.tokens import SESSION_PREFIX
 from master_service.usecase.ports import Clock
 from master_service.usecase.ports.stores import KeyStore
 from sandward.wire.errors import Reason, Refusal
@@ -20,7 +20,6 @@ _FIRST_ROLES = frozenset([Role.SERVICE, Role.OPERATOR, Role.ADMIN])
 class Authenticator:
     store: KeyStore
     tenants: Collection[str]
-    mint: TokenMint
     clock: Clock
 
     async def install_first(self, token: str) -> None:
@@ -42,11 +41,11 @@ class Authenticator:
             if key:
                 key.require(Permission.WORK)
                 key = replace(key, roles=frozenset([Role.SERVICE]))
-        if key is None and (session := self.mint.session_in(token)):
-            key_id, expire_time = session
-            if expire_time <= self.clock():
-                raise Refusal(Reason.TOKEN_EXPIRED, "the session has expired; sign in again")
-            key = await self.store.get(key_id)
+        if key is None and token.startswith(SESSION_PREFIX):
+            session = await self.store.session(token_hash(token))
+            if session is None or session.expire_time <= self.clock():
+                raise Refusal(Reason.TOKEN_EXPIRED, "the session has ended; sign in again")
+            key = await self.store.get(session.key_id)
         if key is None and claimed_sandbox_id(token):
             raise Refusal(Reason.TOKEN_INVALID, "the token is a lease token; this method needs an API key")
         return self.usable(key)

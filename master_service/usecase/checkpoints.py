@@ -4,12 +4,13 @@ While a chat has an agent, that does the work, outside the chat's lock: it may t
 still be renewed meanwhile.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from master_service.domain.changes import Change
 from master_service.domain.identity import Key
 from master_service.domain.roles import Permission
-from master_service.domain.sandbox import Sandbox
+from master_service.domain.sandbox import Sandbox, Scope
 from master_service.domain.tickets import AuditEntry
 from master_service.usecase.leases import Leases, require_live
 from master_service.usecase.ports.files import Checkpoint, CheckpointSite, History
@@ -36,11 +37,15 @@ class Checkpoints:
         return Checkpoint(record)
 
     async def undo(
-        self, caller: Key, chat_id: str, to: str, request_id: str
+        self, caller: Key, chat_id: str, to: str, request_id: str, requester: str
     ) -> tuple[Checkpoint, Checkpoint]:
         """The sandbox agent does it as an action, which passes the gate and leaves the audit records."""
         site = self.supervisors.parts.backends.site(await self.awake(caller, chat_id))
-        before, after = await self.history.undo(site, to, request_id, caller.name)
+        # An action's requester is its lease's.
+        named = self.leases.borrowed(caller, chat_id, Scope.WRITE, requester) if requester else nullcontext()
+        async with named as grant:
+            lease_id = grant.lease.id if grant else ""
+            before, after = await self.history.undo(site, to, request_id, caller.name, lease_id)
         return Checkpoint(before), Checkpoint(after)
 
     async def all_of(self, caller: Key, chat_id: str) -> list[Checkpoint]:

@@ -1,53 +1,51 @@
-"""Signing a browser in: with a key, or with a code that works once."""
+"""Signing a browser in, with a key or with a code that works once, and out again."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from master_service.domain.identity import Key
+from master_service.domain.identity import Key, StoredSession
+from master_service.domain.tokens import SESSION_PREFIX
 from master_service.usecase.authentication import Authenticator
 from sandward.wire.errors import Reason, Refusal
 from sandward.wire.tokens import token_hash, usual_spellings
 
+MAX_SESSIONS = 1000
 _SESSION_SECONDS, _CODE_SECONDS = 12 * 3600, 300
+_CODE_PREFIX = "swi_"
 
 
 class Session(NamedTuple):
     token: str
-    expire_time: int
-    key: Key
-
-
-class _Code(NamedTuple):
-    hash: str
     expire_time: float
+    key: Key
 
 
 @dataclass(frozen=True)
 class Sessions:
     authenticator: Authenticator
-    # By key, its one unused code. A link is opened at once, where it was made, so memory will do.
-    _codes: dict[str, _Code] = field(default_factory=dict)
 
     async def create(self, token: str) -> Session:
-        return self._session(await self._owner(token))
+        return await self._issue(await self._owner(token), SESSION_PREFIX, _SESSION_SECONDS)
 
-    async def create_code(self, token: str) -> tuple[str, float]:
-        """With when it expires."""
-        key = await self._owner(token)
-        code, expire_time = f"{key.id}_{os.urandom(24).hex()}", self.authenticator.clock() + _CODE_SECONDS
-        self._codes[key.id] = _Code(token_hash(code), expire_time)
-        return code, expire_time
+    async def create_code(self, token: str) -> Session:
+        """Its token is good only for `redeem`."""
+        return await self._issue(await self._owner(token), _CODE_PREFIX, _CODE_SECONDS)
 
     async def redeem(self, code: str) -> Session:
-        key_id = code.partition("_")[0]
-        known = self._codes.get(key_id)
-        if known is None or known.hash != token_hash(code):
+        store = self.authenticator.store
+        used = await store.end_session(token_hash(code)) if code.startswith(_CODE_PREFIX) else None
+        if used is None:
             raise Refusal(Reason.TOKEN_INVALID, "the sign-in link was used already, or is not this master's")
-        del self._codes[key_id]
-        if known.expire_time <= self.authenticator.clock():
+        if used.expire_time <= self.authenticator.clock():
             raise Refusal(Reason.TOKEN_EXPIRED, "the sign-in link has expired")
-        return self._session(self.authenticator.usable(await self.authenticator.store.get(key_id)))
+        key = self.authenticator.usable(await store.get(used.key_id))
+        return await self._issue(key, SESSION_PREFIX, _SESSION_SECONDS)
+
+    async def end(self, token: str) -> None:
+        await self.authenticator.authenticate(token)
+        if not await self.authenticator.store.end_session(token_hash(token)):
+            raise Refusal(Reason.TOKEN_INVALID, "the token is not a session's; to end a key, revoke it")
 
     async def _owner(self, token: str) -> Key:
         """Else a session could prolong itself, and a `service:` token could regain its key's other roles."""
@@ -56,6 +54,8 @@ class Sessions:
             raise Refusal(Reason.TOKEN_INVALID, "signing in needs the API key's own token")
         return key
 
-    def _session(self, key: Key) -> Session:
-        expire_time = int(self.authenticator.clock()) + _SESSION_SECONDS
-        return Session(self.authenticator.mint.session_token(key.id, expire_time), expire_time, key)
+    async def _issue(self, key: Key, prefix: str, seconds: float) -> Session:
+        token, expire_time = prefix + os.urandom(24).hex(), self.authenticator.clock() + seconds
+        stored = StoredSession(token_hash(token), key.id, expire_time)
+        await self.authenticator.store.add_session(stored, MAX_SESSIONS)
+        return Session(token, expire_time, key)

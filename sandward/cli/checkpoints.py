@@ -42,7 +42,7 @@ def checkpoints(arguments: Namespace) -> None:
 
 def undo(arguments: Namespace) -> None:
     with Client() as client:
-        undone = client.undo(arguments.chat, to=arguments.to or "")
+        undone = client.undo(arguments.chat, to=arguments.to or "", requester=arguments.requester)
     if arguments.json:
         print_json(undone)
     else:

@@ -300,6 +300,7 @@ def _checkpoint_commands(commands: Any) -> None:
     undo.add_argument(
         "--to", metavar="CHECKPOINT", type=_not_empty, help="restore this whole checkpoint instead"
     )
+    _requester_option(undo)
     fork = _command(
         commands,
         "fork",

@@ -46,9 +46,13 @@ class CheckpointMethods:
         )
         await self._master.call("DeleteCheckpoint", request, Empty, LONG_CALL_SECONDS)
 
-    async def undo(self, chat_id: str, *, to: str = "", request_id: str = "") -> pb.UndoResponse:
+    async def undo(
+        self, chat_id: str, *, to: str = "", request_id: str = "", requester: str = ""
+    ) -> pb.UndoResponse:
         """Revert the last action that changed files; or, given `to`, restore that whole checkpoint."""
-        request = pb.UndoRequest(chat_id=chat_id, to=to, request_id=request_id or os.urandom(16).hex())
+        request = pb.UndoRequest(
+            chat_id=chat_id, to=to, requester=requester, request_id=request_id or os.urandom(16).hex()
+        )
         return await outages.with_master(self._master).finish(
             lambda: self._master.call("Undo", request, pb.UndoResponse, LONG_CALL_SECONDS)
         )

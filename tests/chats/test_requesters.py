@@ -2,12 +2,18 @@
 
 import pytest
 
-from sandward.client import AlreadyExistsError, InvalidArgumentError, PermissionDeniedError
+from sandward.client import (
+    AlreadyExistsError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    PermissionDeniedError,
+)
 from sandward.master.v1.approval_pb2 import Ticket
 from tests.gate.waiting import hold
 from tests.policy.conftest import STAGED
 from tests.policy.test_asking import ASK, pending
 from tests.support.calls import refused, sh
+from tests.support.processes import eventually
 
 
 @pytest.fixture
@@ -78,6 +84,23 @@ def test_nobody_approves_their_own_request(master, strict, strict_token, chat):
                     strict.approve(ticket, on_behalf_of="bob")
                 strict.reject(ticket, on_behalf_of=requester)
                 assert process.wait().outcome == "refused"
+
+
+def test_a_held_undo_names_who_asked_and_another_may_approve_it(strict, chat):
+    policy = {"filesystem": {"checkpoints": "auto"}, "commands": {"mode": "strict"}}
+    with strict.create(chat, policy=policy, requester="cy") as sandbox:
+        process, ticket_id = hold(strict, sandbox, "touch new")
+        strict.approve(ticket_id, on_behalf_of="ann")
+        process.wait()
+        for _ in range(2):
+            with refused(FailedPreconditionError, "APPROVAL_PENDING"):
+                strict.undo(chat, requester="ann", request_id="once")
+        [ticket] = pending(strict, chat)
+        with refused(PermissionDeniedError, "SELF_APPROVAL", "ann asked"):
+            strict.approve(ticket.ticket_id, on_behalf_of="ann")
+        strict.approve(ticket.ticket_id, on_behalf_of="bob")
+        eventually(lambda: sh(sandbox, "ls") == "")
+        assert strict.undo(chat, requester="ann", request_id="once").after.deleted == 1
 
 
 def test_a_proxys_ticket_may_be_anyones_whom_a_lease_has_named(strict, chat):

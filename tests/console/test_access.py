@@ -5,8 +5,9 @@ import sqlite3
 import pytest
 from playwright.sync_api import expect
 
+from sandward.client import UnauthenticatedError
 from tests.console.browsing import HOSTILE, QUOTED, SHOWN, hold
-from tests.support.calls import sh
+from tests.support.calls import refused, sh
 
 
 def test_a_link_signs_in_once_and_the_browser_never_has_the_key(open_console, master):
@@ -27,7 +28,13 @@ def test_a_link_signs_in_once_and_the_browser_never_has_the_key(open_console, ma
     late.page.goto(link)
     late.shows("the sign-in link was used already")
     late.check("sign-in")
-    console.press("Sign out")
+    token = console.page.evaluate("JSON.parse(localStorage['sandward.session']).token")
+    with master.client(token) as copied:
+        copied.list_sandboxes()
+        with console.page.expect_response("**/sessions:end"):
+            console.press("Sign out")
+        with refused(UnauthenticatedError, "TOKEN_EXPIRED"):
+            copied.list_sandboxes()
     console.page.reload()
     console.shows("Sign in to Sandward")
 

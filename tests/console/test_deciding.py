@@ -143,6 +143,9 @@ def test_a_task_is_discussed_handed_back_resolved_and_failed(console, client, ch
     console.link("Back to the task").click()
     console.press("Resolve")
     console.shows("Write your answer first")
+    page.evaluate("scrollTo(0, 0)")
+    console.button("Sign out").click(trial=True)  # The error covers nothing.
+    console.check("error")
     page.get_by_label("Your answer").fill("Refunded.")
     console.press("Resolve")
     console.shows("completed")

@@ -1,10 +1,13 @@
 """What the API has for the console."""
 
+import asyncio
+from urllib.parse import urlencode
+
 import pytest
 
 from master_service.domain.activity import INTERVALS
+from master_service.domain.identity import StoredSession
 from master_service.domain.roles import Role
-from master_service.domain.tokens import TokenMint
 from master_service.repository.activity import SqlActivityStore
 from master_service.repository.database import Database
 from master_service.repository.keys import SqlKeyStore
@@ -26,42 +29,62 @@ async def database(database_url, scratch):
     opened.close()
 
 
+async def reason(attempt):
+    with pytest.raises(Refusal) as refusal:
+        await attempt
+    return refusal.value.reason
+
+
 async def test_a_session_and_a_code_end_in_time_and_with_their_key(database):
     now = 1000.0
-    keys = Authenticator(SqlKeyStore(database), ["default"], TokenMint("k" * 32), lambda: now)
+    keys = Authenticator(SqlKeyStore(database), ["default"], lambda: now)
     await keys.install_first("secret")
     sessions = Sessions(keys)
 
-    async def reason(attempt):
-        with pytest.raises(Refusal) as refusal:
-            await attempt
-        return refusal.value.reason
-
-    replaced, _ = await sessions.create_code("secret")
-    code, _ = await sessions.create_code("secret")
-    assert await reason(sessions.redeem(replaced)) == Reason.TOKEN_INVALID
+    code = (await sessions.create_code("secret")).token
+    assert await reason(keys.authenticate(code)) == Reason.TOKEN_INVALID
     session = await sessions.redeem(code)
     assert Role.ADMIN in (await keys.authenticate(session.token)).roles
-    prolonged = session.token.replace(f"_{session.expire_time}_", f"_{session.expire_time + 1}_")
     for attempt in (
         sessions.redeem(code),
         sessions.create(session.token),
         sessions.create_code(session.token),
         sessions.create("service:secret"),
-        keys.authenticate(prolonged),
+        sessions.redeem(session.token),
     ):
         assert await reason(attempt) == Reason.TOKEN_INVALID
 
-    code, _ = await sessions.create_code("secret")
+    code = (await sessions.create_code("secret")).token
     now += 300
     assert await reason(sessions.redeem(code)) == Reason.TOKEN_EXPIRED
     now += 12 * 3600 - 300
     assert await reason(keys.authenticate(session.token)) == Reason.TOKEN_EXPIRED
 
-    session, (code, _) = await sessions.create("secret"), await sessions.create_code("secret")
+    session, code = await sessions.create("secret"), (await sessions.create_code("secret")).token
     await keys.install_first("another")
     assert await reason(keys.authenticate(session.token)) == Reason.TOKEN_REVOKED
     assert await reason(sessions.redeem(code)) == Reason.TOKEN_REVOKED
+
+
+async def test_replicas_share_codes_and_sessions_and_signing_out_ends_only_one(database):
+    first, second = (Sessions(Authenticator(SqlKeyStore(database), ["default"], lambda: 0)) for _ in "12")
+    await first.authenticator.install_first("secret")
+    code, other = (await first.create_code("secret")).token, await first.create("secret")
+    racing = await asyncio.gather(second.redeem(code), second.redeem(code), return_exceptions=True)
+    [session] = [each for each in racing if not isinstance(each, Refusal)]
+
+    await first.end(session.token)
+    assert await reason(second.authenticator.authenticate(session.token)) == Reason.TOKEN_EXPIRED
+    assert await reason(first.end("secret")) == Reason.TOKEN_INVALID
+    for token in ("secret", other.token):
+        assert (await second.authenticator.authenticate(token)).first
+
+
+async def test_a_key_keeps_only_its_newest_sessions(database):
+    store, owners = SqlKeyStore(database), {"a1": "a", "b1": "b", "a2": "a", "a3": "a"}
+    for name, key_id in owners.items():
+        await store.add_session(StoredSession(name, key_id, 0), most=2)
+    assert [name for name in owners if await store.session(name)] == ["b1", "a2", "a3"]
 
 
 async def test_activity_counts_what_was_open_in_each_interval(database):
@@ -133,3 +156,14 @@ def test_only_the_consoles_own_files_are_served(master):
         assert site.refusal("GET", path)[:2] == (404, "ROUTE_NOT_FOUND")
     asked = site.open("OPTIONS", "/api/v1/keys", origin="https://example.com")
     assert asked.getheader("access-control-allow-origin") is None
+
+
+def test_tasks_are_listed_from_either_end(api, client, chat):
+    ids = [client.submit_task("work", chat_id=chat).task_id for _ in range(5)]
+    for newest_first, expected in (("false", ids), ("true", ids[::-1])):
+        query, listed = {"chatId": chat, "pageSize": 2, "newestFirst": newest_first, "pageToken": ""}, []
+        for _ in range(3):
+            page = api("GET", f"/tasks?{urlencode(query)}")[1]
+            listed += [each["taskId"] for each in page["tasks"]]
+            query["pageToken"] = page["nextPageToken"]
+        assert (listed, query["pageToken"]) == (expected, "")

@@ -266,6 +266,7 @@ def test_a_viewer_can_call_every_method_that_reads_and_no_other(master, client, 
     assert allowed == reading - {"ListKeys", "ExportImage"} | {"CreateKeylessLease", "VerifyAuditLog"} | {
         "CreateSession",
         "CreateSignInCode",
+        "EndSession",
         "RedeemSignInCode",
     }
     with master.client(token) as viewer:

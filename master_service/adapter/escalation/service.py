@@ -61,6 +61,7 @@ class EscalationServicer:
             _optional("chat_id", request.chat_id),
             after=after,
             size=size + 1,
+            newest_first=request.newest_first,
         )
         response, page_bytes = pb.ListTasksResponse(cursor=str(number)), 0
         for position, task in found:

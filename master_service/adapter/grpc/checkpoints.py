@@ -71,7 +71,8 @@ class CheckpointServicer:
         caller, chat_id = await self.callers.of(context, Permission.WORK), fields.chat_id(request.chat_id)
         to = fields.checkpoint("to", request.to, required=False)
         request_id = fields.request_id(request.request_id)
-        before, after = await self.checkpoints.undo(caller, chat_id, to, request_id)
+        requester = fields.requester(request.requester)
+        before, after = await self.checkpoints.undo(caller, chat_id, to, request_id, requester)
         return pb.UndoResponse(before=_message(before), after=_message(after))
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from google.protobuf.empty_pb2 import Empty
+
 from master_service.adapter.grpc.messages import key_message, timestamp
 from master_service.usecase.sessions import Session, Sessions
 from sandward.master.v1 import session_pb2 as pb
@@ -16,11 +18,15 @@ class SessionServicer:
         return _message(await self.sessions.create(bearer_token(context)))
 
     async def CreateSignInCode(self, request: pb.CreateSignInCodeRequest, context: Context) -> pb.SignInCode:
-        code, expire_time = await self.sessions.create_code(bearer_token(context))
-        return pb.SignInCode(code=code, expire_time=timestamp(expire_time))
+        code = await self.sessions.create_code(bearer_token(context))
+        return pb.SignInCode(code=code.token, expire_time=timestamp(code.expire_time))
 
     async def RedeemSignInCode(self, request: pb.RedeemSignInCodeRequest, context: Context) -> pb.Session:
         return _message(await self.sessions.redeem(request.sign_in_code))
+
+    async def EndSession(self, request: pb.EndSessionRequest, context: Context) -> Empty:
+        await self.sessions.end(bearer_token(context))
+        return Empty()
 
 
 def _message(session: Session) -> pb.Session:

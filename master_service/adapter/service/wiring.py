@@ -139,7 +139,7 @@ async def running_service(
         installation, mint = await reserve.insist(database.open), TokenMint(secrets.signing_key)
         # Before the first key is installed, which would revoke the one that the other masters have.
         replicas = Alone() if only_escalation else await _join(database, config, mint, stack)
-        authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), mint, time.time)
+        authenticator = Authenticator(SqlKeyStore(database), config.domain_tenants(), time.time)
         await reserve.insist(lambda: authenticator.install_first(secrets.api_token))
         # Closed in a thread: its last export reads the gauges, on this loop.
         exporting = contextlib.ExitStack()

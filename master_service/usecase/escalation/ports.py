@@ -86,7 +86,14 @@ class TaskStore(Protocol):
     async def get(self, task_id: str) -> Task | None: ...
 
     async def page(
-        self, tenant: str, states: Collection[TaskState], chat_id: str, *, after: int, size: int
+        self,
+        tenant: str,
+        states: Collection[TaskState],
+        chat_id: str,
+        *,
+        after: int,
+        size: int,
+        newest_first: bool = False,
     ) -> tuple[list[tuple[int, Task]], int]:
         """Tasks with their positions, and the number of the latest transition that they reflect."""
 

@@ -80,7 +80,7 @@ class History(Protocol):
         """Through its agent. With a remote store, a pod's is there when this returns."""
 
     async def undo(
-        self, site: CheckpointSite, to: str, request_id: str, requester: str
+        self, site: CheckpointSite, to: str, request_id: str, key_name: str, lease_id: str
     ) -> tuple["Record", "Record"]:
         """Through its agent. Gives the checkpoints from before and after."""
 

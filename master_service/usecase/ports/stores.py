@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from master_service.domain.activity import Interval
 from master_service.domain.artifacts import Artifact
 from master_service.domain.chats import Chat, Erasure
-from master_service.domain.identity import Key
+from master_service.domain.identity import Key, StoredSession
 from master_service.domain.quotas import Quotas
 from master_service.domain.sandbox import KeptFiles, Sandbox, Spare
 from master_service.domain.tickets import AuditEntry, Cursor, Ticket
@@ -171,6 +171,14 @@ class KeyStore(Protocol):
     async def revoked_among(self, key_ids: set[str]) -> set[str]: ...
 
     async def page(self, tenant: str, *, revoked: bool, after: int, size: int) -> tuple[list[Key], int]: ...
+
+    async def add_session(self, session: StoredSession, most: int) -> None:
+        """Its key keeps only the newest `most`."""
+
+    async def session(self, token_hash: str) -> StoredSession | None: ...
+
+    async def end_session(self, token_hash: str) -> StoredSession | None:
+        """Gives it to one caller only."""
 
 
 class ActivityStore(Protocol):

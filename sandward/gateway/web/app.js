@@ -1,5 +1,6 @@
 // The frame around every view, and which view a URL names.
 
+import { post } from "./api.js";
 import { h, onRedraw, patch, redraw } from "./dom.js";
 import { word } from "./format.js";
 import { may, onSessionChange, rename, session, signOut } from "./session.js";
@@ -108,9 +109,19 @@ function sidebar({ key, person }) {
       ),
       button(`Theme: ${theme()}`, () => localStorage.setItem("sandward.theme", nextTheme), { class: "quiet" }),
       button("Name…", () => askName(person), { class: "quiet" }),
-      button("Sign out", () => signOut(), { class: "quiet" }),
+      button("Sign out", endSession, { class: "quiet" }),
     ),
   );
+}
+
+/** The browser forgets it at once, whether or not the master can be told. */
+async function endSession() {
+  const ending = post("sessions:end", {}, { token: session.current?.token });
+  signOut();
+  await ending.catch((error) => {
+    if (error.status === "UNAUTHENTICATED") return;
+    say("This browser forgot its session, but the master could not end it. It ends within twelve hours.", true);
+  });
 }
 
 function draw() {

@@ -638,22 +638,26 @@ class RestoreCheckpointRequest(_message.Message):
 
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
-    REQUESTER_FIELD_NUMBER: _builtins.int
+    KEY_NAME_FIELD_NUMBER: _builtins.int
+    LEASE_ID_FIELD_NUMBER: _builtins.int
     checkpoint: _builtins.str
     """An id or a name. Empty: undo the last action that changed files."""
     request_id: _builtins.str
-    requester: _builtins.str
+    key_name: _builtins.str
     """The name of the key that asked."""
+    lease_id: _builtins.str
+    """The lease that names the person who asked, if anyone is named. A repeat may have another."""
     def __init__(
         self,
         *,
         checkpoint: _builtins.str = ...,
         request_id: _builtins.str = ...,
-        requester: _builtins.str = ...,
+        key_name: _builtins.str = ...,
+        lease_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "request_id", b"request_id", "requester", b"requester"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "key_name", b"key_name", "lease_id", b"lease_id", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,7 +29,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from sandward.escalation.v1 import task_pb2 as sandward_dot_escalation_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'sandward/escalation/v1/escalation.proto\x12\x16sandward.escalation.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a!sandward/escalation/v1/task.proto\"\xec\x01\n\x11SubmitTaskRequest\x12%\n\x05input\x18\x01 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x03 \x01(\t\x12\x0f\n\x07profile\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12\x14\n\x0cmax_attempts\x18\x06 \x01(\x05\x12\x30\n\rhuman_timeout\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\x11\n\trequester\x18\t \x01(\t\"!\n\x0eGetTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\"~\n\x10ListTasksRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x32\n\x06states\x18\x03 \x03(\x0e\x32\".sandward.escalation.v1.Task.State\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\"i\n\x11ListTasksResponse\x12+\n\x05tasks\x18\x01 \x03(\x0b\x32\x1c.sandward.escalation.v1.Task\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"C\n\x11WatchTasksRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\r\n\x05steps\x18\x03 \x01(\x08\"W\n\tTaskEvent\x12\x0e\n\x06status\x18\x01 \x01(\t\x12*\n\x04task\x18\x02 \x01(\x0b\x32\x1c.sandward.escalation.v1.Task\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"o\n\x12\x41\x64\x64\x46ollowUpRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x66ile_ids\x18\x04 \x03(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\"o\n\x12ReplyToTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x66ile_ids\x18\x04 \x03(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\"\x86\x01\n\x13HandBackTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x13\n\x0binstruction\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x66ile_ids\x18\x04 \x03(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\x12\r\n\x05\x61gent\x18\x06 \x01(\t\"D\n\x15UploadTaskFileRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"7\n\x13ReadTaskFileRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x66ile_id\x18\x02 \x01(\t\"$\n\x14ReadTaskFileResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"L\n\x10\x43laimTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\ttake_over\x18\x02 \x01(\x08\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\";\n\x12ReleaseTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x02 \x01(\t\"d\n\x12ResolveTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\'\n\x06result\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\"H\n\x0f\x46\x61ilTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\"4\n\x11\x43\x61ncelTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"%\n\x12RecoverTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\";\n\x11\x44\x65leteTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\x32\xc0\x10\n\x11\x45scalationService\x12o\n\nSubmitTask\x12).sandward.escalation.v1.SubmitTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"\x18\x82\xd3\xe4\x93\x02\x12\"\r/api/v1/tasks:\x01*\x12p\n\x07GetTask\x12&.sandward.escalation.v1.GetTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/api/v1/tasks/{task_id}\x12w\n\tListTasks\x12(.sandward.escalation.v1.ListTasksRequest\x1a).sandward.escalation.v1.ListTasksResponse\"\x15\x82\xd3\xe4\x93\x02\x0f\x12\r/api/v1/tasks\x12y\n\nWatchTasks\x12).sandward.escalation.v1.WatchTasksRequest\x1a!.sandward.escalation.v1.TaskEvent\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/api/v1/tasks:watch0\x01\x12\x87\x01\n\x0b\x41\x64\x64\x46ollowUp\x12*.sandward.escalation.v1.AddFollowUpRequest\x1a\x1c.sandward.escalation.v1.Task\".\x82\xd3\xe4\x93\x02(\"#/api/v1/tasks/{task_id}:addFollowUp:\x01*\x12\x81\x01\n\x0bReplyToTask\x12*.sandward.escalation.v1.ReplyToTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"(\x82\xd3\xe4\x93\x02\"\"\x1d/api/v1/tasks/{task_id}:reply:\x01*\x12\x86\x01\n\x0cHandBackTask\x12+.sandward.escalation.v1.HandBackTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"+\x82\xd3\xe4\x93\x02%\" /api/v1/tasks/{task_id}:handBack:\x01*\x12\x90\x01\n\x0eUploadTaskFile\x12-.sandward.escalation.v1.UploadTaskFileRequest\x1a .sandward.escalation.v1.TaskFile\"+\x82\xd3\xe4\x93\x02%\"\x1d/api/v1/tasks/{task_id}/files:\x04\x64\x61ta(\x01\x12\xa7\x01\n\x0cReadTaskFile\x12+.sandward.escalation.v1.ReadTaskFileRequest\x1a,.sandward.escalation.v1.ReadTaskFileResponse\":\x82\xd3\xe4\x93\x02\x34\x12,/api/v1/tasks/{task_id}/files/{file_id}:readb\x04\x64\x61ta0\x01\x12}\n\tClaimTask\x12(.sandward.escalation.v1.ClaimTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"(\x82\xd3\xe4\x93\x02\"\"\x1d/api/v1/tasks/{task_id}:claim:\x01*\x12\x83\x01\n\x0bReleaseTask\x12*.sandward.escalation.v1.ReleaseTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"*\x82\xd3\xe4\x93\x02$\"\x1f/api/v1/tasks/{task_id}:release:\x01*\x12\x83\x01\n\x0bResolveTask\x12*.sandward.escalation.v1.ResolveTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"*\x82\xd3\xe4\x93\x02$\"\x1f/api/v1/tasks/{task_id}:resolve:\x01*\x12z\n\x08\x46\x61ilTask\x12\'.sandward.escalation.v1.FailTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"\'\x82\xd3\xe4\x93\x02!\"\x1c/api/v1/tasks/{task_id}:fail:\x01*\x12\x80\x01\n\nCancelTask\x12).sandward.escalation.v1.CancelTaskRequest\x1a\x1c.sandward.escalation.v1.Task\")\x82\xd3\xe4\x93\x02#\"\x1e/api/v1/tasks/{task_id}:cancel:\x01*\x12\x83\x01\n\x0bRecoverTask\x12*.sandward.escalation.v1.RecoverTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"*\x82\xd3\xe4\x93\x02$\"\x1f/api/v1/tasks/{task_id}:recover:\x01*\x12p\n\nDeleteTask\x12).sandward.escalation.v1.DeleteTaskRequest\x1a\x16.google.protobuf.Empty\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/api/v1/tasks/{task_id}b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'sandward/escalation/v1/escalation.proto\x12\x16sandward.escalation.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a!sandward/escalation/v1/task.proto\"\xec\x01\n\x11SubmitTaskRequest\x12%\n\x05input\x18\x01 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x03 \x01(\t\x12\x0f\n\x07profile\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12\x14\n\x0cmax_attempts\x18\x06 \x01(\x05\x12\x30\n\rhuman_timeout\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\x11\n\trequester\x18\t \x01(\t\"!\n\x0eGetTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\"\x94\x01\n\x10ListTasksRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x32\n\x06states\x18\x03 \x03(\x0e\x32\".sandward.escalation.v1.Task.State\x12\x0f\n\x07\x63hat_id\x18\x04 \x01(\t\x12\x14\n\x0cnewest_first\x18\x05 \x01(\x08\"i\n\x11ListTasksResponse\x12+\n\x05tasks\x18\x01 \x03(\x0b\x32\x1c.sandward.escalation.v1.Task\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"C\n\x11WatchTasksRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\r\n\x05steps\x18\x03 \x01(\x08\"W\n\tTaskEvent\x12\x0e\n\x06status\x18\x01 \x01(\t\x12*\n\x04task\x18\x02 \x01(\x0b\x32\x1c.sandward.escalation.v1.Task\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"o\n\x12\x41\x64\x64\x46ollowUpRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x66ile_ids\x18\x04 \x03(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\"o\n\x12ReplyToTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x66ile_ids\x18\x04 \x03(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\"\x86\x01\n\x13HandBackTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x13\n\x0binstruction\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x66ile_ids\x18\x04 \x03(\t\x12\x14\n\x0con_behalf_of\x18\x05 \x01(\t\x12\r\n\x05\x61gent\x18\x06 \x01(\t\"D\n\x15UploadTaskFileRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"7\n\x13ReadTaskFileRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x66ile_id\x18\x02 \x01(\t\"$\n\x14ReadTaskFileResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"L\n\x10\x43laimTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\ttake_over\x18\x02 \x01(\x08\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\";\n\x12ReleaseTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x02 \x01(\t\"d\n\x12ResolveTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\'\n\x06result\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\"H\n\x0f\x46\x61ilTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x0con_behalf_of\x18\x03 \x01(\t\"4\n\x11\x43\x61ncelTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"%\n\x12RecoverTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\";\n\x11\x44\x65leteTaskRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x15\n\rallow_missing\x18\x02 \x01(\x08\x32\xc0\x10\n\x11\x45scalationService\x12o\n\nSubmitTask\x12).sandward.escalation.v1.SubmitTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"\x18\x82\xd3\xe4\x93\x02\x12\"\r/api/v1/tasks:\x01*\x12p\n\x07GetTask\x12&.sandward.escalation.v1.GetTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/api/v1/tasks/{task_id}\x12w\n\tListTasks\x12(.sandward.escalation.v1.ListTasksRequest\x1a).sandward.escalation.v1.ListTasksResponse\"\x15\x82\xd3\xe4\x93\x02\x0f\x12\r/api/v1/tasks\x12y\n\nWatchTasks\x12).sandward.escalation.v1.WatchTasksRequest\x1a!.sandward.escalation.v1.TaskEvent\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/api/v1/tasks:watch0\x01\x12\x87\x01\n\x0b\x41\x64\x64\x46ollowUp\x12*.sandward.escalation.v1.AddFollowUpRequest\x1a\x1c.sandward.escalation.v1.Task\".\x82\xd3\xe4\x93\x02(\"#/api/v1/tasks/{task_id}:addFollowUp:\x01*\x12\x81\x01\n\x0bReplyToTask\x12*.sandward.escalation.v1.ReplyToTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"(\x82\xd3\xe4\x93\x02\"\"\x1d/api/v1/tasks/{task_id}:reply:\x01*\x12\x86\x01\n\x0cHandBackTask\x12+.sandward.escalation.v1.HandBackTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"+\x82\xd3\xe4\x93\x02%\" /api/v1/tasks/{task_id}:handBack:\x01*\x12\x90\x01\n\x0eUploadTaskFile\x12-.sandward.escalation.v1.UploadTaskFileRequest\x1a .sandward.escalation.v1.TaskFile\"+\x82\xd3\xe4\x93\x02%\"\x1d/api/v1/tasks/{task_id}/files:\x04\x64\x61ta(\x01\x12\xa7\x01\n\x0cReadTaskFile\x12+.sandward.escalation.v1.ReadTaskFileRequest\x1a,.sandward.escalation.v1.ReadTaskFileResponse\":\x82\xd3\xe4\x93\x02\x34\x12,/api/v1/tasks/{task_id}/files/{file_id}:readb\x04\x64\x61ta0\x01\x12}\n\tClaimTask\x12(.sandward.escalation.v1.ClaimTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"(\x82\xd3\xe4\x93\x02\"\"\x1d/api/v1/tasks/{task_id}:claim:\x01*\x12\x83\x01\n\x0bReleaseTask\x12*.sandward.escalation.v1.ReleaseTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"*\x82\xd3\xe4\x93\x02$\"\x1f/api/v1/tasks/{task_id}:release:\x01*\x12\x83\x01\n\x0bResolveTask\x12*.sandward.escalation.v1.ResolveTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"*\x82\xd3\xe4\x93\x02$\"\x1f/api/v1/tasks/{task_id}:resolve:\x01*\x12z\n\x08\x46\x61ilTask\x12\'.sandward.escalation.v1.FailTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"\'\x82\xd3\xe4\x93\x02!\"\x1c/api/v1/tasks/{task_id}:fail:\x01*\x12\x80\x01\n\nCancelTask\x12).sandward.escalation.v1.CancelTaskRequest\x1a\x1c.sandward.escalation.v1.Task\")\x82\xd3\xe4\x93\x02#\"\x1e/api/v1/tasks/{task_id}:cancel:\x01*\x12\x83\x01\n\x0bRecoverTask\x12*.sandward.escalation.v1.RecoverTaskRequest\x1a\x1c.sandward.escalation.v1.Task\"*\x82\xd3\xe4\x93\x02$\"\x1f/api/v1/tasks/{task_id}:recover:\x01*\x12p\n\nDeleteTask\x12).sandward.escalation.v1.DeleteTaskRequest\x1a\x16.google.protobuf.Empty\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/api/v1/tasks/{task_id}b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -72,40 +72,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUBMITTASKREQUEST']._serialized_end=460
   _globals['_GETTASKREQUEST']._serialized_start=462
   _globals['_GETTASKREQUEST']._serialized_end=495
-  _globals['_LISTTASKSREQUEST']._serialized_start=497
-  _globals['_LISTTASKSREQUEST']._serialized_end=623
-  _globals['_LISTTASKSRESPONSE']._serialized_start=625
-  _globals['_LISTTASKSRESPONSE']._serialized_end=730
-  _globals['_WATCHTASKSREQUEST']._serialized_start=732
-  _globals['_WATCHTASKSREQUEST']._serialized_end=799
-  _globals['_TASKEVENT']._serialized_start=801
-  _globals['_TASKEVENT']._serialized_end=888
-  _globals['_ADDFOLLOWUPREQUEST']._serialized_start=890
-  _globals['_ADDFOLLOWUPREQUEST']._serialized_end=1001
-  _globals['_REPLYTOTASKREQUEST']._serialized_start=1003
-  _globals['_REPLYTOTASKREQUEST']._serialized_end=1114
-  _globals['_HANDBACKTASKREQUEST']._serialized_start=1117
-  _globals['_HANDBACKTASKREQUEST']._serialized_end=1251
-  _globals['_UPLOADTASKFILEREQUEST']._serialized_start=1253
-  _globals['_UPLOADTASKFILEREQUEST']._serialized_end=1321
-  _globals['_READTASKFILEREQUEST']._serialized_start=1323
-  _globals['_READTASKFILEREQUEST']._serialized_end=1378
-  _globals['_READTASKFILERESPONSE']._serialized_start=1380
-  _globals['_READTASKFILERESPONSE']._serialized_end=1416
-  _globals['_CLAIMTASKREQUEST']._serialized_start=1418
-  _globals['_CLAIMTASKREQUEST']._serialized_end=1494
-  _globals['_RELEASETASKREQUEST']._serialized_start=1496
-  _globals['_RELEASETASKREQUEST']._serialized_end=1555
-  _globals['_RESOLVETASKREQUEST']._serialized_start=1557
-  _globals['_RESOLVETASKREQUEST']._serialized_end=1657
-  _globals['_FAILTASKREQUEST']._serialized_start=1659
-  _globals['_FAILTASKREQUEST']._serialized_end=1731
-  _globals['_CANCELTASKREQUEST']._serialized_start=1733
-  _globals['_CANCELTASKREQUEST']._serialized_end=1785
-  _globals['_RECOVERTASKREQUEST']._serialized_start=1787
-  _globals['_RECOVERTASKREQUEST']._serialized_end=1824
-  _globals['_DELETETASKREQUEST']._serialized_start=1826
-  _globals['_DELETETASKREQUEST']._serialized_end=1885
-  _globals['_ESCALATIONSERVICE']._serialized_start=1888
-  _globals['_ESCALATIONSERVICE']._serialized_end=4000
+  _globals['_LISTTASKSREQUEST']._serialized_start=498
+  _globals['_LISTTASKSREQUEST']._serialized_end=646
+  _globals['_LISTTASKSRESPONSE']._serialized_start=648
+  _globals['_LISTTASKSRESPONSE']._serialized_end=753
+  _globals['_WATCHTASKSREQUEST']._serialized_start=755
+  _globals['_WATCHTASKSREQUEST']._serialized_end=822
+  _globals['_TASKEVENT']._serialized_start=824
+  _globals['_TASKEVENT']._serialized_end=911
+  _globals['_ADDFOLLOWUPREQUEST']._serialized_start=913
+  _globals['_ADDFOLLOWUPREQUEST']._serialized_end=1024
+  _globals['_REPLYTOTASKREQUEST']._serialized_start=1026
+  _globals['_REPLYTOTASKREQUEST']._serialized_end=1137
+  _globals['_HANDBACKTASKREQUEST']._serialized_start=1140
+  _globals['_HANDBACKTASKREQUEST']._serialized_end=1274
+  _globals['_UPLOADTASKFILEREQUEST']._serialized_start=1276
+  _globals['_UPLOADTASKFILEREQUEST']._serialized_end=1344
+  _globals['_READTASKFILEREQUEST']._serialized_start=1346
+  _globals['_READTASKFILEREQUEST']._serialized_end=1401
+  _globals['_READTASKFILERESPONSE']._serialized_start=1403
+  _globals['_READTASKFILERESPONSE']._serialized_end=1439
+  _globals['_CLAIMTASKREQUEST']._serialized_start=1441
+  _globals['_CLAIMTASKREQUEST']._serialized_end=1517
+  _globals['_RELEASETASKREQUEST']._serialized_start=1519
+  _globals['_RELEASETASKREQUEST']._serialized_end=1578
+  _globals['_RESOLVETASKREQUEST']._serialized_start=1580
+  _globals['_RESOLVETASKREQUEST']._serialized_end=1680
+  _globals['_FAILTASKREQUEST']._serialized_start=1682
+  _globals['_FAILTASKREQUEST']._serialized_end=1754
+  _globals['_CANCELTASKREQUEST']._serialized_start=1756
+  _globals['_CANCELTASKREQUEST']._serialized_end=1808
+  _globals['_RECOVERTASKREQUEST']._serialized_start=1810
+  _globals['_RECOVERTASKREQUEST']._serialized_end=1847
+  _globals['_DELETETASKREQUEST']._serialized_start=1849
+  _globals['_DELETETASKREQUEST']._serialized_end=1908
+  _globals['_ESCALATIONSERVICE']._serialized_start=1911
+  _globals['_ESCALATIONSERVICE']._serialized_end=4023
 # @@protoc_insertion_point(module_scope)

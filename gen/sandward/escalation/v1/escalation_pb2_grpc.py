@@ -141,7 +141,7 @@ class EscalationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListTasks(self, request, context):
-        """Lists tasks, oldest first. Changes nothing.
+        """Lists tasks, oldest first unless newest_first is set. Changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

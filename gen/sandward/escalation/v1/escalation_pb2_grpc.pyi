@@ -44,7 +44,7 @@ class EscalationServiceStub:
     GetTask: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.GetTaskRequest, _task_pb2.Task]
     """Changes nothing."""
     ListTasks: _grpc.UnaryUnaryMultiCallable[_escalation_pb2.ListTasksRequest, _escalation_pb2.ListTasksResponse]
-    """Lists tasks, oldest first. Changes nothing."""
+    """Lists tasks, oldest first unless newest_first is set. Changes nothing."""
     WatchTasks: _grpc.UnaryStreamMultiCallable[_escalation_pb2.WatchTasksRequest, _escalation_pb2.TaskEvent]
     """Streams every transition after a cursor, in order. Changes nothing. OUT_OF_RANGE, with the reason
     CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: list the tasks, and
@@ -113,7 +113,7 @@ class EscalationServiceAsyncStub(EscalationServiceStub):
     GetTask: _aio.UnaryUnaryMultiCallable[_escalation_pb2.GetTaskRequest, _task_pb2.Task]  # type: ignore[assignment]
     """Changes nothing."""
     ListTasks: _aio.UnaryUnaryMultiCallable[_escalation_pb2.ListTasksRequest, _escalation_pb2.ListTasksResponse]  # type: ignore[assignment]
-    """Lists tasks, oldest first. Changes nothing."""
+    """Lists tasks, oldest first unless newest_first is set. Changes nothing."""
     WatchTasks: _aio.UnaryStreamMultiCallable[_escalation_pb2.WatchTasksRequest, _escalation_pb2.TaskEvent]  # type: ignore[assignment]
     """Streams every transition after a cursor, in order. Changes nothing. OUT_OF_RANGE, with the reason
     CURSOR_PAST_HEAD, for a cursor that the database has not reached, as after a restore: list the tasks, and
@@ -197,7 +197,7 @@ class EscalationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _escalation_pb2.ListTasksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_escalation_pb2.ListTasksResponse, _abc.Awaitable[_escalation_pb2.ListTasksResponse]]:
-        """Lists tasks, oldest first. Changes nothing."""
+        """Lists tasks, oldest first unless newest_first is set. Changes nothing."""
 
     @_abc_1.abstractmethod
     def WatchTasks(

@@ -292,21 +292,25 @@ class UndoRequest(_message.Message):
     CHAT_ID_FIELD_NUMBER: _builtins.int
     TO_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REQUESTER_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     to: _builtins.str
     """The checkpoint to restore whole. Default: revert only the last action that changed files."""
     request_id: _builtins.str
     """Up to 128 bytes."""
+    requester: _builtins.str
+    """The person who asks, as in CreateSandbox."""
     def __init__(
         self,
         *,
         chat_id: _builtins.str = ...,
         to: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        requester: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "request_id", b"request_id", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_id", b"chat_id", "request_id", b"request_id", "requester", b"requester", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,11 +23,12 @@ _sym_db = _symbol_database.Default()
 
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
+from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from sandward.master.v1 import key_pb2 as sandward_dot_master_dot_v1_dot_key__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sandward/master/v1/session.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csandward/master/v1/key.proto\"o\n\x07Session\x12\r\n\x05token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x03key\x18\x03 \x01(\x0b\x32\x17.sandward.master.v1.Key\"K\n\nSignInCode\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14\x43reateSessionRequest\"\x19\n\x17\x43reateSignInCodeRequest\"/\n\x17RedeemSignInCodeRequest\x12\x14\n\x0csign_in_code\x18\x01 \x01(\t2\x8c\x03\n\x0eSessionService\x12s\n\rCreateSession\x12(.sandward.master.v1.CreateSessionRequest\x1a\x1b.sandward.master.v1.Session\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/api/v1/sessions:\x01*\x12\x7f\n\x10\x43reateSignInCode\x12+.sandward.master.v1.CreateSignInCodeRequest\x1a\x1e.sandward.master.v1.SignInCode\"\x1e\x82\xd3\xe4\x93\x02\x18\"\x13/api/v1/signInCodes:\x01*\x12\x83\x01\n\x10RedeemSignInCode\x12+.sandward.master.v1.RedeemSignInCodeRequest\x1a\x1b.sandward.master.v1.Session\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/api/v1/signInCodes:redeem:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sandward/master/v1/session.proto\x12\x12sandward.master.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csandward/master/v1/key.proto\"o\n\x07Session\x12\r\n\x05token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x03key\x18\x03 \x01(\x0b\x32\x17.sandward.master.v1.Key\"K\n\nSignInCode\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14\x43reateSessionRequest\"\x19\n\x17\x43reateSignInCodeRequest\"/\n\x17RedeemSignInCodeRequest\x12\x14\n\x0csign_in_code\x18\x01 \x01(\t\"\x13\n\x11\x45ndSessionRequest2\xfa\x03\n\x0eSessionService\x12s\n\rCreateSession\x12(.sandward.master.v1.CreateSessionRequest\x1a\x1b.sandward.master.v1.Session\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/api/v1/sessions:\x01*\x12\x7f\n\x10\x43reateSignInCode\x12+.sandward.master.v1.CreateSignInCodeRequest\x1a\x1e.sandward.master.v1.SignInCode\"\x1e\x82\xd3\xe4\x93\x02\x18\"\x13/api/v1/signInCodes:\x01*\x12\x83\x01\n\x10RedeemSignInCode\x12+.sandward.master.v1.RedeemSignInCodeRequest\x1a\x1b.sandward.master.v1.Session\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/api/v1/signInCodes:redeem:\x01*\x12l\n\nEndSession\x12%.sandward.master.v1.EndSessionRequest\x1a\x16.google.protobuf.Empty\"\x1f\x82\xd3\xe4\x93\x02\x19\"\x14/api/v1/sessions:end:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,16 +41,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SESSIONSERVICE'].methods_by_name['CreateSignInCode']._serialized_options = b'\202\323\344\223\002\030\"\023/api/v1/signInCodes:\001*'
   _globals['_SESSIONSERVICE'].methods_by_name['RedeemSignInCode']._loaded_options = None
   _globals['_SESSIONSERVICE'].methods_by_name['RedeemSignInCode']._serialized_options = b'\202\323\344\223\002\037\"\032/api/v1/signInCodes:redeem:\001*'
-  _globals['_SESSION']._serialized_start=149
-  _globals['_SESSION']._serialized_end=260
-  _globals['_SIGNINCODE']._serialized_start=262
-  _globals['_SIGNINCODE']._serialized_end=337
-  _globals['_CREATESESSIONREQUEST']._serialized_start=339
-  _globals['_CREATESESSIONREQUEST']._serialized_end=361
-  _globals['_CREATESIGNINCODEREQUEST']._serialized_start=363
-  _globals['_CREATESIGNINCODEREQUEST']._serialized_end=388
-  _globals['_REDEEMSIGNINCODEREQUEST']._serialized_start=390
-  _globals['_REDEEMSIGNINCODEREQUEST']._serialized_end=437
-  _globals['_SESSIONSERVICE']._serialized_start=440
-  _globals['_SESSIONSERVICE']._serialized_end=836
+  _globals['_SESSIONSERVICE'].methods_by_name['EndSession']._loaded_options = None
+  _globals['_SESSIONSERVICE'].methods_by_name['EndSession']._serialized_options = b'\202\323\344\223\002\031\"\024/api/v1/sessions:end:\001*'
+  _globals['_SESSION']._serialized_start=178
+  _globals['_SESSION']._serialized_end=289
+  _globals['_SIGNINCODE']._serialized_start=291
+  _globals['_SIGNINCODE']._serialized_end=366
+  _globals['_CREATESESSIONREQUEST']._serialized_start=368
+  _globals['_CREATESESSIONREQUEST']._serialized_end=390
+  _globals['_CREATESIGNINCODEREQUEST']._serialized_start=392
+  _globals['_CREATESIGNINCODEREQUEST']._serialized_end=417
+  _globals['_REDEEMSIGNINCODEREQUEST']._serialized_start=419
+  _globals['_REDEEMSIGNINCODEREQUEST']._serialized_end=466
+  _globals['_ENDSESSIONREQUEST']._serialized_start=468
+  _globals['_ENDSESSIONREQUEST']._serialized_end=487
+  _globals['_SESSIONSERVICE']._serialized_start=490
+  _globals['_SESSIONSERVICE']._serialized_end=996
 # @@protoc_insertion_point(module_scope)

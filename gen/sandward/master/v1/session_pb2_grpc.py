@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from sandward.master.v1 import session_pb2 as sandward_dot_master_dot_v1_dot_session__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -26,8 +27,8 @@ if _version_not_supported:
 
 
 class SessionServiceStub:
-    """Lets a browser act for an API key without keeping that key. Any role may call it, but only with the key's own
-    token: neither a session nor a `service:` token can make another.
+    """Lets a browser act for an API key without keeping that key. Any role may call it. Only a key's own token can
+    make a session or a code: neither a session's nor a `service:` token can. A key keeps its newest 1,000 of them.
     """
 
     def __init__(self, channel):
@@ -51,24 +52,28 @@ class SessionServiceStub:
                 request_serializer=sandward_dot_master_dot_v1_dot_session__pb2.RedeemSignInCodeRequest.SerializeToString,
                 response_deserializer=sandward_dot_master_dot_v1_dot_session__pb2.Session.FromString,
                 _registered_method=True)
+        self.EndSession = channel.unary_unary(
+                '/sandward.master.v1.SessionService/EndSession',
+                request_serializer=sandward_dot_master_dot_v1_dot_session__pb2.EndSessionRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
 
 
 class SessionServiceServicer:
-    """Lets a browser act for an API key without keeping that key. Any role may call it, but only with the key's own
-    token: neither a session nor a `service:` token can make another.
+    """Lets a browser act for an API key without keeping that key. Any role may call it. Only a key's own token can
+    make a session or a code: neither a session's nor a `service:` token can. A key keeps its newest 1,000 of them.
     """
 
     def CreateSession(self, request, context):
-        """Gives a token that does all that the caller's key does, for twelve hours or until that key is revoked. A repeat
-        gives another.
+        """Gives a token that does all that the caller's key does, for twelve hours, or until it is ended or that key is
+        revoked. A repeat gives another.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CreateSignInCode(self, request, context):
-        """Gives a code for RedeemSignInCode, which lasts five minutes, on this replica alone and until it restarts. A
-        repeat gives another, and ends the key's last.
+        """Gives a code for RedeemSignInCode, which lasts five minutes. A repeat gives another.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -77,6 +82,13 @@ class SessionServiceServicer:
     def RedeemSignInCode(self, request, context):
         """As CreateSession, for the key that made the code. It needs no token. UNAUTHENTICATED for a code that is
         unknown, expired or used, as on a repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndSession(self, request, context):
+        """Ends the session whose token the call carries. UNAUTHENTICATED for any other token, as on a repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -100,6 +112,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     request_deserializer=sandward_dot_master_dot_v1_dot_session__pb2.RedeemSignInCodeRequest.FromString,
                     response_serializer=sandward_dot_master_dot_v1_dot_session__pb2.Session.SerializeToString,
             ),
+            'EndSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndSession,
+                    request_deserializer=sandward_dot_master_dot_v1_dot_session__pb2.EndSessionRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'sandward.master.v1.SessionService', rpc_method_handlers)
@@ -109,8 +126,8 @@ def add_SessionServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SessionService:
-    """Lets a browser act for an API key without keeping that key. Any role may call it, but only with the key's own
-    token: neither a session nor a `service:` token can make another.
+    """Lets a browser act for an API key without keeping that key. Any role may call it. Only a key's own token can
+    make a session or a code: neither a session's nor a `service:` token can. A key keeps its newest 1,000 of them.
     """
 
     @staticmethod
@@ -184,6 +201,33 @@ class SessionService:
             '/sandward.master.v1.SessionService/RedeemSignInCode',
             sandward_dot_master_dot_v1_dot_session__pb2.RedeemSignInCodeRequest.SerializeToString,
             sandward_dot_master_dot_v1_dot_session__pb2.Session.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sandward.master.v1.SessionService/EndSession',
+            sandward_dot_master_dot_v1_dot_session__pb2.EndSessionRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
 from sandward.master.v1 import session_pb2 as _session_pb2
 import abc as _abc_1
@@ -27,8 +28,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SessionServiceStub:
-    """Lets a browser act for an API key without keeping that key. Any role may call it, but only with the key's own
-    token: neither a session nor a `service:` token can make another.
+    """Lets a browser act for an API key without keeping that key. Any role may call it. Only a key's own token can
+    make a session or a code: neither a session's nor a `service:` token can. A key keeps its newest 1,000 of them.
     """
 
     @_typing.overload
@@ -36,41 +37,41 @@ class SessionServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> SessionServiceAsyncStub: ...
     CreateSession: _grpc.UnaryUnaryMultiCallable[_session_pb2.CreateSessionRequest, _session_pb2.Session]
-    """Gives a token that does all that the caller's key does, for twelve hours or until that key is revoked. A repeat
-    gives another.
+    """Gives a token that does all that the caller's key does, for twelve hours, or until it is ended or that key is
+    revoked. A repeat gives another.
     """
     CreateSignInCode: _grpc.UnaryUnaryMultiCallable[_session_pb2.CreateSignInCodeRequest, _session_pb2.SignInCode]
-    """Gives a code for RedeemSignInCode, which lasts five minutes, on this replica alone and until it restarts. A
-    repeat gives another, and ends the key's last.
-    """
+    """Gives a code for RedeemSignInCode, which lasts five minutes. A repeat gives another."""
     RedeemSignInCode: _grpc.UnaryUnaryMultiCallable[_session_pb2.RedeemSignInCodeRequest, _session_pb2.Session]
     """As CreateSession, for the key that made the code. It needs no token. UNAUTHENTICATED for a code that is
     unknown, expired or used, as on a repeat.
     """
+    EndSession: _grpc.UnaryUnaryMultiCallable[_session_pb2.EndSessionRequest, _empty_pb2.Empty]
+    """Ends the session whose token the call carries. UNAUTHENTICATED for any other token, as on a repeat."""
 
 @_typing.type_check_only
 class SessionServiceAsyncStub(SessionServiceStub):
-    """Lets a browser act for an API key without keeping that key. Any role may call it, but only with the key's own
-    token: neither a session nor a `service:` token can make another.
+    """Lets a browser act for an API key without keeping that key. Any role may call it. Only a key's own token can
+    make a session or a code: neither a session's nor a `service:` token can. A key keeps its newest 1,000 of them.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateSession: _aio.UnaryUnaryMultiCallable[_session_pb2.CreateSessionRequest, _session_pb2.Session]  # type: ignore[assignment]
-    """Gives a token that does all that the caller's key does, for twelve hours or until that key is revoked. A repeat
-    gives another.
+    """Gives a token that does all that the caller's key does, for twelve hours, or until it is ended or that key is
+    revoked. A repeat gives another.
     """
     CreateSignInCode: _aio.UnaryUnaryMultiCallable[_session_pb2.CreateSignInCodeRequest, _session_pb2.SignInCode]  # type: ignore[assignment]
-    """Gives a code for RedeemSignInCode, which lasts five minutes, on this replica alone and until it restarts. A
-    repeat gives another, and ends the key's last.
-    """
+    """Gives a code for RedeemSignInCode, which lasts five minutes. A repeat gives another."""
     RedeemSignInCode: _aio.UnaryUnaryMultiCallable[_session_pb2.RedeemSignInCodeRequest, _session_pb2.Session]  # type: ignore[assignment]
     """As CreateSession, for the key that made the code. It needs no token. UNAUTHENTICATED for a code that is
     unknown, expired or used, as on a repeat.
     """
+    EndSession: _aio.UnaryUnaryMultiCallable[_session_pb2.EndSessionRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Ends the session whose token the call carries. UNAUTHENTICATED for any other token, as on a repeat."""
 
 class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Lets a browser act for an API key without keeping that key. Any role may call it, but only with the key's own
-    token: neither a session nor a `service:` token can make another.
+    """Lets a browser act for an API key without keeping that key. Any role may call it. Only a key's own token can
+    make a session or a code: neither a session's nor a `service:` token can. A key keeps its newest 1,000 of them.
     """
 
     @_abc_1.abstractmethod
@@ -79,8 +80,8 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _session_pb2.CreateSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_session_pb2.Session, _abc.Awaitable[_session_pb2.Session]]:
-        """Gives a token that does all that the caller's key does, for twelve hours or until that key is revoked. A repeat
-        gives another.
+        """Gives a token that does all that the caller's key does, for twelve hours, or until it is ended or that key is
+        revoked. A repeat gives another.
         """
 
     @_abc_1.abstractmethod
@@ -89,9 +90,7 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _session_pb2.CreateSignInCodeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_session_pb2.SignInCode, _abc.Awaitable[_session_pb2.SignInCode]]:
-        """Gives a code for RedeemSignInCode, which lasts five minutes, on this replica alone and until it restarts. A
-        repeat gives another, and ends the key's last.
-        """
+        """Gives a code for RedeemSignInCode, which lasts five minutes. A repeat gives another."""
 
     @_abc_1.abstractmethod
     def RedeemSignInCode(
@@ -102,5 +101,13 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         """As CreateSession, for the key that made the code. It needs no token. UNAUTHENTICATED for a code that is
         unknown, expired or used, as on a repeat.
         """
+
+    @_abc_1.abstractmethod
+    def EndSession(
+        self,
+        request: _session_pb2.EndSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Ends the session whose token the call carries. UNAUTHENTICATED for any other token, as on a repeat."""
 
 def add_SessionServiceServicer_to_server(servicer: SessionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

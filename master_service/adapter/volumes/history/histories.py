@@ -53,10 +53,12 @@ class Histories:
         return await self._take(site, request)
 
     async def undo(
-        self, site: CheckpointSite, to: str, request_id: str, requester: str
+        self, site: CheckpointSite, to: str, request_id: str, key_name: str, lease_id: str
     ) -> tuple[Record, Record]:
         assert site.agent
-        request = pb.RestoreCheckpointRequest(checkpoint=to, request_id=request_id, requester=requester)
+        request = pb.RestoreCheckpointRequest(
+            checkpoint=to, request_id=request_id, key_name=key_name, lease_id=lease_id
+        )
         answer = await self._agents.ask(*site.agent, "RestoreCheckpoint", request)
         if site.in_pod:
             await self.upload(site)

@@ -30,12 +30,9 @@ const row = (task) => ({
 /** @type {View} */
 export function taskList(signal, state = "human_working") {
   const paged = pager();
+  const query = { states: `STATE_${state.toUpperCase()}`, newestFirst: true };
   /** @type {Live<Schemas["sandward.escalation.v1.ListTasksResponse"]>} */
-  const live = new Live(
-    signal,
-    () => list("tasks", "tasks", { query: { states: `STATE_${state.toUpperCase()}` }, signal }, MAX_LISTED),
-    10,
-  );
+  const live = new Live(signal, () => list("tasks", "tasks", { query, signal }, MAX_LISTED), 10);
   const tabs = [...STATES].map(([name, title]) =>
     h("a", { href: href("tasks", name), "aria-current": name === state ? "page" : undefined }, title),
   );
@@ -44,9 +41,9 @@ export function taskList(signal, state = "human_working") {
     h("nav.tabs", { "aria-label": "States" }, tabs),
     loaded(live, ({ tasks, nextPageToken }) => [
       nextPageToken &&
-        notice("", h("span", {}, `These are the oldest ${tasks.length}. `, code("sandward task list"), " has all.")),
+        notice("", h("span", {}, `These are the newest ${tasks.length}. `, code("sandward task list"), " has all.")),
       tasks.length
-        ? paged(tasks.toReversed(), (shown) =>
+        ? paged(tasks, (shown) =>
             table(["Task", "State", "Asked by", "Chat", "Submitted"], shown.map(row)),
           )
         : empty("No such tasks", "A bot, a service or ", code("sandward task submit"), " brings one."),

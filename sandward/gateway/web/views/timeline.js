@@ -151,7 +151,7 @@ export function timeline(signal, inside, firstOpen) {
       ))
     )
       return;
-    await post(`${workspace}:undo`, { to });
+    await post(`${workspace}:undo`, { to, requester: person() });
     say(to ? "The files were restored." : "The last change was undone.");
     live.refresh();
   }
