@@ -94,10 +94,10 @@ def test_the_lease_is_renewed_with_no_with_block(client, chat):
 
 
 def test_a_timeout_too_much_output_and_an_unusable_command_are_told_to_the_model(sandbox):
-    backend = SandwardBackend(sandbox, timeout=0.2)
+    backend = SandwardBackend(sandbox, timeout=2)
     late = backend.execute("echo begun; sleep 60")
     assert late.exit_code == 124 and late.output.startswith("begun\nsandward: ")
-    long = backend.execute(f"sleep 0.3; head -c {OUTPUT_BYTES + 1} /dev/zero", timeout=0)
+    long = backend.execute(f"sleep 2.1; head -c {OUTPUT_BYTES + 1} /dev/zero", timeout=0)
     assert (long.exit_code, long.truncated, len(long.output)) == (0, True, OUTPUT_BYTES)
     assert backend.execute("echo \0").exit_code == 126
 

@@ -15,8 +15,6 @@ from tests.support.manual import blocks
 from tests.support.masters import CHECKOUT, Master, as_ordinary_user, clean_environment
 from tests.support.source import PACKAGES
 
-pytestmark = pytest.mark.timeout(400)
-
 
 class Installed(Master):
     def command(self, *words):

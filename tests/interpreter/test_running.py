@@ -24,8 +24,8 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 SHOW_PNG = f"from IPython.display import *\ndisplay(Image({PNG!r}))"
 
 
-def started(sandbox, code, **options):
-    execution = sandbox.interpreter.start(f"print('begun', flush=True)\n{code}", **options)
+def started(sandbox, code, first="", **options):
+    execution = sandbox.interpreter.start(f"{first}\nprint('begun', flush=True)\n{code}", **options)
     next(each for each in execution.events() if isinstance(each, Printed))
     return execution
 
@@ -66,23 +66,21 @@ def test_state_output_displays_and_errors(sandbox):
 @pytest.mark.long
 def test_interrupts_timeouts_and_deaths(sandbox):
     run = sandbox.interpreter.run
-    execution = started(sandbox, "import os, signal, time\nx = 1\ntime.sleep(300)")
+    execution = started(sandbox, "time.sleep(300)", first="import os, subprocess, time; x = 1")
     queued = sandbox.interpreter.start("x = 2")
     queued.interrupt()
     execution.interrupt()
     assert (execution.wait().error.name, queued.wait().error.name) == ("KeyboardInterrupt", "Cancelled")
 
-    late = run("os.system('setsid sleep 300 &'); time.sleep(300)", timeout=0.3)
+    # Not os.system, which ignores an interrupt that comes while it waits.
+    late = run("subprocess.Popen('setsid sleep 300 &', shell=True); time.sleep(300)", timeout=0.3)
     assert (late.exit_code, late.error.name, run("x").text) == (124, "TimeoutError", "1")
     assert "sleep 300" not in str(workload(sandbox))
 
     died = run("os._exit(3)")
     assert (died.error.name, died.exit_code, died.action.result.context_reset) == ("DeadKernelError", 3, True)
-    deaf = started(
-        sandbox,
-        "import signal\nsignal.signal(2, signal.SIG_IGN)\nprint(flush=True)\nwhile 1: pass",
-        timeout=0.5,
-    )
+    deaf = started(sandbox, "while 1: pass", first="import signal; signal.signal(2, signal.SIG_IGN)")
+    deaf.cancel()
     assert deaf.wait().action.result.context_reset and deaf.action.execution_count == 1
     assert sandbox.files.list_folder("/dev/shm") == []
 

@@ -131,7 +131,7 @@ def test_the_gate_judges_git_as_ever(inside, shared_master, backend, chat):
     with shared_master(backend, gated=True).client() as gated:
         sandbox = inside(gated)
         assert sandbox.run("git status", yield_after=20).action.verdict.finding.rule.startswith("git")
-        assert sandbox.run("git reset --hard", yield_after=0.1).action.ticket_id
+        assert sandbox.run("git reset --hard").action.ticket_id
         gated.delete(chat)
 
 

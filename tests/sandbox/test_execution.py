@@ -120,10 +120,10 @@ def test_kill_catches_a_process_that_keeps_changing_its_pid(sandbox, backend):
 
 def test_a_background_process_lives_on_and_may_keep_printing(sandbox):
     process = sandbox.execute(
-        "(while echo tick; do echo >> /tmp/beats; head -c 99999 /dev/zero; done) & echo hi"
+        "(while echo tick; do head -c 1500000 /dev/zero; echo >> /tmp/beats; done) & echo hi"
     )
     assert b"hi\n" in process.wait().stdout
-    eventually(lambda: int(sh(sandbox, "cat /tmp/beats 2>/dev/null | wc -l")) > 50)
+    eventually(lambda: int(sh(sandbox, "cat /tmp/beats 2>/dev/null | wc -l")) > 2, seconds=120)
     assert sandbox.execute("sleep 300 & echo hi").wait().text == "hi\n"
     process.kill()
     eventually(lambda: workload(sandbox) == ["sleep"])

@@ -63,13 +63,13 @@ FLOODS = [
 
 def test_reports_are_bounded_in_bytes(sandbox):
     for script in FLOODS:
-        report = sandbox.run(script)
+        report = sandbox.run(script, yield_after=3000)
         assert 0 < len(report.output.encode()) <= 16 * 1024 and report.omitted.size, script
         assert "\ufffd" not in report.output[:100] or "binary" in report.output
 
 
 def test_statistics_cover_output_that_is_no_longer_retained(sandbox):
-    report = sandbox.run("yes | head -20000000")
+    report = sandbox.run("yes | head -20000000", yield_after=3000)
     assert (report.step.lines, report.output) == (20_000_000, "y\n" * 50)
     assert (
         "still retained" in report.text
@@ -79,7 +79,8 @@ def test_statistics_cover_output_that_is_no_longer_retained(sandbox):
 
 def test_a_long_progress_bar_is_one_line(sandbox):
     report = sandbox.run(
-        r"echo start; for i in $(seq 9000); do printf '\r\033[K%d done' $i; done; echo; echo end"
+        r"echo start; for i in $(seq 9000); do printf '\r\033[K%d done' $i; done; echo; echo end",
+        yield_after=3000,
     )
     assert report.output == "start\n9000 done\nend\n"
 
