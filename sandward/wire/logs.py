@@ -13,9 +13,9 @@ from sandward.wire.text import visible_lines
 from sandward.wire.tracing import trace_parent
 
 # Sandward's own tokens, a bearer token, and the password in a URL.
-_SECRET = re.compile(r"\bsw[klcs]_[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=:)[^\s:@/]{1,256}(?=@[\w\[/])")
+_SECRET = re.compile(r"\bsw[klcsi]_[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=:)[^\s:@/]{1,256}(?=@[\w\[/])")
 # Every such secret has one of these, which take far less time to look for.
-_SIGN_OF_A_SECRET = re.compile("sw[klcs]_|Bearer |@")
+_SIGN_OF_A_SECRET = re.compile("sw[klcsi]_|Bearer |@")
 _SECRET_VARIABLE = re.compile("TOKEN|KEY|SECRET|PASSWORD")
 _MIN_SECRET_LENGTH = 8
 _CHATTY = ("alembic", "httpx", "httpx2", "openai")

@@ -307,6 +307,8 @@ def test_export_can_be_turned_off(new_master, receiver, off):
     "text",
     [
         "swk_{0}",
+        "sws_{0}",
+        "swi_{0}",
         "swl_0a_0b_{0}",
         "authorization: Bearer {0}",
         "postgresql://me:{0}@db/x",
