@@ -43,9 +43,7 @@ export function taskList(signal, state = "human_working") {
       nextPageToken &&
         notice("", h("span", {}, `These are the newest ${tasks.length}. `, code("sandward task list"), " has all.")),
       tasks.length
-        ? paged(tasks, (shown) =>
-            table(["Task", "State", "Asked by", "Chat", "Submitted"], shown.map(row)),
-          )
+        ? paged(tasks, (shown) => table(["Task", "State", "Asked by", "Chat", "Submitted"], shown.map(row)))
         : empty("No such tasks", "A bot, a service or ", code("sandward task submit"), " brings one."),
     ]),
   ];
