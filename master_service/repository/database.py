@@ -16,7 +16,7 @@ from master_service.repository import tables
 from master_service.repository.deadlines import NoAnswerError
 from master_service.repository.outages import Outages
 from master_service.repository.postgresql import PostgresPool, configure, lock_in_lane
-from master_service.repository.sqlite import SqliteFile
+from master_service.repository.sqlite import SpareRoom, SqliteFile
 from sandward.wire.errors import Reason, Refusal
 
 T = TypeVar("T")
@@ -37,11 +37,9 @@ _migrating = threading.Lock()
 
 
 class Database:
-    def __init__(self, location: Path | str, free_room: Callable[[], object] = bool) -> None:
-        """A SQLite file, with what frees room on its disk; or the URL of a PostgreSQL database."""
-        self._backend = (
-            SqliteFile(location, free_room) if isinstance(location, Path) else PostgresPool(location)
-        )
+    def __init__(self, location: Path | str, spare: SpareRoom | None = None) -> None:
+        """A SQLite file, with the spare room on its disk; or the URL of a PostgreSQL database."""
+        self._backend = SqliteFile(location, spare) if isinstance(location, Path) else PostgresPool(location)
         self._outages = Outages()
 
     async def open(self) -> str:

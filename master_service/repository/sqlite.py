@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
@@ -25,9 +25,19 @@ LOCK_WAIT_SECONDS = 30
 _SLICE_SECONDS = 1
 _BATCH = 64
 _LOG_TRIES = 3
+# SQLite's own default for when it copies its log into the database.
+_LOG_PAGES = 1000
 _CACHE = "PRAGMA cache_size = -32768"
 # What a savepoint would take back is else written to a temporary file.
 _JOURNALS_IN_MEMORY = "PRAGMA temp_store = MEMORY"
+
+
+class SpareRoom(Protocol):
+    """What is held back on the file's disk, for when that is full."""
+
+    def spend(self) -> object: ...
+
+    def is_at_last_resort(self) -> bool: ...
 
 
 @dataclass
@@ -46,8 +56,8 @@ class _Call:
 
 
 class SqliteFile:
-    def __init__(self, path: Path, free_room: Callable[[], object]) -> None:
-        self._free_room = free_room
+    def __init__(self, path: Path, spare: SpareRoom | None) -> None:
+        self._spare = spare
         if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
             path.touch(mode=0o600)
         self._writer = _engine(path, _SLICE_SECONDS, _configure_writer)
@@ -119,6 +129,7 @@ class SqliteFile:
             batch: list[_Call] = []
             try:
                 with _transaction(self._writer) as connection:
+                    self._spare_the_last_room(connection)
                     batch = self._next_batch()
                     ends = [
                         _attempt(connection, call) if batch[1:] else (call.work(connection), None)
@@ -136,6 +147,16 @@ class SqliteFile:
                     ends = list(map(self._alone, batch))  # Those that only read need no room.
             _end(list(zip(batch, ends, strict=True)))
             remedies = list(all_remedies)
+
+    def _free_room(self) -> None:
+        if self._spare:
+            self._spare.spend()
+
+    def _spare_the_last_room(self, connection: sa.Connection) -> None:
+        """A copy of the log that doesn't fit takes all that is free, and is tried again after each commit."""
+        pages = 0 if self._spare and self._spare.is_at_last_resort() else _LOG_PAGES
+        driver: Any = connection.connection.dbapi_connection
+        driver.execute(f"PRAGMA wal_autocheckpoint = {pages}")
 
     def _alone(self, call: _Call) -> _End:
         try:

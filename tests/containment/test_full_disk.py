@@ -87,6 +87,9 @@ def test_there_is_a_way_out_whoever_filled_it(master, disk):
         large.execute("while :; do touch big; sleep 0.05; done").detach()  # That is not filling it.
         master.kill()
         master.start()  # This one has no reason to think that the file is new.
+        # Just short of the size at which SQLite copies its log into the database, which needs room too.
+        while (master.home / "master.db-wal").stat().st_size < 3_500_000:
+            client.submit_task(os.urandom(100_000).hex())
         fill(disk)
         eventually(lambda: "no running sandbox is filling it" in master.log.read_text())
         for _ in range(40):  # Whatever the database is given, this takes too.

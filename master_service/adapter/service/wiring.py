@@ -135,7 +135,7 @@ async def running_service(
             reserve.ready_for_a_start()
         secrets = state_folder.load_secrets(home)
         url = config.database_url and config.database_url.get_secret_value()
-        database = stack.enter_context(contextlib.closing(Database(url or home / "master.db", reserve.spend)))
+        database = stack.enter_context(contextlib.closing(Database(url or home / "master.db", reserve)))
         installation, mint = await reserve.insist(database.open), TokenMint(secrets.signing_key)
         # Before the first key is installed, which would revoke the one that the other masters have.
         replicas = Alone() if only_escalation else await _join(database, config, mint, stack)

@@ -32,7 +32,7 @@ class Reserve:
 
     @property
     def size(self) -> int:
-        return min(_MOST_BYTES, shutil.disk_usage(self._home).total // _SHARE_OF_THE_DISK)
+        return _size_for(shutil.disk_usage(self._home).total)
 
     @property
     def piece(self) -> int:
@@ -68,6 +68,16 @@ class Reserve:
                 if not (no_room and self.spend(keeping=0)):
                     raise
 
+    def is_at_last_resort(self) -> bool:
+        """Whether the disk is full, but for what the last pieces have given."""
+        with contextlib.suppress(OSError):
+            disk = shutil.disk_usage(self._home)
+            return (
+                disk.free < 2 * _size_for(disk.total) // _PIECES
+                and len(os.listdir(self._folder)) <= _LAST_RESORT
+            )
+        return False
+
     def spend(self, keeping: int = _LAST_RESORT) -> bool:
         """Frees one piece. Whether there was one."""
         with contextlib.suppress(FileNotFoundError):
@@ -75,3 +85,7 @@ class Reserve:
                 (self._folder / spare[0]).unlink(missing_ok=True)
                 return True
         return False
+
+
+def _size_for(disk_bytes: int) -> int:
+    return min(_MOST_BYTES, disk_bytes // _SHARE_OF_THE_DISK)

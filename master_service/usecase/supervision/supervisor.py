@@ -341,6 +341,7 @@ class Supervisor:
         try:
             await self._parts.backends.stop(sandbox.placement)
         finally:
+            self._parts.volumes.room.make_way()
             await self._parts.events.record_end(sandbox, reason, complete=complete)
 
     async def _await_entrypoint(self, sandbox: Sandbox, address: str, disk_allowance: int = 0) -> None:
