@@ -8,6 +8,7 @@ from tests.policy.conftest import fill
 from tests.support.masters import Master
 
 NO_USER_NAMESPACES = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
+COVERED_PROC = 'mount --bind /dev/null /proc/uptime && exec "$@"'
 UID_MAP = "setting up uid map: Permission denied"
 NOT_MADE = "No permissions to create a new namespace"
 APPARMOR = {"sys/kernel/apparmor_restrict_unprivileged_userns": "1\n"}
@@ -28,7 +29,7 @@ def test_it_reports_on_staging_and_limits(scratch):
     [
         (["env", "PATH=/nowhere"], "bubblewrap is not installed: sudo "),
         (["unshare", "-Ur", "sh", "-c", NO_USER_NAMESPACES, "-"], "user namespaces are turned off"),
-        (["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/proc/uptime"], "parts of /proc"),
+        (["unshare", "-Urm", "sh", "-c", COVERED_PROC, "-"], "parts of /proc"),
     ],
 )
 @pytest.mark.long

@@ -66,8 +66,7 @@ def test_run_leaves_nothing_even_when_killed(host, number):
     with host.spawn("run", "-c", "touch ~/f f; setsid sleep 300 & echo ready; wait") as process:
         assert process.stdout.readline() == b"ready\n"
         started = descendants(process.pid)
-        wrapped = host.command()[0] == "bwrap"
-        subprocess.run(["kill", f"-{number}", str(started[0] if wrapped else process.pid)], check=True)
+        process.send_signal(number)
     eventually(lambda: not any(map(is_alive, started)))
     assert leftovers(host) == []
 

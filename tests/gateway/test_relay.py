@@ -13,7 +13,7 @@ from sandward.client import Client, FailedPreconditionError, NotFoundError, Unav
 from tests.gateway.conftest import Http
 from tests.support.calls import read_until, refused, sh
 from tests.support.certificates import self_signed
-from tests.support.masters import SANDWARD, clean_environment
+from tests.support.masters import SANDWARD, clean_environment, hiding
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_the_cli_works_for_one_who_cannot_reach_the_agent(master, chat, scratch)
             SANDWARD_ADDRESS=master.gateway, SANDWARD_API_TOKEN=master.token, SANDWARD_HOME=scratch
         )
         # The master's folder, with every socket in it, is out of sight.
-        argv = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", master.folder, *SANDWARD, *words]
+        argv = hiding([master.folder], [*SANDWARD, *words])
         return subprocess.run(argv, env=env, input=b"typed", capture_output=True, cwd="/")
 
     assert cli("create", chat).returncode == 0

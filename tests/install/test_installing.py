@@ -12,7 +12,7 @@ import pytest
 from tests.conftest import scratch_folder
 from tests.support.guides import GUIDES, reading
 from tests.support.manual import blocks
-from tests.support.masters import CHECKOUT, Master, as_ordinary_user, clean_environment
+from tests.support.masters import CHECKOUT, Master, as_ordinary_user, clean_environment, hiding
 from tests.support.source import PACKAGES
 
 
@@ -21,13 +21,8 @@ class Installed(Master):
         return self.as_user(self.folder / "venv/bin/sandward", *words)
 
     def as_user(self, *argv):
-        hidden = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", CHECKOUT]
         argv = list(map(str, argv))
-        return (
-            as_ordinary_user(argv, with_checkout=False)
-            if self.ordinary_user
-            else [*hidden, "--cap-add", "ALL", *argv]
-        )
+        return as_ordinary_user(argv, with_checkout=False) if self.ordinary_user else hiding([CHECKOUT], argv)
 
     def run(self, *argv):
         done = subprocess.run(

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -31,16 +32,31 @@ def as_ordinary_user(argv, groups="--clear-groups", *, with_checkout=True):
     """Root's Python may lie in a private folder, so the user gets a view in which it doesn't."""
     if os.geteuid():
         return argv
-    view = ["bwrap", "--dev-bind", "/", "/"]
-    opened = set()
+    shown, hidden = [], [] if with_checkout else [CHECKOUT]
     for needed in map(Path, (sys.base_prefix, *[sys.prefix, CHECKOUT] * with_checkout)):
-        closed = next((each for each in reversed(needed.parents) if not each.stat().st_mode & 1), None)
-        if closed:
-            view += [] if closed in opened else ["--tmpfs", closed]
-            view += ["--dir", needed, "--ro-bind", needed, needed]
-            opened.add(closed)
-    view += [] if with_checkout else ["--tmpfs", CHECKOUT]
-    return [*view, "setpriv", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", groups, *argv]
+        if closed := next((each for each in reversed(needed.parents) if not each.stat().st_mode & 1), None):
+            shown.append(needed)
+            hidden.append(closed)
+    user = ["setpriv", "--no-new-privs", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", groups]
+    return hiding(hidden, [*user, *argv], shown=shown)
+
+
+def hiding(folders, argv, shown=()):
+    """Not by bubblewrap, which fails to bind / if another test's mount goes meanwhile."""
+    opening, showing = [], []
+    for fd, path in enumerate((shlex.quote(str(each)) for each in shown), 7):
+        opening.append(f"exec {fd}<{path}")
+        showing += [
+            f"mount --no-canonicalize -o rbind,ro,X-mount.mkdir /proc/self/fd/{fd} {path}",
+            f"exec {fd}<&-",
+        ]
+    covering = [
+        f"mount -t tmpfs -o mode=755 none {shlex.quote(str(each))}"
+        for each in sorted(set(folders), reverse=True)
+    ]
+    script = "; ".join([*opening, *covering, *showing, 'cd "$PWD" 2>&- || cd /', 'exec "$@"'])
+    own_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+    return ["unshare", *own_user, "--mount", "--propagation=slave", "sh", "-ec", script, "-", *argv]
 
 
 def clean_environment(**extra):

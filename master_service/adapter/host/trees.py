@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 _TREE_SECONDS = 3600
+BUBBLEWRAP_ATTEMPTS = 10
 
 
 def remove_tree(*folders: Path) -> None:
@@ -28,7 +29,8 @@ def copy_tree(source: Path, target: Path) -> None:
             raise
         # A workload can lock a file. In a namespace of its own, a user may read all that is theirs.
         remove_tree(target)
-        _require(bubblewrap, "--unshare-user", "--cap-add", "CAP_DAC_READ_SEARCH", "--bind", "/", "/", *copy)
+        as_owner = ("--unshare-user", "--cap-add", "CAP_DAC_READ_SEARCH", "--bind", "/", "/")
+        _check(run_bubblewrap(bubblewrap, *as_owner, *copy))
 
 
 def flush_file_system(folder: Path) -> None:
@@ -56,8 +58,28 @@ def run_tool(*argv: str | Path, seconds: float = _TREE_SECONDS) -> "subprocess.C
         raise TimeoutError(errno.ETIMEDOUT, f"{argv[0]} did not end in {seconds:g} s") from None
 
 
+def run_bubblewrap(*argv: str | Path, seconds: float = _TREE_SECONDS) -> "subprocess.CompletedProcess[bytes]":
+    for _ in range(BUBBLEWRAP_ATTEMPTS):
+        done = run_tool(*argv, seconds=seconds)
+        if not may_have_lost_a_mount(done.stderr):
+            break
+    return done
+
+
+def may_have_lost_a_mount(stderr: bytes) -> bool:
+    """bubblewrap fails if a mount goes from below a folder while it binds that, as when a container ends.
+
+    See https://github.com/containers/bubblewrap/issues/650. It has run nothing by then.
+    """
+    return b"\nbwrap: Can't bind mount" in b"\n" + stderr
+
+
 def _require(*argv: str | Path) -> None:
-    if (done := run_tool(*argv)).returncode:
+    _check(run_tool(*argv))
+
+
+def _check(done: "subprocess.CompletedProcess[bytes]") -> None:
+    if done.returncode:
         problem = done.stderr.decode(errors="replace").partition("\n")[0]
         for number in (errno.ENOSPC, errno.EDQUOT):  # Callers tell a full disk from other failures.
             if problem.endswith(os.strerror(number)):

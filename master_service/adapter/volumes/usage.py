@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from master_service.adapter.host.trees import run_tool
+from master_service.adapter.host.trees import run_bubblewrap, run_tool
 from sandward.wire.boot import HOME
 
 _BLOCK_BYTES = 512
@@ -91,7 +91,7 @@ def _survey(argv: list[str], seconds: float, foreign: bool) -> bytes:
     if os.geteuid() and b"Permission denied" in done.stderr:
         # A workload can lock a folder. In a namespace of its own, a user may read all that is theirs.
         bubblewrap = shutil.which("bwrap")
-        unlocked = bubblewrap and run_tool(bubblewrap, *_AS_OWNER, *argv, seconds=seconds)
+        unlocked = bubblewrap and run_bubblewrap(bubblewrap, *_AS_OWNER, *argv, seconds=seconds)
         if unlocked and not unlocked.stderr.startswith(b"bwrap:"):
             done = unlocked
         elif not foreign:

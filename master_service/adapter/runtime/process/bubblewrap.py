@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from master_service.adapter.host import kernel
 from master_service.adapter.host.paths import open_exactly
-from master_service.adapter.host.trees import run_tool
+from master_service.adapter.host.trees import run_bubblewrap, run_tool
 from master_service.adapter.runtime.agent_code import agent_code
 from master_service.adapter.runtime.layout import HOSTNAME, HOSTS, Bind, Layout, file_mask, identity_files
 from master_service.adapter.runtime.process.run_folder import RunFolder
@@ -190,7 +190,7 @@ def launch_problem() -> str | None:
         return "bubblewrap is not installed"
     argv = [program, "--unshare-user", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
     try:
-        done = run_tool(*argv, seconds=_PROBE_SECONDS)
+        done = run_bubblewrap(*argv, seconds=_PROBE_SECONDS)
     except OSError as error:
         return str(error)
     return (done.stderr.decode(errors="replace").strip() or "bubblewrap failed") if done.returncode else None

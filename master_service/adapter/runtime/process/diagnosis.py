@@ -9,7 +9,7 @@ import stat
 import tempfile
 from pathlib import Path
 
-from master_service.adapter.host.trees import run_tool
+from master_service.adapter.host.trees import run_bubblewrap, run_tool
 from master_service.adapter.runtime.process.bubblewrap import launch_problem, overlay_problem
 
 _INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S", "apk": "add"}
@@ -54,7 +54,7 @@ def _why_no_namespaces(problem: str, proc: Path) -> str:
 def _why_no_capabilities(program: str) -> str | None:
     isolated = (program, "--unshare-user", "--cap-add", "CAP_SYS_ADMIN", "--ro-bind", "/", "/")
     # Under AppArmor it would be listed among the process's capabilities, and yet not work.
-    done = run_tool(*isolated, "unshare", "--uts", "true")
+    done = run_bubblewrap(*isolated, "unshare", "--uts", "true")
     if done.returncode and b"execvp" not in done.stderr:
         return f"what bubblewrap starts gets no capabilities, as under Ubuntu 25.04's AppArmor: {_PROFILE}"
     return None

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from master_service.adapter.host import handle, kernel
+from master_service.adapter.host.trees import BUBBLEWRAP_ATTEMPTS, may_have_lost_a_mount
 from master_service.adapter.runtime.agent_code import agent_code, bundled_code
 from master_service.adapter.runtime.layout import Bind, Layout, plan_layout
 from master_service.adapter.runtime.limits import scratch_sizes
@@ -126,14 +127,14 @@ class Launcher:
             for fd in descriptors.values():
                 stack.callback(os.close, fd)
             if root:  # A cold agent's loader would look at the image's files while it had capabilities.
-                return launch.forked(descriptors)
+                return launch.start(descriptors, forked=True)
             if not self._forks_left:
-                return launch.cold(descriptors)
+                return launch.start(descriptors, forked=False)
             try:
-                child = launch.forked(descriptors)
+                child = launch.start(descriptors, forked=True)
                 self._forks_left = _FORK_FAILURES_BEFORE_GIVING_UP
             except (Refusal, OSError) as error:
-                child = launch.cold(descriptors)
+                child = launch.start(descriptors, forked=False)
                 logger.warning("a sandbox agent could not be forked, and was started cold: %s", error)
                 self._forks_left = max(self._forks_left - 1, 0)
             return child
@@ -155,7 +156,17 @@ class _Launch:
             return self.root.agents_user.uid, self.root.agents_user.gid
         return shown_owner(self.owner) if os.geteuid() == 0 else self.owner
 
-    def cold(self, descriptors: Mapping[str, int]) -> Child:
+    def start(self, descriptors: Mapping[str, int], *, forked: bool) -> Child:
+        attempt = self._forked if forked else self._cold
+        for _ in range(BUBBLEWRAP_ATTEMPTS - 1):
+            try:
+                return attempt(descriptors)
+            except (Refusal, OSError):
+                if not (self.folder.log.exists() and may_have_lost_a_mount(self.folder.log.read_bytes())):
+                    raise
+        return attempt(descriptors)
+
+    def _cold(self, descriptors: Mapping[str, int]) -> Child:
         code = agent_code()
         argv = [*code.argv, "sandward-agent"]
         with self._bubblewrap(argv, privileged_proc_files(), [*descriptors.values()]) as (process, pid):
@@ -164,7 +175,7 @@ class _Launch:
             self._boot(process.stdin, process.stdout, descriptors)
         return Child(process.pid, process.stdin, process)
 
-    def forked(self, descriptors: Mapping[str, int]) -> Child:
+    def _forked(self, descriptors: Mapping[str, int]) -> Child:
         """bubblewrap runs only `cat`, which holds the namespaces until the agent is in them."""
         cat = bundled(AGENT_CODE, "cat") if self.root else ["/bin/cat"]
         parent = agents_parent(for_images=True) if self.root else agents_parent()
