@@ -191,7 +191,7 @@ async def _serve(
     access = Access()
     outbox = Outbox(boot.settings.audit_buffer_bytes)
     checkpointer, freezer = Checkpointer(hidden, mount_points), Freezer()
-    provenance = Provenance(hidden.store, birth_times=not boot.guest)
+    provenance = Provenance(hidden.store, guest=boot.guest)
     gatekeeper = Gatekeeper(outbox, provenance, checkpointer, boot.writable_root_time)
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, freezer)
     start = (

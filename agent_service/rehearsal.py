@@ -62,7 +62,7 @@ async def _take_a_command(boot: Boot) -> None:
     )
     access, outbox = Access(), Outbox(boot.settings.audit_buffer_bytes)
     checkpointer = Checkpointer(Hidden(), list)
-    gatekeeper = Gatekeeper(outbox, Provenance(None, birth_times=True), checkpointer, 0)
+    gatekeeper = Gatekeeper(outbox, Provenance(None), checkpointer, 0)
     dispatcher = Dispatcher(boot.settings, gatekeeper, outbox, checkpointer, Freezer())
     leases = SyncRequest().leases
     leases.add(token_hash=token_hash(_TOKEN), scopes=[SCOPE_EXECUTE]).expire_time.FromSeconds(_YEAR_3000)

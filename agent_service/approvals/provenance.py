@@ -18,27 +18,26 @@ import math
 import os
 import stat
 import struct
-import time
 import zlib
 from collections.abc import Iterable, Iterator
 
+from agent_service.approvals.file_clock import FileClock, HostsFileClock
 from agent_service.confine import libc
 from agent_service.gate.file_view import within
 
 _MAX_BASELINE_ENTRIES = 1_000_000
 _MAX_WINDOWS = 20_000
-# File times come from this clock, which lags by up to one scheduler tick.
-_CLOCK_REALTIME_COARSE = 5
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, _BTIME_OFFSET = -100, 0x100, 0x800, 80
 # Beside the checkpoints, where the workload can't reach it. None of theirs has such a name.
 _HANDED_ON = ".provenance-1"
 
 
 class Provenance:
-    def __init__(self, store_fd: int | None, *, birth_times: bool = True) -> None:
+    def __init__(self, store_fd: int | None, *, guest: bool = False) -> None:
         self._store_fd = store_fd
+        self._clock = HostsFileClock() if guest else FileClock()
         # gVisor keeps none, so there the time of a file's last change stands in.
-        self._birth_time = _birth_time if birth_times else _change_time
+        self._birth_time = _change_time if guest else _birth_time
         self._kept: list[str] = []
         self._host_folder = ""
         # The sorted hashes of the caller's paths. None until they have all been seen.
@@ -60,13 +59,13 @@ class Provenance:
             if (facts["folder"], facts["baseline"]) == (host_folder, len(baseline)):
                 self._edges, self._lives = facts["edges"], facts["lives"]
                 self._adopted, self._earlier_baseline = set(facts["adopted"]), baseline
-        self._lives += [max([_earliest_file_time(), *self._lives[-1:]]), math.inf]
+        self._lives += [max([self._clock.earliest(), *self._lives[-1:]]), math.inf]
 
     def hand_on(self) -> None:
         """Once no action can run any more."""
         if self._baseline is None or not self._edges:
             return
-        now = time.time()
+        now = self._clock.latest()
         edges, lives = ([min(each, now) for each in times] for times in (self._edges, self._lives))
         facts = {"folder": self._host_folder, "adopted": list(self._adopted), "baseline": len(self._baseline)}
         facts |= {"edges": edges, "lives": lives[-2 * _MAX_WINDOWS :]}
@@ -101,7 +100,7 @@ class Provenance:
     def running(self) -> Iterator[None]:
         """Around an action; and around making a write's draft, which is born before its action runs."""
         if not self._running:
-            start = _earliest_file_time()
+            start = self._clock.earliest()
             if self._edges and start <= self._edges[-1]:
                 self._edges[-1] = math.inf
             else:
@@ -113,7 +112,7 @@ class Provenance:
         finally:
             self._running -= 1
             if not self._running:
-                self._edges[-1] = time.time()
+                self._edges[-1] = self._clock.latest()
 
     def is_own(self, path: str) -> bool:
         if self._baseline is None:
@@ -151,11 +150,6 @@ class Provenance:
         if self._store_fd is None:
             raise FileNotFoundError(name)
         return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=self._store_fd)
-
-
-def _earliest_file_time() -> float:
-    """That a file written from now on can have, whatever the rounding."""
-    return time.clock_gettime(_CLOCK_REALTIME_COARSE) - 1e-6
 
 
 def _is_during(edges: list[float], moment: float) -> bool:

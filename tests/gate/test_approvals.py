@@ -25,7 +25,7 @@ from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.decisions import DecisionSigner
 from tests.gate.waiting import audit, hold
 from tests.support.calls import bearer, raw_stub, refused, sh
-from tests.support.processes import eventually
+from tests.support.processes import eventually, next_tick
 
 pytestmark = pytest.mark.backends()
 
@@ -197,10 +197,18 @@ def test_what_the_sandbox_made_is_its_own_and_nothing_else_is(backend, client, s
     for command in ("rm b", "rm -r box", "rm box/a", "rm sub/c.gz"):
         hold(client, sandbox, command)
     if backend != "kubernetes":  # Only the sandbox writes to a pod's volume.
-        later = time.time() + 0.02  # File times are only as fine as the kernel's tick.
-        eventually(lambda: time.time() > later)
+        next_tick()
         (folder / "the-hosts").write_text("made while no action ran")
         hold(client, sandbox, "rm the-hosts")
+
+
+def test_a_file_is_the_sandboxs_own_however_soon_in_its_action_it_was_written(sandbox):
+    for number in range(40):
+        next_tick()  # Or it would fall in the time of the action before.
+        sandbox.files.write(f"mine{number}", "1")
+    removal = sandbox.execute("rm mine*")
+    assert not removal.action.ticket_id, removal.action.verdict.finding.reason
+    assert removal.wait().exit_code == 0
 
 
 def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder):
