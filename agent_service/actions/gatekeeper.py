@@ -38,7 +38,8 @@ from sandward.wire.errors import Reason, Refusal
 # A verdict within these takes about a millisecond, and is made on the event loop. Others get a thread.
 _QUICK_STEPS, _QUICK_LOOKS, _QUICK_CHARACTERS = 64, 256, 4096
 # A small workspace is surveyed before the first action that may write, and a large one while actions run.
-_SURVEY_SECONDS = 0.02
+# So is one on a file system that takes longer than this.
+_SURVEY_SECONDS = 5
 _SHOWN_OTHERS = 4
 _AUDITED_CHARACTERS = 2000
 _SHORTEST_SECRET = 4
@@ -55,7 +56,7 @@ class Gatekeeper:
         self._gate = Gate(Policy())
         self._folders = Folders.of(Policy().filesystem, workspace.path)
         self._public_key = b""
-        # Ends with the survey, or when that has had its time.
+        # Ends with the survey, or when that turns out to be long.
         self._surveying: asyncio.Task[object] | None = None
         self._approved_rules: set[str] = set()
         # By ticket: the digest that its decision must have, and who waits for it.
@@ -69,8 +70,13 @@ class Gatekeeper:
         if all(map(_is_empty, roots)):  # As a new chat's are; a thread would cost more than the survey.
             self.provenance.survey(roots)
             return
-        survey = asyncio.get_running_loop().run_in_executor(None, self.provenance.survey, roots)
-        self._surveying = asyncio.create_task(asyncio.wait([survey], timeout=_SURVEY_SECONDS))
+        loop = asyncio.get_running_loop()
+        large: asyncio.Future[None] = loop.create_future()
+        on_large = functools.partial(loop.call_soon_threadsafe, large.set_result, None)
+        survey = loop.run_in_executor(None, self.provenance.survey, roots, on_large)
+        self._surveying = asyncio.create_task(
+            asyncio.wait([survey, large], timeout=_SURVEY_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        )
 
     async def evaluate(self, action: Action) -> bool:
         """Whether the action may execute. If the gate asks, this returns only once someone has decided."""

@@ -19,13 +19,13 @@ import os
 import stat
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from agent_service.approvals.file_clock import FileClock, HostsFileClock
 from agent_service.confine import libc
 from agent_service.gate.file_view import within
 
-_MAX_BASELINE_ENTRIES = 1_000_000
+_LARGE_ENTRIES, _MAX_BASELINE_ENTRIES = 5000, 1_000_000
 _MAX_WINDOWS = 20_000
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, _BTIME_OFFSET = -100, 0x100, 0x800, 80
 # Beside the checkpoints, where the workload can't reach it. None of theirs has such a name.
@@ -72,15 +72,18 @@ class Provenance:
         with contextlib.suppress(OSError), open(_HANDED_ON, "wb", opener=self._open) as file:
             file.write(json.dumps(facts).encode() + b"\n" + self._baseline.tobytes())
 
-    def survey(self, roots: Iterable[str]) -> None:
-        """Blocks."""
+    def survey(self, roots: Iterable[str], on_large: Callable[[], object] | None = None) -> None:
+        """Blocks. What an action makes before the survey has passed its folder counts as the caller's."""
         pending, earlier = list(roots), self._earlier_baseline
         hashes = {*map(_hash, pending), *(earlier or ())}
+        seen = 0
         while pending:
             folder = pending.pop()
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
+                        if (seen := seen + 1) == _LARGE_ENTRIES and on_large:
+                            on_large()
                         known = (number := _hash(entry.path)) in hashes
                         if not known and (earlier is None or not self._was_made_here(entry.path)):
                             hashes.add(number)

@@ -84,14 +84,19 @@ class Script(Work):
         judge.script(self.summary, fresh_scope(BASE_ENVIRONMENT), "")
 
 
+def surveying(monkeypatch, provenance, folder):
+    monkeypatch.setattr(gatekeeper, "_SURVEY_SECONDS", 3600)
+    monkeypatch.setattr(gatekeeper.workspace, "path", str(folder))
+    keeper = gatekeeper.Gatekeeper(Outbox(2**20), provenance, Checkpointer(Hidden(), list), 0)
+    keeper.configure(Policy(), b"", str(folder))
+    return keeper
+
+
 async def test_only_an_action_that_may_write_waits_for_the_survey_of_the_callers_files(monkeypatch, tmp_path):
     (tmp_path / "a").touch()
     surveyed, provenance = threading.Event(), Provenance(None)
-    monkeypatch.setattr(provenance, "survey", lambda roots: surveyed.wait())
-    monkeypatch.setattr(gatekeeper, "_SURVEY_SECONDS", 3600)
-    monkeypatch.setattr(gatekeeper.workspace, "path", str(tmp_path))
-    keeper = gatekeeper.Gatekeeper(Outbox(2**20), provenance, Checkpointer(Hidden(), list), 0)
-    keeper.configure(Policy(), b"", str(tmp_path))
+    monkeypatch.setattr(provenance, "survey", lambda roots, on_large: surveyed.wait())
+    keeper = surveying(monkeypatch, provenance, tmp_path)
     try:
         writing, withdrawn, reading = (
             asyncio.create_task(keeper.evaluate(Action(1, Script(text), "", "", OutputBudget(1, 1))))
@@ -104,3 +109,23 @@ async def test_only_an_action_that_may_write_waits_for_the_survey_of_the_callers
     finally:
         surveyed.set()
     assert await writing
+
+
+@pytest.mark.parametrize(("files", "calls"), [(4999, 0), (5001, 1)])
+def test_a_survey_says_once_that_a_workspace_is_large(tmp_path, files, calls):
+    for number in range(files):
+        (tmp_path / str(number)).touch()
+    said = []
+    Provenance(None).survey([str(tmp_path)], lambda: said.append(True))
+    assert len(said) == calls
+
+
+async def test_an_action_does_not_wait_for_the_survey_of_a_large_workspace(monkeypatch, tmp_path):
+    (tmp_path / "a").touch()
+    surveyed, provenance = threading.Event(), Provenance(None)
+    monkeypatch.setattr(provenance, "survey", lambda roots, on_large: (on_large(), surveyed.wait()))
+    keeper = surveying(monkeypatch, provenance, tmp_path)
+    try:
+        assert await keeper.evaluate(Action(1, Script(f"touch {tmp_path}/b"), "", "", OutputBudget(1, 1)))
+    finally:
+        surveyed.set()
