@@ -103,6 +103,18 @@ def test_a_held_undo_names_who_asked_and_another_may_approve_it(strict, chat):
         assert strict.undo(chat, requester="ann", request_id="once").after.deleted == 1
 
 
+def test_the_command_line_names_who_asks_for_an_undo(master, client, chat):
+    policy = {"filesystem": {"checkpoints": "auto"}, "commands": {"mode": "strict"}}
+    with client.create(chat, policy=policy) as sandbox:
+        process, ticket_id = hold(client, sandbox, "touch new")
+        client.approve(ticket_id)
+        process.wait()
+        with master.spawn("undo", chat, "--requester", "ann"):
+            [ticket] = pending(client, chat)
+            client.reject(ticket.ticket_id)
+    assert ticket.requester == "ann"
+
+
 def test_a_proxys_ticket_may_be_anyones_whom_a_lease_has_named(strict, chat):
     with strict.create(chat, policy=ASK, requester="ann") as sandbox:
         sandbox.execute("curl -s http://one.invalid/")

@@ -166,3 +166,11 @@ def test_the_page_cant_be_framed_or_take_markup(browser, master):
         == "TypeError"
     )
     page.close()
+
+
+def test_a_sign_out_that_the_master_never_hears_of_says_so(open_console):
+    console = open_console()
+    console.page.route("**/sessions:end", lambda route: route.abort())
+    console.press("Sign out")
+    expect(console.page.locator("body")).to_contain_text("the master could not end it")
+    assert console.page.evaluate("JSON.parse(localStorage['sandward.session'] ?? 'null')") is None

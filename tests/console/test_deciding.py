@@ -161,3 +161,12 @@ def test_a_task_is_discussed_handed_back_resolved_and_failed(console, client, ch
     console.confirm("Fail it")
     ended = client.wait_for_task(other)
     assert (ended.state, ended.reason) == (Task.STATE_FAILED, "No such order.")
+
+
+def test_the_newest_task_is_listed_first(open_console, client, chat):
+    for text in ("the older", "the newer"):
+        client.cancel_task(client.submit_task(text, chat_id=chat).task_id)
+    console = open_console()
+    console.visit("tasks", "cancelled")
+    for row, text in enumerate(("the newer", "the older")):
+        expect(console.page.locator("tbody tr").nth(row)).to_contain_text(text)

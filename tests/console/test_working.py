@@ -43,7 +43,9 @@ def test_a_sandbox_is_watched_used_undone_forked_and_ended(console, client, chat
     console.check("timeline")
 
     console.press("Undo")
-    console.confirm("Undo")
+    with page.expect_request("**/*:undo") as undo:
+        console.confirm("Undo")
+    assert undo.value.post_data_json["requester"] == "olga"
     console.shows("The last change was undone")
     assert sandbox.files.read("notes") == b"one\n"
     console.press("Restore to here")
