@@ -7,6 +7,7 @@ import pytest
 
 from sandward.client import FailedPreconditionError, PermissionDeniedError, ResourceExhaustedError
 from tests.checkpoints.conftest import AUTO, auto, store_of
+from tests.gate.waiting import asks
 from tests.support.calls import refused, sh
 from tests.support.processes import eventually, next_tick
 from tests.support.trees import describe
@@ -15,17 +16,6 @@ from tests.support.trees import describe
 @pytest.fixture
 def master(shared_master, backend):
     return shared_master(backend, gated=True)
-
-
-def asks(sandbox, script):
-    process = sandbox.execute(script)
-    while not (process.action.ticket_id or process.action.HasField("start_time")):
-        process.next_state()
-    if process.action.ticket_id:
-        process.kill()
-    else:
-        process.wait()
-    return bool(process.action.ticket_id)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from sandward.client import (
 )
 from sandward.master.v1.approval_pb2 import Ticket
 from sandward.wire.decisions import DecisionSigner
-from tests.gate.waiting import audit, hold
+from tests.gate.waiting import asks, audit, hold
 from tests.support.calls import bearer, raw_stub, refused, sh
 from tests.support.processes import eventually, next_tick
 
@@ -206,9 +206,7 @@ def test_a_file_is_the_sandboxs_own_however_soon_in_its_action_it_was_written(sa
     for number in range(40):
         next_tick()  # Or it would fall in the time of the action before.
         sandbox.files.write(f"mine{number}", "1")
-    removal = sandbox.execute("rm mine*")
-    assert not removal.action.ticket_id, removal.action.verdict.finding.reason
-    assert removal.wait().exit_code == 0
+    assert not asks(sandbox, "rm mine*")
 
 
 def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder):
@@ -219,15 +217,14 @@ def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder
             return super().read(size)
 
     sandbox.files.write("mine", Slow(b"1"))
-    removal = sandbox.execute("rm mine")
-    assert not removal.action.ticket_id
-    assert (removal.wait().exit_code, (folder / "mine").exists()) == (0, False)
+    assert not asks(sandbox, "rm mine")
+    assert not (folder / "mine").exists()
 
 
 def test_a_file_written_as_the_callers_is_not_the_sandboxs_own(client, sandbox):
     sandbox.files.write("in/theirs", "1", callers_file=True)
     sandbox.files.write("in/mine", "1")
-    assert not sandbox.execute("rm in/mine").action.ticket_id
+    assert not asks(sandbox, "rm in/mine")
     for command in ("rm in/theirs", "echo > in/theirs", "rm -r in"):
         hold(client, sandbox, command)
 

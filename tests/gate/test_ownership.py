@@ -15,7 +15,7 @@ from agent_service.confine.hidden import Hidden
 from agent_service.gate.bash.scope import fresh_scope
 from sandward.policy.v1.policy_pb2 import Policy
 from sandward.wire.boot import BASE_ENVIRONMENT
-from tests.checkpoints.test_gate import asks
+from tests.gate.waiting import asks
 from tests.support.calls import sh
 from tests.support.processes import eventually, next_tick
 

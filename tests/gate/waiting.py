@@ -14,6 +14,17 @@ def hold(client, sandbox, command, **options):
     return process, ticket_id
 
 
+def asks(sandbox, script):
+    process = sandbox.execute(script)
+    while not (process.action.ticket_id or process.action.HasField("start_time")):
+        process.next_state()
+    if process.action.ticket_id:
+        process.kill()
+    else:
+        process.wait()
+    return bool(process.action.ticket_id)
+
+
 def audit(client, chat, count):
     def since_first_action():
         return list(itertools.dropwhile(lambda each: each.kind == "stop", client.audit_records(chat_id=chat)))
