@@ -35,6 +35,7 @@ def test_a_chat_made_on_one_replica_goes_on_at_another_from_the_bucket_alone(new
             client.create_artifact("c", "state"),
         )
         with s3.away():
+            sh(sandbox, "touch unsent")  # The store may have all else by now.
             with refused(UnavailableError, "STORE_UNAVAILABLE"):
                 client.stop("c")
             assert sh(sandbox, "echo third > state; cat state") == "third\n"
