@@ -37,7 +37,8 @@ done
 mount --make-rshared /
 
 ip link set lo up
-ip link add cni0 type bridge
+# Else it would take the address of one pod's port after another, and the other pods would lose their way to it.
+ip link add cni0 address 02:00:0a:58:00:01 type bridge
 ip addr add "$node_ip/16" dev cni0
 ip link set cni0 up
 ip route add 10.96.0.0/16 dev cni0 # service addresses need a route before kube-proxy can rewrite them
