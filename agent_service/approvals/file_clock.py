@@ -38,7 +38,7 @@ class HostsFileClock(FileClock):
         return self._now() - _ROUNDING
 
     def latest(self) -> float:
-        return self._now() + _ROUNDING
+        return max(self._now() + _ROUNDING, super().latest())
 
     def _now(self) -> float:
         if self._fd is not None:

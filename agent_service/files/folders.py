@@ -153,7 +153,15 @@ class WriteFolder(FileChange):
                     judged_folders.add(os.path.dirname(place))
 
     def _change(self) -> FileInfo:
-        contents = self._contents.descriptor()
+        try:
+            self._place_all(self._contents.descriptor())
+        finally:
+            # Where the contents have a name, its removal changes a folder. After the action, that would
+            # pass for the host's doing.
+            self._contents.discard()
+        return paths.describe(self.path)
+
+    def _place_all(self, contents: int) -> None:
         others = []
         for path, entry in self._entries.items():
             if entry.type == FileInfo.TYPE_DIRECTORY:
@@ -168,7 +176,6 @@ class WriteFolder(FileChange):
                     self._length = entry.offset + entry.length
                     os.ftruncate(contents, self._length)
                 self._place(path, entry, contents)
-        return paths.describe(self.path)
 
     def _place(self, path: str, entry: _Entry, contents: int) -> None:
         if path not in self._replaced and os.path.lexists(path):

@@ -121,7 +121,8 @@ class FileServicer:
             first = await anext(requests, pb.WriteFolderRequest())
             self._access.check_chat(first.chat_id)
             with paths.explained(first.path), contextlib.ExitStack() as unless_submitted:
-                upload = WriteFolder(paths.resolve("path", first.path))
+                with self._provenance.running():
+                    upload = WriteFolder(paths.resolve("path", first.path))
                 unless_submitted.callback(upload.release)
                 await _receive(upload.write, first, requests)
                 await asyncio.to_thread(upload.finish)

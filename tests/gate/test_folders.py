@@ -1,5 +1,6 @@
 """Folders that cross as one archive, with the gate on."""
 
+import errno
 import gzip
 import os
 import tarfile
@@ -8,10 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from agent_service.files import paths
+from agent_service.files.folders import WriteFolder
 from sandward.agent.v1.file_pb2 import WriteFolderRequest
 from sandward.agent.v1.file_pb2_grpc import FileServiceStub
 from sandward.client import AlreadyExistsError, PermissionDeniedError, transfer
 from sandward.wire import archives
+from tests.gate.waiting import asks
 from tests.policy.conftest import fill
 from tests.support.calls import bearer, raw_stub, refused, sh
 from tests.support.folders import check_round_trip
@@ -24,7 +28,25 @@ pytestmark = pytest.mark.backends("process")
 def test_a_folder_crosses_in_one_action(sandbox, tmp_path):
     assert check_round_trip(sandbox, tmp_path) == 1
     sandbox.files.upload(tmp_path / "back", "new/copy")  # They are its own now, so nobody is asked.
-    assert sh(sandbox, "find . -name '.sandward*'; rm -r new") == ""
+    assert sh(sandbox, "find . -name '.sandward*'") == ""
+    assert not asks(sandbox, "rm -r new")
+
+
+async def test_without_nameless_files_an_upload_tidies_up_within_its_action(tmp_path, monkeypatch):
+    """Later, the change to the folder would pass for the host's."""
+
+    def open_named(path, flags, real=paths.open_resolved):
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            raise OSError(errno.EOPNOTSUPP, "as under gVisor")
+        return real(path, flags)
+
+    monkeypatch.setattr(paths, "open_resolved", open_named)
+    upload = WriteFolder(str(tmp_path))
+    upload.write(b"".join(archives.chunks([archives.header("sub", 0o755)])))
+    upload.finish()
+    assert len(os.listdir(tmp_path)) == 1
+    assert (await upload.perform(None)).exit_code == 0
+    assert os.listdir(tmp_path) == ["sub"]
 
 
 def test_a_large_folder_takes_several_actions(sandbox, tmp_path, monkeypatch):

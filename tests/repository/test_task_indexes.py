@@ -1,6 +1,5 @@
 """What a worker asks at each turn must not take longer as finished tasks pile up."""
 
-
 import pytest
 
 from master_service.repository import tasks
