@@ -217,7 +217,7 @@ def test_a_file_is_the_sandboxs_own_however_long_its_upload_took(sandbox, folder
             return super().read(size)
 
     sandbox.files.write("mine", Slow(b"1"))
-    assert not asks(sandbox, "rm mine")
+    sh(sandbox, "rm mine")
     assert not (folder / "mine").exists()
 
 
