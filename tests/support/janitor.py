@@ -20,6 +20,7 @@ from pathlib import Path
 
 from master_service.adapter.host import kernel
 from master_service.adapter.host.trees import remove_tree
+from tests.support.processes import is_alive
 
 _FOLDER_VARIABLE, _DISCARDED = "TEST_FOLDER", "discarded"
 
@@ -62,14 +63,9 @@ def marked(mark):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if f" {mark} " in (process / "limits").read_text() and not _has_ended(process):
+            if f" {mark} " in (process / "limits").read_text() and is_alive(process.name):
                 found.append(int(process.name))
     return found
-
-
-def _has_ended(process):
-    status = (process / "status").read_text()
-    return "\nState:\tZ" in status and "\nThreads:\t1\n" in status
 
 
 def _end_processes(mark):

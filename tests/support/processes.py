@@ -19,9 +19,10 @@ def eventually(condition, seconds=30):
 
 
 def is_alive(pid):
+    """/proc shows a zombie once the first thread has ended, while the others may still hold its files."""
     try:
-        return "\nState:\tZ" not in Path(f"/proc/{pid}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
+        return not kernel.has_ended(kernel.pidfd_open(int(pid)))
+    except ProcessLookupError:
         return False
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import os
-import select
 import signal
 from pathlib import Path
 
@@ -39,13 +38,7 @@ def open_pidfd(path: Path) -> int | None:
 
 
 def is_running(path: Path) -> bool:
-    if (pidfd := open_pidfd(path)) is None:
-        return False
-    ended = select.poll()
-    ended.register(pidfd, select.POLLIN)
-    running = not ended.poll(0)
-    os.close(pidfd)
-    return running
+    return (pidfd := open_pidfd(path)) is not None and not kernel.has_ended(pidfd)
 
 
 async def kill(path: Path) -> None:
