@@ -13,6 +13,8 @@ _LEAST_BYTES = 2**19
 _BAIT, _RELIEF = 1 / 8, 1 / 2
 _SECOND_LOOK_SECONDS = 0.3
 _HALT_SECONDS = 5
+# Longer than a disk that stays full takes to be told of.
+_CALM_SECONDS = 5
 _REASON = "it was filling the master's disk; start it again and delete files, or remove its workspace"
 
 logger = logging.getLogger(__name__)
@@ -24,17 +26,32 @@ class RoomKeeper:
         self._supervisors = supervisors
         # By sandbox: the size of each suspect's files at the shortage before this one.
         self._sizes: dict[str, int] = {}
+        self._relief: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         """Until cancelled. If several are filling it, the next shortage finds the next."""
-        while True:
-            shortage = await self._volumes.room.shortage()
-            if sandbox := await self._culprit(shortage):
-                halting = self._supervisors.of(sandbox.tenant, sandbox.chat_id).halt(sandbox, _REASON)
-                await asyncio.wait([halting], timeout=_HALT_SECONDS)
-                self._volumes.room.share_reserve(_RELIEF)
-            elif shortage.lost >= _LEAST_BYTES:
-                logger.warning("the master's disk is nearly full, and no running sandbox is filling it")
+        try:
+            while True:
+                shortage = await self._volumes.room.shortage()
+                if sandbox := await self._culprit(shortage):
+                    await self._halt(sandbox)
+                elif shortage.lost >= _LEAST_BYTES:
+                    logger.warning("the master's disk is nearly full, and no running sandbox is filling it")
+        finally:
+            self._call_off_relief()
+
+    async def _halt(self, sandbox: Sandbox) -> None:
+        """The relief waits, or the next one that is filling it would leave no bait for the one after."""
+        self._call_off_relief()
+        halting = self._supervisors.of(sandbox.tenant, sandbox.chat_id).halt(sandbox, _REASON)
+        await asyncio.wait([halting], timeout=_HALT_SECONDS)
+        room = self._volumes.room
+        room.share_reserve(_BAIT)
+        self._relief = asyncio.get_running_loop().call_later(_CALM_SECONDS, room.share_reserve, _RELIEF)
+
+    def _call_off_relief(self) -> None:
+        if self._relief:
+            self._relief.cancel()
 
     async def _culprit(self, shortage: Shortage) -> Sandbox | None:
         """Whoever made most of what was lost; or else, of those who touched large files, whoever grows."""
