@@ -126,8 +126,9 @@ def test_a_caller_who_leaves_interrupts_and_a_rejection_is_an_error(sdk, create,
     def reject():
         client.reject(eventually(client.list_tickets)[0].ticket_id, comment="not today")
 
-    threading.Thread(target=reject).start()
+    (rejecting := threading.Thread(target=reject)).start()
     error = box.run_code("!touch file").error
+    rejecting.join()
     assert error.name == "Refused" and "not today" in error.value
 
 

@@ -51,7 +51,7 @@ except Refusal as refusal:
 
 
 def cost(job):
-    job()  # What is loaded at first use doesn't count.
+    """Of a job that hasn't run yet: a thread that it had started before would not be watched."""
     calls = itertools.count()
     tracemalloc.start()
     for watch in (sys.setprofile, threading.setprofile):
@@ -68,6 +68,7 @@ def cost(job):
 @pytest.mark.long
 @pytest.mark.parametrize("job", JOBS)
 def test_ten_times_the_input_takes_about_ten_times_the_work_and_memory(job, tmp_path_factory):
+    job(tmp_path_factory.mktemp("job"), 1)()  # What is loaded at first use doesn't count.
     usual, large = (cost(job(tmp_path_factory.mktemp("job"), scale)) for scale in (1, 10))
     assert 2 < large[0] / usual[0] < 12 and large[1] / usual[1] < 12, (usual, large)
 
