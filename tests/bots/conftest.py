@@ -123,7 +123,11 @@ class RunningBot:
         return self.folder / f"bots/{self.platform.name}.db"
 
     def stored_bytes(self):
-        return b"".join(each.read_bytes() for each in self.store.parent.rglob("*") if each.is_file())
+        stored = b""
+        for each in self.store.parent.rglob("*"):
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):  # Journals come and go.
+                stored += each.read_bytes()
+        return stored
 
     def edit_state(self, statement):
         with (

@@ -57,9 +57,14 @@ def test_a_ticket_outlasts_its_client_and_the_master_and_a_flood_is_bounded(new_
     with master.client() as client:
         sandbox = client.create("c", policy=ASK)
     master.kill()
-    assert sandbox.execute(f"curl -sm 0.5 http://{server.address}/hello").wait().exit_code == 28
-    flood = sh(sandbox, "for n in {1..30}; do curl -sm 2 http://$n.invalid/ & done; wait")
-    assert flood.count("8 tickets are waiting") == 23
+    first = sandbox.execute(f"curl -s http://{server.address}/hello")
+    eventually(lambda: any(master.home.glob("egress/*/refusals/*.json")))
+    first.kill()
+    assert first.wait().outcome == "cancelled"
+    sandbox.files.write("flood", "")
+    flood = sandbox.execute("for n in {1..30}; do curl -s http://$n.invalid/ >> flood & done; wait")
+    eventually(lambda: sandbox.files.read("flood").count(b"8 tickets are waiting") == 23)
+    flood.kill()
     with master.start().client() as client:
         ticket, *_ = pending(client, "c", 8)
         assert client.get("c").expire_time.seconds < ticket.expire_time.seconds
