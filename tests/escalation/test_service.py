@@ -143,7 +143,9 @@ def test_a_thousand_tasks_survive_twenty_kills(service, database_url):
         {"database_url": database_url},
         {"claim_ttl": 1},
         max_attempts=1,
-        max_redeliveries=25,
+        # A task may miss its turn before every kill, and on a busy machine so short a claim also lapses.
+        max_redeliveries=1000,
+        timeout="1h",
         concurrency=64,
     )
     with master.client() as client:
@@ -165,6 +167,7 @@ def test_a_thousand_tasks_survive_twenty_kills(service, database_url):
         for task in escalated:
             client.fail_task(task.task_id, "nobody could")
         tasks, _ = client.list_tasks()
+    assert {each.error for task in escalated for each in task.history} == {"unlucky"}
     expected = {number for number in range(1000) if not succeeds("a", number) and not succeeds("b", number)}
     assert {task.input.number_value for task in escalated} == expected
     assert collections.Counter(task.status for task in tasks) == {

@@ -84,7 +84,7 @@ def test_a_thousand_terminals_leave_nothing_behind(master, client, sandbox, chat
         return process.wait().outcome
 
     sh(sandbox, "true")
-    descriptors, threads, children = held()
+    descriptors, threads, children = eventually(held)
     assert [run(number % 4) for number in range(1000)] == ["exited", "timed_out", "cancelled", "exited"] * 250
     for _ in range(10):
         with client.connect(chat) as leaving:

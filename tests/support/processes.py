@@ -10,12 +10,17 @@ from master_service.adapter.runtime.process import cgroups
 
 
 def eventually(condition, seconds=30):
-    """The condition's first true value."""
+    """The condition's first true value. A file or a thread may go between its listing and its reading."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
+    while True:
+        try:
+            if value := condition():
+                return value
+            assert time.monotonic() < deadline, "the condition never held"
+        except (FileNotFoundError, ProcessLookupError):
+            if time.monotonic() > deadline:
+                raise
         time.sleep(0.02)
-    return value
 
 
 def is_alive(pid):
