@@ -68,10 +68,12 @@ def test_a_pause_outlasts_its_master_and_its_lease(new_master):
 
 @pytest.mark.parametrize("call", ["connect", "create", "start", "resume", "checkpoint"])
 def test_one_that_stops_on_expiry_comes_back_at_the_next_call(client, chat, folder, call):
-    first = client.create(chat, workspace=folder, policy=STOPS | {"environment": {"A": "b"}}, ttl=1.5)
+    # It comes back with a lease as long as this one, which the test can't outlast.
+    with client.create(chat, workspace=folder, policy=STOPS | {"environment": {"A": "b"}}) as first:
+        client.connect(chat, ttl=1)
     eventually(lambda: client.get(chat).state == Sandbox.STATE_STOPPED)
     client.reconcile()
-    assert "lease expired" in client.get(chat).reason
+    assert "its last lease" in client.get(chat).reason
     getattr(client, call)(chat)
     assert (client.get(chat).state, client.get(chat).sandbox_id) == (
         Sandbox.STATE_RUNNING,
