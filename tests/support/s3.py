@@ -65,7 +65,9 @@ class S3Server:
             self.process = subprocess.Popen(
                 argv, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
             )
-        eventually(self._takes_a_write, 90)
+        # It takes one write at once, and holds the next for up to 20 s while it makes more volumes.
+        for _ in range(2):
+            eventually(self._takes_a_write, 90)
         return self
 
     @contextlib.contextmanager
